@@ -1,0 +1,1 @@
+"""Rules and judges that say what is wrong with an example."""

@@ -1,0 +1,109 @@
+"""Builds a command's flags from its signature."""
+
+import argparse
+import inspect
+import json
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from typing import Any, Literal, get_args, get_origin
+
+from synth.commands import COMMANDS
+from synth.errors import SynthError
+from synth.options import Flag, flags, nest
+
+
+def run_command(name: str, words: list[str]) -> object:
+    function = COMMANDS[name].load()
+    parser = build_parser(name, words[0] if words and not words[0].startswith("-") else None)
+    values = vars(parser.parse_intermixed_args(words))
+    return function(**nest(function, values))
+
+
+def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentParser:
+    function = COMMANDS[name].load()
+    parser = argparse.ArgumentParser(
+        prog=f"synth {name}",
+        description=inspect.getdoc(function),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,  # an abbreviation would break when a later flag shares its start
+    )
+    _add_flags(parser, function)
+    return parser
+
+
+def _add_flags(parser: argparse.ArgumentParser, target: Callable[..., Any]) -> None:
+    sections: dict[str, Any] = {"": parser}
+    for flag in flags(target):
+        if flag.parameter not in sections:
+            title = f"{flag.parameter.replace('_', ' ')} options"
+            sections[flag.parameter] = parser.add_argument_group(title)
+        spelling = flag.name if flag.positional else "--" + flag.name.replace("_", "-")
+        sections[flag.parameter].add_argument(spelling, **_settings(flag))
+
+
+def _settings(flag: Flag) -> dict[str, Any]:
+    types = list(_alternatives(flag.info.annotation))
+    origins = {get_origin(t) or t for t in types}
+    required = flag.info.is_required()
+    default = None if required else flag.info.get_default(call_default_factory=True)
+    shown = " ".join(map(str, default)) if isinstance(default, list | tuple) else default
+    note = "" if shown is None or shown is False or shown in ("", {}) else f" (default: {shown})"
+    settings: dict[str, Any] = {"help": f"{flag.info.description or ''}{note}".replace("%", "%%")}
+    if not flag.positional:
+        settings["required"] = required and not flag.group
+    if bool in origins:
+        return settings | {"action": argparse.BooleanOptionalAction if default else "store_true"}
+    if dict in origins:
+        as_text = any(get_args(t) == (str, str) for t in types)
+        action = _TextPairs if as_text else _Pairs
+        return settings | {"action": action, "nargs": "+", "metavar": "KEY=VALUE"}
+    choices = [str(choice) for t in types for choice in _choices(t)]
+    settings["metavar"] = "|".join(choices) or flag.name.split("_")[-1].upper()
+    if origins & {list, tuple, Sequence}:
+        settings |= {"nargs": "+"} if flag.positional else {"nargs": "+", "action": "extend"}
+    elif flag.positional and not required:
+        settings["nargs"] = "?"
+    return settings
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) in (None, Literal, list, tuple, dict, Sequence):
+        yield annotation
+    else:
+        for argument in get_args(annotation):
+            yield from _alternatives(argument)
+
+
+def _choices(annotation: Any) -> Sequence[Any]:
+    if inspect.isclass(annotation) and issubclass(annotation, Enum):
+        return [member.value for member in annotation]
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
+class _Pairs(argparse.Action):
+    """Collects KEY=VALUE words, whose values may be JSON, or whole JSON objects."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        pairs = vars(namespace).setdefault(self.dest, {})
+        for word in values:
+            key, equals, value = word.partition("=")
+            if isinstance(whole := _Pairs.convert(word), dict):
+                pairs.update(whole)
+            elif equals:
+                pairs[key] = self.convert(value)
+            else:
+                raise SynthError(f"{option} takes KEY=VALUE pairs or a JSON object.")
+
+    @staticmethod
+    def convert(value: str) -> Any:
+        try:
+            return json.loads(value.lower() if value in ("True", "False") else value)
+        except ValueError:
+            return value
+
+
+class _TextPairs(_Pairs):
+    @staticmethod
+    def convert(value: str) -> Any:
+        return value

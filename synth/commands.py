@@ -1,0 +1,44 @@
+"""The table of commands. It imports nothing heavy, so that `synth --help` is instant."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Command(NamedTuple):
+    module: str
+    function: str
+    summary: str
+
+    def load(self) -> Callable[..., Any]:
+        module = importlib.import_module(f"synth.{self.module}")
+        function: Callable[..., Any] = getattr(module, self.function)
+        return function
+
+
+COMMANDS = {
+    "generate": Command("workflows.generate", "generate", "have a model write instruction data"),
+    "dedup": Command("filtering.dedup", "dedup", "drop near-duplicate examples by ROUGE-L"),
+    "filter": Command("filtering.filter", "filter", "drop bad examples by rules and a judge"),
+    "clean": Command("cleaning.clean", "clean", "turn raw files into clean documents"),
+    "mix": Command("cleaning.mix", "mix", "mix datasets by weight"),
+    "encode": Command("encoding.encode", "encode", "make token ids and a loss mask"),
+    "export": Command("encoding.export", "export", "write messages, Alpaca or ShareGPT files"),
+    "train": Command("training.train", "train", "fine-tune a model with TRL and PEFT"),
+    "report": Command("reporting.report", "report", "write a run's HTML report"),
+    "review": Command("reporting.review", "review", "accept, reject and edit records"),
+    "run": Command("workflows.recipe", "run", "run the stages of a recipe"),
+    "tokenizer train": Command("tokenizer.train", "train_tokenizer", "train a tokenizer"),
+    "tokenizer inspect": Command(
+        "tokenizer.inspect", "inspect_tokenizer", "show pieces, or compare tokenizers"
+    ),
+    "tokenizer extend": Command(
+        "tokenizer.extend", "extend_tokenizer", "add pieces, keeping every old id"
+    ),
+    "table errors": Command("tables.errors", "table_errors", "flag wrong cells"),
+    "table impute": Command("tables.impute", "table_impute", "fill missing cells"),
+    "table match": Command("tables.match", "table_match", "find the same entity in two tables"),
+    "table schema": Command("tables.schema", "table_schema", "match two tables' columns"),
+    "table serialize": Command("tables.serialize", "table_serialize", "turn a table into text"),
+    "table sql": Command("tables.sql", "table_sql", "make verified Text-to-SQL examples"),
+}

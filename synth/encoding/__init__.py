@@ -1,0 +1,1 @@
+"""Chat templates, loss masks, packing and export."""

@@ -1,0 +1,1 @@
+"""The dedup and filter stages."""

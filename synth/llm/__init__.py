@@ -1,0 +1,1 @@
+"""Model backends, the journal and prompts."""

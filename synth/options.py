@@ -1,0 +1,157 @@
+"""Options are declared once, in a command's signature, and serve Python, flags and recipes."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from synth.errors import SynthError, unknown
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def about(description: str, **constraints: Any) -> Any:
+    """Help text and limits (`ge`, `le`, ...) for a parameter, inside `Annotated`."""
+    return Field(description=description, **constraints)
+
+
+Source = str | Path | Sequence[str | Path]
+Input = Annotated[Source, about("files, folders, globs, run folders or Hugging Face datasets")]
+Out = Annotated[str | Path, about("the run folder to write")]
+Seed = Annotated[int, about("the random seed")]
+Columns = Annotated[
+    dict[str, str] | None, about("other column names, as in: instruction=Query output=Reply")
+]
+
+
+class Options(BaseModel):
+    """A group of options. Each field is a flag, and its docstring is the flag's help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        with _explained():
+            super().__init__(**values)
+
+    @classmethod
+    def flag_name(cls, parameter: str, field: str) -> str:
+        """What a field is called when this group is flattened out of `parameter`."""
+        return field
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A parameter, or one field of a parameter that is a group of options."""
+
+    name: str
+    info: FieldInfo
+    positional: bool = False
+    parameter: str = ""
+    group: type[Options] | None = None
+    field: str = ""
+
+
+def flags(target: Callable[..., Any]) -> list[Flag]:
+    """The flat options of a command or of an `Options` class."""
+    if isinstance(target, type) and issubclass(target, Options):
+        declared = [Flag(name, info) for name, info in target.model_fields.items()]
+    else:
+        declared = _parameters(target)
+    found = []
+    for flag in declared:
+        types = (flag.info.annotation, *get_args(flag.info.annotation))
+        group = next((t for t in types if inspect.isclass(t) and issubclass(t, Options)), None)
+        if group is None or flag.positional:
+            found.append(flag)
+            continue
+        for field, info in group.model_fields.items():
+            name = group.flag_name(flag.name, field)
+            found.append(Flag(name, info, parameter=flag.name, group=group, field=field))
+    return found
+
+
+def nest(target: Callable[..., Any], flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn flat options into keyword arguments for `target`. Unknown names pass through."""
+    known = {flag.name: flag for flag in flags(target)}
+    arguments: dict[str, Any] = {}
+    groups: dict[tuple[str, type[Options]], dict[str, Any]] = {}
+    for name, value in flat.items():
+        flag = known.get(name)
+        if flag and flag.group and not isinstance(value, Options):
+            groups.setdefault((flag.parameter, flag.group), {})[flag.field] = value
+        else:
+            arguments[name] = value
+    return arguments | {name: group(**values) for (name, group), values in groups.items()}
+
+
+def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Check and convert a command's arguments without running it."""
+    known = {flag.name: flag.info for flag in _parameters(function)}
+    takes_more = inspect.getfullargspec(inspect.unwrap(function)).varkw
+    checked = dict(arguments)
+    for name, value in arguments.items():
+        if info := known.get(name):
+            config = ConfigDict(arbitrary_types_allowed=True)
+            annotation: Any = Annotated[info.annotation, None, *info.metadata]
+            with _explained(name):
+                adapter = TypeAdapter(tuple[annotation], config=config)
+                (checked[name],) = adapter.validate_python((value,))
+        elif not takes_more:
+            raise unknown("option", name, (flag.name for flag in flags(function)))
+    for name, info in known.items():
+        if info.is_required() and name not in arguments:
+            raise SynthError(f"The option {_spelled(name)} is required.")
+    return checked
+
+
+def command(function: Callable[P, T]) -> Callable[P, T]:
+    """Mark a public command: its arguments are checked against its annotations."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> T:
+        bound = inspect.signature(function).bind_partial(*args).arguments
+        run: Callable[..., T] = function
+        return run(**validate(function, {**bound, **kwargs}))
+
+    return checked
+
+
+def _parameters(function: Callable[..., Any]) -> list[Flag]:
+    hints = get_type_hints(function, include_extras=True)
+    found = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            default = ... if parameter.default is parameter.empty else parameter.default
+            info = FieldInfo.from_annotated_attribute(hints[name], default)
+            found.append(Flag(name, info, parameter.kind is not parameter.KEYWORD_ONLY))
+    return found
+
+
+def _spelled(name: object) -> str:
+    return "--" + str(name).replace("_", "-")
+
+
+@contextmanager
+def _explained(name: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if not (name or first["loc"]):
+            raise SynthError(f"{problem}.") from None
+        flag = _spelled(name or first["loc"][0])
+        sentences = {
+            "missing": f"The option {flag} is required.",
+            "extra_forbidden": f"There is no option {flag} here.",
+        }
+        raise SynthError(
+            sentences.get(first["type"], f"Bad value for {flag}: {problem}.")
+        ) from None

@@ -1,0 +1,149 @@
+"""The records that pass between stages, and their ids."""
+
+import hashlib
+from typing import Annotated, Any, Literal, TypeVar
+
+import orjson
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+
+
+def _from_json(value: Any) -> Any:
+    return orjson.loads(value) if isinstance(value, str) else value
+
+
+def _to_json(value: Any) -> str:
+    return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+
+
+# `datasets` fixes a file's types on its first rows, so whatever varies is stored as a string.
+T = TypeVar("T")
+JsonText = Annotated[T, BeforeValidator(_from_json), PlainSerializer(_to_json)]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Meta(BaseModel):
+    """Where a record came from. Every key is always written, and never null."""
+
+    source: str = ""
+    place: str = ""  # within the source: "line 3", "page 2", "chars 120-900"
+    lang: str = ""
+    strategy: str = ""
+    model: str = ""
+    parent: str = ""  # the id of the example or passage that this one was made from
+    extra: JsonText[dict[str, Any]] = Field(default_factory=dict)
+
+
+class Message(BaseModel):
+    """One turn, in the shape that chat templates take."""
+
+    role: Role
+    content: str
+    reasoning_content: str = ""
+    # Each is {"type": "function", "function": {"name": str, "arguments": dict}}, maybe with "id".
+    tool_calls: list[dict[str, Any]] = Field(default_factory=list)
+    tool_call_id: str = ""
+    name: str = ""
+
+    def to_row(self) -> dict[str, Any]:
+        """Only the fields in use: templates test for a key's presence."""
+        return {key: value for key, value in vars(self).items() if value or key == "content"}
+
+
+class Example(BaseModel):
+    """A conversation. It may lack its answer."""
+
+    id: str = ""
+    messages: list[Message]
+    tools: JsonText[list[dict[str, Any]]] = Field(default_factory=list)
+    images: list[str] = Field(default_factory=list)
+    videos: list[str] = Field(default_factory=list)
+    meta: Meta = Field(default_factory=Meta)
+
+    @classmethod
+    def of(cls, prompt: str, answer: str | None = None, **extra: Any) -> "Example":
+        """A single exchange. Keyword arguments go to `meta.extra`."""
+        messages = [Message(role="user", content=prompt)]
+        if answer is not None:
+            messages.append(Message(role="assistant", content=answer))
+        return cls(messages=messages, meta=Meta(extra=extra))
+
+    def said_by(self, role: Role) -> list[str]:
+        return [message.content for message in self.messages if message.role == role]
+
+    @property
+    def prompt(self) -> str:
+        """The first user turn."""
+        return next(iter(self.said_by("user")), "")
+
+    @property
+    def answer(self) -> str:
+        """The first assistant turn that has text, or an empty string."""
+        return next(filter(None, self.said_by("assistant")), "")
+
+    def content(self) -> dict[str, Any]:
+        row: dict[str, Any] = {"messages": [message.to_row() for message in self.messages]}
+        optional = {
+            "tools": self.tools and _to_json(self.tools),
+            "images": self.images,
+            "videos": self.videos,
+        }
+        return row | {key: value for key, value in optional.items() if value}
+
+    def to_row(self) -> dict[str, Any]:
+        return {"id": self.id, **self.content(), "meta": self.meta.model_dump()}
+
+
+class Document(BaseModel):
+    """A text. Its title, URL and the like are in `meta.extra`."""
+
+    id: str = ""
+    text: str
+    meta: Meta = Field(default_factory=Meta)
+
+    def content(self) -> dict[str, Any]:
+        return {"text": self.text}
+
+    def to_row(self) -> dict[str, Any]:
+        return self.model_dump()
+
+
+Record = Example | Document
+
+
+class Rejection(BaseModel):
+    """One drop: a stable `reason`, the evidence in `detail`, and the record or raw text."""
+
+    stage: str
+    reason: str
+    detail: str = ""
+    record: Example | Document | str = ""
+
+    def to_row(self) -> dict[str, Any]:
+        record = self.record if isinstance(self.record, str) else self.record.to_row()
+        return {**vars(self), "record": record}
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of a JSON value."""
+    encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(encoded, digest_size=8).hexdigest()
+
+
+R = TypeVar("R", bound=Example | Document)
+
+
+class Ids:
+    """Gives records ids that depend on content and occurrence, never on position."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, int] = {}
+
+    def stamp(self, record: R) -> R:
+        """Hash a record that has no id yet, and number the repeats of any id."""
+        base = candidate = record.id or digest(record.content())
+        while candidate in self._seen:
+            self._seen[base] += 1
+            candidate = f"{base}-{self._seen[base]}"
+        self._seen[candidate] = 1
+        record.id = candidate
+        return record

@@ -1,0 +1,1 @@
+"""Drives any model job: scheduling, order, budgets and the stall guard."""

@@ -1,0 +1,171 @@
+"""Writing a run folder: one writer at a time, and outputs swapped in only when whole."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic_core import to_jsonable_python
+
+from synth.errors import StoppedEarly, SynthError
+from synth.files.jsonl_writer import JsonlWriter
+from synth.files.run_records import DATA
+from synth.options import Source
+from synth.records import Record, Rejection
+from synth.runs.manifest import MANIFEST, Manifest
+from synth.runs.progress import Progress
+
+REJECTED = "rejected.jsonl"
+UNUSED = "unused.jsonl"
+
+
+class RunWriter:
+    """What a stage writes through. Get one from `open_run`."""
+
+    def __init__(self, path: Path, manifest: Manifest, previous: Manifest | None) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.previous = previous
+        self.progress = Progress(manifest)
+        self._staging = path / ".staging"
+        self._writers: dict[str, JsonlWriter] = {}
+        shutil.rmtree(self._staging, ignore_errors=True)
+        self._staging.mkdir()
+
+    def stage(self, name: str, kind: str) -> Path:
+        """Where to write the output `name`. It moves into the folder when the run ends."""
+        self.manifest.outputs[name] = kind
+        return self._staging / name
+
+    def rows(self, name: str, kind: str) -> JsonlWriter:
+        """The writer of a JSON Lines output."""
+        if name not in self._writers:
+            self._writers[name] = JsonlWriter(self.stage(name, kind))
+        return self._writers[name]
+
+    def keep(self, record: Record) -> None:
+        self.rows(DATA, type(record).__name__.lower()).write(record.to_row())
+        self.manifest.counts.kept += 1
+
+    def reject(self, rejection: Rejection) -> None:
+        self.rows(REJECTED, "rejection").write(rejection.to_row())
+        counts = self.manifest.counts
+        counts.rejected += 1
+        counts.reasons[rejection.reason] = counts.reasons.get(rejection.reason, 0) + 1
+
+    def leave_unused(self, record: Record) -> None:
+        """Save a good record that was not needed."""
+        self.rows(UNUSED, type(record).__name__.lower()).write(record.to_row())
+        self.manifest.counts.unused += 1
+
+    def _begin(self) -> None:
+        # Until the swap, the manifest must go on describing the files that are there.
+        standing = self.previous or Manifest(command=self.manifest.command)
+        standing.model_copy(update={"status": "running", "message": ""}).save(self.path)
+
+    def _commit(self) -> None:
+        self.rows(REJECTED, "rejection")
+        for writer in self._writers.values():
+            writer.close()
+        for name in self.manifest.outputs:
+            if (self._staging / name).is_file():
+                with (self._staging / name).open("rb+") as file:
+                    os.fsync(file.fileno())
+        self.manifest.save(self._staging)  # first, so that a full disk fails before the swap
+        old = self.previous.outputs if self.previous else {}
+        for name in old.keys() - self.manifest.outputs.keys():
+            (self.path / Path(name).name).unlink(missing_ok=True)
+        for name in [*self.manifest.outputs, MANIFEST]:
+            (self._staging / name).replace(self.path / name)
+
+    def _discard(self) -> None:
+        for writer in self._writers.values():
+            with suppress(OSError):
+                writer.close()
+        shutil.rmtree(self._staging, ignore_errors=True)
+        with suppress(OSError):
+            standing = Manifest.load(self.path)
+            if standing.status == "running":
+                (self.previous or standing.model_copy(update={"status": "failed"})).save(self.path)
+
+
+@contextmanager
+def open_run(
+    out: str | Path,
+    command: str,
+    settings: Mapping[str, Any],
+    *,
+    kind: str | None = None,
+    inputs: Source = (),
+) -> Iterator[RunWriter]:
+    """Lock the folder `out` and write a run into it.
+
+    `kind` is what data.jsonl holds, so that the file is there even when nothing is kept.
+    Outputs are swapped in on success and on `StoppedEarly`; any other failure leaves the old
+    ones. A stage that sets `manifest.status = "interrupted"` has its partial outputs kept too.
+    """
+    path = Path(out)
+    _check_target(path, inputs)
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / ".lock", blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SynthError(
+            f"Another process is writing {path}. Wait, or use another --out."
+        ) from None
+    try:
+        previous = Manifest.load(path) if (path / MANIFEST).exists() else None
+        if previous and previous.outputs and previous.command != command:
+            raise SynthError(f"{path} holds a 'synth {previous.command}' run. Use another --out.")
+        plain = to_jsonable_python(dict(settings), fallback=lambda value: type(value).__name__)
+        run = RunWriter(path, Manifest(command=command, settings=plain), previous)
+        yield from _write(run, kind)
+    except OSError as error:
+        if error.errno not in _DISK_FULL:
+            raise
+        raise StoppedEarly(
+            f"No space is left for {path}. What was saved is intact: free some and run again."
+        ) from error
+    finally:
+        lock.release()
+
+
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
+    try:
+        run._begin()
+        if kind:
+            run.rows(DATA, kind)
+        with run.progress:
+            yield run
+        run.manifest.status = "done"
+        run._commit()
+    except StoppedEarly as stop:
+        run.manifest.status, run.manifest.message = "stopped", str(stop)
+        run._commit()
+        raise
+    except KeyboardInterrupt:
+        if run.manifest.status == "interrupted":
+            run._commit()
+        raise
+    finally:
+        run._discard()
+
+
+def _check_target(path: Path, inputs: Source) -> None:
+    if path.is_file():
+        raise SynthError(f"--out takes a folder, and {path} is a file.")
+    for source in [inputs] if isinstance(inputs, str | Path) else inputs:
+        if Path(source).resolve() in (path.resolve(), path.resolve() / DATA):
+            raise SynthError(f"{source} is both the input and --out. Use another --out.")
+    if path.is_dir() and not (path / MANIFEST).exists():
+        names = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
+        if set(names) - {"journal.sqlite"}:
+            raise SynthError(f"{path} holds files that Synth did not write. Use another --out.")

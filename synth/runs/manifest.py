@@ -1,0 +1,71 @@
+"""manifest.json: how a run was made and what came of it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from synth.errors import SynthError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Counts(BaseModel):
+    """Every candidate ends as kept, rejected or unused."""
+
+    kept: int = 0
+    rejected: int = 0
+    unused: int = 0
+    reasons: dict[str, int] = Field(default_factory=dict)
+
+    def commonest(self, most: int | None = None) -> str:
+        ranked = sorted(self.reasons.items(), key=lambda item: -item[1])[:most]
+        return ", ".join(f"{reason} {count:,}" for reason, count in ranked)
+
+
+class Usage(BaseModel):
+    """Totals over everything the folder's journal holds, but for `sent`."""
+
+    requests: int = 0
+    sent: int = 0  # by the latest invocation
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # unknown without prices
+    seconds: float = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    command: str
+    status: Literal["running", "done", "stopped", "interrupted", "failed"] = "running"
+    message: str = ""  # why it is not done
+    settings: dict[str, Any] = Field(default_factory=dict)
+    hashes: dict[str, str] = Field(default_factory=dict)  # of the model, inputs and prompts
+    outputs: dict[str, str] = Field(default_factory=dict)  # file name: the kind of record in it
+    counts: Counts = Field(default_factory=Counts)
+    usage: Usage | None = None
+    stats: dict[str, Any] = Field(default_factory=dict)  # the command's own figures
+    notes: list[str] = Field(default_factory=list)  # lines for the summary
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise SynthError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+        try:
+            manifest = cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise SynthError(f"{path} is not a manifest that Synth wrote.") from None
+        if manifest.format_version > FORMAT_VERSION:
+            raise SynthError(f"{folder} was written by a newer Synth. Upgrade to open it.")
+        return manifest
+
+    def save(self, folder: Path) -> None:
+        draft = folder / f".{MANIFEST}"
+        draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        draft.replace(folder / MANIFEST)

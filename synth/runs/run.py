@@ -1,0 +1,62 @@
+"""A finished run, as commands return it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from synth.records import Record, Rejection
+from synth.runs.manifest import Manifest
+from synth.runs.progress import duration, money
+
+
+class Run:
+    """A run folder. `str(run)` is the summary that the command line prints."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.manifest = Manifest.load(self.path)
+
+    @property
+    def kept(self) -> int:
+        return self.manifest.counts.kept
+
+    @property
+    def rejected(self) -> int:
+        return self.manifest.counts.rejected
+
+    def records(self) -> Iterator[Record]:
+        """The kept examples or documents, with review decisions applied."""
+        from synth.files.run_records import read_run
+
+        return read_run(self.path)
+
+    def rejections(self) -> Iterator[Rejection]:
+        with (self.path / "rejected.jsonl").open("rb") as lines:
+            yield from map(Rejection.model_validate_json, lines)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, kept={self.kept}, rejected={self.rejected})"
+
+    def __str__(self) -> str:
+        counts, usage = self.manifest.counts, self.manifest.usage
+        unused = f", unused {counts.unused:,}" if counts.unused else ""
+        lines = [f"{self.path}: kept {counts.kept:,}, rejected {counts.rejected:,}{unused}"]
+        if counts.reasons:
+            lines.append(f"Rejected for: {counts.commonest()}")
+        if usage:
+            lines.append(
+                f"Requests: {usage.requests:,} ({usage.sent:,} sent this time). "
+                f"Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out. "
+                f"Time: {duration(usage.seconds)}."
+                + ("" if usage.cost is None else f" Cost: {money(usage.cost)}.")
+            )
+        if usage and counts.kept:
+            scale = 1000 / counts.kept
+            price = "" if usage.cost is None else f", cost {money(usage.cost * scale)}"
+            lines.append(
+                f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
+                f"{duration(usage.seconds * scale)}{price}."
+            )
+        return "\n".join([*lines, *self.manifest.notes])

@@ -1,0 +1,1 @@
+"""Data generation, one module per published method."""

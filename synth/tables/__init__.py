@@ -1,0 +1,1 @@
+"""Table repair and Text-to-SQL."""

@@ -1,0 +1,1 @@
+"""Language profiles and algorithms on plain text."""

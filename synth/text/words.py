@@ -1,0 +1,17 @@
+"""Language-neutral tokens, for comparing and measuring text."""
+
+import re
+import unicodedata
+
+import regex
+
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_TOKEN = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
+
+
+def tokens(text: str) -> list[str]:
+    """Lower-case words, and one token per Han or kana character. On ASCII, rouge-score's."""
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text.lower())
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower())

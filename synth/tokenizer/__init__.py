@@ -1,0 +1,1 @@
+"""Tokenizer training, inspection and extension."""

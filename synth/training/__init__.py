@@ -1,0 +1,1 @@
+"""A thin layer over TRL and PEFT."""

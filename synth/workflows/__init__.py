@@ -1,0 +1,1 @@
+"""What chains stages: recipes and training rounds."""
