@@ -2,10 +2,10 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -22,9 +22,10 @@ def about(description: str, **constraints: Any) -> Any:
     return Field(description=description, **constraints)
 
 
-Source = str | Path | Sequence[str | Path]
+Location = str | os.PathLike[str]  # a `Run` is one too
+Source = Location | Sequence[Location]
 Input = Annotated[Source, about("files, folders, globs, run folders or Hugging Face datasets")]
-Out = Annotated[str | Path, about("the run folder to write")]
+Out = Annotated[Location, about("the run folder to write")]
 Seed = Annotated[int, about("the random seed")]
 Columns = Annotated[
     dict[str, str] | None, about("other column names, as in: instruction=Query output=Reply")

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from synth.errors import StoppedEarly, SynthError
 from synth.files.jsonl_writer import JsonlWriter
 from synth.files.run_records import DATA
-from synth.options import Source
+from synth.options import Location, Source
 from synth.records import Record, Rejection
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import Progress
@@ -95,7 +95,7 @@ class RunWriter:
 
 @contextmanager
 def open_run(
-    out: str | Path,
+    out: Location,
     command: str,
     settings: Mapping[str, Any],
     *,
@@ -122,7 +122,7 @@ def open_run(
         previous = Manifest.load(path) if (path / MANIFEST).exists() else None
         if previous and previous.outputs and previous.command != command:
             raise SynthError(f"{path} holds a 'synth {previous.command}' run. Use another --out.")
-        plain = to_jsonable_python(dict(settings), fallback=lambda value: type(value).__name__)
+        plain = to_jsonable_python(dict(settings), fallback=_described)
         run = RunWriter(path, Manifest(command=command, settings=plain), previous)
         yield from _write(run, kind)
     except OSError as error:
@@ -162,10 +162,14 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
 def _check_target(path: Path, inputs: Source) -> None:
     if path.is_file():
         raise SynthError(f"--out takes a folder, and {path} is a file.")
-    for source in [inputs] if isinstance(inputs, str | Path) else inputs:
+    for source in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         if Path(source).resolve() in (path.resolve(), path.resolve() / DATA):
             raise SynthError(f"{source} is both the input and --out. Use another --out.")
     if path.is_dir() and not (path / MANIFEST).exists():
         names = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
         if set(names) - {"journal.sqlite"}:
             raise SynthError(f"{path} holds files that Synth did not write. Use another --out.")
+
+
+def _described(value: object) -> str:
+    return os.fspath(value) if isinstance(value, os.PathLike) else type(value).__name__

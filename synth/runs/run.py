@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from synth.options import Location
 from synth.records import Record, Rejection
 from synth.runs.manifest import Manifest
 from synth.runs.progress import duration, money
@@ -11,7 +12,7 @@ from synth.runs.progress import duration, money
 class Run:
     """A run folder. `str(run)` is the summary that the command line prints."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = Path(path)
         self.manifest = Manifest.load(self.path)
 

@@ -1,0 +1,58 @@
+"""Finds a class by its built-in name, a package's entry point, or `file.py:Class`."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, TypeVar
+
+from synth.errors import SynthError, unknown
+from synth.records import digest
+
+T = TypeVar("T")
+
+
+def plugin_names(group: str) -> list[str]:
+    return sorted(entry_points(group=group).names)
+
+
+def load_plugin(name: str, group: str, base: type[T], builtin: Mapping[str, type[T]]) -> type[T]:
+    """`group` is the entry-point group; its last word says what is being looked for."""
+    if name in builtin:
+        return builtin[name]
+    file, _, attribute = name.rpartition(":")
+    if file.endswith(".py"):
+        members = vars(_import_file(Path(file)))
+        if attribute not in members:
+            classes = [key for key, value in members.items() if _is_kind(value, base)]
+            raise unknown(f"class in {file}:", attribute, classes)
+        found = members[attribute]
+    elif name in plugin_names(group):
+        found = entry_points(group=group)[name].load()
+    else:
+        raise unknown(base.__name__.lower(), name, [*builtin, *plugin_names(group)])
+    if not _is_kind(found, base):
+        raise SynthError(f"{name} must be a subclass of synth.{base.__name__}.")
+    plugin: type[T] = found
+    return plugin
+
+
+def _is_kind(value: Any, base: type) -> bool:
+    return isinstance(value, type) and issubclass(value, base) and value is not base
+
+
+def _import_file(path: Path) -> Any:
+    if not path.is_file():
+        raise SynthError(f"The plug-in file {path} does not exist.")
+    name = f"synth_plugin_{digest([str(path.resolve()), path.read_bytes().hex()])}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
