@@ -1,0 +1,101 @@
+"""Splits plain text or Markdown at headings, then at paragraphs, then at sentence ends."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+from semantic_text_splitter import TextSplitter
+
+FRONT_MATTER = re.compile(r"---\r?\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\r?(?:\n|\Z)")
+_CODE = r"""^[ \t]*+(?P<opening>(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*\n)
+    (?s:.*?)(?:^[ \t]*+(?P=fence)[`~]*+[ \t\r]*+$|\Z)"""
+_HEADING = re.compile(
+    _CODE  # matched only to be skipped: a `#` in it starts a comment
+    + r"""| ^\ {0,3}(?P<hashes>\#{1,6})[ \t\u3000]++(?P<name>[^\n]*)
+    | (?:\A|(?<=\n\n)|(?<=\n\r\n))(?P<underlined>\w[^\n|]{0,100})\n(?P<rule>={3,}|-{3,})[ \t\r]*$""",
+    re.M | re.X,
+)
+_BLOCK = re.compile(
+    _CODE
+    + r"| ^(?P<header>[^\n|]*+\|[^\n]*+\n(?=[^\n]*-)[ :-]*+\|[ :|\r-]*+\n)(?:[^\n|]*+\|.*\n?)*",
+    re.M | re.X,
+)
+# A line break inside a sentence, and the dot of a short abbreviation ("Dr.", "U.S.", "Fig.").
+_WRAP = regex.compile(r"(?<=[^\s\p{STerm}:：])[ \r]*+\n(?![ \t]*+(?:[\r\n|>*•+-]|\d+[.)、]))")
+_ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z][a-z]{2}\.))(?!\n)")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    text: str  # exactly document[start:end]
+    start: int
+    end: int
+    headings: tuple[str, ...] = ()  # the outermost first
+    lead: str = ""  # the header of a table, or the fence of code, that began in an earlier chunk
+
+    @property
+    def passage(self) -> str:
+        """The text in a form that can be read alone."""
+        return self.lead + self.text
+
+
+def headings(text: str) -> Iterator[tuple[int, str, int, int]]:
+    """Each heading's level, name, start and end."""
+    for found in _HEADING.finditer(text, _body_start(text)):
+        if found["hashes"]:
+            level, name = len(found["hashes"]), found["name"].strip()
+            if (unclosed := name.rstrip("#")).endswith(" "):
+                name = unclosed
+            yield level, name.strip(), *found.span()
+        elif found["rule"]:
+            yield 1 if "=" in found["rule"] else 2, found["underlined"].strip(), *found.span()
+
+
+def sections(text: str) -> Iterator[Chunk]:
+    """The body under each heading, and what comes before the first."""
+    path: dict[int, str] = {}
+    position = _body_start(text)
+    for level, name, start, end in [*headings(text), (0, "", len(text), len(text))]:
+        body = text[position:start]
+        if trimmed := body.strip():
+            first = start - len(body.lstrip())
+            yield Chunk(trimmed, first, first + len(trimmed), tuple(filter(None, path.values())))
+        path = {outer: title for outer, title in path.items() if outer < level} | {level: name}
+        position = end
+
+
+def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
+    """Pieces of at most `max_chars` characters, none of which crosses a heading."""
+    splitter = TextSplitter(max_chars)
+    for section in sections(text):
+        if len(section.text) <= max_chars:
+            yield section
+            continue
+        blocks = list(_BLOCK.finditer(section.text))
+        outline = _outline(section.text, blocks)
+        for offset, piece in splitter.chunk_indices(outline):
+            while blocks and blocks[0].end() <= offset:
+                blocks.pop(0)
+            inside = blocks[0] if blocks and blocks[0].start() < offset else None
+            lead = (inside["header"] or inside["opening"]) if inside else ""
+            lead = lead if inside and offset >= inside.start() + len(lead) else ""
+            raw = section.text[offset : offset + len(piece)]
+            if trimmed := raw.strip():
+                start = section.start + offset + len(raw) - len(raw.lstrip())
+                yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
+
+
+def _body_start(text: str) -> int:
+    return found.end() if (found := FRONT_MATTER.match(text)) else 0
+
+
+def _outline(text: str, blocks: list[re.Match[str]]) -> str:
+    """A text of the same length, less the breaks that would mislead the splitter."""
+    parts, position = [], 0
+    for start, end in [*(block.span() for block in blocks), (len(text), len(text))]:
+        prose = _ABBREVIATION.sub("_", text[position:start])
+        parts.append(_WRAP.sub(lambda found: " " * len(found[0]), prose))
+        parts.append(re.sub(r"\n(?=\r?\n)", " ", text[start:end]))
+        position = end
+    return "".join(parts)
