@@ -9,6 +9,7 @@ from synth.errors import SynthError
 from synth.records import Document, Example, Record
 
 DATA = "data.jsonl"
+REVIEW = "review.jsonl"
 
 
 def is_run(path: Path) -> bool:
@@ -35,3 +36,8 @@ def read_run(folder: Path) -> Iterator[Record]:
                 raise SynthError(
                     f"{folder / DATA}, line {number}, is damaged. Rerun the command that made it."
                 ) from None
+
+
+def run_files(folder: Path) -> list[Path]:
+    """The files that decide what `read_run` gives."""
+    return [path for path in (folder / DATA, folder / REVIEW) if path.is_file()]

@@ -1,0 +1,65 @@
+"""The names that an example's parts go by in other people's files."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from synth.errors import unknown
+
+# For each field, the commonest name first. Case, spaces and underscores do not count.
+NAMES = {
+    "messages": "messages conversations conversation dialogue dialog chat turns 对话",
+    "instruction": "instruction instructions prompt question questions query problem user human "
+    "q 指令 问题 問題 提问 问 提示词",
+    "input": "input inputs context 输入 輸入",
+    "output": "output outputs response completion answer answers reply assistant solution target "
+    "targets chosen a 输出 輸出 答案 回答 回复 答",
+    "reasoning": "reasoningcontent",
+    "system": "system systemprompt systemmessage 系统 系统提示 系统提示词",
+    "history": "history 历史",
+    "instances": "instances",
+    "is_classification": "isclassification",
+    "tools": "tools functions",
+    "images": "images image",
+    "videos": "videos video",
+}
+_KNOWN = frozenset(" ".join(NAMES.values()).split())
+_DECORATION = re.compile(r"[\s_:：\ufeff-]+")
+
+Renames = tuple[tuple[str, str], ...]  # field and column
+
+
+def plain(name: str) -> str:
+    return _DECORATION.sub("", name).lower()
+
+
+def is_known(name: str) -> bool:
+    """Whether a table's cell names a field. Single letters are too common in data to tell."""
+    return 1 < len(name) < 40 and plain(name) in _KNOWN
+
+
+def renames_of(columns: Mapping[str, str] | None) -> Renames:
+    """Check a user's --columns. A field may be called by any of its names."""
+    fields = {name: field for field, names in NAMES.items() for name in names.split()}
+    for field in columns or {}:
+        if plain(field) not in fields:
+            raise unknown("--columns field", field, NAMES)
+    return tuple((fields[plain(field)], column) for field, column in (columns or {}).items())
+
+
+@lru_cache(maxsize=1024)
+def fields_of(keys: tuple[str, ...], renames: Renames = ()) -> dict[str, str]:
+    """Which key holds each field."""
+    free = {plain(key): key for key in reversed(keys)}
+    found = {field: free.pop(plain(name)) for field, name in renames if plain(name) in free}
+
+    def take(field: str, names: Iterable[str]) -> None:
+        name = next((name for name in names if name in free), None)
+        if name and field not in found:
+            found[field] = free.pop(name)
+
+    for field, names in NAMES.items():
+        take(field, names.split())
+    if not renames and plain(found.get("instruction", "")) == "instruction":
+        take("input", ("question", "query"))
+    return found

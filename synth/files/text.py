@@ -1,0 +1,69 @@
+"""Bytes into text: decompression and the encoding."""
+
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+from xopen import xopen
+
+from synth.errors import SynthError
+
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_SAMPLE_BYTES = 100_000
+# Among all code pages, a few accented letters are as good as a coin toss.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("gb18030", "big5hkscs", "cp1252"),
+)
+
+
+def format_of(path: Path) -> str:
+    """The lower-case suffix less compression: ".jsonl" for A.JSONL.gz."""
+    if path.suffix.lower() in COMPRESSIONS:
+        path = path.with_suffix("")
+    return path.suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+    """The decompressed content."""
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            yield file
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise SynthError(f"{path} cannot be read ({error}). Check or replace the file.") from error
+
+
+@contextmanager
+def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
+    """A stream of text whose lines end in a line feed, whatever the file's end in."""
+    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
+        raise SynthError(f"{path} is not a text file. Check its name, or save it as UTF-8.")
+    try:
+        with open_bytes(path) as file:
+            yield io.TextIOWrapper(file, found, errors)
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 30) : error.end].decode(error.encoding, "replace")
+        raise SynthError(
+            f"{path} stops being {found} at {near!r}. Save all of it as UTF-8."
+        ) from None
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
+def _sample(path: Path) -> bytes:
+    """The first block that is not plain ASCII, which says nothing of the encoding."""
+    with open_bytes(path) as file:
+        while block := file.read(_SAMPLE_BYTES):
+            if not block.isascii() or b"\0" in block:
+                return block + file.read(_SAMPLE_BYTES)
+    return b""

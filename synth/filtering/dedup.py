@@ -1,0 +1,69 @@
+"""`synth dedup`: Self-Instruct's ROUGE-L test on any examples."""
+
+from collections import defaultdict
+from typing import Annotated
+
+from synth.files.examples import read_examples
+from synth.files.sources import expand, fingerprint
+from synth.options import Columns, Input, Out, Source, about, command
+from synth.records import Example, Rejection
+from synth.runs.folder import open_run
+from synth.runs.run import Run
+from synth.text.rouge_pool import RougePool
+
+
+@command
+def dedup(
+    source: Input,
+    *,
+    out: Out,
+    threshold: Annotated[
+        float, about("drop a row whose ROUGE-L F1 with an earlier one is above this", ge=0, le=1)
+    ] = 0.7,
+    against: Annotated[
+        Source | None, about("also drop rows that are close to these, which are not written")
+    ] = None,
+    columns: Columns = None,
+) -> Run:
+    """Drop near-duplicate examples by ROUGE-L over their user turns, keeping the first."""
+    settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
+    inputs = [*expand(source), *expand(against or ())]
+    # The same question about another picture is another example.
+    pools: dict[tuple[str, ...], RougePool] = defaultdict(lambda: RougePool(threshold))
+    with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
+        run.manifest.hashes["source"] = fingerprint(source)
+        if against:
+            run.manifest.hashes["against"] = fingerprint(against)
+            unread = []
+            for record in read_examples(against, columns):
+                if isinstance(record, Rejection):
+                    unread.append(record.detail)
+                else:
+                    pools[_media(record)].add(_asked(record), _named(record))
+            if unread:
+                note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
+                run.manifest.notes.append(note)
+        for record in read_examples(source, columns):
+            if isinstance(record, Rejection):
+                run.reject(record)
+            elif match := pools[_media(record)].admit(_asked(record), _named(record)):
+                detail = f"ROUGE-L {match.score:.3f} with {match.key}"
+                run.reject(
+                    Rejection(stage="dedup", reason="near_duplicate", detail=detail, record=record)
+                )
+            else:
+                run.keep(record)
+    return Run(out)
+
+
+def _asked(example: Example) -> str:
+    return "\n".join(example.said_by("user"))
+
+
+def _media(example: Example) -> tuple[str, ...]:
+    return (*example.images, *example.videos)
+
+
+def _named(example: Example) -> str:
+    origin = ", ".join(filter(None, (example.meta.source, example.meta.place)))
+    return f"{example.id} ({origin})" if origin else example.id
