@@ -60,13 +60,9 @@ def table_documents(
     title = title or (table.name if named else "")
     for piece in _pieces(table.rows, max_chars):
         text = table_as_text([table.header, *(cells for _, cells in piece)], form, template)
-        place = sheet_place(table, f"rows {piece[0][0]}-{piece[-1][0]}")
+        place = f"{table.name}, rows {piece[0][0]}-{piece[-1][0]}".removeprefix(", ")
         meta = Meta(source=source, place=place, extra={"title": title} if title else {})
         yield Document(text=f"# {title}\n\n{text}" if title else text, meta=meta)
-
-
-def sheet_place(table: Table, rows: str) -> str:
-    return f"sheet {table.name}, {rows}" if table.name else rows
 
 
 def _pieces(

@@ -52,6 +52,16 @@ def headings(text: str) -> Iterator[tuple[int, str, int, int]]:
             yield 1 if "=" in found["rule"] else 2, found["underlined"].strip(), *found.span()
 
 
+def title_of(text: str) -> str:
+    """The title in the front matter, else a heading near the start, else nothing."""
+    if named := re.search(r"^title:(.+)", text[: _body_start(text)], re.M):
+        return named[1].strip().strip("\"'")
+    opening = text[: text.find("\n", 1000) + 1 or None]
+    if "#" not in opening and "\n==" not in opening and "\n--" not in opening:
+        return ""  # the usual case in a large corpus, and much quicker
+    return next((name for _, name, _, _ in headings(opening)), "")
+
+
 def sections(text: str) -> Iterator[Chunk]:
     """The body under each heading, and what comes before the first."""
     path: dict[int, str] = {}

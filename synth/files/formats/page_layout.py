@@ -1,0 +1,152 @@
+"""Which lines of a printed page are its body, and in what order they are read."""
+
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from statistics import median
+
+PROSE_WIDTH = 10  # in ems: anything narrower is a cell or a label
+_NUMBER = re.compile(r"\d{1,9}")
+_PAGE_NUMBER = re.compile(
+    r"(?i)[-–—\s]*(page|第)?\s*(\d{1,4}|[ivx]{1,5})\s*页?(\s*(of|/)\s*\d+)?[-–—\s]*"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Coordinates are in points, with y growing down the page."""
+
+    text: str
+    left: float
+    right: float
+    top: float
+    bottom: float
+    size: float
+    bold: bool = False
+    sideways: bool = False
+    cells: bool = False  # joined from several pieces, as a table's row is
+
+    @property
+    def is_wide(self) -> bool:
+        return self.right - self.left >= PROSE_WIDTH * self.size
+
+    def is_level_with(self, other: "Line") -> bool:
+        return abs(self.top + self.bottom - other.top - other.bottom) < max(self.size, other.size)
+
+
+@dataclass(frozen=True)
+class Page:
+    lines: list[Line]
+    top: float
+    bottom: float
+
+
+def body_size(lines: Iterable[Line]) -> float:
+    sizes: Counter[float] = Counter()
+    for line in lines:
+        sizes[line.size] += len(line.text)
+    return max(sizes, key=sizes.__getitem__, default=0)
+
+
+def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
+    """Each page's lines, less running headers, footers and page numbers."""
+    largest = 1.3 * body_size(line for page in pages for line in page.lines)
+    seen = defaultdict(set)
+    for number, page in enumerate(pages):
+        for line in page.lines:
+            if line.sideways or _in_margin(line, page):
+                for key in _signatures(line, number):
+                    seen[key].add(number)
+    needed = 2 if len(pages) < 6 else 3
+
+    def repeats(line: Line, number: int) -> bool:
+        times = max(len(seen.get(key, ())) for key in _signatures(line, number))
+        return times >= needed and line.size <= largest
+
+    for number, page in enumerate(pages):
+        dropped = {line for line in page.lines if line.sideways and repeats(line, number)}
+        downward = sorted((line for line in page.lines if not line.sideways), key=lambda x: x.top)
+        for inward in (downward, downward[::-1]):
+            # Peel from the edge. White space must follow, or this is a table's repeated header.
+            for index, line in enumerate(inward[:-1]):
+                numbered = line.size <= largest and _PAGE_NUMBER.fullmatch(line.text)
+                if not (_in_margin(line, page) and (numbered or repeats(line, number))):
+                    break
+                if abs(inward[index + 1].top - line.top) > (1.8 if index else 1.5) * line.size:
+                    dropped.update(inward[: index + 1])
+        yield [line for line in page.lines if line not in dropped]
+
+
+def _in_margin(line: Line, page: Page) -> bool:
+    return min(line.top - page.top, page.bottom - line.bottom) < 0.17 * (page.bottom - page.top)
+
+
+def _signatures(line: Line, page: int) -> Iterator[tuple[object, ...]]:
+    """What a running line shares with its copies: all but a number that counts the pages."""
+    height = round(line.top / 6)
+    yield height, line.text
+    for found in _NUMBER.finditer(line.text):
+        rest = line.text[: found.start()] + line.text[found.end() :]
+        yield height, rest.strip(), int(found[0]) - page
+
+
+def reading_order(lines: list[Line]) -> list[Line]:
+    """Columns of prose are read one by one. Other text stays in the order it was written."""
+    rows: list[Line] = []
+    for line in _by_column(lines):
+        last = rows[-1] if rows else None
+        if last and last.is_level_with(line) and line.left > last.right - line.size:
+            # A list's marker stands apart from its text too.
+            cells = line.left - last.right > line.size and (len(last.text) > 4 or not line.is_wide)
+            text = last.text + (" | " if cells else " ") + line.text
+            rows[-1] = replace(line, text=text, left=last.left, cells=cells or last.cells)
+        else:
+            rows.append(line)
+    return rows
+
+
+def _by_column(lines: list[Line]) -> list[Line]:
+    gutter = _gutter(lines)
+    if gutter is None:
+        return lines
+    # Lines across the gutter cut the page into bands; each has a left and a right part.
+    across = sorted(line.top for line in lines if line.left < gutter < line.right)
+    parts = defaultdict(list)
+    for line in lines:
+        side = -1 if line.left < gutter < line.right else line.left >= gutter
+        parts[bisect_right(across, line.top + line.size / 2), side].append(line)
+    return [line for key in sorted(parts) for line in _by_column(_downward(parts[key]))]
+
+
+def _downward(lines: list[Line]) -> list[Line]:
+    rows: list[list[Line]] = []
+    for line in sorted(lines, key=lambda line: line.top + line.bottom):
+        if not (rows and rows[-1][0].is_level_with(line)):
+            rows.append([])
+        rows[-1].append(line)
+    return [line for row in rows for line in sorted(row, key=lambda line: line.left)]
+
+
+def _gutter(lines: list[Line]) -> float | None:
+    """The x just left of a column of prose that has another beside it."""
+    wide = [line for line in lines if line.is_wide]
+    for left, _ in Counter(round(line.left / 4) * 4 for line in wide).most_common(6):
+        gutter = left - 5
+        before = [line for line in lines if line.right <= gutter]
+        after = [line for line in lines if line.left >= gutter]
+        if _is_prose(before) and _is_prose(after):
+            beside = sum(any(abs(a.top - b.top) < a.size for b in before) for a in after)
+            if beside >= 4:
+                return gutter
+    return None
+
+
+def _is_prose(lines: list[Line]) -> bool:
+    """Mostly wide lines of one width, set close. A table's cells are ragged, or spaced out."""
+    widths = [line.right - line.left for line in lines if line.is_wide]
+    if len(widths) < 4:
+        return False
+    usual = median(widths)
+    return sum(abs(width - usual) < usual / 6 for width in widths) > len(lines) / 2
