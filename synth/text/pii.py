@@ -1,0 +1,195 @@
+"""Finds and replaces personal data and secrets, in text of any language.
+
+Patterns use ASCII classes, because `\\b` sees no boundary between a Han character and a digit.
+"""
+
+import ipaddress
+import re
+from collections.abc import Collection, Iterator
+from datetime import date
+from functools import cache
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import BaseModel
+
+from synth.text.languages import LANGUAGES, profile
+
+Kind = Literal["email", "phone", "ip_address", "id_number", "bank_card", "api_key"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Found(NamedTuple):
+    kind: Kind
+    start: int
+    end: int
+
+
+def find_pii(text: str, kinds: Collection[str] = KINDS, allow: Collection[str] = ()) -> list[Found]:
+    """Matches in order, never overlapping. `allow` holds values, or domains as `@example.com`."""
+    if not text.isascii():
+        text = _WIDE.sub(lambda wide: wide[0].translate(_NARROW), text)
+    found, position = [], 0
+    for match in sorted(_candidates(text), key=lambda match: (match.start, -match.end)):
+        if match.start >= position:
+            position = match.end
+            if match.kind in kinds and not _allowed(text[match.start : match.end], allow):
+                found.append(match)
+    return found
+
+
+def replace_pii(text: str, kinds: Collection[str] = KINDS, allow: Collection[str] = ()) -> str:
+    """Put a placeholder such as [EMAIL] in the place of each match."""
+    pieces, position = [], 0
+    for kind, start, end in find_pii(text, kinds, allow):
+        pieces += [text[position:start], f"[{kind.upper()}]"]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+# Full-width forms and look-alike dashes and spaces, each folded to one character.
+_NARROW = {ord(char) + 0xFEE0: char for char in map(chr, range(33, 127)) if char not in ",;:!?"}
+_NARROW |= dict.fromkeys(range(0x2010, 0x2014), "-") | dict.fromkeys((0xA0, 0x202F, 0x3000), " ")
+_WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]+")
+
+_EMAIL = re.compile(
+    r"(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?:[a-z\d-]{1,63}\.){1,8}"
+    r"(?!(?:png|jpe?g|gif|svg|webp)\b)[a-z]{2,24}(?![a-z])",
+    re.A | re.I,
+)
+_KEY = re.compile(
+    r"""\b(?: (?:sk|[sr]k_live|[sr]k_test|gh[pousr]|github_pat|glpat|xox[abprs])[-_]
+              (?=[\w-]{0,99}[A-Z\d])[\w-]{20,}
+            | hf_[A-Za-z\d]{30,} | (?:AKIA|ASIA|LTAI|AKID)[A-Za-z\d]{16,} | AIza[\w-]{35}
+            | eyJ[\w-]{10,999}\.eyJ[\w-]{10,}\.[\w-]{10,} )
+      | (?i: (?:api|access|secret|app)[ _-]?key | secret | token | bearer ) ["']?\ ?[:=： ]\ ?["']?
+        (?P<value> (?=[\w+/-]{0,99}\d) (?=[\w+/-]{0,99}[A-Za-z]) [\w+/-]{20,}+ =* ) (?![(]|\.\w)""",
+    re.A | re.X,
+)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\]+(?:-----END [A-Z ]+-----)?", re.A
+)
+_IPV6 = re.compile(r"(?<![\w:])[23][\da-f]{3}(?::[\da-f]{0,4}){2,7}(?![\w:])", re.A | re.I)
+# Tried in order at each number; the first whose check passes wins.
+_NUMBERS: dict[Kind, str] = {
+    "id_number": r"[1-8]\d{5}\ ?\d{8}\ ?\d{3}[\dXx]",
+    "bank_card": r"""(?=[3-6]|2[2-7]) (?: \d{15,19} | \d{4}[ -]\d{6}[ -]\d{5}
+        | \d{4}(?:[ -]\d{4}){3} (?:[ -]\d{3})? )""",
+    "ip_address": r"\d{1,3}(?:\.\d{1,3}){3}",
+    "phone": r"""(?:\(?(?:\+|00)?86\)?[ -]?)? 1[3-9]\d[ -]?\d{4}[ -]?\d{4}
+        | (?:\+?1[ .-]?)? (?:\([2-9]\d\d\)[ -]?\d{3}[ .-] | [2-9]\d\d[.-]\d{3}[.-]) \d{4}
+        | \+[1-9]\d{0,2} (?!\.\d{5}) [ .-]? (?:\(\d{1,4}\)[ .-]?)? \d (?:[ .-]?\d){6,9} \d{0,3}
+        | (?:\(0[1-9]\d{1,3}\)\ ? | 0[1-9]\d{1,3}[ -]) (?:\d{3,4}[ -]?\d{4} | \d{6})
+        | 400-\d{3,4}-\d{3,4} | 400\d-\d{3}-\d{3} | 400\ \d{3}\ \d{4}""",
+}
+_NUMBER_END = r"(?![A-Za-wyz\d]|[.-]\d)"
+_PATTERNS = {kind: re.compile(f"(?:{p}){_NUMBER_END}", re.A | re.X) for kind, p in _NUMBERS.items()}
+_ANY_PHONE = re.compile(
+    r"(?!(?:19|20)\d\d(?:-(?:19|20)\d\d|[.-]\d\d?[.-]\d\d?)\b|\d+\.\d+(?![.\d]))"  # years, dates
+    rf"(?:\(\d{{2,4}}\) ?)?\d(?:[ .-]?\d){{6,11}}{_NUMBER_END}",
+    re.A,
+)
+_NUMBER_START = re.compile(r"(?<![A-Za-z\d])(?<!\d[.-])(?:\(\+?|\+)?\d", re.A)
+_DIGIT_RUN = re.compile(r"[0-9][0-9 ().-]{5,}[0-9]")
+_LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/.-]{20,}", re.A)
+_COLON_RUN = re.compile(r":[0-9a-fA-F]{0,4}:[0-9a-fA-F:]*")
+_LOCAL_NETWORKS = [
+    ipaddress.ip_network(network)
+    for network in (
+        *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16"),
+        *("172.16.0.0/12", "192.168.0.0/16", "224.0.0.0/3"),
+    )
+]
+
+
+class _Cues(BaseModel):
+    """Words beside a number that say what it is."""
+
+    pii_cues: dict[str, str]
+
+
+@cache
+def _cue(name: str) -> re.Pattern[str]:
+    cues = (profile(code).topic("cleaning", _Cues).pii_cues[name] for code in LANGUAGES)
+    return re.compile("|".join(f"(?:{cue})" for cue in cues), re.A | re.I)
+
+
+def _candidates(text: str) -> Iterator[Found]:
+    """Cheap scans pick the few places where the full patterns are worth trying."""
+    if "@" in text:
+        yield from (Found("email", *match.span()) for match in _EMAIL.finditer(text))
+    yield from (Found("api_key", *match.span()) for match in _PRIVATE_KEY.finditer(text))
+    for word in _LONG_WORD.finditer(text):
+        for key in _KEY.finditer(text, max(word.start() - 20, 0), word.end() + 3):
+            yield Found("api_key", *key.span("value" if key["value"] else 0))
+    for run in _COLON_RUN.finditer(text):
+        address = _IPV6.search(text, max(run.start() - 4, 0), run.end() + 1)
+        if address and _is_public(address[0]):
+            yield Found("ip_address", *address.span())
+    for run in _DIGIT_RUN.finditer(text):
+        for number in _NUMBER_START.finditer(text, max(run.start() - 2, 0), run.end()):
+            yield from _number_at(text, number.start())
+
+
+def _number_at(text: str, start: int) -> Iterator[Found]:
+    before = text[max(start - 30, 0) : start]
+    patterns = list(_PATTERNS.items())
+    if _cue("phone_before").search(before):
+        patterns.append(("phone", _ANY_PHONE))
+    for kind, pattern in patterns:
+        match = pattern.match(text, start)
+        if not match or _cue("other_before").search(before):
+            continue
+        value = match[0]
+        if kind == "bank_card" and not _passes_luhn(value) and value[-4] in " -":
+            value = value[:-4]  # the security code after a card number
+        if _is_valid(kind, value, before) and not _cue("unit_after").match(text, match.end()):
+            yield Found(kind, start, start + len(value))
+            return
+
+
+def _is_valid(kind: Kind, value: str, before: str) -> bool:
+    if kind == "id_number":
+        return _is_chinese_id(value.replace(" ", "").upper())
+    if kind == "ip_address":
+        # 5.2.1.3 is a clause or a version, unless the text speaks of a network.
+        is_plausible = max(map(int, value.split("."))) > 30 or _cue("ip_before").search(before)
+        return bool(is_plausible) and _is_public(value)
+    return kind != "bank_card" or _passes_luhn(value)
+
+
+def _is_chinese_id(number: str) -> bool:
+    """GB 11643: a date of birth, and an ISO 7064 MOD 11-2 check character."""
+    try:
+        born = date.fromisoformat(number[6:14])
+    except ValueError:
+        return False
+    total = sum("0123456789X".index(char) << power for power, char in enumerate(number[::-1]))
+    return 1900 <= born.year < 2100 and total % 11 == 1
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(char) for char in reversed(number) if char.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
+
+
+def _is_public(value: str) -> bool:
+    try:
+        address = ipaddress.ip_address(value)
+    except ValueError:
+        return False
+    return not any(address in network for network in _LOCAL_NETWORKS)
+
+
+def _allowed(value: str, allow: Collection[str]) -> bool:
+    """Case, separators and a country code do not matter."""
+    for entry in allow:
+        plain, wanted = (
+            re.sub(r"[\s()+-]", "", s.translate(_NARROW).lower()) for s in (value, entry)
+        )
+        if plain.isdigit() and wanted.isdigit():
+            short, long = sorted((plain.lstrip("0"), wanted.lstrip("0")), key=len)
+            if long.endswith(short) and len(long) - len(short) <= 3:
+                return True
+        elif plain == wanted or (wanted.startswith("@") and plain.endswith(wanted)):
+            return True
+    return False

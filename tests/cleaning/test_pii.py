@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from synth.text.pii import find_pii, replace_pii
+
+KEY = "sk-" + "a1B2c3D4" * 4
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "after", "kind"),
+    [
+        ("请联系", "zhang.san@example.cn", "获取", "EMAIL"),
+        ("Write to ", "a+b@mail.example.org", ".", "EMAIL"),
+        ("邮箱：", "li＠example．com", "，", "EMAIL"),
+        ("他的", "13812345678", "打不通", "PHONE"),
+        ("是", "１３８１２３４５６７８", "。", "PHONE"),
+        ("是", "+86 138-1234-5678", "。", "PHONE"),
+        ("总机", "010-62345678", "转", "PHONE"),
+        ("总机", "（0755）86013388", "转", "PHONE"),
+        ("售后", "400-820-8820", "全天", "PHONE"),
+        ("电话：", "62345678", "。", "PHONE"),
+        ("Try ", "(415) 555-2671", ".", "PHONE"),
+        ("Try ", "1-800-555-0199", " now", "PHONE"),
+        ("Try ", "+44 20 7946 0958", " now", "PHONE"),
+        ("Call me at ", "415 555 2671", ".", "PHONE"),
+        ("来自", "114.114.114.114", "的请求", "IP_ADDRESS"),
+        ("DNS is ", "8.8.8.8", ".", "IP_ADDRESS"),
+        ("from ", "2001:4860:4860::8888", " today", "IP_ADDRESS"),
+        ("身份证", "11010519491231002X", "已登记", "ID_NUMBER"),
+        ("卡号", "4111111111111111", "已冻结", "BANK_CARD"),
+        ("card ", "4111 1111 1111 1111", " 123", "BANK_CARD"),
+        ("密钥是", KEY, "请保管", "API_KEY"),
+        ('api_key = "', "9f8e7d6c5b4a39281706f5e4", '"', "API_KEY"),
+    ],
+)
+def test_replaced(before, value, after, kind):
+    assert replace_pii(before + value + after) == f"{before}[{kind}]{after}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "From 1990-1995, 2001–2010 and 2019 2020 2021 2022, pages 1234-1256.",
+        "售价13800000000元，或￥13812345678，共1,234,567.89美元。",
+        "Version 2.10.45.1, v1.2.3.4, Chrome 120.0.6099.109, 版本号：3.45.1.2, torch==2.50.1.0",
+        "5.2.1.3 试验方法见 4.1.2.2。",
+        "The router is 192.168.1.1, 10.0.0.254, 172.16.5.4 or 127.0.0.1, mask 255.255.255.0.",
+        "编号110105194912310021，4111111111111112。",
+        "On 2023-01-15 12:30:45, call 2024-01-02. pi is +3.14159265358, ISBN 978-7-111-54742-6.",
+        "logo@2x.png, git@github.com:a/b, task-specific-fine-tuning-of-models",
+        "token = self_attention_layer_12(x)",
+    ],
+)
+def test_left_alone(text):
+    assert replace_pii(text) == text
+
+
+def test_kinds_and_allow_list():
+    text = "热线+86 400 820 8820，手机13812345678，Help@Acme.com，bob@other.com"
+    allowed = replace_pii(text, allow=["400-820-8820", "@acme.com"])
+    assert allowed == "热线+86 400 820 8820，手机[PHONE]，Help@Acme.com，[EMAIL]"
+    assert replace_pii(text, ["email"]) == "热线+86 400 820 8820，手机13812345678，[EMAIL]，[EMAIL]"
+
+
+@given(st.lists(st.sampled_from([*"0138 .-+()@:aX电话１", "13812345678", "a@b.cn", KEY])))
+def test_matches_are_ordered_and_disjoint(parts):
+    text = "".join(parts)
+    edges = [edge for found in find_pii(text) for edge in found[1:]]
+    assert [0, *edges, len(text)] == sorted([0, *edges, len(text)])
