@@ -1,0 +1,111 @@
+"""Encodes examples with a Jinja chat template."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateSyntaxError
+
+from synth.encoding.masks import Masker, Span
+from synth.encoding.rendering import INLINE_REASONING
+from synth.encoding.samples import Refusal, Sample, TrainOn, answers
+from synth.encoding.template import Template
+from synth.encoding.vocabulary import Vocabulary
+from synth.errors import SynthError
+from synth.records import Example
+
+
+class _Draft(NamedTuple):
+    id: str
+    text: str
+    spans: list[Span]
+    remarks: set[str]
+
+
+class TemplateFormat:
+    """`tool_source` is the second template that a few tokenizers have for chats with tools."""
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        source: str,
+        variables: Mapping[str, Any],
+        train_on: TrainOn,
+        tool_source: str | None = None,
+    ) -> None:
+        self.source, self._train_on = source, train_on
+        self._vocabulary = Vocabulary(tokenizer, source + (tool_source or ""))
+        controls = self._vocabulary.controls
+        self._plain = self._masker(source, tokenizer.special_tokens_map | variables)
+        self._with_tools = self._plain
+        if tool_source:
+            self._with_tools = self._masker(tool_source, tokenizer.special_tokens_map | variables)
+        stops = dict.fromkeys(self._plain.template.stops + self._with_tools.template.call_stops)
+        self._vocabulary.protect(*stops)
+        self.stop_ids = [controls[stop] for stop in stops if stop in controls]
+        self.default_system = self._plain.template.default_system
+        self.warnings = [
+            f"The template ends turns with {stop}, which is not a control token of this "
+            "tokenizer, so generation will not stop there. Is the template this model's?"
+            for stop in stops
+            if stop not in controls
+        ]
+        self.warnings += [
+            f"The template never reads {name}." for name in variables if name not in source
+        ]
+
+    def _masker(self, source: str, variables: Mapping[str, Any]) -> Masker:
+        try:
+            return Masker(Template(source, variables, self._vocabulary.controls))
+        except TemplateSyntaxError as error:
+            problem = f"it is not valid Jinja at line {error.lineno} ({error.message})"
+        except Refusal as refusal:
+            problem = f"on a plain question and answer, {refusal}"
+        raise SynthError(
+            f"The chat template cannot be masked: {problem.rstrip('.')}. "
+            "Give another with --chat-template FILE, or --chat-template chatml."
+        )
+
+    def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]:
+        drafts = [self._draft(example) for example in examples]
+        good = [draft for draft in drafts if isinstance(draft, _Draft)]
+        escaped = ["control_text" in draft.remarks for draft in good]
+        encodings = iter(self._vocabulary.encode([draft.text for draft in good], escaped))
+        return [self._label(d, next(encodings)) if isinstance(d, _Draft) else d for d in drafts]
+
+    def _draft(self, example: Example) -> _Draft | Refusal:
+        masker = self._with_tools if example.tools else self._plain
+        plain = [message.to_row() for message in example.messages]
+        chat, tools = list(map(self._escaped, plain)), self._vocabulary.escape(example.tools)
+        remarks = {"control_text"} if (chat, tools) != (plain, example.tools) else set()
+        if tools and not masker.template.shows_tools:
+            remarks.add("tools_dropped")
+        try:
+            trained = answers(example, self._train_on)
+            return _Draft(example.id, *masker.mask(chat, tools, trained, remarks), remarks)
+        except Refusal as refusal:
+            return refusal
+
+    def _escaped(self, message: dict[str, Any]) -> dict[str, Any]:
+        if len(message) == 2 and not self._vocabulary.spelled(message["content"]):
+            return message
+        escape = self._vocabulary.escape
+        escaped: dict[str, Any] = escape(message)
+        if message["role"] == "assistant" and (parts := INLINE_REASONING.match(message["content"])):
+            escaped["content"] = parts[1] + escape(parts[2]) + parts[3] + escape(parts[4])
+        return escaped
+
+    def _label(self, draft: _Draft, encoding: Any) -> Sample | Refusal:
+        vocabulary, ids, trained = self._vocabulary, encoding.ids, []
+        for span in draft.spans:
+            start, end = vocabulary.covering(encoding, span.start, span.end)
+            # A header token that swallows the space after it overlaps the answer.
+            start += ids[start] in vocabulary.control_ids and (
+                encoding.token_to_chars(start)[0] < span.start
+                and not draft.text[span.start : encoding.token_to_chars(start)[1]].strip()
+            )
+            if ids[end - 1] != vocabulary.controls.get(span.stop, ids[end - 1]):
+                return Refusal("no_stop_token", f"the tokenizer splits {span.stop} after an answer")
+            trained.append((start, end))
+        if self._train_on == "everything":
+            trained = [(0, len(ids))]
+        return Sample.masked(draft.id, ids, trained, draft.remarks)

@@ -1,0 +1,159 @@
+"""`synth encode`: examples or documents to token ids and labels."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from synth.encoding.encoder import Encoder, Outcome
+from synth.encoding.fitting import Fitter, Overflow, one_per_turn
+from synth.encoding.formats import chat_format
+from synth.encoding.rows import RowWriter, Shape
+from synth.encoding.samples import TrainOn
+from synth.encoding.split import validation_ids
+from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
+from synth.errors import SynthError
+from synth.files.any_records import read_records
+from synth.files.documents import Reading
+from synth.files.tokenizers import load_tokenizer
+from synth.options import Columns, Input, Location, Out, Seed, about, command
+from synth.records import Document, Example, Record, Rejection
+from synth.runs.folder import RunWriter, open_run
+from synth.runs.run import Run
+
+_BLOCK_LENGTH = 2048
+_NO_LIMIT = 10**9  # tokenizers without a limit claim a huge one
+
+
+@command
+def encode(
+    source: Input,
+    *,
+    tokenizer: Annotated[
+        Location, about("a hub name, a folder, a tokenizer.json or a SentencePiece model")
+    ],
+    out: Out,
+    chat_template: Annotated[
+        Location | None, about("a Jinja file, chatml or baichuan2 (default: the tokenizer's own)")
+    ] = None,
+    template_vars: Annotated[
+        dict[str, Any] | None, about("variables for the template, as in: enable_thinking=false")
+    ] = None,
+    train_on: Annotated[
+        TrainOn, about("all assistant turns, the last one, or every token")
+    ] = "assistant",
+    per_turn: Annotated[
+        bool, about("one sample per assistant turn, for templates that rewrite history")
+    ] = False,
+    max_length: Annotated[
+        int | None,
+        about(
+            "the most tokens in a row (default: the tokenizer's limit; at most "
+            f"{_BLOCK_LENGTH} with --pad, --pack and documents)",
+            ge=2,
+            le=1 << 24,
+        ),
+    ] = None,
+    overflow: Annotated[
+        Overflow, about("drop a longer example, keep the whole turns that fit, or cut it")
+    ] = "drop",
+    pad: Annotated[bool, about("pad rows to --max-length and add attention_mask")] = False,
+    pack: Annotated[bool, about("pack samples into rows of --max-length by best fit")] = False,
+    validation: Annotated[
+        float, about("the share of records for a validation file, such as 0.05", ge=0, lt=1)
+    ] = 0,
+    seed: Seed = 0,
+    file_format: Annotated[Literal["parquet", "jsonl"], about("how rows are stored")] = "parquet",
+    show: Annotated[int, about("print this many samples with their mask", ge=0, le=1000)] = 0,
+    columns: Columns = None,
+    reading: Reading | None = None,
+) -> Run:
+    """Make input_ids and labels from examples or documents.
+
+    An answer and its stop token are trained. A row whose mask cannot be verified is rejected
+    with the reason. Documents are trained whole, for continued pre-training.
+    """
+    settings = dict(locals())
+    if per_turn and train_on != "assistant":
+        raise SynthError("--per-turn trains each assistant turn once. Leave out --train-on.")
+    train_on = "last" if per_turn else train_on
+    loaded = load_tokenizer(tokenizer)
+    limit = max_length or (loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else None)
+    length = max_length or min(limit or _BLOCK_LENGTH, _BLOCK_LENGTH)
+    limit = length if pad or pack else limit
+    choice = None if chat_template is None else os.fspath(chat_template)
+    pad_ids = [0] if choice == "baichuan2" else [loaded.pad_token_id, loaded.eos_token_id, 0]
+    shape = Shape(length, pad, pack, next(id for id in pad_ids if id is not None))
+
+    def fitter() -> Fitter:
+        chosen = chat_format(loaded, choice, template_vars or {}, train_on)
+        return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
+
+    held_out = set()
+    if validation:
+        held_out = validation_ids(read_records(source, columns, reading), validation, seed)
+    records = read_records(source, columns, reading)
+    if per_turn:
+        records = _by_turn(records, held_out)
+    encoder, tally = Encoder(loaded, fitter), Tally(loaded, max(show, STORED_SAMPLES))
+    with open_run(out, "encode", settings, inputs=source) as run:
+        rows = _write(run, encoder.encode(records), held_out, shape, file_format, tally)
+        chat = encoder.fitter and encoder.fitter.format
+        stats = run.manifest.stats = {
+            "tokenizer": str(Path(tokenizer).resolve() if Path(tokenizer).exists() else tokenizer),
+            "chat_template": chat.source if chat else "",
+            "template_vars": template_vars or {},
+            "default_system": chat.default_system if chat else "",
+            "stop_token_ids": chat.stop_ids if chat else [loaded.eos_token_id],
+            "pad_token_id": shape.pad_id,
+            "max_length": limit if chat else length,
+            "padded": pad,
+            "packed": pack,
+            "rows": rows,
+            **tally.stats(),
+        }
+        if pack:
+            stats["fill"] = stats["tokens"] / max(1, length * sum(rows.values()))
+        run.manifest.notes += notes(stats) + (chat.warnings if chat else [])
+    return EncodedRun(out)
+
+
+def _by_turn(
+    records: Iterable[Record | Rejection], held_out: set[str]
+) -> Iterator[Record | Rejection]:
+    """A chat's samples join `held_out` if the chat is in it."""
+    for record in records:
+        if not isinstance(record, Example):
+            yield record
+            continue
+        for sample in one_per_turn(record):
+            if record.id in held_out:
+                held_out.add(sample.id)
+            yield sample
+
+
+def _write(
+    run: RunWriter,
+    outcomes: Iterable[Outcome],
+    held_out: set[str],
+    shape: Shape,
+    file_format: str,
+    tally: Tally,
+) -> dict[str, int]:
+    """Returns the number of rows in each file."""
+    names = [f"data.{file_format}"] + [f"validation.{file_format}"] * bool(held_out)
+    with ExitStack() as stack:
+        writers = [stack.enter_context(RowWriter(run.stage(n, "tokens"), shape)) for n in names]
+        for outcome in outcomes:
+            if isinstance(outcome, Rejection):
+                if outcome.reason not in run.manifest.counts.reasons:
+                    run.manifest.notes.append(f"First {outcome.reason}: {outcome.detail[:300]}")
+                run.reject(outcome)
+                continue
+            record, sample = outcome
+            writer = writers[record.id in held_out]
+            (writer.add_document if isinstance(record, Document) else writer.add)(sample)
+            tally.add(sample)
+            run.manifest.counts.kept += 1
+    return {name: writer.rows for name, writer in zip(names, writers, strict=True)}

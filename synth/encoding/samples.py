@@ -1,0 +1,77 @@
+"""What an encoder makes of a record."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from synth.records import Example, Record, Rejection
+
+IGNORED = -100
+TrainOn = Literal["assistant", "last", "everything"]
+
+
+class Refusal(Exception):
+    """A record cannot be encoded rightly."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+    def of(self, record: Record, stage: str = "encode") -> Rejection:
+        where = ", ".join(filter(None, (record.meta.source, record.meta.place)))
+        detail = f"{where}: {self}" if where else str(self)
+        return Rejection(stage=stage, reason=self.reason, detail=detail, record=record)
+
+
+@dataclass(slots=True)
+class Sample:
+    """Token ids, unshifted labels, and what the summary should count about them."""
+
+    id: str
+    ids: "array[int]"
+    labels: "array[int]"
+    remarks: set[str]
+
+    @classmethod
+    def masked(
+        cls, id: str, tokens: Sequence[int], trained: Iterable[tuple[int, int]], remarks: set[str]
+    ) -> "Sample":
+        ids, labels = array("i", tokens), array("i", [IGNORED]) * len(tokens)
+        for start, end in trained:
+            labels[start:end] = ids[start:end]
+        return cls(id, ids, labels, remarks)
+
+    def part(self, start: int, end: int) -> "Sample":
+        return Sample(self.id, self.ids[start:end], self.labels[start:end], self.remarks)
+
+    def trained(self) -> int:
+        """Nothing predicts the first token, so its label does not count."""
+        return len(self.labels) - 1 - self.labels[1:].tobytes().count(_IGNORED_BYTES)
+
+
+_IGNORED_BYTES = array("i", [IGNORED]).tobytes()  # searching bytes boxes no integers
+
+
+class ChatFormat(Protocol):
+    source: str  # the Jinja text, or the name of a format that Jinja cannot express
+    stop_ids: list[int]
+    default_system: str
+    warnings: list[str]
+
+    def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]: ...
+
+
+def answers(example: Example, train_on: TrainOn) -> list[int]:
+    """The positions of the messages to train. A greeting that opens the chat answers nothing."""
+    if example.images or example.videos:
+        raise Refusal("has_media", "images and videos need a processor; use 'synth export'")
+    messages = example.messages
+    found = [i for i, message in enumerate(messages) if i and message.role == "assistant"]
+    if not found:
+        raise Refusal("no_answer", "no assistant turn follows a prompt")
+    found = found[-1:] if train_on == "last" else found
+    for i in found:
+        if not (messages[i].tool_calls or messages[i].content.strip()):
+            raise Refusal("empty_answer", f"message {i + 1} has neither text nor a tool call")
+    return found
