@@ -53,13 +53,15 @@ class Masker:
                     text += word
                     end = len(text)
                     remarks.add("stop_added")
-                elif chat[following.message]["role"] == "assistant":
+                elif (
+                    chat[following.message]["role"] == "assistant"
+                    and not layout.after(last).strip()
+                ):
                     end, word = piece.end, ""
                 else:
                     raise Refusal(
                         "no_stop_token",
-                        f"the template puts no stop token after message {piece.message + 1}; "
-                        "--per-turn makes each answer the last",
+                        f"the template puts no stop token after message {piece.message + 1}",
                     )
                 spans.append(Span(max(start, spans[-1].end if spans else 0), end, word))
             first = last + 1

@@ -50,7 +50,6 @@ class Dialect(NamedTuple):
 
     typed_parts: bool = False
     call_ids: bool = False
-    null_content: bool = False
     json_arguments: bool = False
 
     def spell(self, chat: Chat) -> Chat:
@@ -68,9 +67,7 @@ class Dialect(NamedTuple):
                 message["tool_calls"], waiting = calls, [call.get("id", "") for call in calls]
             elif self.call_ids and waiting and message["role"] == "tool":
                 message.setdefault("tool_call_id", waiting.pop(0))
-            if self.null_content and calls and not message["content"]:
-                message["content"] = None
-            elif self.typed_parts:
+            if self.typed_parts:
                 message["content"] = [{"type": "text", "text": message["content"]}]
             spelled.append(message)
         return spelled

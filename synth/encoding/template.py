@@ -115,7 +115,7 @@ class Template(Renderer):
     def _learn_tools(self) -> None:
         self.shows_tools = "Probe definition." in self.render(_CHAT[:2], _TOOLS)
         parts = self.dialect.typed_parts
-        dialects = [Dialect(parts, *flags) for flags in product((False, True), repeat=3)]
+        dialects = [Dialect(parts, *flags) for flags in product((False, True), repeat=2)]
         middle = self._find_dialect(_TOOL_CHAT, _TOOLS, dialects).after(1)
         if any(stop in middle for stop in self.stops):
             return
