@@ -123,10 +123,10 @@ class Rejection(BaseModel):
         return {**vars(self), "record": record}
 
 
-def digest(value: Any) -> str:
+def digest(value: Any, size: int = 8) -> str:
     """A short, stable hash of a JSON value."""
     encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    return hashlib.blake2b(encoded, digest_size=8).hexdigest()
+    return hashlib.blake2b(encoded, digest_size=size).hexdigest()
 
 
 R = TypeVar("R", bound=Example | Document)

@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import json
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
@@ -28,18 +29,49 @@ def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentP
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,  # an abbreviation would break when a later flag shares its start
     )
-    _add_flags(parser, function)
+    _add_flags(parser, parser, function)
+    if name == "generate":
+        _add_strategy(parser, first_word)
+    needed = [action for action in parser._actions if action.required]
+    words = [" ".join([*action.option_strings, str(action.metavar)]) for action in needed]
+    parser.usage = " ".join([parser.prog, *words, "[options]"])
     return parser
 
 
-def _add_flags(parser: argparse.ArgumentParser, target: Callable[..., Any]) -> None:
-    sections: dict[str, Any] = {"": parser}
+def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
+    from synth.strategies.catalog import describe_strategies, find_strategy
+
+    if name is None:
+        parser.epilog = (
+            f"strategies:\n{describe_strategies()}\n\n"
+            "Run 'synth generate STRATEGY --help' for a strategy's own options."
+        )
+        return
+    strategy = find_strategy(name)
+    about = inspect.cleandoc(strategy.__doc__ or "")
+    if strategy.rules:
+        about += "\n\n" + textwrap.fill(f"Rules for --skip: {', '.join(strategy.rules)}.", 76)
+    _add_flags(parser, parser.add_argument_group(f"{name} options", about), strategy)
+
+
+def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[..., Any]) -> None:
+    sections = {"": section}
+    first_use: dict[type | None, str] = {}
     for flag in flags(target):
+        settings = _settings(flag)
+        repeats = first_use.setdefault(flag.group, flag.parameter) != flag.parameter
         if flag.parameter not in sections:
             title = f"{flag.parameter.replace('_', ' ')} options"
             sections[flag.parameter] = parser.add_argument_group(title)
+        if repeats:  # such as a judge beside the main model
+            prefix = flag.name.partition("_")[0]
+            note = f"a separate {prefix}; --{prefix}-base-url and the like work as above"
+            settings["help"] = note if flag.name == flag.parameter else argparse.SUPPRESS
         spelling = flag.name if flag.positional else "--" + flag.name.replace("_", "-")
-        sections[flag.parameter].add_argument(spelling, **_settings(flag))
+        try:
+            sections[flag.parameter].add_argument(spelling, **settings)
+        except argparse.ArgumentError:
+            raise SynthError(f"{target.__name__} must rename its option {spelling}.") from None
 
 
 def _settings(flag: Flag) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from synth.errors import StoppedEarly, SynthError, unknown
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` switches it off
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))

@@ -68,6 +68,14 @@ class RunWriter:
         standing.model_copy(update={"status": "running", "message": ""}).save(self.path)
 
     def _commit(self) -> None:
+        new, old_run = self.manifest, self.previous
+        if new.status != "done" and old_run and old_run.counts.kept > new.counts.kept:
+            # An unfinished run never takes saved records away.
+            ending = {"status": new.status, "message": new.message}
+            old_run.model_copy(update=ending | {"usage": new.usage or old_run.usage}).save(
+                self.path
+            )
+            return
         self.rows(REJECTED, "rejection")
         for writer in self._writers.values():
             writer.close()

@@ -1,0 +1,73 @@
+"""journal.sqlite: every request and its reply, saved the moment the reply arrives."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from synth.errors import StoppedEarly, SynthError
+from synth.llm.backend import Reply, Request
+
+JOURNAL = "journal.sqlite"
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS replies (
+    key TEXT PRIMARY KEY, model TEXT, step TEXT, input_tokens INTEGER, output_tokens INTEGER,
+    seconds REAL, reply TEXT, request TEXT);
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+"""
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self._db = sqlite3.connect(self._path, isolation_level=None)
+        for statement in _SCHEMA.split(";"):
+            self._execute(statement)
+
+    def get(self, key: str) -> Reply | None:
+        rows = self._execute("SELECT reply FROM replies WHERE key = ?", key)
+        return Reply(**orjson.loads(rows[0][0])) if rows else None
+
+    def put(
+        self, key: str, model: str, step: str, request: Request, reply: Reply, seconds: float
+    ) -> None:
+        """`seconds` is the wall time since the previous reply, so that the column sums up."""
+        self._execute(
+            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(key, model, step, reply.input_tokens, reply.output_tokens, seconds),
+            *(orjson.dumps(reply).decode(), orjson.dumps(request).decode()),
+        )
+
+    def totals(self) -> list[tuple[str, int, int, int, float]]:
+        """Per model: its requests, input tokens, output tokens and seconds."""
+        return self._execute(
+            "SELECT model, count(*), sum(input_tokens), sum(output_tokens), sum(seconds)"
+            " FROM replies GROUP BY model"
+        )
+
+    def recall(self, name: str) -> dict[str, Any]:
+        rows = self._execute("SELECT value FROM facts WHERE name = ?", name)
+        return dict(orjson.loads(rows[0][0])) if rows else {}
+
+    def remember(self, name: str, value: dict[str, Any]) -> None:
+        """Save something that must outlive a kill, as the replies do."""
+        self._execute("REPLACE INTO facts VALUES (?, ?)", name, orjson.dumps(value).decode())
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(statement, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise StoppedEarly(
+                f"Cannot write {self._path} ({error}). The replies in it are intact: "
+                "free some disk space and run the same command again."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise SynthError(
+                f"{self._path} is damaged ({error}). Restore it, or use another --out."
+            ) from error

@@ -1,0 +1,144 @@
+"""One forward pass over sequences of unequal length, with no padding and shared prefixes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, DynamicCache
+
+_KEPT_PREFIXES = 8
+_GROWTH = 128
+
+
+@dataclass(eq=False)
+class Sequence:
+    tokens: list[int]  # the engine appends to it
+    computed: int = 0
+    layers: dict[int, Any] = field(default_factory=dict)  # [key or value, head, position, dim]
+    native_cache: Any = None
+
+
+class PackedForward:
+    """Lays every sequence's new tokens in one row; attention alone takes them apart again."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._known: list[Sequence] = []  # running, or kept for their prefix
+        self._finished: list[Sequence] = []
+
+    def start(self, tokens: list[int]) -> Sequence:
+        """Begin from the longest prefix that another sequence has computed."""
+        shares = [
+            (_shared(other.tokens[: other.computed], tokens[:-1]), other) for other in self._known
+        ]
+        shared, donor = max(shares, key=lambda share: share[0], default=(0, None))
+        sequence = Sequence(tokens, shared)
+        if donor:
+            sequence.layers = {n: kv[:, :, :shared].clone() for n, kv in donor.layers.items()}
+            if donor in self._finished and shared > donor.computed // 3:
+                self._forget(donor)  # the newcomer now carries that prefix
+        self._known.append(sequence)
+        return sequence
+
+    def finish(self, sequence: Sequence) -> None:
+        self._finished.append(sequence)
+        if len(self._finished) > _KEPT_PREFIXES:
+            self._forget(max(self._finished, key=self._redundancy))
+
+    def _redundancy(self, sequence: Sequence) -> float:
+        others = (other.tokens for other in self._known if other is not sequence)
+        shared = max(_shared(sequence.tokens, tokens) for tokens in others)
+        return shared / len(sequence.tokens) - self._finished.index(sequence) / 100
+
+    def _forget(self, sequence: Sequence) -> None:
+        self._finished.remove(sequence)
+        self._known.remove(sequence)
+
+    def __call__(self, batch: list[Sequence]) -> Any:
+        """The next-token logits of each sequence."""
+        ids = [token for row in batch for token in row.tokens[row.computed :]]
+        positions = [n for row in batch for n in range(row.computed, len(row.tokens))]
+        lengths = torch.tensor([len(row.tokens) - row.computed for row in batch])
+        device = self._model.device
+        with torch.inference_mode():
+            output = self._model(
+                torch.tensor([ids], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=(lengths.cumsum(0) - 1).to(device),
+                use_cache=False,
+                sequences=batch,
+            )
+        for row in batch:
+            row.computed = len(row.tokens)
+        return output.logits[0]
+
+
+def _shared(first: list[int], second: list[int]) -> int:
+    differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
+def _attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> Any:
+    fresh, outputs, offset = torch.cat([key, value]), [], 0
+    window = options.get("sliding_window")
+    for row in options["sequences"]:
+        start, end = row.computed, len(row.tokens)
+        span = slice(offset, offset := offset + end - start)
+        stored = row.layers.get(module.layer_idx, fresh[:, :, :0])
+        if stored.shape[2] < end:
+            grown = fresh.new_empty(2, fresh.shape[1], end + _GROWTH, fresh.shape[3])
+            grown[:, :, :start] = stored[:, :, :start]
+            stored = row.layers[module.layer_idx] = grown
+        stored[:, :, start:end] = fresh[:, :, span]
+        mask = None
+        if end - start > 1 or window:
+            mask = query.new_ones(end - start, end, dtype=torch.bool).tril(start)
+            mask = mask.triu(start - window + 1) if window else mask
+        outputs.append(
+            scaled_dot_product_attention(
+                query[:, :, span],
+                stored[:1, :, :end],
+                stored[1:, :, :end],
+                mask,
+                scale=options.get("scaling"),
+                enable_gqa=True,
+            )
+        )
+    return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
+
+
+class SingleForward:
+    """For any other architecture: each sequence on its own, with the model's own cache."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def start(self, tokens: list[int]) -> Sequence:
+        return Sequence(tokens, native_cache=DynamicCache(config=self._model.config))
+
+    def finish(self, sequence: Sequence) -> None:
+        pass
+
+    def __call__(self, batch: list[Sequence]) -> Any:
+        logits = []
+        for row in batch:
+            ids = torch.tensor([row.tokens[row.computed :]], device=self._model.device)
+            with torch.inference_mode():
+                output = self._model(ids, past_key_values=row.native_cache, use_cache=True)
+            logits.append(output.logits[0, -1])
+            row.computed = len(row.tokens)
+        return torch.stack(logits)
+
+
+# Architectures whose only mixing across positions is plain, maybe windowed, attention.
+PACKABLE = {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3"}
+PACKABLE |= {"qwen3_moe", "smollm3"}
+
+
+def choose_forward(model: Any) -> PackedForward | SingleForward:
+    if model.config.model_type not in PACKABLE:
+        return SingleForward(model)
+    AttentionInterface.register("synth_packed", _attend)
+    model.set_attn_implementation("synth_packed")
+    return PackedForward(model)

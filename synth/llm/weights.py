@@ -1,0 +1,42 @@
+"""Tells one set of weights from another without loading it."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from synth.errors import SynthError
+
+_BLOCK, _BLOCKS = 4096, 4096
+
+
+def weights_identity(name: str, engine: dict[str, Any]) -> str:
+    folder = Path(name)
+    version = _folder_hash(folder) if folder.is_dir() else _revision(name, engine.get("revision"))
+    return "+".join([f"{name}@{version}", *filter(None, [engine.get("quantization")])])
+
+
+def _folder_hash(folder: Path) -> str:
+    if not (folder / "config.json").is_file():
+        raise SynthError(f"{folder} is not a model folder: it has no config.json.")
+    hasher = hashlib.blake2b(digest_size=8)
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".safetensors", ".bin", ".jinja") or path.name == "config.json":
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                # Training changes whole matrices, so evenly spaced blocks tell weights apart.
+                for offset in range(0, size, max(_BLOCK, size // _BLOCKS)):
+                    file.seek(offset)
+                    hasher.update(file.read(_BLOCK))
+    return hasher.hexdigest()
+
+
+def _revision(name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name[:16]
+    except Exception as error:  # the hub client raises many unrelated types
+        raise SynthError(
+            f"The model '{name}' is not a folder, and the Hugging Face Hub did not give it "
+            f"({type(error).__name__}). Check the name, or add --base-url for a served model."
+        ) from error

@@ -1,0 +1,47 @@
+"""What the runner is given to do."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from synth.llm.model import Model
+from synth.llm.prompts import Prompts
+from synth.options import Location, about
+from synth.runner.work import Work
+from synth.runs.folder import RunWriter
+
+# The parameters that every command with a model has.
+ModelChoice = Model | str | None
+PromptFolder = Annotated[
+    Location | None, about("a folder of JOB/LANG/STEP.jinja files that replace shipped prompts")
+]
+DryRun = Annotated[bool, about("show the prompts and send nothing")]
+Update = Annotated[bool, about("go on in a folder whose model, input or prompts have changed")]
+
+
+@dataclass
+class Job:
+    """Items are processed concurrently, and their results committed in item order."""
+
+    name: str
+    prompts: Prompts
+    items: Iterable[Any]  # may be endless if `n` is set; a `Rejection` passes straight through
+    process: Callable[[Any, Work], Awaitable[None]]
+    commit: Callable[[Any, RunWriter], None]  # writes one result, in order; may raise `Reject`
+    hashes: Mapping[str, str]  # of all that the folder is tied to, by the name that users know
+    n: int | None = None
+    total: int | None = None  # items, if known
+    lang: str = "en"
+    seed: int = 0
+    variables: Mapping[str, Any] = field(default_factory=dict)  # for every prompt
+    expected_yield: float = 1  # records per item, until it is observed
+    feedback: bool = False  # later prompts depend on earlier items' turns
+    may_stall: bool = True  # false where a long row of rejections is a fair result
+
+
+def settled_before(index: int) -> int:
+    """How many items' turns item `index` may rely on.
+
+    It depends on the index alone, so a prompt is the same at any concurrency and any `n`.
+    """
+    return max(0, index - min(max(index // 2, 16), 4096))

@@ -1,0 +1,56 @@
+"""Makes a strategy into a job for the runner, and finishes the examples it keeps."""
+
+from typing import Any
+
+from synth.llm.prompts import Prompts
+from synth.options import Location
+from synth.records import Document, Example, Ids, Message
+from synth.runner.job import Job
+from synth.runner.work import Work
+from synth.runs.folder import RunWriter
+from synth.strategies.base import Strategy
+
+
+def generation_job(strategy: Strategy, n: int | None, overrides: Location | None) -> Job:
+    name = strategy.name or type(strategy).__name__
+    prompts = Prompts(name, overrides, strategy.prompts)
+    ids = Ids()
+
+    async def process(item: Any, work: Work) -> None:
+        with work.attempt():
+            await strategy.make(item, work)
+        examples = [result for result in work.results if isinstance(result, Example)]
+        for example in examples:
+            _finish(example, item, strategy.system, work)
+
+    def commit(example: Example, run: RunWriter) -> None:
+        strategy.accept(example)
+        run.keep(ids.stamp(example))
+
+    return Job(
+        name=name,
+        prompts=prompts,
+        hashes={"strategy": name, "prompts": prompts.hash(*strategy.borrows)}
+        | dict(strategy.hashes()),
+        items=strategy.items(),
+        process=process,
+        commit=commit,
+        n=n or strategy.default_n,
+        total=strategy.total(),
+        lang=strategy.language(),
+        seed=strategy.seed,
+        variables={"context": strategy.context_text, "system_prompt": strategy.system},
+        expected_yield=strategy.expected_yield(),
+        feedback=strategy.feedback,
+    )
+
+
+def _finish(example: Example, item: object, system: str, work: Work) -> None:
+    meta = example.meta
+    meta.strategy, meta.model = work.setting.job, work.setting.model_name
+    meta.lang = meta.lang or work.lang
+    if isinstance(item, Example | Document) and not meta.parent:
+        meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
+    if system:
+        turns = [turn for turn in example.messages if turn.role != "system"]
+        example.messages = [Message(role="system", content=system), *turns]
