@@ -1,6 +1,7 @@
 """The one reader of examples: Self-Instruct, Alpaca, ShareGPT, messages and plain rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,22 @@ from synth.options import Source
 from synth.records import Example, Ids, Meta, Rejection, digest
 
 _UNREADABLE = ("unknown_columns", "invalid_json")
-_PATIENCE = 1000  # unreadable rows at a file's start before it is given up
-_PROMPTS = ("messages", "instruction", "input")
+_PATIENCE = 1000  # rows at a file's start that are searched for something readable
+_PROMPTS = {"messages", "instruction", "input"}
+_META_KEYS = Meta.model_fields.keys()
 _YES = ("true", "1", "yes", "y", "是")
 
 
 def read_examples(
-    source: Source, columns: Mapping[str, str] | None = None
+    source: Source, columns: Mapping[str, str] | None = None, *, must_have_columns: bool = True
 ) -> Iterator[Example | Rejection]:
     """Every example in order, with its id and origin; a row that is not one is a rejection."""
     ids, items = Ids(), expand(source)
+    if must_have_columns:  # not of a second input that shares the first one's --columns
+        check_columns(items, columns)
     for item in items:
-        if len(items) > 1 and _is_other_file(item):
-            detail = f"{item}: examples are read from {', '.join(ROW_FORMATS)}"
-            yield Rejection(stage="read", reason="unsupported_format", detail=detail)
+        if len(items) > 1 and (why := _skipped(item)):
+            yield Rejection(stage="read", reason=why[0], detail=why[1])
             continue
         for record in read_example_file(item, columns):
             yield ids.stamp(record) if isinstance(record, Example) else record
@@ -50,7 +53,7 @@ def read_example_file(
             )
         return (record for record in read_run(item) if isinstance(record, Example))
     renames = renames_of(columns)
-    rows = _having(read_rows(item, (name for _, name in renames)), renames)
+    rows = read_rows(item, (name for _, name in renames))
     records = (
         record
         for row in rows
@@ -59,15 +62,29 @@ def read_example_file(
     return _understood(records, item)
 
 
+def check_columns(items: list[Path | str], columns: Mapping[str, str] | None) -> None:
+    """Refuse a column that no input has in its first rows: a typo would lose every answer."""
+    missing = {plain(name): name for _, name in renames_of(columns)}
+    seen: set[str] = set()
+    for item in items:
+        if missing and not _skipped(item):
+            for row in islice(read_rows(item, missing.values()), _PATIENCE):
+                seen.update(row.data if isinstance(row, Row) and isinstance(row.data, dict) else ())
+            missing = {key: missing[key] for key in missing.keys() - set(map(plain, seen))}
+    if missing and seen:
+        raise SynthError(
+            f"--columns names '{min(missing.values())}', which the input lacks. "
+            f"Choose from: {', '.join(sorted(seen))}."
+        )
+
+
 def examples_of(row: Row, renames: Renames = ()) -> list[Example | Rejection]:
     """A row's examples: one for each Self-Instruct instance, and otherwise one."""
     data = {"instruction": row.data} if isinstance(row.data, str) else row.data
     # A table that mixes formats has every format's columns, most of them empty.
     extra = {key: value for key, value in data.items() if value is not None and value != ""}
     value = {name: extra.pop(key) for name, key in fields_of(tuple(extra), renames).items()}
-    if value.keys().isdisjoint(_PROMPTS) and fields_of(tuple(data), renames).keys().isdisjoint(
-        _PROMPTS
-    ):
+    if _PROMPTS.isdisjoint(value) and _PROMPTS.isdisjoint(fields_of(tuple(data), renames)):
         problem = (
             f"no column holds an instruction or messages (there are: {', '.join(data)[:200]}); "
             "name one with --columns instruction=NAME"
@@ -97,6 +114,7 @@ def _example(value: dict[str, Any], extra: dict[str, Any], row: Row) -> Example:
         beside = {name: value[name] for name in ("instruction", "input", "output") if name in value}
         if "output" in beside and chat.messages and chat.messages[-1].role == "user":
             chat.say("assistant", beside.pop("output"))
+        # Not "instruction" and "input": there they would pass for the user turn's two halves.
         extra |= {f"row_{name}": text for name, text in beside.items()}
     else:
         if "history" in value:
@@ -142,30 +160,13 @@ def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:
     return cell_text(extra.get("id")), meta
 
 
-_META_KEYS = Meta.model_fields.keys()
-
-
-def _is_other_file(item: Path | str) -> bool:
-    return isinstance(item, Path) and item.is_file() and format_of(item) not in ROW_FORMATS
-
-
-def _having(rows: Iterator[Row | Rejection], renames: Renames) -> Iterator[Row | Rejection]:
-    """Pass rows on once they have shown every column that the user named."""
-    missing = {plain(name): name for _, name in renames}
-    held, seen = [], set[str]()
-    while missing and len(held) < _PATIENCE and (row := next(rows, None)):
-        held.append(row)
-        if isinstance(row, Row) and isinstance(row.data, dict):
-            seen.update(row.data)
-            for key in row.data:
-                missing.pop(plain(key), None)
-    if missing and seen:
-        raise SynthError(
-            f"--columns names '{next(iter(missing.values()))}', which the input lacks. "
-            f"Choose from: {', '.join(sorted(seen))}."
-        )
-    yield from held
-    yield from rows
+def _skipped(item: Path | str) -> tuple[str, str] | None:
+    """Why a file that came with others is passed over: a folder has its README."""
+    if isinstance(item, str) or item.is_dir():
+        return None
+    if format_of(item) not in ROW_FORMATS:
+        return "unsupported_format", f"{item}: examples are read from {', '.join(ROW_FORMATS)}"
+    return None if item.stat().st_size else ("empty_file", f"{item} is empty")
 
 
 def _understood(

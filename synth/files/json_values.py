@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import TextIO
 
 from synth.errors import SynthError
-from synth.files.text import open_text
+from synth.files.text import FENCE, open_text
 
 MAX_VALUE_CHARS = 256_000_000
 _BLOCK = 1 << 20
 _SPANS_LINES = re.compile(
-    r"""\s* (?: \[ (?! .*\]\s*\n\[ )             # an array, unless each line is one
-              | \{ (?:.*[{,])? [ \t]*\n \s*["}]  # an object whose keys go on below
-              | \{ .*\[ [ \t]*\n )               # or whose list does""",
+    r"""\s* (?:```\w*\s*)?
+    (?: \[ (?! .*\]\s*\n[\[{"] )         # an array, unless each line is one
+      | \{ (?:.*[{,])? [ \t]*\n \s*["}]  # an object whose keys go on below
+      | \{ .*[\[{] [ \t]*\n )            # or whose list does""",
     re.VERBOSE,
 )
-_GAP = re.compile(r"[\s,]*")
+_GAP = re.compile(rf"(?:[\s,]+|{FENCE.pattern})*")
 
 
 def json_texts(path: Path) -> Iterator[tuple[int, str]]:
@@ -33,7 +34,8 @@ def _lines(file: TextIO, path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(partial(file.readline, MAX_VALUE_CHARS), ""), 1):
         if len(line) == MAX_VALUE_CHARS:
             raise _too_long(path, number)
-        if text := line.strip("\ufeff \t\n"):  # joined files have marks in the middle
+        text = line.strip("\ufeff \t\n,")  # joined files have byte-order marks in the middle
+        if text and not FENCE.fullmatch(text):
             yield number, text
 
 

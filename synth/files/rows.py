@@ -40,18 +40,18 @@ class Row(NamedTuple):
 
 def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rejection]:
     """Read one item of `expand`. `names` are columns that the user has said it has."""
+    given = set(map(plain, names))
     if isinstance(item, str):
         yield from _numbered(dataset_rows(item), item)
     elif item.is_dir():
         yield from _numbered((record.to_row() for record in read_run(item)), str(item))
     elif (suffix := format_of(item)) in JSON_FORMATS:
-        yield from _json_rows(item)
+        yield from _json_rows(item, given)
     elif suffix == ".parquet":
         yield from _numbered(parquet_rows(item), str(item))
     elif suffix in TABLE_FORMATS:
-        given = set(map(plain, names))
         for table in read_tables(item, lambda name: is_known(name) or plain(name) in given):
-            yield from _table_rows(table, str(item))
+            yield from table_rows(table, str(item))
     elif suffix == ".txt":
         with open_text(item) as file:
             for number, line in enumerate(file, 1):
@@ -73,7 +73,7 @@ def _row(value: Any, source: str, place: str, raw: str = "") -> Row | Rejection:
     return Row(raw or str(value), source, place).rejected("malformed_row", "it is not an object")
 
 
-def _json_rows(path: Path) -> Iterator[Row | Rejection]:
+def _json_rows(path: Path, given: set[str]) -> Iterator[Row | Rejection]:
     source = str(path)
 
     def parsed(number: int, text: str) -> Row | Rejection:
@@ -88,24 +88,26 @@ def _json_rows(path: Path) -> Iterator[Row | Rejection]:
 
     rows = (parsed(*found) for found in json_texts(path))
     head = list(islice(rows, 2))
-    if len(head) == 1 and isinstance(head[0], Row) and (inner := _unwrapped(head[0].data)):
+    if len(head) == 1 and isinstance(head[0], Row) and (inner := _unwrapped(head[0].data, given)):
         return _numbered(inner, source)
     return chain(head, rows)
 
 
-def _unwrapped(data: dict[str, Any] | str) -> list[Any] | None:
+def _unwrapped(data: dict[str, Any] | str, given: set[str]) -> list[Any] | None:
     """The rows of a file that is one object around them, such as {"data": [...]}."""
     if isinstance(data, str):
         return None
     lists = {key: value for key, value in data.items() if value and isinstance(value, list)}
     fields = fields_of(tuple(data))
-    has_text = any(isinstance(data.get(key), str) for key in ("text", "content", *fields.values()))
-    if has_text or "messages" in fields:
+    texts = {plain(key) for key, value in data.items() if isinstance(value, str)}
+    if "messages" in fields or texts & {"text", "content", *map(plain, fields.values())}:
+        return None
+    if given & set(map(plain, data)):
         return None
     return next(iter(lists.values())) if len(lists) == 1 else lists.get("data")
 
 
-def _table_rows(table: Table, source: str) -> Iterator[Row | Rejection]:
+def table_rows(table: Table, source: str) -> Iterator[Row | Rejection]:
     keys: list[str] = []
     for number, name in enumerate(table.header, 1):
         keys.append(name if name and name not in keys else f"{name or 'column'} {number}")

@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from synth.errors import SynthError
-from synth.files.text import format_of, open_bytes, open_text
+from synth.files.text import FENCE, format_of, open_bytes, open_text
 
 DELIMITED = (".csv", ".tsv")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -51,11 +51,16 @@ def read_tables(path: Path, expected: Expected = lambda name: False) -> Iterator
             cells = ([cell_text(value) for value in row.values()] for row in chain([first], rows))
             yield Table("", "", list(first), enumerate(cells, 1))
     else:
+        csv.field_size_limit(MAX_CELL_CHARS)
         with open_text(path) as file:
             head = list(islice(file, 4 * _HEAD_ROWS))
         choices = "\t,;|" if suffix == ".tsv" else ",\t;|"
         delimiter = max(choices, key=lambda choice: _fit(head, choice, expected))
-        yield from _table("", _delimited(path, delimiter), expected, delimiter)
+        # A space after the delimiter is layout if the header has it too, and otherwise text.
+        top = list(filter(_extent, csv.reader(head, delimiter=delimiter)))
+        names = top[_header_index(top, expected)][1:] if top else []
+        spaced = bool(names) and all(name.startswith(" ") for name in names)
+        yield from _table("", _delimited(path, delimiter, spaced), expected, delimiter)
 
 
 def cell_text(value: Any) -> str:
@@ -104,8 +109,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[Line]]]:
         ) from None
 
 
-def _delimited(path: Path, delimiter: str) -> Iterator[Line]:
-    csv.field_size_limit(MAX_CELL_CHARS)
+def _delimited(path: Path, delimiter: str, spaced: bool) -> Iterator[Line]:
     taken: list[str] = []  # the lines of the row being parsed
 
     def remembered(lines: Iterable[str]) -> Iterator[str]:
@@ -114,12 +118,16 @@ def _delimited(path: Path, delimiter: str) -> Iterator[Line]:
             yield line
 
     with open_text(path) as file:
-        reader = csv.reader(remembered(file), delimiter=delimiter, strict=True)
+        reader = csv.reader(
+            remembered(file), delimiter=delimiter, skipinitialspace=spaced, strict=True
+        )
         while True:
             number = reader.line_num + 1
             taken.clear()
             try:
-                yield number, next(reader)
+                cells = next(reader)
+                if not FENCE.fullmatch(taken[0]):
+                    yield number, cells
             except StopIteration:
                 return
             except csv.Error as error:
@@ -134,7 +142,6 @@ def _delimited(path: Path, delimiter: str) -> Iterator[Line]:
 
 def _fit(head: list[str], delimiter: str, expected: Expected) -> tuple[int, float, int]:
     """How well a delimiter explains the first lines: names found, even rows, their width."""
-    csv.field_size_limit(MAX_CELL_CHARS)
     rows = [row for row in csv.reader(head, delimiter=delimiter) if _extent(row)]
     names = max((sum(map(expected, row)) for row in rows), default=0)
     widths = Counter(len(row) for row in rows if len(row) > 1)

@@ -2,23 +2,31 @@
 
 import io
 import lzma
+import re
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import chardet
 from xopen import xopen
 
 from synth.errors import SynthError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd  # comes with xopen
+
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+FENCE = re.compile(r"```\w*\s*")  # left around rows that were copied from a chat
 _SAMPLE_BYTES = 100_000
 # Among all code pages, a few accented letters are as good as a coin toss.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "big5hkscs", "cp1252"),
+    *("gb18030", "big5hkscs", "cp932", "cp1252", "cp1251"),
 )
 
 
@@ -30,20 +38,20 @@ def format_of(path: Path) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
     """The decompressed content."""
     try:
         with xopen(path, "rb", threads=0) as file:
             yield file
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
         raise SynthError(f"{path} cannot be read ({error}). Check or replace the file.") from error
 
 
 @contextmanager
 def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
     """A stream of text whose lines end in a line feed, whatever the file's end in."""
-    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS)["encoding"]
-    if found is None:
+    guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    if (found := guess["encoding"]) is None:
         raise SynthError(f"{path} is not a text file. Check its name, or save it as UTF-8.")
     try:
         with open_bytes(path) as file:

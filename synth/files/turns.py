@@ -20,6 +20,7 @@ _SPEAKERS: dict[Role, str] = {
     "tool": "tool observation function function_response tool_response ipython",
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
+_TIGHT = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
 _THINKING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
@@ -122,9 +123,6 @@ class Chat:
             raise ValueError(f"a message has a part of type '{kind}', which Synth cannot hold")
 
 
-_TIGHT = ("<image>", "<video>", " ", "\n")
-
-
 def user_turn(instruction: Any, given: Any) -> str:
     return "\n\n".join(filter(str.strip, (cell_text(instruction), cell_text(given))))
 
@@ -159,7 +157,7 @@ def tools_of(value: Any) -> list[dict[str, Any]]:
 
 def paths(value: Any) -> list[str]:
     """Media paths or URLs, as written."""
-    bare = isinstance(value, str) and value and not value.startswith("[")
+    bare = isinstance(value, str) and value and not value.startswith(("[", "{"))
     items = [value] if bare else listed(value)
     found = [_first(item, "path", "url") if isinstance(item, dict) else item for item in items]
     if not all(path and isinstance(path, str) for path in found):

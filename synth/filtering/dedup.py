@@ -35,7 +35,7 @@ def dedup(
         if against:
             run.manifest.hashes["against"] = fingerprint(against)
             unread = []
-            for record in read_examples(against, columns):
+            for record in read_examples(against, columns, must_have_columns=False):
                 if isinstance(record, Rejection):
                     unread.append(record.detail)
                 else:

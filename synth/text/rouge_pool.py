@@ -100,7 +100,7 @@ class RougePool:
         share, scale, length = self._share, self._scale, len(ids)
         elements = _elements([token for token in ids if token != _UNSEEN])
         shortest = length * share // (scale - share) + 1
-        hits = min(shortest, 2 + length // 8)
+        hits = min(shortest, 2 + length // 7)  # k: more lists to read, but fewer pairs to score
         lists: list[array[int]] = []
         for number in range(_band(shortest), len(_BAND_STARTS)):
             need = (length + max(shortest, _BAND_STARTS[number])) * share // scale + 1
@@ -112,10 +112,10 @@ class RougePool:
                     lists += present[: len(present) - need + hits]
         if not lists:
             return []
-        found = np.frombuffer(bytearray().join(lists), np.uint32)
-        found.sort()
-        later = found[hits - 1 :]
-        return list(dict.fromkeys(later[later == found[: len(later)]].tolist()))
+        counts = np.zeros(len(self), np.uint8 if length < 256 else np.uint16)
+        np.add.at(counts, np.frombuffer(b"".join(lists), np.uint32), counts.dtype.type(1))
+        found: list[int] = np.greater_equal(counts, hits).nonzero()[0].tolist()
+        return found
 
 
 def _words(text: str) -> list[str]:

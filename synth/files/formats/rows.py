@@ -7,8 +7,7 @@ from pathlib import Path
 import orjson
 
 from synth.files.formats import Reading, Unreadable
-from synth.files.rows import Row
-from synth.files.rows import _table_rows as table_rows
+from synth.files.rows import Row, table_rows
 from synth.files.table_text import table_documents
 from synth.files.tables import read_tables
 from synth.records import Document, Meta, Rejection
@@ -73,5 +72,5 @@ def table_items(path: Path, reading: Reading) -> Iterator[Row | Document | Rejec
 
 
 def _no_column(names: Iterable[str]) -> Unreadable:
-    listed = ", ".join(islice(names, 20)) or "none"
+    listed = ", ".join(names)[:200] or "none"
     return Unreadable("no_text", f"No text column among: {listed}. Name one with --text-column.")
