@@ -23,6 +23,7 @@ __all__ = ["Reading", "Unread", "read_document_file", "read_documents", "scan_do
 
 _PAGES = (".html", ".htm", ".xhtml", ".shtml")
 _MODULES = {".pdf": "pdf", ".docx": "docx", ".doc": "docx"} | dict.fromkeys(_PAGES, "html")
+_EMPTY = Unreadable("empty", "It holds no text.")
 # Some of these would pass for text.
 _UNSUPPORTED = re.compile(r"\.(rtf|e?ps|svg|mht(ml)?|pptx?|odt|epub|zip|tar|tgz|png|jpe?g|tiff?)")
 
@@ -97,7 +98,9 @@ def scan_documents(
         yield from (record for record in read_run(item) if isinstance(record, Document))
     else:
         try:
-            yield from _scan_file(item, reading)
+            found = _scan_file(item, reading)
+            yield next(found, None) or _rejection(_EMPTY, Meta(source=str(item)))
+            yield from found
         except Exception as error:  # what came before the damage has been read
             yield _rejection(error, Meta(source=str(item)))
 
@@ -139,7 +142,7 @@ def _from_rows(
 
 def _finished(document: Document) -> Document | Rejection:
     if not document.text or document.text.isspace():
-        return _rejection(Unreadable("empty", "It holds no text."), document.meta)
+        return _rejection(_EMPTY, document.meta)
     if "title" not in document.meta.extra and (title := title_of(document.text)):
         document.meta.extra["title"] = title
     document.id = document.id or digest(document.content())

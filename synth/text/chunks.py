@@ -1,7 +1,8 @@
 """Splits plain text or Markdown at headings, then at paragraphs, then at sentence ends."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import regex
@@ -13,7 +14,8 @@ _CODE = r"""^[ \t]*+(?P<opening>(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*\n)
 _HEADING = re.compile(
     _CODE  # matched only to be skipped: a `#` in it starts a comment
     + r"""| ^\ {0,3}(?P<hashes>\#{1,6})[ \t\u3000]++(?P<name>[^\n]*)
-    | (?:\A|(?<=\n\n)|(?<=\n\r\n))(?P<underlined>\w[^\n|]{0,100})\n(?P<rule>={3,}|-{3,})[ \t\r]*$""",
+    | (?:\A|(?<=\n\n)|(?<=\n\r\n))(?P<underlined>\w[^\n|]{0,100})
+      \n(?P<rule>={3,}|-{3,})[ \t\r]*$""",
     re.M | re.X,
 )
 _BLOCK = re.compile(
@@ -77,16 +79,15 @@ def sections(text: str) -> Iterator[Chunk]:
 
 def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
     """Pieces of at most `max_chars` characters, none of which crosses a heading."""
-    splitter = TextSplitter(max_chars)
     for section in sections(text):
         if len(section.text) <= max_chars:
             yield section
             continue
-        blocks = list(_BLOCK.finditer(section.text))
+        blocks = deque(_BLOCK.finditer(section.text))
         outline = _outline(section.text, blocks)
-        for offset, piece in splitter.chunk_indices(outline):
+        for offset, piece in _split(outline, max_chars):
             while blocks and blocks[0].end() <= offset:
-                blocks.pop(0)
+                blocks.popleft()
             inside = blocks[0] if blocks and blocks[0].start() < offset else None
             lead = (inside["header"] or inside["opening"]) if inside else ""
             lead = lead if inside and offset >= inside.start() + len(lead) else ""
@@ -96,11 +97,23 @@ def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
                 yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
 
 
+def _split(text: str, max_chars: int) -> Iterator[tuple[int, str]]:
+    """A window at a time, as the splitter is quadratic in text that has no breaks."""
+    splitter, start = TextSplitter(max_chars), 0
+    while start < len(text):
+        end = start + 8 * max_chars
+        pieces = [(start + at, piece) for at, piece in splitter.chunk_indices(text[start:end])]
+        if end < len(text) and pieces and pieces[-1][0] > start:
+            end, _ = pieces.pop()  # the window's edge may have cut it
+        yield from pieces
+        start = end
+
+
 def _body_start(text: str) -> int:
     return found.end() if (found := FRONT_MATTER.match(text)) else 0
 
 
-def _outline(text: str, blocks: list[re.Match[str]]) -> str:
+def _outline(text: str, blocks: Iterable[re.Match[str]]) -> str:
     """A text of the same length, less the breaks that would mislead the splitter."""
     parts, position = [], 0
     for start, end in [*(block.span() for block in blocks), (len(text), len(text))]:

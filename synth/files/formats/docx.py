@@ -38,8 +38,10 @@ def _blocks(body: Any, styles: dict[str, Any], reading: Reading) -> Iterator[str
             marker = _marker(node, styles) if text else ""
             yield marker + (" ".join(text.split()) if "#" in marker else text)
         elif rows := [row for row in _rows(node) if any(row)]:
-            is_data = len(rows) > 1 and max(map(len, rows)) > 1
-            yield from [table_as_text(rows, reading.table_form)] if is_data else sum(rows, [])
+            if len(rows) > 1 and max(map(len, rows)) > 1:
+                yield table_as_text(rows, reading.table_form)
+            else:  # a frame around text
+                yield from dict.fromkeys(cell for row in rows for cell in row)
 
 
 def _rows(table: Any) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +13,14 @@ from synth.files.table_text import table_as_text
 from synth.records import Document, Meta
 
 _MAX_ELEMENTS = 200_000  # trafilatura's time and memory grow faster than a page does
+_EDIT_LINKS = "//span[@class='mw-editsection']|//a[@class='headerlink']"  # inside headings
+_SHORT_PAGE = 20_000
 _BLOCKS = {"head", "p", "list", "table", "quote", "div"}
 
 
 def extract(data: bytes, reading: Reading) -> Document:
-    trafilatura = require("trafilatura", "clean")
+    with warnings.catch_warnings(action="ignore"):  # about its downloader, which is not used
+        trafilatura = require("trafilatura", "clean")
     logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
     page = decode(data)
     if page.count("<") - page.count("</") > _MAX_ELEMENTS:
@@ -25,12 +29,34 @@ def extract(data: bytes, reading: Reading) -> Document:
     tree = trafilatura.load_html(page if "<html" in page[:5000].lower() else f"<html>{page}</html>")
     if tree is None:
         return Document(text="")
-    title = " ".join((tree.findtext(".//title") or tree.xpath("string(//h1)")).split())
-    found = trafilatura.bare_extraction(
-        tree, fast=True, include_comments=False, include_formatting=True
-    )
+    headlines = [" ".join(node.text_content().split()) for node in tree.iter("h1")]
+    title = " ".join(tree.findtext(".//title", "").split()) or "".join(headlines[:1])
+    _mark_article(tree)
+    options = trafilatura.settings.Extractor(fast=True, comments=False, formatting=True)
+    if short := len(page) < _SHORT_PAGE:  # else it takes a short result for a failure
+        options.min_extracted_size = min(options.min_extracted_size, len(tree.text_content()) // 4)
+    found = trafilatura.bare_extraction(tree, options=options, prune_xpath=_EDIT_LINKS)
     text = "\n\n".join(filter(None, _blocks(found.body, reading))) if found else ""
+    # A short page needs its headline. An h1 that does not open the title is the site's name.
+    headline = max(filter(title.startswith, headlines), key=len, default="")
+    if short and text and headline and f"# {headline}" not in text:
+        text = f"# {headline}\n\n" + text.removeprefix(f"{headline}\n").lstrip("\n")
     return Document(text=text, meta=Meta(extra={"title": title} if title else {}))
+
+
+def _mark_article(tree: Any) -> None:
+    """Where no element is marked as the content, trafilatura keeps only the paragraphs."""
+    if tree.xpath("//article|//main"):
+        return
+    path = "(//h1|//h2|//h3)[following-sibling::p|following-sibling::ul|following-sibling::ol]"
+    headings = tree.xpath(path)
+    if headings and 2 * tree.xpath(f"count({path}/../p)") >= tree.xpath("count(//p)"):
+        around = set(headings[-1].iterancestors())
+        holder = next(node for node in headings[0].iterancestors() if node in around)
+        article = holder.makeelement("article")
+        article.extend(list(holder))
+        article.text, holder.text = holder.text, None
+        holder.append(article)
 
 
 def _blocks(parent: Any, reading: Reading) -> Iterator[str]:
@@ -47,7 +73,7 @@ def _blocks(parent: Any, reading: Reading) -> Iterator[str]:
             yield f"```\n{_verbatim(node)}\n```"
         elif node.tag == "head":
             level = node.get("rend", "h2")[1:]
-            name = " ".join(_inline(node).split()).rstrip("¶")
+            name = " ".join(_inline(node).split())
             yield name and "#" * (int(level) if level.isdigit() else 2) + " " + name
         elif node.tag == "list":
             items = filter(None, ("\n".join(filter(None, _blocks(x, reading))) for x in node))
@@ -67,7 +93,7 @@ def _table(table: Any, reading: Reading) -> Iterator[str]:
     rows = [["\n".join(filter(None, _blocks(cell, reading))) for cell in row] for row in table]
     rows = [row for row in rows if any(row)]
     cells = [cell for row in rows for cell in row]
-    if len(rows) < 2 or max(map(len, rows)) < 2 or max(map(len, cells)) > 2000:
+    if sum(sum(map(bool, row)) > 1 for row in rows) < 2 or max(map(len, cells)) > 2000:
         yield from cells  # the page's layout, not data
     else:
         yield table_as_text(rows, reading.table_form)

@@ -29,7 +29,9 @@ def _engine() -> Any:
         f"{part}.model_path": str(max(models.glob(f"*_{part.lower()}_*.onnx")))
         for part in ("Det", "Cls", "Rec")
     }
-    return rapidocr.RapidOCR(params={"Global.log_level": "critical", **paths})
+    # Its check for upside-down lines turns upright ones over, and garbles them.
+    settings = {"Global.log_level": "critical", "Global.use_cls": False}
+    return rapidocr.RapidOCR(params=settings | paths)
 
 
 def read_page(page: Any) -> Page:

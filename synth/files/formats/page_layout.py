@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 PROSE_WIDTH = 10  # in ems: anything narrower is a cell or a label
+_FINE_PRINT = 7  # points: a printer's marks, whose numbers may vary freely
 _NUMBER = re.compile(r"\d{1,9}")
 _PAGE_NUMBER = re.compile(
-    r"(?i)[-–—\s]*(page|第)?\s*(\d{1,4}|[ivx]{1,5})\s*页?(\s*(of|/)\s*\d+)?[-–—\s]*"
+    r"(?i)[-–— ]*(page|第)? *(\d{1,4}|[ivx]{1,5}) *页?( *(of|/) *\d+)?[-–— ]*"
 )
 
 
@@ -27,6 +28,7 @@ class Line:
     bold: bool = False
     sideways: bool = False
     cells: bool = False  # joined from several pieces, as a table's row is
+    table: list[list[str]] | None = None  # stands for a whole ruled table
 
     @property
     def is_wide(self) -> bool:
@@ -58,17 +60,23 @@ def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
         for line in page.lines:
             if line.sideways or _in_margin(line, page):
                 for key in _signatures(line, number):
-                    seen[key].add(number)
+                    for slack in (-1, 0, 1):
+                        seen[key, round(line.top / 8) + slack].add(number)
     needed = 2 if len(pages) < 6 else 3
 
     def repeats(line: Line, number: int) -> bool:
-        times = max(len(seen.get(key, ())) for key in _signatures(line, number))
+        height = round(line.top / 8)
+        times = max(len(seen.get((key, height), ())) for key in _signatures(line, number))
         return times >= needed and line.size <= largest
 
     for number, page in enumerate(pages):
-        dropped = {line for line in page.lines if line.sideways and repeats(line, number)}
-        downward = sorted((line for line in page.lines if not line.sideways), key=lambda x: x.top)
-        for inward in (downward, downward[::-1]):
+        dropped = {
+            line
+            for line in page.lines
+            if line.sideways and (line.size < 5 or repeats(line, number))
+        }
+        upright = sorted((line for line in page.lines if not line.sideways), key=lambda x: x.top)
+        for inward in (upright, upright[::-1]):
             # Peel from the edge. White space must follow, or this is a table's repeated header.
             for index, line in enumerate(inward[:-1]):
                 numbered = line.size <= largest and _PAGE_NUMBER.fullmatch(line.text)
@@ -80,16 +88,16 @@ def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
 
 
 def _in_margin(line: Line, page: Page) -> bool:
-    return min(line.top - page.top, page.bottom - line.bottom) < 0.17 * (page.bottom - page.top)
+    depth = min(line.top - page.top, page.bottom - line.bottom)
+    return not line.table and depth < 0.17 * (page.bottom - page.top)
 
 
-def _signatures(line: Line, page: int) -> Iterator[tuple[object, ...]]:
+def _signatures(line: Line, page: int) -> Iterator[object]:
     """What a running line shares with its copies: all but a number that counts the pages."""
-    height = round(line.top / 6)
-    yield height, line.text
+    yield _NUMBER.sub("", line.text) if line.size < _FINE_PRINT else line.text
     for found in _NUMBER.finditer(line.text):
         rest = line.text[: found.start()] + line.text[found.end() :]
-        yield height, rest.strip(), int(found[0]) - page
+        yield rest.strip(), int(found[0]) - page
 
 
 def reading_order(lines: list[Line]) -> list[Line]:
@@ -97,14 +105,25 @@ def reading_order(lines: list[Line]) -> list[Line]:
     rows: list[Line] = []
     for line in _by_column(lines):
         last = rows[-1] if rows else None
-        if last and last.is_level_with(line) and line.left > last.right - line.size:
-            # A list's marker stands apart from its text too.
-            cells = line.left - last.right > line.size and (len(last.text) > 4 or not line.is_wide)
+        if (
+            last
+            and not (last.table or line.table)
+            and last.is_level_with(line)
+            and line.left > last.right - line.size
+        ):
+            # A list's marker stands apart from its text too, and so may a sentence.
+            prose = line.is_wide and (len(last.text) <= 4 or last.text.endswith("."))
+            cells = line.left - last.right > line.size and not prose
             text = last.text + (" | " if cells else " ") + line.text
             rows[-1] = replace(line, text=text, left=last.left, cells=cells or last.cells)
         else:
             rows.append(line)
-    return rows
+    if not rows:
+        return rows
+    # A title is often drawn last.
+    first = rows[0]
+    above = [x for x in rows if x.top < first.top and x.left < first.right and first.left < x.right]
+    return downward(above) + [row for row in rows if row not in above]
 
 
 def _by_column(lines: list[Line]) -> list[Line]:
@@ -117,10 +136,10 @@ def _by_column(lines: list[Line]) -> list[Line]:
     for line in lines:
         side = -1 if line.left < gutter < line.right else line.left >= gutter
         parts[bisect_right(across, line.top + line.size / 2), side].append(line)
-    return [line for key in sorted(parts) for line in _by_column(_downward(parts[key]))]
+    return [line for key in sorted(parts) for line in _by_column(downward(parts[key]))]
 
 
-def _downward(lines: list[Line]) -> list[Line]:
+def downward(lines: list[Line]) -> list[Line]:
     rows: list[list[Line]] = []
     for line in sorted(lines, key=lambda line: line.top + line.bottom):
         if not (rows and rows[-1][0].is_level_with(line)):

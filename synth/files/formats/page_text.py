@@ -1,37 +1,50 @@
 """Joins the lines of printed pages into Markdown paragraphs and headings."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import regex
 
 from synth.files.formats.page_layout import Line, body_size
+from synth.files.table_text import TableForm, table_as_text
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]"
 _IS_UNSPACED = regex.compile(_UNSPACED)
 _FIRST_WORD = regex.compile(rf"{_UNSPACED}{{1,2}}|\S+?(?={_UNSPACED}|\s|$)")
 _ENDED = regex.compile(r"[\p{STerm}:：][\p{Pe}\p{Pf}\"']*\d{0,2}$")
-_ITEM = regex.compile(r"[•▪●■◆□√*\p{Co}]|[-–]\s|\d{1,2}(?:[.)]\s|、)|\p{Han}、|[(（]\w[)）]")
+_NOTE_MARKS = "0123456789*†‡①②③④⑤⑥⑦⑧⑨"
+_ITEM = regex.compile(r"[•▪●■◆□√*\p{Co}]|[-–]\s|\d\d?(?:[.)]\s|、)|\p{Nt=Nu}+、|[(（]\w[)）]")
 
 
 @dataclass
 class _Paragraph:
     lines: list[tuple[int, Line]]  # each with the index of its page
+    room: float = 0  # left at the end of the last line
+
+    @property
+    def last(self) -> Line:
+        return self.lines[-1][1]
 
     def heading_rank(self, body: float) -> float | None:
         """Higher for a more prominent heading."""
-        first, last = self.lines[0][1], self.lines[-1][1]
+        first, last = self.lines[0][1], self.last
         text = "".join(line.text for _, line in self.lines)
         if len(self.lines) > 3 or len(text.encode()) > 150 or sum(map(str.isalpha, text)) < 2:
             return None
-        if last.cells or last.sideways or (_ENDED.search(text) and text[-1] not in "?？"):
+        if (
+            last.table
+            or last.cells
+            or last.sideways
+            or (_ENDED.search(text) and text[-1] not in "?？")
+        ):
             return None
         if first.size >= body * 1.15:
             return round(first.size)
         return 0 if first.bold and last.bold and first.size >= body * 0.95 else None
 
 
-def flow(pages: list[list[Line]]) -> tuple[str, list[int]]:
+def flow(pages: list[list[Line]], table_form: TableForm) -> tuple[str, list[int]]:
     """The text, and the offset at which each page starts in it."""
     body = body_size(line for page in pages for line in page)
     paragraphs = _paragraphs(pages)
@@ -41,12 +54,20 @@ def flow(pages: list[list[Line]]) -> tuple[str, list[int]]:
     known = set(re.findall(r"\b\w+(?:-\w+)?", words))
     parts: list[str] = []
     starts: list[int] = []
+    header: list[str] = []  # of the latest table, which may go on over the page
     size, above = 0, None
     for paragraph, rank in zip(paragraphs, ranks, strict=True):
         for index, (page, line) in enumerate(paragraph.lines):
             text, glue = line.text, "\n" if above and above.cells and line.cells else "\n\n"
             if index:
                 glue = _glue(parts[-1], text, known)
+            elif line.table:
+                continued = above and above.table and page >= len(starts)
+                header = (
+                    header if continued and len(header) == len(line.table[0]) else line.table[0]
+                )
+                rows = line.table[header == line.table[0] :]
+                text = table_as_text([header, *rows], table_form)
             elif rank is not None:
                 text = "#" * min(levels.index(rank) + 1, 6) + " " + text
             elif re.match(r"#+\s|```|~~~", text):
@@ -60,33 +81,47 @@ def flow(pages: list[list[Line]]) -> tuple[str, list[int]]:
     return "".join(parts), starts + [size] * (len(pages) - len(starts))
 
 
+def unwrapped(lines: Iterable[str]) -> str:
+    text = ""
+    for line in lines:
+        glue = _glue(text, line, set()) if text else ""
+        text = text[:-1] + line if glue == "-" else text + glue + line
+    return text
+
+
 def _paragraphs(pages: list[list[Line]]) -> list[_Paragraph]:
     paragraphs: list[_Paragraph] = []
-    last, room = None, 0.0
     for number, page in enumerate(pages):
+        cut = None  # a sentence that footnotes have interrupted
         for index, line in enumerate(page):
-            if not (last and _continues(last, line, room)):
-                paragraphs.append(_Paragraph([]))
-            paragraphs[-1].lines.append((number, line))
+            home = next((p for p in (cut, *paragraphs[-1:]) if p and _continues(p, line)), None)
+            if cut and line.size > 0.9 * cut.last.size:
+                cut = None
+            if home is None:
+                before = paragraphs[-1] if index else None
+                if before and line.size < 0.9 * before.last.size and line.text[0] in _NOTE_MARKS:
+                    cut = None if _ENDED.search(before.last.text) else before
+                paragraphs.append(home := _Paragraph([]))
             column = [
                 near.right
                 for near in page[max(0, index - 4) : index + 5]
                 if abs(near.left - line.left) < 3 * line.size and near.size <= line.size * 1.1
             ]
-            last, room = line, max(column, default=line.right) - line.right
+            home.lines.append((number, line))
+            home.room = max(column, default=line.right) - line.right
     return paragraphs
 
 
-def _continues(last: Line, line: Line, room: float) -> bool:
-    """Whether `line` wrapped from `last`, which had `room` left at its end."""
-    if last.cells or line.cells or abs(last.size - line.size) > line.size / 10:
-        return False
+def _continues(paragraph: _Paragraph, line: Line) -> bool:
+    """Whether `line` wrapped from the paragraph's last."""
+    last, room = paragraph.last, paragraph.room
     ended, drop = _ENDED.search(last.text), line.top - last.top
-    if drop > 2.4 * line.size or (ended and _ITEM.match(line.text)):
+    if last.cells or line.cells or last.table or line.table or drop > 2.4 * line.size:
         return False
-    if not ended and line.text[0].islower():
+    alike = abs(last.size - line.size) <= line.size / 10
+    if not ended and line.text[0].islower() and (alike or (last.is_wide and room < line.size)):
         return True
-    if not last.is_wide or last.bold != line.bold or _ITEM.match(line.text):
+    if not (alike and last.is_wide) or last.bold != line.bold or _ITEM.match(line.text):
         return False
     if ended and (drop < 0 or drop > 1.7 * line.size or line.left > last.left + line.size / 2):
         return False  # a new column, a gap or an indent

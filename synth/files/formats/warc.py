@@ -41,6 +41,9 @@ def captures(path: Path, reading: Reading) -> Iterator[Capture]:
                     raise Unreadable("unsupported_format", f"Its type is {media}.")
                 data = record.reader.read(reading.max_bytes + 1)
                 reading.check_size(len(data))
+                coded = http and ("Content-Encoding" in http or "Transfer-Encoding" in http)
+                if len(data) < record.content_length and not coded:
+                    raise Unreadable("unreadable", "The file ends early. Fetch it again.")
             except Unreadable as problem:
                 yield Capture(url, "", b"", problem)
             else:
