@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from mock_server import MockServer
 
 from synth.cli.main import main
 
@@ -17,6 +18,26 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SYNTH_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def no_real_account(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+
+@pytest.fixture
+def serve():
+    """Starts a `MockServer` for the length of a test."""
+    servers = []
+
+    def start(script, **options):
+        servers.append(MockServer(script, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
 
 
 @pytest.fixture

@@ -141,4 +141,16 @@ def choose_forward(model: Any) -> PackedForward | SingleForward:
         return SingleForward(model)
     AttentionInterface.register("synth_packed", _attend)
     model.set_attn_implementation("synth_packed")
+    if model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                _lay_out_for_cpu(module)
     return PackedForward(model)
+
+
+def _lay_out_for_cpu(linear: Any) -> None:
+    """Reorder the weights once, not at every call: small batches run half as fast again."""
+    kernels = torch.ops.mkldnn
+    weight, bias = kernels._reorder_linear_weight(linear.weight.data, 16), linear.bias
+    linear.weight = torch.nn.Parameter(linear.weight.new_empty(0))
+    linear.forward = lambda x: kernels._linear_pointwise(x, weight, bias, "none", [], "")
