@@ -44,6 +44,8 @@ class Masker:
             if piece.message in trained:
                 start = self._start(layout, first, tools, piece.message == max(trained), remarks)
                 calls = any(own.kind == "call" for own in shown[first : last + 1])
+                if piece.kind == "content" and layout.start(piece) == piece.end:
+                    remarks.add("answer_changed")
                 limit = layout.start(following) if following else len(text)
                 stop = (self._call_stop if calls else self._stop).search(text, piece.end, limit)
                 if stop:
@@ -106,12 +108,12 @@ class Masker:
             _, found, tail = prompt.rpartition(anchor.mark)
             if not found:
                 raise Refusal("unsure_mask", f"the prompt for message {piece.message + 1} differs")
-            tail = MARK.sub("", tail)
+            tail = MARK.sub("", tail) + self.template.missing_prompt
             before, header, _ = gap.partition(self.template.header or "\0")
             length = max(self.template.agreed(tail, gap), len(before + header) if header else 0)
             opening = (length, gap.startswith(tail.rstrip()))
             if len(self._openings) < _MOST_OPENINGS:
                 self._openings[key] = opening
-        if not opening[1]:
-            remarks.add("prompt_differs" if last else "history_rewritten")
+        if last and not opening[1]:
+            remarks.add("prompt_differs")
         return anchor.end + opening[0]

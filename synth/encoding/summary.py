@@ -24,6 +24,7 @@ _REMARKS = {
     "inference, which may open a reasoning block: {}. See --template-vars enable_thinking=false.",
     "reasoning_dropped": "The template leaves out an answer's reasoning: {}.",
     "content_dropped": "The template leaves out the text beside a tool call: {}.",
+    "answer_changed": "The template edits an answer's text: {}. Look at them with --show.",
     "tools_dropped": "The template leaves out the tool definitions: {}.",
     "control_text": "A control token's spelling was kept as ordinary text: {}.",
     "stop_added": "The template leaves the last turn open, so its stop token was added: {}.",

@@ -33,6 +33,7 @@ class Template(Renderer):
     """Raises `Refusal` for a template that cannot be masked."""
 
     header: str  # what opens an assistant turn
+    missing_prompt: str  # the header, if the template ignores add_generation_prompt
     stops: list[str]  # what ends an answer; the first is added where a chat is left open
     call_stops: list[str]  # the same for a tool call
     default_system: str
@@ -84,7 +85,8 @@ class Template(Renderer):
         ignores_prompt = closed == prompted
         opening = long.text[: long.start(long.shown[1])]
         end = len(opening) if ignores_prompt else self.agreed(prompted, opening)
-        self.header = opening[max(self.agreed(closed, opening), long.shown[0].end) : end].strip()
+        self.header = opening[max(self.agreed(closed, opening), long.shown[0].end) : end].lstrip()
+        self.missing_prompt = self.header if ignores_prompt else ""
 
         last, middle = short.after(1), long.after(1)
         shared = self._marker.findall(last[: self.agreed(last, middle)])
