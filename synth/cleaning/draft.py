@@ -1,0 +1,53 @@
+"""A document on its way through a recipe."""
+
+from functools import cached_property
+
+from synth.cleaning.language import identify
+from synth.cleaning.letters import Codes, Indices, letters_of
+from synth.records import Meta
+from synth.text.languages import LANGUAGES, profile
+from synth.text.words import tokens
+
+
+class Draft:
+    """What an operator sees. Each view of the text is computed once, and shared by all steps."""
+
+    def __init__(self, text: str, meta: Meta | None = None, lang: str = "") -> None:
+        self.text = text
+        self.meta = meta or Meta()
+        self._lang = lang
+
+    @property
+    def lang(self) -> str:
+        """An ISO 639 code. It is fixed when first asked for."""
+        self._lang = self._lang or self._language[0]
+        return self._lang
+
+    @property
+    def lang_score(self) -> float:
+        return self._language[1]
+
+    @property
+    def url(self) -> str:
+        return str(self.meta.extra.get("url") or "")
+
+    @cached_property
+    def words(self) -> list[str]:
+        """In lower case, without punctuation."""
+        return self._split(self.text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Stripped, and without the blank ones."""
+        return list(filter(None, map(str.strip, self.text.split("\n"))))
+
+    @cached_property
+    def _letters(self) -> tuple[Codes, Indices]:
+        return letters_of(self.text)
+
+    @cached_property
+    def _language(self) -> tuple[str, float]:
+        return identify(self.text)
+
+    def _split(self, text: str) -> list[str]:
+        return profile(self.lang).words(text) if self.lang in LANGUAGES else tokens(text)

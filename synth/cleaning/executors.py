@@ -1,0 +1,139 @@
+"""Where shards are worked on: in processes of this machine, or on Ray."""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import Any
+
+from synth.errors import SynthError, require
+
+# Each worker has one core to itself.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+_RAY_RETRIES = 2
+
+
+class Crashed(Exception):
+    """The process that ran a call died."""
+
+
+class Executor:
+    """Threads that each see one call through at a time."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._threads = ThreadPoolExecutor(workers)
+
+    def submit(self, function: Callable[..., None], *arguments: Any) -> Future[None]:
+        return self._threads.submit(self._call, function, arguments)
+
+    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class Local(Executor):
+    """Unlike `multiprocessing`, it never imports the user's script, and outlives a crash."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers)
+        self._idle = queue.SimpleQueue[subprocess.Popen[bytes]]()
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        with suppress(queue.Empty):
+            return self._idle.get_nowait()
+        with self._lock:
+            if self._closed:
+                raise Crashed
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "synth.cleaning.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+            self._started.append(worker)
+        return worker
+
+    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        worker = self._take()
+        assert worker.stdin and worker.stdout
+        try:
+            pickle.dump(pickle.dumps((function, arguments)), worker.stdin)
+            worker.stdin.flush()
+            error = pickle.load(worker.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            raise Crashed from None
+        self._idle.put(worker)
+        if error:
+            raise error
+
+    def close(self) -> None:
+        super().close()
+        with self._lock:
+            self._closed = True
+        for worker in self._started:
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._started:
+            with suppress(BrokenPipeError), worker:  # closes its pipes, and waits for it
+                pass
+
+
+def _in_folder(folder: Path, function: Callable[..., None], arguments: tuple[Any, ...]) -> Any:
+    try:
+        with chdir(folder):  # inputs are named, in `meta` too, as the user gave them
+            return function(*arguments)
+    except (SynthError, OSError) as error:
+        return error  # raised, Ray would wrap its traceback around the message
+
+
+class Ray(Executor):
+    """Every node needs Synth, and the inputs and the run folder at the same paths."""
+
+    def __init__(self, workers: int | None, address: str | None) -> None:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        self._ray = ray = require("ray", "ray")
+        self._owned = not ray.is_initialized()
+        if self._owned:
+            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            own = {"num_cpus": workers, "include_dashboard": False} if address == "local" else {}
+            try:
+                ray.init(address, logging_level="error", log_to_driver=False, **own)
+            except (ConnectionError, ValueError) as error:
+                problem = str(error).partition("\n")[0].rstrip(".")
+                raise SynthError(f"Cannot reach Ray at {address}: {problem}.") from None
+        self._remote = ray.remote(max_retries=_RAY_RETRIES)(_in_folder)
+        self._closed = False
+        super().__init__(workers or int(ray.cluster_resources().get("CPU", 1)))
+
+    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        ray, task = self._ray, self._remote.remote(Path.cwd(), function, arguments)
+        while not ray.wait([task], timeout=0.2)[0]:
+            if self._closed:
+                ray.cancel(task, force=True)
+                return
+        try:
+            error = ray.get(task)
+        except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, MemoryError):
+            raise Crashed from None
+        if error:
+            raise error
+
+    def close(self) -> None:
+        super().close()
+        self._closed = True
+        self._threads.shutdown()
+        if self._owned:
+            self._ray.shutdown()

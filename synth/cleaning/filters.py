@@ -1,0 +1,198 @@
+"""Steps that judge one document at a time."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from math import inf
+from typing import Any, ClassVar, Self
+from urllib.parse import unquote
+
+import numpy as np
+from pydantic import NonNegativeInt, model_validator
+
+from synth.cleaning.draft import Draft
+from synth.cleaning.language import rules
+from synth.cleaning.letters import window_hashes
+from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
+from synth.errors import require, unknown
+from synth.text.repetition import line_repetition, ngram_repetition
+
+# Gopher's rules that count no words, and so hold for a language without a profile.
+_ANY_LANGUAGE = {
+    "repeated_lines": (0, 0.3),
+    "repeated_paragraphs": (0, 0.3),
+    "repeated_line_chars": (0, 0.2),
+    "repeated_paragraph_chars": (0, 0.2),
+    "bullet_lines": (0, 0.9),
+    "ellipsis_lines": (0, 0.3),
+}
+_ELLIPSIS = re.compile(r"\.\.\.+|…+")
+_HEADING_MARKS = re.compile(r"^#{1,6} ", re.M)
+_BULLET = re.compile(r"[•●▪■◆·‣◦]|[-*+] ")
+_GARBLED = re.compile("[\ufffd\ue000-\uf8ff]|锟斤拷")
+_LAYOUT = re.compile(r"[\s|-]+")  # of Markdown tables
+
+
+def plain_url(url: str) -> str:
+    """Without what does not change the page: scheme, www, fragment, tracking, the last slash."""
+    url = re.sub(r"^(?:\w+://)?(?:www\.)?|#(?![!/]).*", "", url.strip(), flags=re.I)
+    host, path = re.split(r"(?=[/?])|$", url, maxsplit=1)
+    path = re.sub(r"(?<=[?&])(?:utm_\w+|fbclid|gclid)=[^&]*&?", "", path)
+    return host.lower() + path.rstrip("?&/")
+
+
+class Url(Filter):
+    """RefinedWeb's URL lists (appendix G.1). A document without a URL passes."""
+
+    domains: Entries = ()  # with their subdomains
+    urls: Entries = ()
+    substrings: Entries = ()  # anywhere, even if punctuation breaks them up
+    words: Entries = ()
+    soft_words: Entries = ()  # two of them are needed
+
+    @cached_property
+    def lists(self) -> dict[str, set[str]]:
+        return {
+            name: {plain_url(e if name == "urls" else e.lower()) for e in getattr(self, name)}
+            for name in Url.model_fields
+        }
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        if not (url := plain_url(draft.url)):
+            return
+        labels = re.split("[/?]", url)[0].rpartition("@")[2].partition(":")[0].split(".")
+        words = re.findall(r"[^\W_]+", unquote(url).lower())
+        joined, lists = "".join(words), self.lists
+        found = {
+            "domain": lists["domains"] & {".".join(labels[i:]) for i in range(len(labels))},
+            "url": lists["urls"] & {url},
+            "url_substring": {s for s in lists["substrings"] if re.sub(r"\W", "", s) in joined},
+            "url_word": lists["words"].intersection(words),
+            "url_soft_words": lists["soft_words"].intersection(words),
+        }
+        for name, hits in found.items():
+            most = int(name == "url_soft_words")
+            yield Measure(f"blocked_{name}", len(hits), max=most, evidence=", ".join(sorted(hits)))
+
+
+class Language(Filter):
+    keep: LanguageCodes = ()  # any, if empty
+    min_score: Share = 0.65
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        if self.keep:
+            evidence = f"{draft.lang} is not among {', '.join(self.keep)}"
+            yield Measure("other_language", int(draft.lang not in self.keep), None, 0, evidence)
+        yield Measure("language_score", draft.lang_score, self.min_score, evidence=draft.lang)
+
+
+class _Gopher(Filter):
+    """Limits come from the language's profile; `min` and `max` replace them by measure."""
+
+    min: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
+    max: dict[str, float] = {}  # noqa: RUF012
+    _names: ClassVar[tuple[str, ...]]
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        for name in {*self.min, *self.max}.difference(self._names):
+            raise ValueError(unknown("measure", name, self._names))
+        return self
+
+    def _judged(self, draft: Draft, values: dict[str, float]) -> Iterator[Measure]:
+        limits = known.limits if (known := rules(draft.lang)) else {}
+        for name, value in values.items():
+            low, high = limits.get(name) or _ANY_LANGUAGE.get(name, (0, inf))
+            low, high = self.min.get(name, low), self.max.get(name, high)
+            if low or high < inf:
+                yield Measure(name, value, low or None, high if high < inf else None)
+
+
+class Repetition(_Gopher):
+    _names = (*line_repetition(""), *ngram_repetition([]))
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        yield from self._judged(draft, line_repetition(draft.text))
+        yield from self._judged(draft, ngram_repetition(draft.words))
+
+
+class Quality(_Gopher):
+    _names = (
+        *("word_count", "word_length", "hashes_per_word", "ellipses_per_word"),
+        *("bullet_lines", "ellipsis_lines", "words_with_letters", "stop_words"),
+    )
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        text, words, lines, known = draft.text, draft.words, draft.lines, rules(draft.lang)
+        count, line_count = len(words) or 1, len(lines) or 1
+        hashes = text.count("#") and _HEADING_MARKS.sub("", text).count("#")
+        ellipses = len(_ELLIPSIS.findall(text)) if "..." in text or "…" in text else 0
+        mixed = [word for word in words if not word.isalpha()]
+        values = (
+            len(words),
+            len("".join(words)) / count,
+            hashes / count,
+            ellipses / count,
+            sum(1 for line in lines if _BULLET.match(line)) / line_count,
+            sum(line.endswith(("...", "…")) for line in lines) / line_count,
+            1 - sum(not any(map(str.isalpha, word)) for word in mixed) / count,
+            len(known.function_words.intersection(words)) if known else 0,
+        )
+        return self._judged(draft, dict(zip(self._names, values, strict=True)))
+
+
+class Junk(Filter):
+    """Only what is useless in any language and at any length."""
+
+    max_symbols: Share = 0.7
+    max_garbled: Share = 0.2
+    max_repeated: Share = 0.8
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        letters, _ = draft._letters
+        yield Measure("letters", len(letters), min=1)
+        visible = len(_LAYOUT.sub("", draft.text))
+        garbled = sum(map(len, _GARBLED.findall(draft.text)))
+        yield Measure("garbled", garbled / visible, max=self.max_garbled)
+        yield Measure("symbols", 1 - len(letters) / visible, max=self.max_symbols)
+        windows = np.sort(window_hashes(letters, 50))
+        repeated = np.count_nonzero(windows[1:] == windows[:-1]) / (len(windows) or 1)
+        yield Measure("repeated_text", float(repeated), max=self.max_repeated)
+
+
+class Length(Filter):
+    min_chars: NonNegativeInt | None = None
+    max_chars: NonNegativeInt | None = None
+    min_words: NonNegativeInt | None = None
+    max_words: NonNegativeInt | None = None
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        yield Measure("char_count", len(draft.text), self.min_chars, self.max_chars)
+        if self.min_words is not None or self.max_words is not None:
+            yield Measure("word_count", len(draft.words), self.min_words, self.max_words)
+
+
+class SensitiveWords(Filter):
+    """Case does not matter. A Latin entry matches whole words: "ass" is not in "class"."""
+
+    words: Entries
+    max_hits: NonNegativeInt = 0
+
+    @cached_property
+    def automaton(self) -> Any:
+        words = sorted({word.lower() for word in self.words})
+        return require("ahocorasick_rs", "clean").AhoCorasick(words)
+
+    def measure(self, draft: Draft) -> Iterator[Measure]:
+        text = f" {draft.text.lower()} "
+        hits = [
+            text[start:end]
+            for _, start, end in self.automaton.find_matches_as_indexes(text, overlapping=True)
+            if not any(_inside_word(text[edge - 1 : edge + 1]) for edge in (start, end))
+        ]
+        evidence = ", ".join(list(dict.fromkeys(hits))[:5])
+        yield Measure("sensitive_words", len(hits), max=self.max_hits, evidence=evidence)
+
+
+def _inside_word(pair: str) -> bool:
+    return all(char.islower() or char.isdigit() for char in pair)

@@ -1,0 +1,127 @@
+"""Steps that repair or convert text."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
+
+import regex
+
+from synth.cleaning.draft import Draft
+from synth.cleaning.operators import Entries, Mapper
+from synth.errors import require
+from synth.text.languages import LANGUAGES, profile
+from synth.text.pii import KINDS, Kind, replace_pii
+
+FENCED_CODE = re.compile(r"(^ *```[^`\n]*\n.*?(?:^ *```|\Z))", re.M | re.S)
+_INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ufffc\ufffe\uffff]")
+_LINE_BREAK = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
+# Ligatures, and the radicals that PDFs put for the Han characters that they resemble.
+_LOOKALIKE = re.compile("[\ufb00-\ufb06\u2f00-\u2fd5]")
+# UTF-8 read in a one-byte encoding leaves such a pair. ftfy is slow, so it sees only these lines.
+_MAYBE_MOJIBAKE = re.compile(
+    "[\x80-\x9f]|[ÃÂ] |[\xc2-\u045f√‚][\x80-\u045f\u2013-\u203a€™№\u2202-\u25ca]"
+)
+_ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f]")
+_INNER_SPACES = re.compile(r"(?<=\S) {2,}")
+_ASCII_MARKS = str.maketrans(
+    dict(zip("。、“”„«»「」『』‘’《》〈〉【】–—", '.,"""""""""\'\'""<>[]--', strict=True))
+)
+
+
+def outside_code(change: Callable[[str], str], text: str) -> str:
+    parts = FENCED_CODE.split(text) if "```" in text else [text]
+    parts[::2] = map(change, parts[::2])
+    return "".join(parts)
+
+
+class Unicode(Mapper):
+    """Repairs mojibake, HTML entities and stray control characters. Punctuation stays."""
+
+    def map(self, draft: Draft) -> str:
+        ftfy, text = require("ftfy", "clean"), draft.text
+        if "&" in text:
+            text = outside_code(ftfy.fixes.unescape_html, text)
+        if not text.isascii():
+            if _MAYBE_MOJIBAKE.search(text):
+                text = "\n".join(
+                    ftfy.fix_encoding(line) if _MAYBE_MOJIBAKE.search(line) else line
+                    for line in text.split("\n")
+                )
+            text = _LOOKALIKE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+        return unicodedata.normalize("NFC", _INVISIBLE.sub("", _LINE_BREAK.sub("\n", text)))
+
+
+class Whitespace(Mapper):
+    """Trims line ends, and shortens runs of spaces and blank lines. Indentation stays."""
+
+    def map(self, draft: Draft) -> str:
+        text = "\n".join(map(str.rstrip, _ODD_SPACE.sub(" ", draft.text).split("\n")))
+        return outside_code(self._shorten, text).strip("\n")
+
+    @staticmethod
+    def _shorten(text: str) -> str:
+        return re.sub("\n\n\n+", "\n\n", _INNER_SPACES.sub(" ", text) if "  " in text else text)
+
+
+class Pii(Mapper):
+    """Replaces personal data and secrets, in the title and other text columns too."""
+
+    kinds: tuple[Kind, ...] = KINDS
+    allow: Entries = ()
+
+    def map(self, draft: Draft) -> str:
+        for name, value in draft.meta.extra.items():
+            if isinstance(value, str) and name not in ("id", "url"):
+                draft.meta.extra[name] = self.replace(value)
+        return self.replace(draft.text)
+
+    def replace(self, text: str) -> str:
+        return replace_pii(text, self.kinds, self.allow)
+
+
+class Case(Mapper):
+    to: Literal["lower", "upper"] = "lower"
+
+    def map(self, draft: Draft) -> str:
+        return draft.text.lower() if self.to == "lower" else draft.text.upper()
+
+
+class Punctuation(Mapper):
+    to: Literal["ascii", "none"] = "ascii"
+
+    def map(self, draft: Draft) -> str:
+        if self.to == "none":
+            return regex.sub(r"\p{P}+", "", draft.text)
+        return regex.sub(
+            r"(?V1)[[\p{P}～]--\p{ASCII}]+",
+            lambda marks: unicodedata.normalize("NFKC", marks[0]).translate(_ASCII_MARKS),
+            draft.text,
+        )
+
+
+class StopWords(Mapper):
+    """Removes the stop words of the document's language."""
+
+    def map(self, draft: Draft) -> str:
+        if draft.lang not in LANGUAGES:
+            return draft.text
+        language = profile(draft.lang)
+        if language.splitter == "spaces":
+            pieces = re.findall(r"\w[\w'’-]* ?|\W+", draft.text)
+        else:
+            pieces = require("rjieba", "clean").cut(draft.text)
+        return "".join(p for p in pieces if p.strip().lower() not in language.stop_words)
+
+
+class ChineseScript(Mapper):
+    to: Literal["simplified", "traditional"] = "simplified"
+
+    @cached_property
+    def converter(self) -> Any:
+        return require("opencc", "clean").OpenCC("t2s" if self.to == "simplified" else "s2t")
+
+    def map(self, draft: Draft) -> str:
+        # Japanese shares the characters, and must not be converted.
+        return draft.text if draft.lang == "ja" else str(self.converter.convert(draft.text))

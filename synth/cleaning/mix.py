@@ -1,0 +1,196 @@
+"""`synth mix`"""
+
+import math
+import os
+import tempfile
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import IO, Annotated, Literal
+
+import numpy as np
+import orjson
+
+from synth.cleaning.letters import Indices
+from synth.errors import SynthError
+from synth.files.any_records import read_records
+from synth.files.documents import Reading
+from synth.files.jsonl_writer import json_line
+from synth.files.run_records import DATA
+from synth.files.sources import fingerprint
+from synth.files.tokenizers import load_tokenizer
+from synth.options import Columns, Location, Out, Seed, about, command
+from synth.records import Document, Example, Ids, Record, Rejection, digest
+from synth.runs.folder import RunWriter, open_run
+from synth.runs.run import Run
+
+_BATCH = 256
+_MOST_EPOCHS = 1000
+
+
+@dataclass
+class _Part:
+    """One input. Its records wait in a scratch file, so only their offsets take memory."""
+
+    source: Location
+    weight: float
+    offsets: "array[int]" = field(default_factory=lambda: array("q"))
+    sizes: "array[int]" = field(default_factory=lambda: array("q"))
+
+
+@command
+def mix(
+    source: Annotated[
+        Location | Sequence[Location], about("inputs as IN:WEIGHT; the weight is 1 if left out")
+    ],
+    *,
+    out: Out,
+    by: Annotated[Literal["rows", "tokens"], about("what the weights and --n count")] = "rows",
+    n: Annotated[
+        int | None, about("the size of the mix (default: the largest without repeats)", ge=1)
+    ] = None,
+    repeat: Annotated[bool, about("use an input more than once if its share needs it")] = False,
+    tokenizer: Annotated[Location | None, about("a name or path, for --by tokens")] = None,
+    seed: Seed = 0,
+    columns: Columns = None,
+    reading: Reading | None = None,
+) -> Run:
+    """Mix sets of documents, or sets of examples, by weight, and shuffle them.
+
+    Records that the mix has no room for go to unused.jsonl.
+    """
+    parts = [_parse(one) for one in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if (by == "tokens") != bool(tokenizer):
+        raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
+    if not (weights := sum(part.weight for part in parts)):
+        raise SynthError("Give at least one input a weight above 0.")
+    hashes = {"input": digest([fingerprint(part.source) for part in parts])}
+    measure = _token_counter(tokenizer) if tokenizer else lambda records: [1] * len(records)
+    settings = {"source": source, "by": by, "n": n, "repeat": repeat, "seed": seed}
+    settings |= {"tokenizer": tokenizer, "columns": columns, "reading": reading}
+    with (
+        open_run(out, "mix", settings, inputs=[part.source for part in parts]) as run,
+        tempfile.TemporaryFile(dir=run.path) as scratch,
+    ):
+        kinds: dict[type[Record], Location] = {}
+        for part in parts:
+            _spool(read_records(part.source, columns, reading), part, scratch, run, measure, kinds)
+        (kind,) = kinds
+        run.rows(DATA, kind.__name__.lower())
+        fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
+        total = n or math.floor((max if repeat else min)(fits) + 1e-6)
+        quotas = _apportion(total, [part.weight / weights for part in parts])
+        generator, chosen, ids = np.random.default_rng(seed % 2**64), [], Ids()
+
+        def record_at(offset: int) -> Record:
+            scratch.seek(offset)
+            return ids.stamp(kind.model_validate_json(scratch.readline()))
+
+        for part, quota in zip(parts, quotas, strict=True):
+            drawn = _draw(part, quota, by, repeat, generator)
+            chosen.append(np.asarray(part.offsets)[drawn])
+            _describe(run, part, len(drawn), int(np.asarray(part.sizes)[drawn].sum()), by)
+        for offset in generator.permutation(np.concatenate(chosen)):
+            run.keep(record_at(offset))
+        for part, taken in zip(parts, chosen, strict=True):
+            for offset in np.setdiff1d(part.offsets, taken):
+                run.leave_unused(record_at(offset))
+        run.manifest.hashes = hashes
+    return Run(out)
+
+
+def _parse(entry: Location) -> _Part:
+    name, _, number = os.fspath(entry).replace("：", ":").rpartition(":")
+    if not name or Path(entry).exists():
+        return _Part(entry, 1)
+    try:
+        weight = float(number.removesuffix("%"))
+    except ValueError:
+        if not Path(name).exists():  # the colon is part of a name
+            return _Part(entry, 1)
+        weight = math.nan
+    if not 0 <= weight < math.inf:
+        raise SynthError(f"The weight in {entry} must be a number, 0 or more, as in {name}:0.5.")
+    return _Part(os.fspath(entry)[: len(name)], weight)
+
+
+def _token_counter(name: Location) -> Callable[[list[Record]], list[int]]:
+    backend = load_tokenizer(name).backend_tokenizer
+
+    def count(records: list[Record]) -> list[int]:
+        texts = [r.text if isinstance(r, Document) else _spoken(r) for r in records]
+        encoded = backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [max(len(tokens), 1) for tokens in encoded]
+
+    return count
+
+
+def _spoken(example: Example) -> str:
+    return "\n".join(
+        m.reasoning_content
+        + m.content
+        + (orjson.dumps(m.tool_calls).decode() if m.tool_calls else "")
+        for m in example.messages
+    )
+
+
+def _spool(
+    found: Iterator[Record | Rejection],
+    part: _Part,
+    scratch: IO[bytes],
+    run: RunWriter,
+    measure: Callable[[list[Record]], list[int]],
+    kinds: dict[type[Record], Location],
+) -> None:
+    problem = ""
+    while batch := list(islice(found, _BATCH)):
+        for record in batch:
+            if isinstance(record, Rejection):
+                problem = problem or f" {record.detail}"
+                run.reject(record)
+                continue
+            kinds.setdefault(type(record), part.source)
+            part.offsets.append(scratch.tell())
+            scratch.write(json_line(record.to_row()))
+        if len(kinds) > 1:
+            raise SynthError(
+                f"{kinds[Document]} holds documents and {kinds[Example]} holds examples. "
+                "Mix one kind at a time."
+            )
+        part.sizes.extend(measure([r for r in batch if not isinstance(r, Rejection)]))
+    if not part.offsets:
+        raise SynthError(f"{part.source} holds nothing to mix.{problem or ' Leave it out.'}")
+
+
+def _apportion(total: int, shares: list[float]) -> list[int]:
+    """Whole numbers that add up to `total`, by largest remainder."""
+    exact = np.array(shares) * total
+    quotas = np.floor(exact + 1e-9).astype(int)
+    quotas[np.argsort(quotas - exact, kind="stable")[: total - quotas.sum()]] += 1
+    return list(map(int, quotas))
+
+
+def _draw(
+    part: _Part, quota: int, by: str, repeat: bool, generator: np.random.Generator
+) -> Indices:
+    """No record is drawn again before all have been drawn."""
+    sizes = np.asarray(part.sizes)
+    epochs, rest = divmod(quota, available := int(sizes.sum()))
+    if quota > available * (_MOST_EPOCHS if repeat else 1):
+        remedy = "Lower --n or its weight" + ("" if repeat else ", or allow --repeat")
+        raise SynthError(
+            f"{part.source} has {available:,} {by}, and its share is {quota:,}. {remedy}."
+        )
+    order = generator.permutation(len(sizes))
+    middles = sizes[order].cumsum() - sizes[order] / 2  # stop as near to the quota as can be
+    return np.concatenate([np.tile(order, epochs), order[middles < rest]])
+
+
+def _describe(run: RunWriter, part: _Part, rows: int, size: int, by: str) -> None:
+    name, available = os.fspath(part.source), sum(part.sizes)
+    run.manifest.stats.setdefault("inputs", []).append(
+        {"source": name, "weight": part.weight, "rows": rows, by: size, "available": available}
+    )
+    run.manifest.notes.append(f"{name}: {size:,} of its {available:,} {by}")

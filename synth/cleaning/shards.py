@@ -1,0 +1,245 @@
+"""The work on one shard. It runs in a worker, and meets the other shards only through files.
+
+A shard keeps its rejections in place, so a row has the same number in every pass.
+"""
+
+import os
+import pickle
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from synth.cleaning.draft import Draft
+from synth.cleaning.duplicates import Comparison, Match
+from synth.cleaning.mappers import Pii
+from synth.cleaning.operators import Dropped, Filter, Mapper, Operator
+from synth.cleaning.stats import StepStats
+from synth.errors import SynthError
+from synth.files.documents import Reading, Unread, scan_documents
+from synth.files.pages import move_pages
+from synth.records import Document, Meta, Rejection
+from synth.text.languages import LANGUAGES
+
+SHARD_BYTES = 1 << 20
+Item = Path | str | Document | Unread | Rejection
+Row = dict[str, Any]
+
+
+@dataclass
+class Pass:
+    """One trip over all shards: from one deduplicator's verdicts to the next one's keys."""
+
+    folder: Path
+    previous: Path | None
+    settled: tuple[str, Comparison] | None
+    steps: list[tuple[str, Operator]]  # only the last may be a deduplicator
+    reading: Reading
+    scrubbers: list[Pii]  # for what is rejected before it reaches them
+
+
+@dataclass
+class Summary:
+    """Written last, so it marks a shard as finished."""
+
+    kept: int = 0
+    text_bytes: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    stats: defaultdict[str, StepStats] = field(default_factory=lambda: defaultdict(StepStats))
+    labels: list[tuple[str, str]] = field(default_factory=list)  # each row's id and place
+
+
+def save(path: Path, content: bytes) -> None:
+    """All or nothing, whether the process is killed or the disk fills."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> Any:
+    return (orjson if path.suffix == ".json" else pickle).loads(path.read_bytes())
+
+
+def weight(item: Item) -> int:
+    """Roughly the work that an item is, in bytes of text."""
+    if isinstance(item, Document):
+        return 2 * len(item.text) + 200
+    if isinstance(item, Rejection):
+        return 1000
+    if isinstance(item, Unread):
+        return weight(item.content) if isinstance(item.content, Path) else item.size + 1000
+    if isinstance(item, str) or item.is_dir():
+        return SHARD_BYTES
+    return item.stat().st_size * (8 if item.suffix.lower() == ".pdf" else 1) + 4000
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Lists of about a shard's weight. A heavier item is alone in its list."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        if (total := total + (own := weight(item))) > SHARD_BYTES and batch:
+            yield batch
+            batch, total = [], own
+        batch.append(item)
+    if batch:
+        yield batch
+
+
+@lru_cache(1)
+def _plan(path: Path) -> Pass:
+    if not path.is_file():
+        raise SynthError(f"A worker cannot see {path}. Put --out on storage that all nodes share.")
+    plan: Pass = load(path)
+    return plan
+
+
+def split(plan_path: Path, name: str, item: Path | str) -> None:
+    """Cut one large input into shards, leaving the costly extraction to them."""
+    plan = _plan(plan_path)
+    for part, batch in enumerate(batches(scan_documents(item, plan.reading))):
+        if not (plan.folder / f"{name}-{part:08}.done").exists():
+            save(plan.folder / f"{name}-{part:08}.todo", pickle.dumps(batch))
+    save(plan.folder / f"{name}.split", b"")
+
+
+def items_of(plan: Pass, name: str) -> list[Item | Row]:
+    path = plan.previous / f"{name}.json" if plan.previous else plan.folder / f"{name}.todo"
+    items: list[Item | Row] = load(path)
+    return items
+
+
+def process(
+    plan_path: Path,
+    name: str,
+    matches: dict[int, list[Match]],
+    crashed: list[int],
+    only: int | None = None,
+) -> None:
+    """Run a pass over a shard. With `only`, just try whether that item is survived."""
+    plan = _plan(plan_path)
+    work = _Work(plan)
+    for index, item in enumerate(items_of(plan, name)):
+        if only in (None, index):
+            for found in [crash_rejection(item)] if index in crashed else _opened(item, plan):
+                work.add(found, matches.get(index))
+    if only is None:
+        work.finish(plan.folder / name)
+
+
+def _opened(item: Item | Row, plan: Pass) -> Iterator[Document | Rejection | Row]:
+    if isinstance(item, dict):
+        yield item if "reason" in item else Document.model_validate(item)
+        return
+    for found in scan_documents(item, plan.reading) if isinstance(item, Path | str) else [item]:
+        yield found.read() if isinstance(found, Unread) else found
+
+
+def crash_rejection(item: Item | Row) -> Rejection:
+    item = Document.model_validate(item) if isinstance(item, dict) else item
+    meta = item.meta if isinstance(item, Document | Unread) else Meta(source=str(item))
+    detail = f"{_where(meta)}: It killed its worker. It may be damaged, or need too much memory."
+    record = item if isinstance(item, Document) else Document(text="", meta=meta)
+    return Rejection(stage="worker", reason="crashed", detail=detail, record=record)
+
+
+def _where(meta: Meta) -> str:
+    return f"{meta.source}, {meta.place}" if meta.place else meta.source
+
+
+class _Work:
+    def __init__(self, plan: Pass) -> None:
+        self.plan = plan
+        self.summary = Summary()
+        self.rows: list[Row] = []
+        self.keys: dict[int, NDArray[Any]] = {}
+
+    def add(self, found: Document | Rejection | Row, matches: list[Match] | None) -> None:
+        if not self.plan.previous:
+            label = (found.id, _where(found.meta)) if isinstance(found, Document) else ("", "")
+            self.summary.labels.append(label)
+        if isinstance(found, Document):
+            found = self._clean(found, matches)
+        if isinstance(found, Rejection):
+            self._scrub(found)
+        row = found if isinstance(found, dict) else found.to_row()
+        if "reason" in row:
+            self.summary.reasons[row["reason"]] += 1
+        else:
+            self.summary.kept += 1
+            self.summary.text_bytes += len(row["text"].encode())
+        self.rows.append(row)
+
+    def _clean(self, document: Document, matches: list[Match] | None) -> Document | Rejection:
+        old_text, meta, settled = document.text, document.meta, self.plan.settled
+        draft = Draft(old_text, meta, meta.lang if self.plan.previous else "")
+        verdict = None
+        for name, step in [settled, *self.plan.steps] if settled and matches else self.plan.steps:
+            stats = self.summary.stats[name]
+            try:
+                if settled and matches and name == settled[0]:
+                    text = settled[1].settle(draft, matches)
+                else:
+                    stats.seen += 1
+                    text = self._apply(step, draft, stats)
+                if not text or text.isspace():
+                    raise Dropped("empty", "No text is left after this step")
+            except Dropped as dropped:
+                verdict = dropped.args
+            except (SynthError, MemoryError):
+                raise
+            except Exception as error:
+                verdict = "operator_error", f"{type(error).__name__}: {error}"
+            if verdict:
+                stats.dropped += 1
+                break
+            if text != draft.text:
+                stats.edited(_where(meta), draft.text, text)
+                draft = Draft(text, meta, draft._lang)
+        document.text, meta.lang = draft.text, draft.lang
+        move_pages(document, old_text)
+        if verdict:
+            return Rejection(stage=name, reason=verdict[0], detail=verdict[1], record=document)
+        return document
+
+    def _apply(self, step: Operator, draft: Draft, stats: StepStats) -> str:
+        if isinstance(step, Mapper):
+            if not isinstance(text := step.map(draft), str):
+                raise SynthError(f"{type(step).__name__}.map() must return the document's text.")
+            return text
+        if isinstance(step, Comparison):
+            self.keys[len(self.rows)] = step.keys(draft)
+        elif isinstance(step, Filter):
+            for measure in step.measure(draft):
+                stats.measured(measure, draft.lang if draft.lang in LANGUAGES else "other")
+                if problem := measure.problem():
+                    raise Dropped(measure.name, problem)
+        return draft.text
+
+    def _scrub(self, rejection: Rejection) -> None:
+        for pii in self.plan.scrubbers:
+            if isinstance(record := rejection.record, Document):
+                record.text = pii.map(Draft(record.text, record.meta))
+            elif isinstance(record, str):
+                rejection.record = pii.replace(record)
+
+    def finish(self, stem: Path) -> None:
+        save(stem.with_suffix(".json"), orjson.dumps(self.rows))
+        if self.keys:
+            counts = list(map(len, self.keys.values()))
+            keys = np.concatenate(list(self.keys.values())), np.array(list(self.keys)), counts
+            save(stem.with_suffix(".keys"), pickle.dumps(keys))
+        save(stem.with_suffix(".done"), pickle.dumps(self.summary))
+        stem.with_suffix(".todo").unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+"""A worker process: pickled calls come in on standard input, and their outcomes go out."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+from typing import Any
+
+
+def main() -> None:
+    outcomes = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what libraries and plug-ins print must not mix with the outcomes
+    calls = queue.SimpleQueue[bytes]()
+
+    def listen() -> None:
+        try:
+            while True:
+                calls.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)  # the parent is gone, however it went
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        outcome: Any = None
+        try:
+            function, arguments = pickle.loads(calls.get())
+            function(*arguments)
+        except MemoryError:
+            os._exit(1)  # a crash like any other
+        except Exception as error:
+            outcome = error
+        pickle.dump(outcome, outcomes)
+        outcomes.flush()
+
+
+if __name__ == "__main__":
+    main()
