@@ -16,6 +16,12 @@ from synth.records import Example, Record, digest
 from synth.runner.work import Reject, Work
 from synth.text.rouge_pool import RougePool
 
+# What ends a chat under --turns, in any strategy.
+CHAT_RULES = (
+    *("repeated_turn", "source_reference"),
+    *("unsupported_number", "unsupported_words", "unsupported"),
+)
+
 
 class Strategy(Options):
     """A way to make examples. Fields are options; the docstring's first line says what it suits."""
@@ -26,6 +32,7 @@ class Strategy(Options):
     rules: ClassVar[tuple[str, ...]] = ()  # the rejection reasons that --skip can switch off
     # The options that name files. A folder is tied to their content.
     input_options: ClassVar[tuple[str, ...]] = ("seeds", "corpus", "captions", "context")
+    prompt_options: ClassVar[tuple[str, ...]] = ()  # other options that change its prompts
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     feedback: ClassVar[bool] = False
 
@@ -57,6 +64,20 @@ class Strategy(Options):
         """The language of an item that does not set its own."""
         return self.lang or "en"
 
+    def limit(self) -> int | None:
+        """How many examples to keep when --n is not given."""
+        return self.default_n
+
+    def system_for(self, example: Example) -> str:
+        """The system prompt to store in a kept example."""
+        return self.system
+
+    async def next_answer(self, chat: Example, work: Work) -> str:
+        """With --turns, the answer to the follow-up that `chat` ends with."""
+        history = [turn for turn in chat.messages if turn.role != "system"]
+        system = "\n\n".join(chat.said_by("system"))
+        return await work.ask("answer", history, system_prompt=system)
+
     def total(self) -> int | None:
         """How many items there are, if that is cheap to know."""
         return None
@@ -69,6 +90,10 @@ class Strategy(Options):
         """Reject under `rule` if there is a `fault` and the user has not skipped the rule."""
         if fault and rule not in self.skip:
             raise Reject(rule, "" if fault is True else str(fault), record)
+
+    def applies(self, rule: str, work: Work) -> bool:
+        """Whether a rule that costs a request is to be asked about. A dry run shows them all."""
+        return rule not in self.skip or work.setting.dry_run
 
     def check_novel(self, pool: RougePool, text: str, work: Work | None = None) -> None:
         """Add `text` to `pool`, or reject it as a `duplicate`. Call it in a turn or `accept`."""
@@ -91,13 +116,13 @@ class Strategy(Options):
         for option in self.input_options:
             if source := getattr(self, option, None):
                 yield f"--{option.replace('_', '-')}", fingerprint(source)
-        for option in ("seed", "system"):
-            yield f"--{option}", digest(getattr(self, option))
+        for option in ("seed", "system", *self.prompt_options):
+            yield f"--{option.replace('_', '-')}", digest(getattr(self, option))
         yield "language", self.language()
 
     @model_validator(mode="after")
     def _known_rules(self) -> Self:
         for rule in self.skip:
-            if rule not in self.rules:
-                raise unknown("rule", rule, self.rules)
+            if rule not in (*self.rules, *CHAT_RULES):
+                raise unknown("rule", rule, (*self.rules, *CHAT_RULES))
         return self

@@ -1,13 +1,27 @@
 """The built-in strategies, and how any strategy is found by name."""
 
 from synth.plugins import load_plugin, plugin_names
+from synth.strategies.backtranslation import Backtranslation
 from synth.strategies.base import Strategy
+from synth.strategies.caption_qa import CaptionQA
+from synth.strategies.evol_instruct import EvolInstruct
 from synth.strategies.respond import Respond
+from synth.strategies.self_align import SelfAlign
 from synth.strategies.self_instruct import SelfInstruct
+from synth.strategies.self_qa import SelfQA
 
 GROUP = "synth.strategies"
 BUILT_IN: dict[str, type[Strategy]] = {
-    strategy.name: strategy for strategy in (SelfInstruct, Respond)
+    strategy.name: strategy
+    for strategy in (
+        SelfInstruct,
+        EvolInstruct,
+        SelfAlign,
+        SelfQA,
+        Backtranslation,
+        CaptionQA,
+        Respond,
+    )
 }
 
 

@@ -1,5 +1,6 @@
 """Makes a strategy into a job for the runner, and finishes the examples it keeps."""
 
+from functools import partial
 from typing import Any
 
 from synth.llm.prompts import Prompts
@@ -8,20 +9,27 @@ from synth.records import Document, Example, Ids, Message
 from synth.runner.job import Job
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
-from synth.strategies.base import Strategy
+from synth.strategies.base import CHAT_RULES, Strategy
+from synth.strategies.multi_turn import continue_chat
 
 
 def generation_job(strategy: Strategy, n: int | None, overrides: Location | None) -> Job:
     name = strategy.name or type(strategy).__name__
     prompts = Prompts(name, overrides, strategy.prompts)
     ids = Ids()
+    # A dry run's stand-in replies must not be rejected before they reach the later steps.
+    faults = {*strategy.rules, *CHAT_RULES, *strategy.skip}
+    lenient = strategy.model_copy(update={"skip": list(faults)})
 
     async def process(item: Any, work: Work) -> None:
+        method = lenient if work.setting.dry_run else strategy
         with work.attempt():
-            await strategy.make(item, work)
+            await method.make(item, work)
         examples = [result for result in work.results if isinstance(result, Example)]
         for example in examples:
-            _finish(example, item, strategy.system, work)
+            _finish(example, item, method, work)
+        if method.turns > 1:
+            await work.each(partial(continue_chat, method), examples)
 
     def commit(example: Example, run: RunWriter) -> None:
         strategy.accept(example)
@@ -35,7 +43,7 @@ def generation_job(strategy: Strategy, n: int | None, overrides: Location | None
         items=strategy.items(),
         process=process,
         commit=commit,
-        n=n or strategy.default_n,
+        n=n or strategy.limit(),
         total=strategy.total(),
         lang=strategy.language(),
         seed=strategy.seed,
@@ -45,12 +53,12 @@ def generation_job(strategy: Strategy, n: int | None, overrides: Location | None
     )
 
 
-def _finish(example: Example, item: object, system: str, work: Work) -> None:
+def _finish(example: Example, item: object, strategy: Strategy, work: Work) -> None:
     meta = example.meta
     meta.strategy, meta.model = work.setting.job, work.setting.model_name
     meta.lang = meta.lang or work.lang
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
-    if system:
+    if system := strategy.system_for(example):
         turns = [turn for turn in example.messages if turn.role != "system"]
         example.messages = [Message(role="system", content=system), *turns]

@@ -1,0 +1,153 @@
+"""Whether a question stands alone, and whether a source bears out an answer."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from pydantic import BaseModel
+
+from synth.text.languages import LANGUAGES, profile
+from synth.text.rouge_pool import Match, RougePool, rouge_l
+from synth.text.words import tokens
+
+_DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+_LIST_MARK = re.compile(r"^\s*\d{1,2}[.)、](?!\d)", re.M)
+# A model or version in a title: X200, 3.12, 2024. A leading "3.1" numbers a section.
+_IDENTIFIER = re.compile(r"[a-z]+\d[a-z\d]*|(?<=[^\d.])\d+(?:\.\d+)+|(?<![\d.])\d{4}(?!\d)")
+
+
+class Wording(BaseModel):
+    unanswered: re.Pattern[str]
+    caption_reference: re.Pattern[str]
+    vague_subject: re.Pattern[str]
+    follow_up_label: str
+    numerals: dict[str, int]
+    multipliers: dict[str, int]
+
+
+def wording(lang: str) -> Wording:
+    return profile(lang).topic("grounding", Wording)
+
+
+def said(pattern: re.Pattern[str], text: str) -> str | None:
+    return found[0] if (found := pattern.search(text)) else None
+
+
+def unnamed_subject(question: str, title: str, lang: str) -> str | None:
+    """Why a question would not single out its document among similar ones."""
+    identifiers = _IDENTIFIER.findall(title.lower())
+    squeezed = re.sub(r"[\s-]", "", question.lower())
+    if identifiers and not any(identifier in squeezed for identifier in identifiers):
+        return f"it does not name {' or '.join(identifiers)}"
+    return said(wording(lang).vague_subject, question)
+
+
+def unsupported_number(answer: str, source: str) -> str | None:
+    """The first number in an answer's digits that the source has in neither digits nor words."""
+    for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
+        written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
+        if not _numbers(source).issuperset(written) and _value(run[0]) not in _numbers(source):
+            return run[0].strip(" -")
+    return None
+
+
+def word_support(answer: str, source: str, lang: str) -> float:
+    """The share of an answer's content words that the source has, endings aside."""
+    words, text = content_words(answer, lang), source.lower()
+    return sum(word[:5] in text for word in words) / len(words) if words else 0
+
+
+def content_words(text: str, lang: str) -> set[str]:
+    return set(profile(lang).words(text)) - profile(lang).stop_words
+
+
+class QuestionPool:
+    """ROUGE-L duplicates, except that the same question about another subject is a new one."""
+
+    def __init__(self, threshold: float) -> None:
+        self._pool = RougePool(threshold)
+        self._subject: dict[str, str] = {}
+        self._questions: dict[str, list[str]] = defaultdict(list)
+
+    def admit(self, question: str, subject: str) -> Match | None:
+        match = self._pool.match(question)
+        if match and self._told_apart(question, subject, match.key):
+            scored = (Match(old, rouge_l(question, old)) for old in self._questions[subject])
+            match = next((old for old in scored if old.score > self._pool.threshold), None)
+        if match is None:
+            self._pool.add(question, question)
+            self._subject[question] = subject
+            self._questions[subject].append(question)
+        return match
+
+    def _told_apart(self, question: str, subject: str, other: str) -> bool:
+        """Each names something of its own subject that the other's does not have."""
+        mine, theirs = _names(subject), _names(self._subject[other])
+        asked, old = _names(question), _names(other)
+        return bool((asked - old) & (mine - theirs) or (old - asked) & (theirs - mine))
+
+
+def _names(text: str) -> set[str]:
+    return {*tokens(text), *_IDENTIFIER.findall(text.lower())} - _stop_words()
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    return frozenset(word for lang in LANGUAGES for word in profile(lang).stop_words)
+
+
+def _plain(text: str) -> str:
+    # Normalising would run "6½" together as 61⁄2.
+    return unicodedata.normalize(
+        "NFKC", re.sub("[¼-¾]", r" \g<0>", text).replace("，", "、")
+    ).lower()
+
+
+@cache
+def _number_words() -> tuple[dict[str, int], dict[str, int]]:
+    """Numerals and multipliers, of every language: a source may be in another one."""
+    found = [wording(lang) for lang in LANGUAGES]
+    return (
+        {word: value for each in found for word, value in each.numerals.items()},
+        {word: value for each in found for word, value in each.multipliers.items()},
+    )
+
+
+@cache
+def _number_pattern(run: bool = True) -> re.Pattern[str]:
+    words = "|".join(word for table in _number_words() for word in table)
+    part = rf"{_DIGITS}|(?<![a-z])(?:{words})(?![a-z])"
+    return re.compile(rf"(?:(?:{part})[ -]?){{1,12}}" if run else part)
+
+
+@lru_cache(1024)
+def _numbers(source: str) -> frozenset[float]:
+    return frozenset(n for run in _number_pattern().findall(_plain(source)) for n in _readings(run))
+
+
+def _readings(run: str) -> Iterator[float]:
+    parts = _number_pattern(run=False).findall(run)
+    yield from map(_value, [run, *parts])
+    if all(_value(part) < 10 and not part[0].isdigit() for part in parts):  # 二〇〇八
+        yield float("".join(str(int(_value(part))) for part in parts))
+
+
+def _value(run: str) -> float:
+    """Of "two hundred five", "三万二千" or "1.5 million"."""
+    numerals, multipliers = _number_words()
+    terms: list[float] = []
+    for part in _number_pattern(run=False).findall(run):
+        if scale := multipliers.get(part):
+            smaller = 0.0
+            while terms and (terms[-1] < scale or not smaller):
+                smaller += terms.pop()
+            terms.append((smaller or 1) * scale)
+        else:
+            terms.append(numerals[part] if part in numerals else _digits(part))
+    return round(sum(terms), 6)
+
+
+def _digits(number: str) -> float:
+    return float(number.replace(",", ""))

@@ -1,0 +1,54 @@
+"""Answering from a source that the user will not have, and checking the answer against it."""
+
+from synth.checks.grounding import said, unsupported_number, word_support, wording
+from synth.checks.wording import source_reference
+from synth.records import Example
+from synth.runner.work import Work
+from synth.strategies.base import Strategy
+from synth.text.languages import guess_language
+from synth.text.replies import one_item
+
+LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or question
+
+
+async def answer_from_passage(chat: Example, work: Work) -> str:
+    """The answer to the last turn of `chat`, from `meta.extra["passage"]`."""
+    *earlier, question = (turn for turn in chat.messages if turn.role != "system")
+    reply = await work.ask(
+        "grounded_answer",
+        chat=earlier,
+        question=question.content,
+        max_tokens=400,
+        temperature=0.2,
+        **_source(chat),
+    )
+    return one_item(reply, "answer") or reply
+
+
+def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) -> None:
+    if chat.images or chat.videos:  # "the text" may be on a sign in the picture
+        strategy.check("source_reference", said(wording(lang).caption_reference, text))
+    else:
+        strategy.check("source_reference", source_reference(text, lang))
+
+
+async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None:
+    """Reject the last answer of `chat` unless its passage bears it out. Cheapest check first."""
+    question, answer = (turn.content for turn in chat.messages[-2:])
+    source = _source(chat)
+    if found := said(wording(work.lang).unanswered, answer):
+        strategy.check("unsupported", found not in source["passage"] and f"no answer: {found}")
+    check_stands_alone(strategy, chat, answer, work.lang)
+    known = "\n".join(source.values())
+    strategy.check("unsupported_number", unsupported_number(answer, known))
+    if strategy.lang in (None, guess_language(known)):  # else the answer is a translation
+        share = word_support(answer, f"{known}\n{question}", work.lang)
+        strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
+    if strategy.applies("unsupported", work):
+        support = await work.confirm("supported", question=question, answer=answer, **source)
+        strategy.check("unsupported", support <= 0.5 and f"the judge's yes is {support:.2f}")
+        chat.meta.extra.setdefault("support", round(support, 2))
+
+
+def _source(chat: Example) -> dict[str, str]:
+    return {key: str(chat.meta.extra.get(key, "")) for key in ("title", "passage")}

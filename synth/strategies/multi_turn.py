@@ -1,0 +1,56 @@
+"""--turns: a simulated user follows an example up, until the chat is long enough or goes stale."""
+
+import re
+
+from synth.checks.grounding import wording
+from synth.records import Example, Message
+from synth.runner.work import Reject, Work
+from synth.strategies.base import Strategy
+from synth.strategies.grounded import answer_from_passage, check_stands_alone, check_supported
+from synth.text.replies import one_item
+from synth.text.rouge_pool import rouge_l
+
+MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
+_END = re.compile(r"\W*END\W*", re.I)
+MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
+
+
+async def continue_chat(strategy: Strategy, example: Example, work: Work) -> None:
+    """Adds exchanges in place. A faulty one ends the chat, and `extra["chat_ended"]` says why."""
+    work.lang = example.meta.lang
+    while (
+        example.messages[-1].role == "assistant" and len(example.said_by("user")) < strategy.turns
+    ):
+        chat = example.model_copy(update={"messages": list(example.messages)})
+        try:
+            await _add_exchange(strategy, chat, work)
+        except Reject as end:
+            example.meta.extra["chat_ended"] = end.reason
+            return
+        example.messages = chat.messages
+
+
+async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
+    passage = chat.meta.extra.get("passage", "")
+    turns = [turn for turn in chat.messages if turn.role in ("user", "assistant")]
+    reply = await work.ask("follow_up", chat=turns, passage=passage, max_tokens=200)
+    question = one_item(re.sub(rf"(?i)^\W*{wording(work.lang).follow_up_label}\W*[:：]", "", reply))
+    if not question or _END.fullmatch(question):
+        raise Reject("nothing_to_ask")
+    _add_turn(strategy, chat, Message(role="user", content=question))
+    if passage:
+        check_stands_alone(strategy, chat, question, work.lang)
+    answer = await (answer_from_passage if passage else strategy.next_answer)(chat, work)
+    _add_turn(strategy, chat, Message(role="assistant", content=answer))
+    if passage:
+        await check_supported(strategy, chat, work)
+
+
+def _add_turn(strategy: Strategy, chat: Example, turn: Message) -> None:
+    if (chat.images or chat.videos) and MEDIA_MARK.search(turn.content):
+        raise Reject("media_mark")
+    # An answer may well echo the question that it answers.
+    earlier = chat.messages[:-1] if turn.role == "assistant" else chat.messages
+    alike = (rouge_l(turn.content, MEDIA_MARK.sub("", old.content)) for old in earlier)
+    strategy.check("repeated_turn", max(alike, default=0) > MOST_ALIKE)
+    chat.messages.append(turn)
