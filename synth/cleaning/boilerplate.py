@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language import rules
+from synth.cleaning.language import SENTENCE_ENDS, rules
 from synth.cleaning.mappers import outside_code
 from synth.cleaning.operators import Filter, Mapper, Measure, Operator, Share
 from synth.text.languages import profile
 
 LineKind = Literal["phrase", "navigation", "counter", "upper_case", "digits", "one_word"]
 _SHORT_WORDS = 10
-_LONGEST_CHECKED = 300
-_STRUCTURE = re.compile(r"#{1,6} |\||\$\$|\W*$")  # Markdown's headings, tables, formulas and rules
-_ITEM = re.compile(r"(?:[-*+•]|\d+[.)、]) ?\w")
-_SEPARATOR = re.compile(r" [|>»›·/] |[｜»›丨|]|(?<=[^ -~])>")
+_LONG_LINE = 300  # if it ends a sentence too, it is prose
+# Markdown's headings, tables, rules, tags and formulas
+_STRUCTURE = re.compile(r"#{1,6} |\||\W*$|</?\w+>$|.*(?:\$\S+\$|\$\$|[\\=])")
+_ITEM = re.compile(r"[-*+•] |\d+[.)、] ?\D")
+_SEPARATOR = re.compile(r" [>·/] |[|｜»›丨]|>(?=[^ -~])")
 
 
 class _LineRules(Operator):
@@ -23,12 +24,13 @@ class _LineRules(Operator):
 
     def _is_boilerplate(self, line: str, draft: Draft) -> bool:
         line = line.strip()
-        if len(line) > _LONGEST_CHECKED or _STRUCTURE.match(line):
-            return False
-        return any(kind in self.kinds for kind in _kinds_of(line, draft))
+        found = any(kind in self.kinds for kind in _kinds_of(line, draft))
+        return found and not _STRUCTURE.match(line)
 
 
 def _kinds_of(line: str, draft: Draft) -> Iterator[LineKind]:
+    if not line or (len(line) > _LONG_LINE and line[-1] in SENTENCE_ENDS):
+        return
     letters = sum(map(str.isalpha, line))
     if not letters:
         yield "digits"
@@ -42,7 +44,7 @@ def _kinds_of(line: str, draft: Draft) -> Iterator[LineKind]:
         yield "counter"
     if words <= _SHORT_WORDS and known.boilerplate.search(lower):
         yield "phrase"
-    if line[-1] in language.sentence_ends + ':："”' or _ITEM.match(line):
+    if line[-1] in SENTENCE_ENDS + ':：,，"”' or _ITEM.match(line):
         return
     links = len(_SEPARATOR.split(line))
     if links > 2 and words <= 3 * links:

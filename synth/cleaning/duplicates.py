@@ -16,6 +16,7 @@ from pydantic import PositiveInt
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.filters import plain_url
+from synth.cleaning.language import SENTENCE_ENDS
 from synth.cleaning.letters import Indices, letters_of, span_hashes, token_edges
 from synth.cleaning.mappers import FENCED_CODE
 from synth.cleaning.operators import Dropped, Operator
@@ -25,7 +26,7 @@ from synth.text.repetition import Hashes
 # Each call reads the shards again: their keys, and the number of the document that owns each.
 Shards = Callable[[], Iterator[tuple[NDArray[Any], Indices]]]
 _FEWEST_LETTERS = 20  # left after cutting; RefinedWeb's value
-_MARKS = re.escape("".join(profile(code).sentence_ends for code in LANGUAGES).replace(".", ""))
+_MARKS = re.escape(SENTENCE_ENDS.replace(".", ""))
 _SENTENCE_END = re.compile(rf"""(?:[{_MARKS}]+|\.(?=["'”’)]*\s))["'”’」』)）]* *|\n+|\Z""")
 
 
@@ -182,7 +183,8 @@ def _cut(draft: Draft, spans: list[tuple[int, int]], matches: list[Match], reaso
     if not spans:
         return draft.text
     edges = [0, *(edge for span in spans for edge in span), len(draft.text)]
-    text = "".join(draft.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    text = "\0".join(draft.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    text = re.sub("(?m)^\0+\n|\0", "", text)  # a line that is cut whole leaves no gap
     if len(letters_of(text)[0]) < _FEWEST_LETTERS:
         longest = max(matches, key=lambda match: match.end - match.start)
         raise Dropped(reason, f"Too little is left without its repeats. Matches {longest}")

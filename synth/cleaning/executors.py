@@ -17,6 +17,7 @@ from synth.errors import SynthError, require
 # Each worker has one core to itself.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _RAY_RETRIES = 2
+_OWN_RAY: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
 
 
 class Crashed(Exception):
@@ -108,7 +109,7 @@ class Ray(Executor):
         self._owned = not ray.is_initialized()
         if self._owned:
             address = address or os.environ.get("RAY_ADDRESS") or "local"
-            own = {"num_cpus": workers, "include_dashboard": False} if address == "local" else {}
+            own = _OWN_RAY | {"num_cpus": workers} if address == "local" else {}
             try:
                 ray.init(address, logging_level="error", log_to_driver=False, **own)
             except (ConnectionError, ValueError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language import rules
+from synth.cleaning.language import SENTENCE_ENDS, rules
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
 from synth.errors import require, unknown
@@ -120,6 +120,7 @@ class Quality(_Gopher):
     _names = (
         *("word_count", "word_length", "hashes_per_word", "ellipses_per_word"),
         *("bullet_lines", "ellipsis_lines", "words_with_letters", "stop_words"),
+        "sentence_length",
     )
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
@@ -137,6 +138,7 @@ class Quality(_Gopher):
             sum(line.endswith(("...", "…")) for line in lines) / line_count,
             1 - sum(not any(map(str.isalpha, word)) for word in mixed) / count,
             len(known.function_words.intersection(words)) if known else 0,
+            len(words) / (sum(map(text.count, SENTENCE_ENDS)) + 1),
         )
         return self._judged(draft, dict(zip(self._names, values, strict=True)))
 

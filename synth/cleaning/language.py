@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from synth.errors import require
 from synth.text.languages import LANGUAGES, profile
 
+SENTENCE_ENDS = "".join(sorted({end for code in LANGUAGES for end in profile(code).sentence_ends}))
 _SAMPLES, _SAMPLE_CHARS = 4, 250
 
 

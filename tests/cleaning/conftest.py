@@ -1,0 +1,45 @@
+import json
+import random
+
+import pytest
+
+import synth
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes texts, or whole rows, to a JSON Lines file."""
+
+    def write(rows, name="in.jsonl"):
+        rows = [{"text": row} if isinstance(row, str) else row for row in rows]
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def run_clean(tmp_path, write):
+    return lambda rows, recipe, **more: synth.clean(
+        write(rows), out=tmp_path / "out", recipe=recipe, **more
+    )
+
+
+@pytest.fixture
+def prose():
+    """Makes sentences of random words, so that no two texts are alike."""
+    rng = random.Random(0)
+
+    def word():
+        return "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(3, 8)))
+
+    def prose(sentences, lang="en"):
+        if lang == "zh":
+            han = [chr(code) for code in range(0x4E00, 0x5A00)]
+            return "".join("".join(rng.choices(han, k=18)) + "的了。" for _ in range(sentences))
+        return " ".join(
+            f"The {word()} of {word()} is with {word()} and {word()} {word()} {word()}."
+            for _ in range(sentences)
+        )
+
+    return prose
