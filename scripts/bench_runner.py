@@ -67,8 +67,8 @@ def client(scratch, count=10_000):
 def one_new_task(messages, rng):
     """Each pool reply repeats a task that it was shown, and adds a new one."""
     asked = messages[-1]["content"]
-    if "one label" in asked:
-        return "Yes" if rng.random() < 0.2 else "No"
+    if "open-ended" in asked:
+        return "No" if rng.random() < 0.2 else "Yes"
     if asked.startswith("Task:"):
         return f"Input: {sentence(rng)}\nOutput: {sentence(rng, 40)}"
     return f"{messages[-2]['content'].splitlines()[0]}\n2. {sentence(rng)}"

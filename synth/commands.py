@@ -24,7 +24,7 @@ COMMANDS = {
     "mix": Command("cleaning.mix", "mix", "mix datasets by weight"),
     "encode": Command("encoding.encode", "encode", "make token ids and a loss mask"),
     "export": Command("encoding.export", "export", "write messages, Alpaca or ShareGPT files"),
-    "train": Command("training.train", "train", "fine-tune a model with TRL and PEFT"),
+    "train": Command("workflows.train", "train", "fine-tune a model with TRL and PEFT"),
     "report": Command("reporting.report", "report", "write a run's HTML report"),
     "review": Command("reporting.review", "review", "accept, reject and edit records"),
     "run": Command("workflows.recipe", "run", "run the stages of a recipe"),

@@ -23,8 +23,8 @@ def echo(body):
 
 def self_instruct(body):
     rng, asked = rng_for(body), last(body)
-    if "one label" in asked:
-        return "Yes" if rng.random() < 0.3 else "No"
+    if "open-ended" in asked:
+        return "No" if rng.random() < 0.3 else "Yes"
     if "classification task" in body["messages"][0]["content"]:
         return f"Label: Red\nInput: {sentence(rng)}\n\nLabel: Blue\nInput: {sentence(rng)}"
     if asked.startswith("Task:"):

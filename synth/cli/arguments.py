@@ -3,21 +3,35 @@
 import argparse
 import inspect
 import json
+import os
 import textwrap
+import time
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from synth.commands import COMMANDS
-from synth.errors import SynthError
+from synth.errors import StoppedEarly, SynthError
 from synth.options import Flag, flags, nest
+from synth.runs.manifest import MANIFEST
+from synth.runs.run import Run
+
+_PLACEHOLDERS = {int: "N", float: "X", os.PathLike: "PATH"}
 
 
 def run_command(name: str, words: list[str]) -> object:
     function = COMMANDS[name].load()
     parser = build_parser(name, words[0] if words and not words[0].startswith("-") else None)
     values = vars(parser.parse_intermixed_args(words))
-    return function(**nest(function, values))
+    started = time.time()
+    try:
+        return function(**nest(function, values))
+    except StoppedEarly:
+        manifest = Path(values.get("out", "")) / MANIFEST
+        if manifest.is_file() and manifest.stat().st_mtime >= started:
+            print(Run(manifest.parent))
+        raise
 
 
 def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentParser:
@@ -91,9 +105,14 @@ def _settings(flag: Flag) -> dict[str, Any]:
         action = _TextPairs if as_text else _Pairs
         return settings | {"action": action, "nargs": "+", "metavar": "KEY=VALUE"}
     choices = [str(choice) for t in types for choice in _choices(t)]
-    settings["metavar"] = "|".join(choices) or flag.name.split("_")[-1].upper()
+    kinds = [name for kind, name in _PLACEHOLDERS.items() if kind in origins]
+    own_name = flag.name.split("_")[-1].upper()
+    settings["metavar"] = "|".join(choices) or (
+        kinds[0] if kinds and not flag.positional else own_name
+    )
     if origins & {list, tuple, Sequence}:
-        settings |= {"nargs": "+"} if flag.positional else {"nargs": "+", "action": "extend"}
+        settings["nargs"] = "*" if flag.positional and not required else "+"
+        settings["action"] = "store" if flag.positional else "extend"
     elif flag.positional and not required:
         settings["nargs"] = "?"
     return settings

@@ -26,7 +26,7 @@ class Model(Options):
     embedded model, which is for trying things out in English)"""
     backend: Literal["local", "vllm", "openai"] | None = None
     """transformers, vLLM in this process, or an OpenAI-compatible server (default: local)"""
-    base_url: str | None = Field(None, pattern=r"^https?://\S+$")
+    base_url: str | None = None
     """the server's address, such as http://localhost:8000/v1; implies --backend openai"""
     api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Za-z_]\w*$")
     """the environment variable that holds the key"""
@@ -59,6 +59,8 @@ class Model(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.base_url is not None and not re.fullmatch(r"https?://\S+", self.base_url):
+            raise ValueError("--base-url must begin with http:// or https://")
         if self.base_url and self.backend not in (None, "openai"):
             raise ValueError(f"--base-url is for a server, so leave out --backend {self.backend}")
         if (self.input_price is None) != (self.output_price is None):

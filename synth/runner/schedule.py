@@ -16,6 +16,7 @@ from synth.runner.work import Call, Reject, Setting, Work
 from synth.runs.folder import RunWriter
 
 _QUIET_SECONDS = 0.02
+_YIELD_POINTS = 128
 _END = object()
 
 
@@ -28,12 +29,14 @@ class _Item:
     task: asyncio.Task[None] | None = None
     turn: asyncio.Future[None] | None = None
     turn_over: bool = False
+    calls: int = 0
     waiting: int = 0
     fresh: int = 0
     twin: int | None = None
     asked: Counter[str] = field(default_factory=Counter)
 
     async def call(self, call: Call) -> Reply:
+        self.calls += 1
         dispatcher = self.scheduler.dispatcher
         lane = dispatcher.lanes[-1 if call.verdict else 0]
         model = lane.model
@@ -105,6 +108,7 @@ class Scheduler:
         self._window: deque[_Item] = deque()  # started and not yet committed
         self._widest = max(2048, 32 * min(dispatcher.lanes[0].backend.concurrency, 4096))
         self._started = self._running = self._ready = 0
+        self._paid_items = self._paid_records = 0  # of committed items that asked the model
         self._unanswered: list[NoReply] = []
 
     async def run(self) -> None:
@@ -160,8 +164,7 @@ class Scheduler:
 
     def _start_items(self) -> bool:
         job, before = self._job, self._started
-        committed = self._started - len(self._window)
-        observed_yield = (self._counts.kept + 4 * job.expected_yield) / (committed + 4)
+        observed_yield = (self._paid_records + 4 * job.expected_yield) / (self._paid_items + 4)
         need = self._need()
         if self.dispatcher.lanes[0].backend.in_process:
             need = need * 1.1 + 2  # spare rows ride along in the batch, and save a slow last round
@@ -219,12 +222,25 @@ class Scheduler:
                 return
             self._window.popleft()
             self._ready -= _records(item.results)
+            kept_before = self._counts.kept
             for result in item.results:
                 self._commit(result)
+            if item.calls:
+                self._paid_items += 1
+                self._paid_records += self._counts.kept - kept_before
             if self._job.n is None:
                 self._run.progress.done = item.index + 1
+            self._note_yield(item.index + 1)
             if self._job.may_stall:
                 self._guard.count(item.fresh)
+
+    def _note_yield(self, items: int) -> None:
+        """Keep evenly spaced points of (items, kept, rejected) for the report."""
+        points = self._run.manifest.stats.setdefault("yield", [])
+        if not points or items % points[0][0] == 0:
+            points.append([items, self._counts.kept, self._counts.rejected])
+        if len(points) == _YIELD_POINTS:
+            del points[::2]
 
     def _commit(self, result: Any) -> None:
         if isinstance(result, Rejection):

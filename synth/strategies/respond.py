@@ -12,8 +12,8 @@ from synth.text.languages import guess_language
 class Respond(SeededStrategy):
     """You have instructions: answer each, in order.
 
-    A row's last user turn is answered. Its system prompt and history are kept, and an answer
-    that it already has is replaced.
+    A row's last user turn is answered. Its system prompt and history are
+    kept, and an answer that it already has is replaced.
     """
 
     name = "respond"

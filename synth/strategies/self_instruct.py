@@ -63,7 +63,8 @@ class SelfInstruct(PoolStrategy):
             await work.each(self.instantiate, await self.new_instructions(work))
 
     async def instantiate(self, instruction: str, work: Work) -> None:
-        is_classification = await work.confirm("classify", task=instruction) > 0.5
+        is_open_ended = await work.confirm("classify", task=instruction)
+        is_classification = is_open_ended < 0.5
         # Naming the label first counters the bias towards inputs of one label.
         step = "output_first" if is_classification else "input_first"
         reply = await work.reply(step, task=instruction, max_instances=self.max_instances)
@@ -136,6 +137,8 @@ def parse_instances(instruction: str, reply: str, output_first: bool = False) ->
         given, output = group.get("input", ""), group.get("output", "")
         if given or output:
             given = "" if says_nothing(given) else bare(given)
+            # "None" may be a task's true answer, but only if there was an input to look at.
+            output = "" if says_nothing(output) and not given else output
             instances.append(Instance(instruction, given, bare(output) if output_first else output))
     return instances
 

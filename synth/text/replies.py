@@ -60,7 +60,7 @@ def one_item(reply: str, *labels: str) -> str:
     """A reply that should be one text, less a leading label such as "Question:"."""
     text = unwrap(reply)
     if found := _label_pattern(labels or ("instruction", "question")).match(text):
-        text = text[found.end() :]
+        text = _after(found, text[found.end() :])
     return bare(text)
 
 
@@ -79,7 +79,7 @@ def list_items(reply: str) -> list[str]:
         body = body if first.endswith((":", "：")) or rest.startswith("```") else first
         # "**Travel**: Plan a trip" is a heading and a task.
         body = re.sub(r"\A\*\*[^*\n]{1,40}(?:\*\*\s*[:：]|[:：]\*\*)\s*(?=\S)", "", body)
-        items.append(one_item(body.removesuffix("```") if body.count("```") % 2 else body))
+        items.append(one_item(body.rpartition("```")[0] if body.count("```") % 2 else body))
     return [item for item in items if item]
 
 
@@ -113,7 +113,7 @@ def _label_pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
 
     names = "|".join(f"(?P<{label}>{spellings(label)})" for label in labels)
     return re.compile(
-        rf"^[ \t#>*_-]{{0,12}}(?:{_NUMBER}[ *_]{{0,4}})?[【\[]?(?:{names})"
-        rf" ?(?P<n>{_NUMERAL})?[*_]{{0,2}} ?(?:[:：]|[】\]][:：]?|(?(n)[.、]?[*_]*$|(?!)))",
+        rf"^(?P<heading>#+ )?[ \t#>*_-]{{0,12}}(?:{_NUMBER}[ *_]{{0,4}})?[【\[]?(?:{names})"
+        rf" ?(?P<n>{_NUMERAL})?[*_]{{0,2}} ?(?:[:：]|[】\]][:：]?|(?(n)[.、]?[*_]*$|(?(heading)$|(?!))))",
         re.I | re.M,
     )
