@@ -23,10 +23,10 @@ else:
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 FENCE = re.compile(r"```\w*\s*")  # left around rows that were copied from a chat
 _SAMPLE_BYTES = 100_000
-# Among all code pages, a few accented letters are as good as a coin toss.
+# Among all code pages, a few accented letters are a coin toss, and some page fits damaged UTF-8.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "big5hkscs", "cp932", "cp1252", "cp1251"),
+    *("gb18030", "big5hkscs", "cp932", "cp1252"),
 )
 
 
