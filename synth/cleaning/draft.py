@@ -24,10 +24,6 @@ class Draft:
         return self._lang
 
     @property
-    def lang_score(self) -> float:
-        return self._language[1]
-
-    @property
     def url(self) -> str:
         return str(self.meta.extra.get("url") or "")
 

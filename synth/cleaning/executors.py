@@ -129,6 +129,11 @@ class Ray(Executor):
             error = ray.get(task)
         except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, MemoryError):
             raise Crashed from None
+        except ray.exceptions.RayError as failure:
+            problem = str(failure).strip().rpartition("\n")[2].rstrip(".")
+            raise SynthError(
+                f"A Ray task failed: {problem}. Check that every node is up and has this Synth."
+            ) from failure
         if error:
             raise error
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import filterfalse
 from math import inf
 from typing import Any, ClassVar, Self
 from urllib.parse import unquote
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language import SENTENCE_ENDS, rules
+from synth.cleaning.language import SENTENCE_ENDS, identify, rules
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
 from synth.errors import require, unknown
@@ -30,7 +31,7 @@ _ELLIPSIS = re.compile(r"\.\.\.+|…+")
 _HEADING_MARKS = re.compile(r"^#{1,6} ", re.M)
 _BULLET = re.compile(r"[•●▪■◆·‣◦]|[-*+] ")
 _GARBLED = re.compile("[\ufffd\ue000-\uf8ff]|锟斤拷")
-_LAYOUT = re.compile(r"[\s|-]+")  # of Markdown tables
+_LAYOUT = " \t\n\u3000|-"  # the last two draw Markdown tables
 
 
 def plain_url(url: str) -> str:
@@ -83,7 +84,9 @@ class Language(Filter):
         if self.keep:
             evidence = f"{draft.lang} is not among {', '.join(self.keep)}"
             yield Measure("other_language", int(draft.lang not in self.keep), None, 0, evidence)
-        yield Measure("language_score", draft.lang_score, self.min_score, evidence=draft.lang)
+        if (score := draft._language[1]) < self.min_score:
+            score = identify(draft.text, self.min_score)[1]
+        yield Measure("language_score", score, self.min_score, evidence=draft.lang)
 
 
 class _Gopher(Filter):
@@ -128,7 +131,7 @@ class Quality(_Gopher):
         count, line_count = len(words) or 1, len(lines) or 1
         hashes = text.count("#") and _HEADING_MARKS.sub("", text).count("#")
         ellipses = len(_ELLIPSIS.findall(text)) if "..." in text or "…" in text else 0
-        mixed = [word for word in words if not word.isalpha()]
+        mixed = filterfalse(str.isalpha, words)
         values = (
             len(words),
             len("".join(words)) / count,
@@ -153,7 +156,7 @@ class Junk(Filter):
     def measure(self, draft: Draft) -> Iterator[Measure]:
         letters, _ = draft._letters
         yield Measure("letters", len(letters), min=1)
-        visible = len(_LAYOUT.sub("", draft.text))
+        visible = len(draft.text) - sum(map(draft.text.count, _LAYOUT))
         garbled = sum(map(len, _GARBLED.findall(draft.text)))
         yield Measure("garbled", garbled / visible, max=self.max_garbled)
         yield Measure("symbols", 1 - len(letters) / visible, max=self.max_symbols)

@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from synth.errors import require
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import LANGUAGES, guess_language, profile
 
 SENTENCE_ENDS = "".join(sorted({end for code in LANGUAGES for end in profile(code).sentence_ends}))
-_SAMPLES, _SAMPLE_CHARS = 4, 250
+_PIECES = 4
+_GUESSWORK = 0.4
+_GLANCE_BYTES, _FULL_BYTES = 192, 2400
 
 
 class Rules(BaseModel):
@@ -52,15 +54,25 @@ def _aliases() -> dict[str, tuple[str, str]]:
     }
 
 
-def identify(text: str) -> tuple[str, float]:
-    """fastText's likeliest language and its score, from pieces spread over the text."""
-    step = max(len(text) // _SAMPLES + 1, _SAMPLE_CHARS)
-    sample = "".join(text[start : start + _SAMPLE_CHARS] for start in range(0, len(text), step))
+def identify(text: str, enough: float = 0.85) -> tuple[str, float]:
+    """fastText's likeliest language and its score. It is slow, so a glance is tried first."""
+    data = text.encode()  # by bytes, since a Han character tells as much as three letters
+    glance = _predict(data, _GLANCE_BYTES // _PIECES)
+    is_settled = glance[1] >= enough or len(data) <= _GLANCE_BYTES
+    return glance if is_settled else _predict(data, _FULL_BYTES // _PIECES)
+
+
+def _predict(data: bytes, piece: int) -> tuple[str, float]:
+    starts = range(0, len(data), max(len(data) // _PIECES + 1, piece))
+    pieces = (data[start : start + piece].decode(errors="ignore") for start in starts)
+    text = "".join(pieces).lower().replace("\n", " ")
     scores: Counter[str] = Counter()
-    labels, shares = _model().predict(sample.lower().replace("\n", " "), k=4)
+    labels, shares = _model().predict(text, k=4)
     for label, share in zip(labels, shares, strict=True):
         label = label.removeprefix("__label__")
         code, unless = _aliases().get(label, (label, ""))
-        scores[label if unless and re.search(unless, sample) else code] += share
+        scores[label if unless and re.search(unless, text) else code] += share
     code, score = max(scores.items(), key=lambda item: item[1], default=("und", 0))
+    if score < _GUESSWORK and profile(by_script := guess_language(text)).script.search(text):
+        code = by_script  # fastText takes "Press Reset." for German
     return code, min(score, 1.0)

@@ -68,7 +68,13 @@ def mix(
         raise SynthError("Give at least one input a weight above 0.")
     hashes = {"input": digest([fingerprint(part.source) for part in parts])}
     measure = _token_counter(tokenizer) if tokenizer else lambda records: [1] * len(records)
-    settings = {"source": source, "by": by, "n": n, "repeat": repeat, "seed": seed}
+    settings: dict[str, object] = {
+        "source": source,
+        "by": by,
+        "n": n,
+        "repeat": repeat,
+        "seed": seed,
+    }
     settings |= {"tokenizer": tokenizer, "columns": columns, "reading": reading}
     with (
         open_run(out, "mix", settings, inputs=[part.source for part in parts]) as run,
