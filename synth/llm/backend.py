@@ -57,6 +57,7 @@ class Backend(Protocol):
 
     concurrency: int
     in_process: bool
+    status: str  # what a long wait is for
 
     async def identify(self) -> str:
         """The model's name, then "@" and its revision or weights hash where known."""

@@ -29,6 +29,7 @@ class Engine(Protocol):
 
 class InProcessBackend:
     in_process = True
+    status = ""
 
     def __init__(self, model: Model) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -67,6 +68,7 @@ class InProcessBackend:
                     waiter.set_exception(error)
 
     def _step(self, arrivals: list[tuple[str, Request, int]]) -> dict[str, Reply]:
+        self.status = "" if self._engine else f"loading {self._name}"
         engine = self._engine = self._engine or self._load()
         ended = {}
         for key, request, seed in arrivals:

@@ -15,13 +15,17 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS replies (
     key TEXT PRIMARY KEY, model TEXT, step TEXT, input_tokens INTEGER, output_tokens INTEGER,
-    seconds REAL, reply TEXT, request TEXT);
+    seconds REAL, reply TEXT, request TEXT, folder TEXT);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
 """
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
+    """Nested steps share the outer run's journal; `writer` is the folder that now adds to it."""
+
+    def __init__(self, folder: Path, writer: Path | None = None) -> None:
+        self._folder = folder.resolve()
+        self._writer = self.place(writer or folder)
         self._path = folder / JOURNAL
         self._db = sqlite3.connect(self._path, isolation_level=None)
         for statement in _SCHEMA.split(";"):
@@ -36,16 +40,21 @@ class Journal:
     ) -> None:
         """`seconds` is the wall time since the previous reply, so that the column sums up."""
         self._execute(
-            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(key, model, step, reply.input_tokens, reply.output_tokens, seconds),
-            *(orjson.dumps(reply).decode(), orjson.dumps(request).decode()),
+            *(orjson.dumps(reply).decode(), orjson.dumps(request).decode(), self._writer),
         )
 
-    def totals(self) -> list[tuple[str, int, int, int, float]]:
-        """Per model: its requests, input tokens, output tokens and seconds."""
+    def place(self, folder: Path) -> str:
+        """A step's name in the journal: "steps/grow/", or "" for the outer run."""
+        return "".join(f"{part}/" for part in folder.resolve().relative_to(self._folder).parts)
+
+    def totals(self, folder: Path) -> list[tuple[str, int, int, int, float]]:
+        """Per model: the requests, input and output tokens, and seconds of a folder and below."""
         return self._execute(
             "SELECT model, count(*), sum(input_tokens), sum(output_tokens), sum(seconds)"
-            " FROM replies GROUP BY model"
+            " FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY model",
+            self.place(folder),
         )
 
     def recall(self, name: str) -> dict[str, Any]:

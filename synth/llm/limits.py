@@ -56,9 +56,9 @@ class Sender:
             try:
                 reply = await self._backend.complete(request, key, seed)
             except Transient as fault:
-                self.fault = str(fault)
+                self.fault = f"retrying: {fault}"
                 if attempt == self._retries or (fault.wait or 0) > LONGEST_WAIT:
-                    raise NoReply(self.fault, self._answered == answered_before) from None
+                    raise NoReply(str(fault), self._answered == answered_before) from None
                 if attempt == self._retries // 2:
                     answered_before = self._answered
                 backoff = min((2 if fault.throttled else 0.25) * 2**attempt, 60)

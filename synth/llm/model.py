@@ -6,11 +6,21 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_serializer, model_validator
 
 from synth.llm.backend import Backend
+from synth.llm.journal import Journal
 from synth.options import Options
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _SECRET_NAME = re.compile(r"(?i)(key|token|secret|password|authorization)$")
-_CONNECTION = {"backend", "base_url", "api_key_env", "concurrency", "timeout", "retries", "engine"}
+_CONNECTION = {
+    "backend",
+    "base_url",
+    "batch",
+    "api_key_env",
+    "concurrency",
+    "timeout",
+    "retries",
+    "engine",
+}
 
 
 def public_url(url: str) -> str:
@@ -28,10 +38,12 @@ class Model(Options):
     """transformers, vLLM in this process, or an OpenAI-compatible server (default: local)"""
     base_url: str | None = None
     """the server's address, such as http://localhost:8000/v1; implies --backend openai"""
+    batch: bool = False
+    """use OpenAI's Batch API, at up to a day per round; implies --backend openai"""
     api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Za-z_]\w*$")
     """the environment variable that holds the key"""
-    concurrency: int | None = Field(None, ge=1, le=50_000)
-    """requests at once (default: local 16, vllm 256, openai 32)"""
+    concurrency: int | None = Field(None, ge=1, le=500_000)
+    """requests at once (default: local 16, vllm 256, openai 32, --batch 100,000)"""
     temperature: float | None = Field(None, ge=0)
     """replaces each writing step's own; verdicts stay at 0"""
     top_p: float | None = Field(None, gt=0, le=1)
@@ -61,8 +73,8 @@ class Model(Options):
     def _consistent(self) -> Self:
         if self.base_url is not None and not re.fullmatch(r"https?://\S+", self.base_url):
             raise ValueError("--base-url must begin with http:// or https://")
-        if self.base_url and self.backend not in (None, "openai"):
-            raise ValueError(f"--base-url is for a server, so leave out --backend {self.backend}")
+        if (self.base_url or self.batch) and self.backend not in (None, "openai"):
+            raise ValueError(f"--base-url and --batch do not go with --backend {self.backend}")
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("Give both --input-price and --output-price")
         if taken := {"model", "messages", "stream", "n"} & self.extra_body.keys():
@@ -94,7 +106,7 @@ class Model(Options):
 
     @property
     def kind(self) -> str:
-        return self.backend or ("openai" if self.base_url else "local")
+        return self.backend or ("openai" if self.base_url or self.batch else "local")
 
     def beside(self, other: "Model") -> "Model":
         """This model, reached the way `other` is unless it names its own server or backend."""
@@ -103,7 +115,11 @@ class Model(Options):
         shared = {field: getattr(other, field) for field in {*_CONNECTION, "name"}}
         return Model(**shared | {field: getattr(self, field) for field in self.model_fields_set})
 
-    def connect(self) -> Backend:
+    def connect(self, journal: Journal) -> Backend:
+        if self.batch:
+            from synth.llm.openai_batch import BatchBackend
+
+            return BatchBackend(self, journal)
         if self.kind == "openai":
             from synth.llm.openai_backend import OpenAIBackend
 

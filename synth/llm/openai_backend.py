@@ -27,6 +27,7 @@ _DISPENSABLE = {
 
 class OpenAIBackend:
     in_process = False
+    status = ""
 
     def __init__(self, model: Model) -> None:
         self.concurrency = model.concurrency or 32
@@ -67,8 +68,7 @@ class OpenAIBackend:
             complaint = await self._complaint(error)
         if kind := failure_kind(complaint):
             return Reply(finish=kind, error=complaint)
-        self._adapt(complaint, body)
-        if self._body(request) != body:
+        if self._adapt(complaint) and self._body(request) != body:
             return await self.complete(request, key, seed)
         probe = Reply() if self._has_answered else await self._probe(request)
         return Reply("", "", "failed", complaint, probe.input_tokens, probe.output_tokens)
@@ -122,13 +122,16 @@ class OpenAIBackend:
         text = text.replace(self._key, "***") if len(self._key) > 5 else text
         return " ".join(text.split())[:300]
 
-    def _adapt(self, complaint: str, body: dict[str, Any]) -> None:
-        if "max_completion_tokens" in complaint:
+    def _adapt(self, complaint: str) -> bool:
+        """Whether the complaint is about a field that is now sent otherwise, or not at all."""
+        if adapted := "max_completion_tokens" in complaint:
             self._limit_field = "max_completion_tokens"
         for name, fields in _DISPENSABLE.items():
             # A value the user chose is not dropped behind their back.
-            if name in body and name in complaint and getattr(self._model, name, None) is None:
+            if name in complaint and getattr(self._model, name, None) is None:
                 self._dropped.update(fields)
+                adapted = True
+        return adapted
 
     async def _probe(self, refused: Request) -> Reply:
         """A tiny request tells one bad row, which is journalled, from settings that fail all."""

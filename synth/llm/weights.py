@@ -10,9 +10,11 @@ _BLOCK, _BLOCKS = 4096, 4096
 
 
 def weights_identity(name: str, engine: dict[str, Any]) -> str:
-    folder = Path(name)
-    version = _folder_hash(folder) if folder.is_dir() else _revision(name, engine.get("revision"))
-    return "+".join([f"{name}@{version}", *filter(None, [engine.get("quantization")])])
+    if Path(name).is_dir():  # by content alone, so that it can be moved
+        identity = f"folder@{_folder_hash(Path(name))}"
+    else:
+        identity = f"{name}@{_revision(name, engine.get('revision'))}"
+    return "+".join(filter(None, [identity, engine.get("quantization")]))
 
 
 def _folder_hash(folder: Path) -> str:

@@ -6,6 +6,7 @@ from synth.errors import StoppedEarly, SynthError
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.options import Options
+from synth.runs.folder import RunWriter
 from synth.runs.manifest import Usage
 
 
@@ -21,7 +22,11 @@ class Budget(Options):
 
 
 class Ledger:
-    def __init__(self, budget: Budget, journal: Journal, models: dict[str, Model]) -> None:
+    """Keeps the usage of a run and of each run around it. Caps hold for the outermost."""
+
+    def __init__(
+        self, budget: Budget, journal: Journal, models: dict[str, Model], run: RunWriter
+    ) -> None:
         self._budget = budget
         # A model that was used earlier keeps the prices it had then.
         self._prices: dict[str, list[float]] = journal.recall("prices")
@@ -31,13 +36,24 @@ class Ledger:
             elif budget.max_cost is not None and identity not in self._prices:
                 raise SynthError(f"--max-cost needs the input and output prices of {identity}.")
         journal.remember("prices", self._prices)
-        self.usage = Usage(cost=0.0 if self._prices else None)
         self._reserved_tokens, self._reserved_cost = 0, 0.0
-        for total in journal.totals():
-            self.charge(*total)
+        self._usages: list[Usage] = []
+        for owner in [*run.around, run]:
+            sent = owner.manifest.usage.sent if owner.manifest.usage else 0
+            owner.manifest.usage = usage = Usage(sent=sent, cost=0.0 if self._prices else None)
+            self._usages.append(usage)
+            for total in journal.totals(owner.path):
+                self._add(usage, *total)
+        self.usage = self._usages[-1]
 
-    def charge(self, model: str, requests: int, inputs: int, outputs: int, seconds: float) -> None:
-        usage = self.usage
+    def charge(self, model: str, inputs: int, outputs: int, seconds: float) -> None:
+        for usage in self._usages:
+            usage.sent += 1
+            self._add(usage, model, 1, inputs, outputs, seconds)
+
+    def _add(
+        self, usage: Usage, model: str, requests: int, inputs: int, outputs: int, seconds: float
+    ) -> None:
         usage.requests += requests
         usage.input_tokens += inputs
         usage.output_tokens += outputs
@@ -49,9 +65,10 @@ class Ledger:
         """Set a request's worst case aside, or give the reason why it does not fit."""
         tokens = self._reserved_tokens + inputs + outputs
         cost = self._reserved_cost + self._cost(model, inputs, outputs)
+        spent = self._usages[0]
         for flag, cap, worst in [
-            ("--max-total-tokens", self._budget.max_total_tokens, self.usage.tokens + tokens),
-            ("--max-cost", self._budget.max_cost, (self.usage.cost or 0) + cost),
+            ("--max-total-tokens", self._budget.max_total_tokens, spent.tokens + tokens),
+            ("--max-cost", self._budget.max_cost, (spent.cost or 0) + cost),
         ]:
             if cap is not None and worst > cap:
                 return StoppedEarly(

@@ -152,5 +152,4 @@ class Dispatcher:
         now = time.monotonic()
         seconds, self._last_reply_at = now - self._last_reply_at, now
         self._journal.put(ticket.key, lane.identity, ticket.step, ticket.request, reply, seconds)
-        self._ledger.charge(lane.identity, 1, reply.input_tokens, reply.output_tokens, seconds)
-        self._ledger.usage.sent += 1
+        self._ledger.charge(lane.identity, reply.input_tokens, reply.output_tokens, seconds)

@@ -1,13 +1,16 @@
 """A dry run: the job's first items, with stand-ins for the replies."""
 
+import asyncio
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from synth.llm.backend import Reply
+from synth.llm.model import Model
 from synth.options import Location
 from synth.records import Rejection
-from synth.runner.job import Job
+from synth.runner.job import Job, ModelChoice, settled_before
 from synth.runner.run import block_on
 from synth.runner.work import Call, Setting, Work
 from synth.runs.manifest import Manifest
@@ -39,9 +42,13 @@ class _DryItem:
     preview: Preview
     index: int
     settled: int = 0
+    asked: bool = False
+    next_round: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def call(self, call: Call) -> Reply:
         self.preview.prompts.setdefault(call.step, call.messages)
+        self.asked = True
+        await self.next_round.wait()
         if call.verdict:  # both ways in turn, to reach the steps behind either
             return Reply("No 1" if self.index % 2 else "Yes 5")
         # A demonstration has the form that the step's parser expects.
@@ -55,16 +62,51 @@ class _DryItem:
         pass
 
 
-def preview_job(job: Job, out: Location) -> Preview:
+def preview_job(job: Job, out: Location, model: ModelChoice = None) -> Preview:
     preview = Preview(out, job.name)
     setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run=True)
 
-    async def walk() -> None:
-        subjects = (subject for subject in job.items if not isinstance(subject, Rejection))
-        for index, subject in enumerate(itertools.islice(subjects, _ITEMS)):
-            work = Work(setting, _DryItem(preview, index), job.lang, subject)
+    async def steps_in_a_row(index: int, subject: object) -> int:
+        item = _DryItem(preview, index)
+        work = Work(setting, item, job.lang, subject)
+
+        async def process() -> None:
             with work.attempt():
                 await job.process(subject, work)
 
-    block_on(walk())
+        task = asyncio.create_task(process())
+        rounds = 0
+        while not task.done():
+            for _ in range(50):  # until every branch waits for a reply
+                await asyncio.sleep(0)
+            rounds, item.asked = rounds + item.asked, False
+            item.next_round.set()
+            item.next_round.clear()
+        await task
+        return rounds
+
+    async def walk() -> int:
+        subjects = (subject for subject in job.items if not isinstance(subject, Rejection))
+        first = enumerate(itertools.islice(subjects, _ITEMS))
+        return max([await steps_in_a_row(*numbered) for numbered in first], default=0)
+
+    depth = block_on(walk())
+    if Model.of(model).batch:
+        preview.manifest.notes.append(
+            f"With --batch, expect about {_batch_rounds(job, depth)} rounds of up to 24 hours "
+            "each, and a few more if the yield is lower than expected."
+        )
     return preview
+
+
+def _batch_rounds(job: Job, depth: int) -> int:
+    wanted = math.ceil(job.n / job.expected_yield) if job.n else math.inf
+    items = min(wanted, job.total or math.inf)
+    if not job.feedback or items == math.inf:
+        return depth
+    # Each round releases the items whose demonstrations the rounds before have settled.
+    rounds, settled = depth, 0
+    for index in range(int(items)):
+        if settled_before(index) > settled:
+            rounds, settled = rounds + 1, index
+    return rounds

@@ -46,23 +46,24 @@ async def _run(
     job: Job, run: RunWriter, models: dict[str, Model], budget: Budget, update: bool
 ) -> None:
     async with AsyncExitStack() as cleanup:
-        journal = Journal(run.path)
+        journal = Journal([*run.around, run][0].path, run.path)
         cleanup.callback(journal.close)
         lanes, hashes = [], dict(job.hashes)
         for role, model in models.items():
-            backend = model.connect()
+            backend = model.connect(journal)
             cleanup.push_async_callback(backend.close)
             lanes.append(Lane(model, backend, await backend.identify()))
             hashes[role] = lanes[-1].identity
             hashes[f"{role} sampling"] = digest([getattr(model, name) for name in _SAMPLING])
+        fact = f"{journal.place(run.path)}hashes"
         if not update:
-            _refuse_changes(journal.recall("hashes"), hashes, run)
-        ledger = Ledger(budget, journal, {lane.identity: lane.model for lane in lanes})
-        run.manifest.hashes, run.manifest.usage = hashes, ledger.usage
+            _refuse_changes(journal.recall(fact), hashes, run)
+        ledger = Ledger(budget, journal, {lane.identity: lane.model for lane in lanes}, run)
+        run.manifest.hashes = hashes
 
         def tie_folder() -> None:
             # Not before a reply: a mistyped model or key must be free to correct.
-            journal.remember("hashes", hashes)
+            journal.remember(fact, hashes)
 
         dispatcher = Dispatcher(lanes, journal, ledger, job.seed, tie_folder)
         name = lanes[0].model.name or lanes[0].identity.partition("@")[0]

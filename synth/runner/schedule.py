@@ -46,7 +46,7 @@ class _Item:
             ((not call.verdict and model.max_tokens) or call.max_tokens) + model.thinking_tokens,
             model.temperature if sampled and model.temperature is not None else call.temperature,
             model.top_p if sampled else None,
-            logprobs=call.verdict,
+            logprobs=call.verdict or call.logprobs,
         )
         key = request_key(lane.identity, request, model.extra_body)
         key = f"{key}.{self._occurrence(key)}" if sampled else key
@@ -106,7 +106,8 @@ class Scheduler:
         self._inputs = iter(job.items)
         self._exhausted = False
         self._window: deque[_Item] = deque()  # started and not yet committed
-        self._widest = max(2048, 32 * min(dispatcher.lanes[0].backend.concurrency, 4096))
+        slots = dispatcher.lanes[0].backend.concurrency
+        self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
         self._started = self._running = self._ready = 0
         self._paid_items = self._paid_records = 0  # of committed items that asked the model
         self._unanswered: list[NoReply] = []
@@ -143,8 +144,8 @@ class Scheduler:
                 if not dispatcher.sending:
                     self._run.progress.restart_clock()
                 await dispatcher.all_waiting()
-            faults = [lane.sender.fault for lane in dispatcher.lanes if lane.sender.fault]
-            self._run.progress.activity = f"retrying: {faults[0]}" if faults else ""
+            news = (lane.backend.status or lane.sender.fault for lane in dispatcher.lanes)
+            self._run.progress.activity = next(filter(None, news), "")
 
     async def _all_waiting(self) -> bool:
         """Wait for a change. True if none comes, and the oldest item awaits the model."""

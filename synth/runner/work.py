@@ -30,7 +30,8 @@ class Call:
     messages: list[dict[str, Any]]
     max_tokens: int
     temperature: float
-    verdict: bool
+    verdict: bool = False  # asked of the judge
+    logprobs: bool = False
 
 
 class Item(Protocol):
@@ -88,11 +89,13 @@ class Work:
         *,
         max_tokens: int = 1024,
         temperature: float = 0.7,
+        logprobs: bool = False,
         **variables: Any,
     ) -> Reply:
         """The reply to the prompt `step` and then `history`. It may be cut off."""
         messages = self._render(step, variables) + [_as_history(turn) for turn in history]
-        return _usable(await self._item.call(Call(step, messages, max_tokens, temperature, False)))
+        call = Call(step, messages, max_tokens, temperature, logprobs=logprobs)
+        return _usable(await self._item.call(call))
 
     async def ask(self, step: str, history: Iterable[Message] = (), /, **variables: Any) -> str:
         """The whole text of a reply. One that is cut off, empty or refused raises `Reject`."""

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from synth.runs.progress import Progress
 
 REJECTED = "rejected.jsonl"
 UNUSED = "unused.jsonl"
+_OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())
 
 
 class RunWriter:
@@ -30,6 +32,10 @@ class RunWriter:
         self.path = path
         self.manifest = manifest
         self.previous = previous
+        # The open runs that this one is a step of, the outermost first.
+        self.around = [
+            run for run in _OPEN.get() if path.resolve().is_relative_to(run.path.resolve())
+        ]
         self.progress = Progress(manifest)
         self._staging = path / ".staging"
         self._writers: dict[str, JsonlWriter] = {}
@@ -147,11 +153,12 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
+    outer_runs = _OPEN.set((*_OPEN.get(), run))
     try:
         run._begin()
         if kind:
             run.rows(DATA, kind)
-        with run.progress:
+        with run.progress.shown(instead_of=run.around[-1].progress if run.around else None):
             yield run
         run.manifest.status = "done"
         run._commit()
@@ -164,6 +171,7 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
             run._commit()
         raise
     finally:
+        _OPEN.reset(outer_runs)
         run._discard()
 
 

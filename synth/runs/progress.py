@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from types import TracebackType
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.live import Live
@@ -35,7 +35,6 @@ class Progress:
         self._manifest = manifest
         self._start = (time.monotonic(), 0)
         self._finished = threading.Event()
-        self._thread = threading.Thread(target=self._show, daemon=True)
 
     def restart_clock(self) -> None:
         """Leave the work so far, which was replayed, out of the estimate of time left."""
@@ -71,12 +70,24 @@ class Progress:
             while not self._finished.wait(0.25):
                 live.update(Text(self.line()), refresh=True)
 
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
+    @contextmanager
+    def shown(self, instead_of: "Progress | None" = None) -> Iterator[None]:
+        """A step's display stands in for that of the run around it."""
+        if instead_of:
+            instead_of._hide()
+        self._reveal()
+        try:
+            yield
+        finally:
+            self._hide()
+            if instead_of:
+                instead_of._reveal()
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def _reveal(self) -> None:
+        self._finished.clear()
+        self._thread = threading.Thread(target=self._show, daemon=True)
+        self._thread.start()
+
+    def _hide(self) -> None:
         self._finished.set()
         self._thread.join()

@@ -113,7 +113,8 @@ def _label_pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
 
     names = "|".join(f"(?P<{label}>{spellings(label)})" for label in labels)
     return re.compile(
-        rf"^(?P<heading>#+ )?[ \t#>*_-]{{0,12}}(?:{_NUMBER}[ *_]{{0,4}})?[【\[]?(?:{names})"
+        rf"^(?P<heading>#+ )?[ \t#>*_-]{{0,12}}"
+        rf"(?:{_NUMBER}[ *_]{{0,4}})?[【\[]?(?:{names})"
         rf" ?(?P<n>{_NUMERAL})?[*_]{{0,2}} ?(?:[:：]|[】\]][:：]?|(?(n)[.、]?[*_]*$|(?(heading)$|(?!))))",
         re.I | re.M,
     )

@@ -41,7 +41,7 @@ def generate(
     method = build_strategy(strategy, options)
     job = generation_job(method, n, prompts)
     if dry_run:
-        return preview_job(job, out)
+        return preview_job(job, out, model)
     settings = {"strategy": job.name, "n": job.n, "prompts": prompts, **dict(method)}
     settings |= {"model": Model.of(model), "judge_model": judge_model, "budget": budget}
     with open_run(out, "generate", settings, kind="example", inputs=method.inputs()) as run:

@@ -103,7 +103,7 @@ def test_two_in_process_models_run_in_phases(monkeypatch, tmp_path):
     loaded, loads = set(), []
 
     class Resident:
-        concurrency, in_process = 4, True
+        concurrency, in_process, status = 4, True, ""
 
         def __init__(self, model):
             self.name = model.name
@@ -126,6 +126,6 @@ def test_two_in_process_models_run_in_phases(monkeypatch, tmp_path):
         async def close(self):
             loaded.discard(self.name)
 
-    monkeypatch.setattr(synth.Model, "connect", lambda model: Resident(model))
+    monkeypatch.setattr(synth.Model, "connect", lambda model, journal: Resident(model))
     assert synth.generate(Judged, out=tmp_path, model="writer", judge_model="judge").kept == 60
     assert loads == [1, 1]

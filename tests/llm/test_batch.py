@@ -1,0 +1,157 @@
+"""The Batch API, against a local mock of its files and batches routes."""
+
+import json
+import re
+
+import pytest
+from aiohttp import web
+from mock_server import completion, last
+from scripted_model import echo, self_instruct
+
+import synth
+from synth.llm import openai_batch
+
+
+class Batches:
+    def __init__(self, serve, script):
+        self.script = script
+        self.files, self.batches, self.asked = {}, [], []
+        self.endings = []  # the next batches' states, if not "completed"
+        self.fail = set()  # "create" or "poll": the route answers with an error once
+        routes = [
+            web.post("/v1/files", self.upload),
+            web.get("/v1/files/{id}/content", self.content),
+            web.post("/v1/batches", self.create),
+            web.get("/v1/batches", self.listing),
+            web.get("/v1/batches/{id}", self.poll),
+        ]
+        self.server = serve(None, routes=routes)
+        self.model = synth.Model(base_url=self.server.url, batch=True)
+
+    def store(self, rows):
+        self.files[f"file-{len(self.files)}"] = rows
+        return f"file-{len(self.files) - 1}" if rows else None
+
+    def answer(self, route, body):
+        if route in self.fail:
+            self.fail.remove(route)
+            return web.json_response({"error": {"message": "lost"}}, status=400)
+        return web.json_response(body)
+
+    async def upload(self, request):
+        form = await request.post()
+        assert form["purpose"] == "batch"
+        return web.json_response({"id": self.store(list(map(json.loads, form["file"].file)))})
+
+    async def content(self, request):
+        return web.Response(text="\n".join(map(json.dumps, self.files[request.match_info["id"]])))
+
+    async def create(self, request):
+        batch = await request.json()
+        rows = self.files[batch["input_file_id"]]
+        assert {(row["method"], row["url"]) for row in rows} == {("POST", batch["endpoint"])}
+        ending = self.endings.pop(0) if self.endings else "completed"
+        done = {"completed": len(rows), "failed": 0}.get(ending, len(rows) // 2)
+        outputs = []
+        errors = [{"custom_id": row["custom_id"], "response": None} for row in rows[done:]]
+        for row in reversed(rows[:done]):
+            self.asked.append(row["custom_id"])
+            reply = self.script(row["body"])
+            status, body = (200, completion(reply)) if isinstance(reply, str) else (400, reply)
+            result = {
+                "custom_id": row["custom_id"],
+                "response": {"status_code": status, "body": body},
+            }
+            (outputs if status == 200 else errors).append(result)
+        batch |= {
+            "id": f"batch_{len(self.batches)}",
+            "states": ["validating", "in_progress", ending],
+            "output_file_id": self.store(outputs),
+            "error_file_id": self.store(errors),
+            "errors": {"data": [{"message": "queue is full"}]},
+        }
+        self.batches.append(batch)
+        return self.answer("create", batch)
+
+    async def listing(self, _):
+        return web.json_response({"data": self.batches, "has_more": False})
+
+    async def poll(self, request):
+        batch = self.batches[int(request.match_info["id"].removeprefix("batch_"))]
+        state = batch["states"].pop(0) if len(batch["states"]) > 1 else batch["states"][0]
+        return self.answer("poll", batch | {"status": state})
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(openai_batch, "SETTLE_SECONDS", 0.3)
+    monkeypatch.setattr(openai_batch, "POLL_SECONDS", 0.01)
+
+
+@pytest.fixture
+def respond(tmp_path):
+    (tmp_path / "in.txt").write_text("".join(f"Question {n}?\n" for n in range(20)))
+
+    def run(api):
+        files = {"seeds": tmp_path / "in.txt", "out": tmp_path / "run"}
+        run = synth.generate("respond", model=api.model, **files)
+        assert all(record.answer.endswith(record.prompt) for record in run.records())
+        return run
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "files"), [("MOST_REQUESTS", 8, 3), ("MOST_BYTES", 2600, 2)]
+)
+def test_files_are_split_at_the_limits(serve, respond, monkeypatch, limit, value, files):
+    monkeypatch.setattr(openai_batch, limit, value)
+    api = Batches(serve, echo)
+    assert respond(api).kept == respond(api).kept == 20
+    assert (len(api.batches), len(api.asked), api.server.requests) == (files, 20, [])
+
+
+@pytest.mark.parametrize("route", ["create", "poll"])
+def test_a_restart_collects_rather_than_resubmits(serve, respond, route):
+    api = Batches(serve, echo)
+    api.fail.add(route)
+    with pytest.raises(synth.StoppedEarly):
+        respond(api)
+    assert respond(api).kept == 20
+    assert len(api.batches) == 1
+
+
+def test_an_expired_batch_gives_what_it_has_and_the_rest_is_asked_again(serve, respond):
+    api = Batches(serve, echo)
+    api.endings = ["expired"]
+    assert respond(api).kept == len(api.asked) == 20
+
+
+@pytest.mark.parametrize(("ending", "says"), [("failed", "queue is full"), ("cancelled",) * 2])
+def test_a_failed_or_cancelled_batch_stops_the_run(serve, respond, ending, says):
+    api = Batches(serve, echo)
+    api.endings = [ending]
+    with pytest.raises(synth.StoppedEarly, match=says):
+        respond(api)
+    assert respond(api).kept == len(api.asked) == 20
+
+
+def test_a_refused_line_is_a_rejection_and_a_refused_field_is_adapted(serve, respond):
+    def script(body):
+        if "max_tokens" in body:
+            return {"error": {"message": "Use 'max_completion_tokens' instead."}}
+        return {"error": {"message": "Input too long"}} if " 3?" in last(body) else echo(body)
+
+    assert respond(Batches(serve, script)).manifest.counts.reasons == {"prompt_too_long": 1}
+
+
+def test_a_pool_loop_gives_the_same_data_in_about_the_rounds_foretold(serve, tmp_path):
+    api = Batches(serve, self_instruct)
+    options = {"out": tmp_path / "batch", "n": 150, "model": api.model}
+    preview = str(synth.generate("self-instruct", dry_run=True, **options))
+    foretold = int(re.search(r"about (\d+) rounds", preview)[1])
+    batched = synth.generate("self-instruct", **options)
+    model = synth.Model(base_url=serve(self_instruct).url)
+    direct = synth.generate("self-instruct", out=tmp_path / "direct", n=150, model=model)
+    assert list(batched.records()) == list(direct.records())
+    assert 5 == foretold <= len(api.batches) <= 3 * foretold
