@@ -21,7 +21,6 @@ class Rules(BaseModel):
     """profiles/<code>/cleaning.toml"""
 
     language_labels: dict[str, str]
-    shingle_letters: int
     function_words: frozenset[str]
     flagged_words: frozenset[str]
     boilerplate: re.Pattern[str]

@@ -43,6 +43,12 @@ def token_edges(letters: Codes, places: Indices) -> Indices:
     return starts.nonzero()[0]
 
 
+def widened(letters: Codes) -> Codes:
+    """Each Han or kana character twice, since it tells at least as much as two letters."""
+    wide = _tables()[2].take(letters)
+    return letters.repeat(wide + 1) if wide.any() else letters
+
+
 def span_hashes(values: Codes | Hashes, starts: Indices | slice, ends: Indices | slice) -> Hashes:
     """A polynomial hash of each values[start:end], from differences of prefix sums."""
     powers, inverses = _powers(max(len(values), 1 << 16).bit_length())

@@ -10,8 +10,7 @@ from pydantic import Field
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Comparison, Match, Shards
-from synth.cleaning.language import rules
-from synth.cleaning.letters import Indices, window_hashes
+from synth.cleaning.letters import Indices, widened, window_hashes
 from synth.cleaning.operators import Dropped
 from synth.errors import require
 from synth.text.repetition import Hashes
@@ -20,7 +19,7 @@ Signatures = NDArray[Any]
 _NEIGHBOURS = 32  # each document is compared with this many others of its bucket, at most
 _PAIRS_AT_ONCE = 1 << 16
 _HASHES = 256
-_SHINGLE_LETTERS = 10  # for a language without a profile
+_SHINGLE_LETTERS = 10
 
 
 class NearDedup(Comparison):
@@ -98,11 +97,10 @@ class MinhashDedup(NearDedup):
     threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.7
 
     def keys(self, draft: Draft) -> Signatures:
-        letters, _ = draft._letters
+        letters = widened(draft._letters[0])
         if not len(letters):
             return np.empty((0, _HASHES), np.uint8)
-        width = known.shingle_letters if (known := rules(draft.lang)) else _SHINGLE_LETTERS
-        shingles = window_hashes(letters, min(width, len(letters)))
+        shingles = window_hashes(letters, min(_SHINGLE_LETTERS, len(letters)))
         minhash = require("rensa", "clean").RMinHash
         found = minhash.digest_matrix_from_flat_token_hashes(
             shingles, [0, len(shingles)], _HASHES, 1

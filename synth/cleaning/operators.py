@@ -63,13 +63,17 @@ class Filter(Operator):
 
 
 def _listed(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list) and "，" in str(value):
+        raise ValueError("'，' does not separate entries. Use ',', or put the entries in a file")
     if not isinstance(value, str | Path):
         return value
     path = Path(info.context or "") / Path(value).expanduser()
     if not path.is_file():
         raise ValueError(f"there is no file {path}. Name a file, or write a list: [{value}]")
     lines = map(str.strip, read_text(path).splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
+    if entries := [line for line in lines if line and not line.startswith("#")]:
+        return entries
+    raise ValueError(f"{path} has no entries. Write one a line")
 
 
 # A list, or the name of a file with one entry a line, relative to the recipe.

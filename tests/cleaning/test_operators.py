@@ -124,6 +124,19 @@ def test_filters_give_value_and_limit(name, parameters, text, expected):
 
 
 @pytest.mark.parametrize(
+    ("text", "lang"),
+    [
+        ("Press Reset.", "en"),
+        ("東京大學圖書館", "zh"),
+        ("東京は日本の首都です。", "ja"),
+        (FRENCH, "fr"),
+    ],
+)
+def test_language_of_short_texts(text, lang):
+    assert Draft(text).lang == lang
+
+
+@pytest.mark.parametrize(
     ("url", "reason"),
     [
         ("https://News.Spam.example:80/a", "blocked_domain"),

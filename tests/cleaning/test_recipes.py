@@ -36,6 +36,7 @@ class SameStart(Deduplicator):
         ("steps: [{sensitive_words: {words: none.txt}}]", "there is no file"),
         ("steps:\n  - length:\n    min_chars: 3", "indented below it"),
         ("steps: [pii]\nsteps: [junk]", "line 2"),
+        ("steps: [{sensitive_words: {words: [机密，内部]}}]", "does not separate entries"),
         ("steps: [pii", "not valid YAML"),
         ("extends: recipe.yaml", "extends itself"),
         ("", "A recipe has 'steps:'"),
