@@ -7,7 +7,7 @@ from pathlib import Path
 from synth.errors import SynthError
 from synth.files.columns import fields_of
 from synth.files.documents import Reading, read_document_file
-from synth.files.examples import read_example_file
+from synth.files.examples import check_columns, read_example_file
 from synth.files.formats.rows import text_column
 from synth.files.rows import ROW_FORMATS, Row, read_rows
 from synth.files.run_records import run_kind
@@ -21,8 +21,9 @@ def read_records(
     source: Source, columns: Mapping[str, str] | None = None, reading: Reading | None = None
 ) -> Iterator[Record | Rejection]:
     """Each file's first rows decide whether it holds examples or documents."""
-    ids, reading = Ids(), reading or Reading()
-    for item in expand(source):
+    ids, items, reading = Ids(), expand(source), reading or Reading()
+    check_columns(items, columns)
+    for item in items:
         if _holds_examples(item, bool(columns), reading):
             records: Iterator[Record | Rejection] = read_example_file(item, columns)
         else:

@@ -37,18 +37,18 @@ def train(passages: list[str], asked: Vocabulary, specials: list[str]) -> Any:
         pieces = _likelihood_pieces(count_words(tokenizer, passages), fixed + alphabet, asked)
         tokenizer.model = models.WordPiece(_numbered(pieces), unk_token=specials[0])
     else:
-        longest = _LONGEST * (2 if asked.algorithm == "byte-bpe" else 1)
-        trainer = {
-            "wordpiece": lambda: trainers.WordPieceTrainer(**counted),
-            "unigram": lambda: trainers.UnigramTrainer(**shared, unk_token=specials[0]),
-            "word": lambda: trainers.WordLevelTrainer(**counted),
-        }.get(
-            asked.algorithm,
-            lambda: trainers.BpeTrainer(
+        if asked.algorithm == "wordpiece":
+            trainer = trainers.WordPieceTrainer(**counted)
+        elif asked.algorithm == "unigram":
+            trainer = trainers.UnigramTrainer(**shared, unk_token=specials[0])
+        elif asked.algorithm == "word":
+            trainer = trainers.WordLevelTrainer(**counted)
+        else:
+            longest = _LONGEST * (2 if asked.algorithm == "byte-bpe" else 1)
+            trainer = trainers.BpeTrainer(
                 **counted, initial_alphabet=alphabet, max_token_length=longest
-            ),
-        )
-        tokenizer.train_from_iterator(passages, trainer())
+            )
+        tokenizer.train_from_iterator(passages, trainer)
     tokenizer = _finished(tokenizer, asked, specials)
     asked.check_room(tokenizer.get_vocab_size())  # WordPiece has most letters twice
     return tokenizer

@@ -20,6 +20,7 @@ from synth.tokenizer.corpus import count_words
 from synth.tokenizer.merges import Merge, learn_merges
 
 _LETTERS = regex.compile(r"▁?[\p{L}\p{M}]+|\S")  # keeps digits and punctuation out of new pieces
+_DIGITS = re.compile("Ġ?[0-9]{2,}|Ġ[0-9]")
 _HAN = re.compile("[\u3400-\u9fff]{2,}")
 _UNKNOWN_COST = 20  # in tokens: losing a character is worse than spelling it in bytes
 
@@ -37,6 +38,8 @@ def extended(base: Any, passages: list[str], size: int, min_frequency: int) -> A
     words = count_words(base, passages)
     if kind != "WordPiece" and '"ByteLevel"' not in json.dumps(spec["pre_tokenizer"]):
         words = _cut(words, _LETTERS)
+    # A model has learned its arithmetic on the old way of cutting numbers.
+    words = Counter({word: count for word, count in words.items() if not _DIGITS.fullmatch(word)})
     old = base.get_vocab()
     characters = _missing(words, old, prefix, model.get("byte_fallback", False), min_frequency)
     spelled = _grown(base, characters).model

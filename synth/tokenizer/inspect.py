@@ -55,7 +55,7 @@ def inspect_tokenizer(
     names: Sequence[Location] = (
         [tokenizers] if isinstance(tokenizers, str | os.PathLike) else tokenizers
     )
-    for name in map(os.fspath, names):
+    for name in [os.fspath(each) for each in names]:
         tokenizer = load_tokenizer(name).backend_tokenizer
         if text:
             encoding = tokenizer.encode(text, add_special_tokens=False)

@@ -205,3 +205,5 @@ def test_each_file_decides_its_kind_of_record(tmp_path):
     (tmp_path / "c.csv").write_text("Question,Answer\nWhy?,Because.\n")
     (tmp_path / "d.txt").write_text("Notes.")
     assert list(map(type, read_records(tmp_path))) == [Example, Document, Example, Document]
+    with pytest.raises(SynthError, match="Typo"):
+        list(read_records(tmp_path, {"output": "Typo"}))

@@ -46,8 +46,8 @@ def extract(data: bytes, reading: Reading) -> Document:
 
 def _mark_article(tree: Any) -> None:
     """Where no element is marked as the content, trafilatura keeps only the paragraphs."""
-    if tree.xpath("//article|//main"):
-        return
+    if tree.xpath("//article or //main or count(//div) > count(//p) + 10"):
+        return  # marked, or no plain page
     path = "(//h1|//h2|//h3)[following-sibling::p|following-sibling::ul|following-sibling::ol]"
     headings = tree.xpath(path)
     if headings and 2 * tree.xpath(f"count({path}/../p)") >= tree.xpath("count(//p)"):
