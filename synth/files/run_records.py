@@ -1,15 +1,29 @@
-"""Reads back the records that a run folder holds."""
+"""Reads back the records that a run folder holds, with review decisions applied."""
 
-from collections.abc import Iterator
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import orjson
 
 from synth.errors import SynthError
-from synth.records import Document, Example, Record
+from synth.files.decisions import REVIEW, Decision, read_decisions
+from synth.records import Document, Example, Meta, Record, digest
 
 DATA = "data.jsonl"
-REVIEW = "review.jsonl"
+REJECTED = "rejected.jsonl"
+UNUSED = "unused.jsonl"
+RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
+_LEADING_ID = re.compile(rb'\{"id":"([^"\\]+)"')
+
+
+class Place(NamedTuple):
+    file: str
+    offset: int
 
 
 def is_run(path: Path) -> bool:
@@ -22,22 +36,134 @@ def run_kind(folder: Path) -> str:
     return str(orjson.loads((folder / "manifest.json").read_bytes())["outputs"].get(DATA, ""))
 
 
-def read_run(folder: Path) -> Iterator[Record]:
-    """Every reader of a run folder comes through here."""
-    kind = run_kind(folder)
-    if kind not in ("example", "document"):
-        raise SynthError(f"The run {folder} holds no examples or documents.")
-    with (folder / DATA).open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                row = {key: value for key, value in orjson.loads(line).items() if value != {}}
-                yield (Example if kind == "example" else Document).model_validate(row)
-            except (ValueError, AttributeError):
-                raise SynthError(
-                    f"{folder / DATA}, line {number}, is damaged. Rerun the command that made it."
-                ) from None
+def run_if_reviewed(path: Path) -> Path:
+    """To name a reviewed run's data.jsonl is to name the run, so that its decisions apply."""
+    if path.name == DATA and path.with_name(REVIEW).is_file() and is_run(path.parent):
+        return path.parent
+    return path
 
 
 def run_files(folder: Path) -> list[Path]:
     """The files that decide what `read_run` gives."""
-    return [path for path in (folder / DATA, folder / REVIEW) if path.is_file()]
+    names = (*RECORD_FILES, REVIEW) if (folder / REVIEW).is_file() else (DATA,)
+    return [folder / name for name in names if (folder / name).is_file()]
+
+
+def read_run(folder: Path) -> Iterator[Record]:
+    """Every reader of a run folder comes through here. Restored records come last."""
+    kind = run_kind(folder)
+    if kind not in ("example", "document"):
+        raise SynthError(f"The run {folder} holds no examples or documents.")
+    decisions = read_decisions(folder)
+    waiting = dict(decisions)
+    for name in RECORD_FILES:
+        if name != DATA and not (waiting and (folder / name).is_file()):
+            continue
+        for place, line in lines_of(folder, name):
+            record = parse_record(folder, place, line, kind)
+            first = waiting.pop(record.id, None)
+            decision = decisions.get(record.id) if name == DATA else first
+            if decision and decision.verdict == "accept":
+                if name != DATA:
+                    record.meta.extra["restored"] = True
+                yield decision.applied_to(record)
+            elif not decision and name == DATA:
+                yield record
+    if waiting:
+        _warn_once(gone_note(folder, len(waiting)))
+
+
+def lines_of(folder: Path, name: str) -> Iterator[tuple[Place, bytes]]:
+    offset = 0
+    with (folder / name).open("rb") as lines:
+        for line in lines:
+            yield Place(name, offset), line
+            offset += len(line)
+
+
+def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
+    """A line as a record of the run's kind, with an id. Raw text becomes a draft of one."""
+    try:
+        row = orjson.loads(line)
+        found = row["record"] if place.file == REJECTED else row
+        if place.file == REJECTED and not is_whole(found, kind):
+            return _draft(found, row["detail"], kind)
+        fields = {key: value for key, value in found.items() if value != {}}
+        record = (Example if kind == "example" else Document).model_validate(fields)
+    except (ValueError, AttributeError, KeyError, TypeError):
+        raise damaged(folder, place) from None
+    if not record.id:
+        record.id = digest(record.content())  # what it would be, had it been kept
+    return record
+
+
+def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
+    """Whether what a rejection holds could stand in data.jsonl."""
+    return isinstance(rejected, dict) and ("messages" in rejected) == (kind == "example")
+
+
+def damaged(folder: Path, place: Place) -> SynthError:
+    number = next((n for n, (at, _) in enumerate(lines_of(folder, place.file), 1) if at == place), 0)
+    return SynthError(
+        f"{folder / place.file}, line {number}, is damaged. Rerun the command that made it."
+    )
+
+
+def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
+    """Where these records are now. Those that are gone are left out."""
+    places, kind = dict[str, Place](), run_kind(folder)
+    for name in RECORD_FILES:
+        for place, line in lines_of(folder, name) if (folder / name).is_file() else ():
+            if len(places) == len(ids):
+                return places
+            quick = _LEADING_ID.match(line)
+            id = quick[1].decode() if quick else parse_record(folder, place, line, kind).id
+            if id in ids:
+                places.setdefault(id, place)
+    return places
+
+
+def status_of(decision: Decision | None, place: Place | None) -> str:
+    """What a decision does to its record. Rejecting what the run dropped does nothing."""
+    if decision is None or place is None:
+        return "gone" if decision else ""
+    if decision.verdict == "reject":
+        return "rejected" if place.file == DATA else ""
+    return "restored" if place.file != DATA else "edited" if decision.is_edit else "accepted"
+
+
+def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Counter[str]:
+    return Counter(filter(None, (status_of(d, places.get(id)) for id, d in decisions.items())))
+
+
+def review_notes(folder: Path) -> list[str]:
+    """Lines for a run's summary. There are none if it has no decisions."""
+    if not (decisions := read_decisions(folder)):
+        return []
+    counts = tally(decisions, locate(folder, decisions))
+    gone = counts.pop("gone", 0)
+    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
+    return [f"In review: {done}."] * bool(done) + [gone_note(folder, gone)] * bool(gone)
+
+
+def gone_note(folder: Path, count: int) -> str:
+    return (
+        f"Review decisions whose record is gone from {folder}: {count:,}. "
+        "They have no effect; 'synth review' lists them."
+    )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("synth").warning(message)
+
+
+def _draft(found: dict[str, Any] | str, detail: str, kind: str) -> Record:
+    id = digest(found or detail) if isinstance(found, str) else digest(found.get("text", found))
+    if kind == "document":
+        return Document(id=id, text=found if isinstance(found, str) else "")
+    if isinstance(found, str):
+        return Example.of(found).model_copy(update={"id": id})
+    meta = Meta.model_validate(found["meta"])
+    meta.parent, meta.extra["passage"] = found["id"], found["text"]
+    return Example.of("").model_copy(update={"id": id, "meta": meta})
