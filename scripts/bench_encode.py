@@ -3,15 +3,19 @@
 SYNTH_TEST_DATA=... python scripts/bench_encode.py speed|cores|packing|memory
 """
 
+import copy
 import json
 import os
 import resource
 import sys
 import tempfile
 import time
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
+
+import datasets
 
 import synth
 from synth.files.tokenizers import load_tokenizer
@@ -40,27 +44,37 @@ def encode_loaded(tokenizer, path):
 def speed(folder):
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    tokenizer, (path, chats) = load_tokenizer(MODEL), alpaca_chats(folder, 8)
+    tokenizer, (path, chats) = load_tokenizer(MODEL), alpaca_chats(folder, 2)
+    own = copy.deepcopy(tokenizer)  # encode removes its post-processor
     templates = Path(find_spec("trl").origin).parent / "chat_templates"
     tagged = (templates / "smollm2_training.jinja").read_text(encoding="utf-8")
     texts = tokenizer.apply_chat_template(chats, tokenize=False)
 
-    def trl():
-        for chat in chats:
-            row = tokenizer.apply_chat_template(
-                chat, chat_template=tagged, return_assistant_tokens_mask=True
-            )
-            pairs = zip(row["input_ids"], row["assistant_masks"], strict=True)
-            row["labels"] = [id if trained else -100 for id, trained in pairs]
+    def per_example(example):
+        row = tokenizer.apply_chat_template(
+            example["messages"], chat_template=tagged, return_assistant_tokens_mask=True
+        )
+        pairs = zip(row["input_ids"], row["assistant_masks"], strict=True)
+        labels = [id if trained else -100 for id, trained in pairs]
+        return {"input_ids": row["input_ids"], "labels": labels}
+
+    rows = [{"messages": chat} for chat in chats]
+    datasets.disable_progress_bars()
+    table = datasets.Dataset.from_list(rows)
 
     def bare():
         encode = tokenizer.backend_tokenizer.encode_batch
         for start in range(0, len(texts), 250):
             [one.ids for one in encode(texts[start : start + 250], add_special_tokens=False)]
 
-    ways = {"synth": lambda: encode_loaded(tokenizer, path), "TRL": trl, "encode_batch": bare}
+    ways = {
+        "synth": lambda: encode_loaded(own, path),
+        "TRL's way (Dataset.map)": lambda: table.map(per_example, new_fingerprint="bench"),
+        "TRL's way (a bare loop)": lambda: deque(map(per_example, rows), 0),
+        "encode_batch": bare,
+    }
     rates = dict.fromkeys(ways, 0.0)
-    for name, way in [*ways.items()] * 3:
+    for name, way in [*ways.items()] * 7:  # the best of many short turns, as neighbours disturb
         start = time.process_time()
         way()
         rates[name] = max(rates[name], len(chats) / (time.process_time() - start))

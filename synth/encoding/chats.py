@@ -1,5 +1,6 @@
 """Encodes examples with a Jinja chat template."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from synth.encoding.masks import Masker, Span
 from synth.encoding.rendering import INLINE_REASONING
 from synth.encoding.samples import Refusal, Sample, TrainOn, answers
 from synth.encoding.template import Template
-from synth.encoding.vocabulary import Vocabulary
+from synth.encoding.vocabulary import Vocabulary, any_of
 from synth.errors import SynthError
 from synth.records import Example
 
@@ -18,6 +19,7 @@ class _Draft(NamedTuple):
     id: str
     text: str
     spans: list[Span]
+    skipped: int  # characters whose ids are known
     remarks: set[str]
 
 
@@ -42,6 +44,7 @@ class TemplateFormat:
         stops = dict.fromkeys(self._plain.template.stops + self._with_tools.template.call_stops)
         self._vocabulary.protect(*stops)
         self.stop_ids = [controls[stop] for stop in stops if stop in controls]
+        self._preamble, self._skipped, self._preamble_ids = self._find_preamble()
         self.default_system = self._plain.template.default_system
         self.warnings = [
             f"The template ends turns with {stop}, which is not a control token of this "
@@ -65,11 +68,26 @@ class TemplateFormat:
             "Give another with --chat-template FILE, or --chat-template chatml."
         )
 
+    def _find_preamble(self) -> tuple[str, int, list[int]]:
+        """What most chats start with, such as a default system prompt, is tokenized only once.
+
+        That is exact if it is cut off before a control token, where tokenizers start afresh.
+        Gives the text with that token, and the length and ids without it.
+        """
+        sample, vocabulary = self._plain.template.sample, self._vocabulary
+        opening = sample.text[: sample.start(sample.shown[0])]
+        for token in list(re.finditer(any_of(vocabulary.controls), opening))[-1:]:
+            texts = [sample.text, opening[: token.start()], sample.text[token.start() :]]
+            whole, head, rest = (one.ids for one in vocabulary.encode(texts, [False] * 3))
+            if whole == head + rest and rest[0] in vocabulary.control_ids:
+                return opening[: token.end()], token.start(), head
+        return "", 0, []
+
     def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]:
         drafts = [self._draft(example) for example in examples]
         good = [draft for draft in drafts if isinstance(draft, _Draft)]
         escaped = ["control_text" in draft.remarks for draft in good]
-        encodings = iter(self._vocabulary.encode([draft.text for draft in good], escaped))
+        encodings = iter(self._vocabulary.encode([d.text[d.skipped :] for d in good], escaped))
         return [self._label(d, next(encodings)) if isinstance(d, _Draft) else d for d in drafts]
 
     def _draft(self, example: Example) -> _Draft | Refusal:
@@ -81,9 +99,11 @@ class TemplateFormat:
             remarks.add("tools_dropped")
         try:
             trained = answers(example, self._train_on)
-            return _Draft(example.id, *masker.mask(chat, tools, trained, remarks), remarks)
+            text, spans = masker.mask(chat, tools, trained, remarks)
         except Refusal as refusal:
             return refusal
+        skipped = self._skipped if text.startswith(self._preamble) else 0
+        return _Draft(example.id, text, spans, skipped, remarks)
 
     def _escaped(self, message: dict[str, Any]) -> dict[str, Any]:
         if len(message) == 2 and not self._vocabulary.spelled(message["content"]):
@@ -95,17 +115,17 @@ class TemplateFormat:
         return escaped
 
     def _label(self, draft: _Draft, encoding: Any) -> Sample | Refusal:
-        vocabulary, ids, trained = self._vocabulary, encoding.ids, []
+        vocabulary, skipped, trained = self._vocabulary, draft.skipped, []
+        head, ids = self._preamble_ids if skipped else [], encoding.ids
         for span in draft.spans:
-            start, end = vocabulary.covering(encoding, span.start, span.end)
-            # A header token that swallows the space after it overlaps the answer.
-            start += ids[start] in vocabulary.control_ids and (
-                encoding.token_to_chars(start)[0] < span.start
-                and not draft.text[span.start : encoding.token_to_chars(start)[1]].strip()
-            )
+            start, end = vocabulary.covering(encoding, span.start - skipped, span.end - skipped)
+            if ids[start] in vocabulary.control_ids:
+                # A header's token overlaps the answer if it swallows the space after it.
+                left, right = (skipped + edge for edge in encoding.token_to_chars(start))
+                start += left < span.start and not draft.text[span.start : right].strip()
             if ids[end - 1] != vocabulary.controls.get(span.stop, ids[end - 1]):
                 return Refusal("no_stop_token", f"the tokenizer splits {span.stop} after an answer")
-            trained.append((start, end))
+            trained.append((len(head) + start, len(head) + end))
         if self._train_on == "everything":
-            trained = [(0, len(ids))]
-        return Sample.masked(draft.id, ids, trained, draft.remarks)
+            trained = [(0, len(head) + len(ids))]
+        return Sample.masked(draft.id, head + ids, trained, draft.remarks)

@@ -13,6 +13,7 @@ from synth.encoding.rows import RowWriter, Shape
 from synth.encoding.samples import TrainOn
 from synth.encoding.split import validation_ids
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
+from synth.encoding.vocabulary import take_bos
 from synth.errors import SynthError
 from synth.files.any_records import read_records
 from synth.files.documents import Reading
@@ -79,6 +80,7 @@ def encode(
         raise SynthError("--per-turn trains each assistant turn once. Leave out --train-on.")
     train_on = "last" if per_turn else train_on
     loaded = load_tokenizer(tokenizer)
+    bos = take_bos(loaded)
     limit = max_length or (loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else None)
     length = max_length or min(limit or _BLOCK_LENGTH, _BLOCK_LENGTH)
     limit = length if pad or pack else limit
@@ -87,7 +89,7 @@ def encode(
     shape = Shape(length, pad, pack, next(id for id in pad_ids if id is not None))
 
     def fitter() -> Fitter:
-        chosen = chat_format(loaded, choice, template_vars or {}, train_on)
+        chosen = chat_format(loaded, choice, template_vars or {}, train_on, bool(bos))
         return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
 
     held_out = set()
@@ -96,7 +98,7 @@ def encode(
     records = read_records(source, columns, reading)
     if per_turn:
         records = _by_turn(records, held_out)
-    encoder, tally = Encoder(loaded, fitter), Tally(loaded, max(show, STORED_SAMPLES))
+    encoder, tally = Encoder(loaded, bos, fitter), Tally(loaded, max(show, STORED_SAMPLES))
     with open_run(out, "encode", settings, inputs=source) as run:
         rows = _write(run, encoder.encode(records), held_out, shape, file_format, tally)
         chat = encoder.fitter and encoder.fitter.format

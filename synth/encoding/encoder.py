@@ -1,14 +1,14 @@
 """Encodes a stream of records in batches, in order, on all cores."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
 from synth.encoding.fitting import Fitter
-from synth.encoding.formats import leading_ids
 from synth.encoding.samples import Refusal, Sample
 from synth.encoding.vocabulary import Vocabulary
 from synth.errors import SynthError
@@ -21,11 +21,15 @@ Outcome = tuple[Record, Sample] | Rejection
 class Encoder:
     """`fitter` is called at the first example: documents need no chat template."""
 
-    def __init__(self, tokenizer: Any, fitter: Callable[[], Fitter]) -> None:
-        self._tokenizer, self._make_fitter = tokenizer, fitter
+    def __init__(self, tokenizer: Any, bos: list[int], fitter: Callable[[], Fitter]) -> None:
+        self._tokenizer, self._bos, self._make_fitter = tokenizer, bos, fitter
         self.fitter: Fitter | None = None
 
     def encode(self, records: Iterable[Record | Rejection]) -> Iterator[Outcome]:
+        if _one_core():  # threads would only take turns, and spoil each other's caches
+            for batch in self._batches(records):
+                yield from self._encode(batch)
+            return
         # The tokenizer works outside the GIL, so one batch is rendered while another is tokenized.
         pending: deque[Future[list[Outcome]]] = deque()
         with ThreadPoolExecutor(2) as pool:
@@ -69,8 +73,8 @@ class Encoder:
         for example, sample in zip(examples, self.fitter.format.encode(examples), strict=True):
             made = sample if isinstance(sample, Refusal) else self.fitter.fit(example, sample)
             if isinstance(made, Sample):
-                roles = [message.role for message in example.messages if message.role != "system"]
-                if roles[0] != "user" or any(a == b != "tool" for a, b in pairwise(roles)):
+                roles = tuple([message.role for message in example.messages])
+                if _irregular(roles):
                     made.remarks.add("irregular_roles")
                 if roles[-1] != "assistant" and made is sample:
                     made.remarks.add("unanswered_end")
@@ -80,13 +84,24 @@ class Encoder:
         eos, texts = self._tokenizer.eos_token_id, [document.text for document in documents]
         if eos is None:
             raise SynthError("This tokenizer has no EOS token to end documents with. Use another.")
-        vocabulary, bos = self._plain
+        vocabulary = self._vocabulary
         for document, ids in zip(documents, vocabulary.encode_plain(texts), strict=True):
             remarks = {"control_text"} if vocabulary.spelled(document.text) else set()
-            tokens = [*bos, *ids, eos]
+            tokens = [*self._bos, *ids, eos]
             sample = Sample.masked(document.id, tokens, [(0, len(tokens))], remarks)
             yield sample if ids else Refusal("nothing_trained", "the document is empty")
 
     @cached_property
-    def _plain(self) -> tuple[Vocabulary, list[int]]:
-        return Vocabulary(self._tokenizer), leading_ids(self._tokenizer)
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._tokenizer)
+
+
+@lru_cache(1024)
+def _irregular(roles: tuple[str, ...]) -> bool:
+    turns = [role for role in roles if role != "system"]
+    return turns[0] != "user" or any(a == b != "tool" for a, b in pairwise(turns))
+
+
+def _one_core() -> bool:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores == 1 or os.environ.get("TOKENIZERS_PARALLELISM", "").lower() in ("false", "0")

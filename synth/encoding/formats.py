@@ -14,14 +14,18 @@ from synth.files.text import read_text
 
 
 def chat_format(
-    tokenizer: Any, choice: str | None, variables: Mapping[str, Any], train_on: TrainOn
+    tokenizer: Any,
+    choice: str | None,
+    variables: Mapping[str, Any],
+    train_on: TrainOn,
+    bos: bool = False,
 ) -> ChatFormat:
     if taken := variables.keys() & {"messages", "tools", "add_generation_prompt"}:
         raise SynthError(f"Leave {min(taken)} out of --template-vars: it is set for each chat.")
     if choice == "baichuan2":
         return Baichuan2Format(tokenizer, train_on)
     if choice == "chatml":
-        source = _chatml(tokenizer)
+        source = _chatml(tokenizer, bos)
     else:
         source = _from_file(Path(choice)) if choice else tokenizer.chat_template
     named = source if isinstance(source, dict) else {"default": source}
@@ -33,19 +37,14 @@ def chat_format(
     return TemplateFormat(tokenizer, named["default"], variables, train_on, named.get("tool_use"))
 
 
-def leading_ids(tokenizer: Any) -> list[int]:
-    """The BOS token, if this tokenizer starts a text with one."""
-    return [id for id in tokenizer.encode("a")[:1] if id == tokenizer.bos_token_id]
-
-
-def _chatml(tokenizer: Any) -> str:
+def _chatml(tokenizer: Any, bos: bool) -> str:
     source = Path(__file__).with_name("chatml.jinja").read_text(encoding="utf-8")
     if "<|im_end|>" not in tokenizer.added_tokens_encoder:  # a turn must end on a real token
         if not tokenizer.eos_token:
             raise SynthError("The chatml template needs a tokenizer with <|im_end|> or an EOS.")
         source = source.replace('"<|im_end|>', 'eos_token + "')
     starts_turns = tokenizer.bos_token == "<|im_start|>"
-    return "{{- bos_token }}\n" * bool(leading_ids(tokenizer) and not starts_turns) + source
+    return "{{- bos_token }}\n" * (bos and not starts_turns) + source
 
 
 def _from_file(path: Path) -> Any:

@@ -36,7 +36,8 @@ class Masker:
         """The text, and the spans of the `trained` messages. Adds to `remarks`."""
         layout = self.template.layout(chat, tools)
         self._check_losses(layout, trained, remarks)
-        text, shown, spans, first = layout.text, layout.shown, list[Span](), 0
+        text, shown, first = layout.text, layout.shown, 0
+        spans: list[Span] = []
         for last, piece in enumerate(shown):
             following = shown[last + 1] if last + 1 < len(shown) else None
             if following and following.message == piece.message:

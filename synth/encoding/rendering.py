@@ -53,6 +53,8 @@ class Dialect(NamedTuple):
     json_arguments: bool = False
 
     def spell(self, chat: Chat) -> Chat:
+        if not self.typed_parts and all(len(message) == 2 for message in chat):
+            return chat
         spelled, waiting = [], list[str]()
         for i, message in enumerate(map(dict, chat)):
             if "reasoning_content" in message:  # as apply_chat_template does

@@ -41,7 +41,7 @@ class RowWriter:
         lists = [(name, pa.list_(pa.int32())) for name in self._names]
         self._schema = pa.schema([("id", pa.string()), *lists])
         self._parquet = path.suffix == ".parquet"
-        self._file = pq.ParquetWriter(path, self._schema) if self._parquet else path.open("wb")
+        self._file: Any = pq.ParquetWriter(path, self._schema) if self._parquet else path.open("wb")
 
     def add(self, sample: Sample) -> None:
         self._waiting.append(sample)

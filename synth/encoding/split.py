@@ -20,7 +20,7 @@ def validation_ids(records: Iterable[Record | Rejection], share: float, seed: in
     for family in families[:-1]:
         if len(chosen) + len(family) / 2 <= goal:
             chosen.update(family)
-    return chosen or set(min(families, key=len))
+    return chosen or {*min(families, key=len)}
 
 
 def _families(records: Iterable[Record]) -> list[list[str]]:

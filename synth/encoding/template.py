@@ -37,6 +37,7 @@ class Template(Renderer):
     stops: list[str]  # what ends an answer; the first is added where a chat is left open
     call_stops: list[str]  # the same for a tool call
     default_system: str
+    sample: Layout  # of one question and its answer
     rewrites_history: bool
     shows_tools = False
 
@@ -45,9 +46,9 @@ class Template(Renderer):
         # Tags count as markers even if the tokenizer lacks them. Only template text is searched.
         self._marker = re.compile(any_of(controls) + r"|<[^<>\s]+>")
         self._unit = re.compile(self._marker.pattern + r"|\w+|.", re.DOTALL)
-        self._eos = variables.get("eos_token")
+        self._eos = str(variables.get("eos_token") or "")
         short = self._find_dialect(_CHAT[:2], None, [Dialect(), Dialect(typed_parts=True)])
-        long = short
+        long = self.sample = short
         with suppress(Refusal):  # some templates take one exchange only
             long = self._whole(_CHAT, None)
         self._learn_turns(short, long)

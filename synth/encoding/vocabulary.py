@@ -16,6 +16,16 @@ def any_of(words: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(set(words), key=len, reverse=True))) or "(?!)"
 
 
+def take_bos(tokenizer: Any) -> list[int]:
+    """The BOS that the tokenizer starts a text with, if any. From now on it adds nothing.
+
+    Its post-processor would also trim offsets and copy each encoding, even when it adds no token.
+    """
+    bos = [id for id in tokenizer.encode("a")[:1] if id == tokenizer.bos_token_id]
+    tokenizer.backend_tokenizer.post_processor = None
+    return bos
+
+
 class Vocabulary:
     """A tokenizer and its control tokens: the special ones, and added ones that `template` uses."""
 
