@@ -115,6 +115,8 @@ def _label_pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(
         rf"^(?P<heading>#+ )?[ \t#>*_-]{{0,12}}"
         rf"(?:{_NUMBER}[ *_]{{0,4}})?[【\[]?(?:{names})"
-        rf" ?(?P<n>{_NUMERAL})?[*_]{{0,2}} ?(?:[:：]|[】\]][:：]?|(?(n)[.、]?[*_]*$|(?(heading)$|(?!))))",
+        rf" ?(?P<n>{_NUMERAL})?[*_]{{0,2}} ?"
+        # Only a numbered label or a Markdown heading may do without its colon.
+        r"(?:[:：]|[】\]][:：]?|(?(n)[.、]?[*_]*$|(?(heading)$|(?!))))",
         re.I | re.M,
     )

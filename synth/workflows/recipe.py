@@ -1,0 +1,173 @@
+"""`synth run`: a recipe's steps in turn, under one lock, journal and budget."""
+
+import math
+import os
+import shutil
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic_core import to_jsonable_python
+
+from synth.commands import COMMANDS
+from synth.errors import StoppedEarly, SynthError
+from synth.files.run_records import DATA
+from synth.files.sources import fingerprint
+from synth.llm.model import Model
+from synth.options import Location, Out, Source, about, command
+from synth.records import digest
+from synth.runner.budget import Budget
+from synth.runner.job import ModelChoice
+from synth.runner.preview import Preview
+from synth.runs.folder import REJECTED, UNUSED, RunWriter, open_run
+from synth.runs.manifest import Manifest
+from synth.runs.run import Run
+from synth.workflows.recipe_file import BUILT_IN, DATA_OPTIONS, Step, as_list, load_recipe
+
+_MOST_GROWTH = 4  # of one top-up, so that a poor first sample cannot set off a huge order
+
+
+@command
+def run(
+    recipe: Annotated[Location, about(f"a YAML file, or one of: {', '.join(BUILT_IN)}")],
+    *,
+    out: Out,
+    input: Annotated[Source, about("what the first step reads")] = (),
+    set: Annotated[
+        dict[str, Any] | None, about("change options, as in: filter.target=500 encode.pack=true")
+    ] = None,
+    dry_run: Annotated[bool, about("check the recipe, show its steps and run none")] = False,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+) -> Run:
+    """Run the stages of a recipe. A rerun redoes only the steps that changed."""
+    plan = load_recipe(recipe, Path(out), as_list(input), set or {}, Model.of(model), budget)
+    if dry_run:
+        return _preview(plan.steps, out)
+    settings = {"recipe": recipe, "input": input, "model": plan.model, "budget": plan.budget}
+    with open_run(out, "run", settings, inputs=input) as writer:
+        if writer.previous and writer.previous.usage:
+            writer.manifest.usage = writer.previous.usage.model_copy(update={"sent": 0})
+        _resume_top_ups(plan.steps)
+        ran: list[str] = []
+        for count in range(1, len(plan.steps) + 1):
+            _reach_target(plan.steps[:count], ran)
+        _gather(plan.steps, ran, writer)
+    return Run(out)
+
+
+def _preview(steps: list[Step], out: Location) -> Preview:
+    """Prompts are shown for the steps whose input is there already."""
+    preview = Preview(out, "run")
+    for step in steps:
+        preview.manifest.notes.append(f"{step.name}: synth {step.command} -> {step.folder}")
+        inputs = [value for key in DATA_OPTIONS for value in as_list(step.options.get(key, []))]
+        missing = any(isinstance(value, Path) and not value.exists() for value in inputs)
+        if step.takes("dry_run") and not missing:
+            shown = COMMANDS[step.command].load()(**step.arguments(), dry_run=True)
+            preview.prompts |= {f"{step.name}: {k}": v for k, v in shown.prompts.items()}
+            preview.manifest.notes += shown.manifest.notes
+    return preview
+
+
+def _resume_top_ups(steps: list[Step]) -> None:
+    """Start from the `n` that an earlier top-up reached, so that a rerun changes nothing."""
+    for index, step in enumerate(steps):
+        target = next((later.target for later in steps[index:] if later.target), None)
+        if step.command == "generate" and target:
+            earlier = _manifest(step)
+            reached = earlier and earlier.settings.get("n")
+            ordered = sum(s.options.get("n", 0) for s in steps[:index] if s.command == "generate")
+            rest = target - ordered if ordered < target else target
+            step.options["n"] = max(step.options.get("n", rest), reached or 0)
+
+
+def _reach_target(steps: list[Step], ran: list[str]) -> None:
+    """Run the last of `steps`. While it keeps less than its target, generate more."""
+    last, fruitless, before = steps[-1], 0, -1
+    _run_step(last, ran)
+    while last.target and (kept := Run(last.folder).kept) < last.target:
+        fruitless, before = (fruitless + 1 if kept <= before else 0), kept
+        makers = [step for step in steps if step.command == "generate"]
+        able = [step for step in makers if Run(step.folder).kept >= step.options["n"]]
+        if not able:
+            return
+        if fruitless >= 2 and kept < last.target * 0.9:
+            raise StoppedEarly(
+                f"More generation adds nothing after '{last.name}', which drops rows for: "
+                f"{Run(last.folder).manifest.counts.commonest(3)}. Read its {REJECTED}."
+            )
+        growth = min(last.target / max(kept, 1) * (1 + fruitless / 10), _MOST_GROWTH)
+        able[-1].options["n"] = math.ceil(able[-1].options["n"] * growth)
+        for step in steps[steps.index(able[-1]) :]:
+            _run_step(step, ran)
+
+
+def _run_step(step: Step, ran: list[str]) -> None:
+    signature, earlier = _signature(step), _manifest(step)
+    if earlier and earlier.status == "done" and earlier.hashes.get("recipe step") == signature:
+        return
+    step.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        COMMANDS[step.command].load()(**step.arguments())
+    except SynthError as error:
+        raise type(error)(f"Step '{step.name}': {error}") from error
+    ran.append(step.name)
+    if manifest := _manifest(step):
+        manifest.hashes["recipe step"] = signature
+        manifest.save(step.folder)
+
+
+def _manifest(step: Step) -> Manifest | None:
+    with suppress(SynthError):
+        return Manifest.load(step.folder)
+    return None
+
+
+def _signature(step: Step) -> str:
+    """Of a step's options, its input's content, and the other files that its options name."""
+    files = {}
+    for option, values in step.options.items():
+        for value in as_list(values):
+            name = str(value).rpartition(":")[0] if option in ("strategy", "source") else ""
+            name = name if os.path.exists(name) else str(value)  # noqa: PTH110 (takes any text)
+            if option in DATA_OPTIONS:
+                files[name] = fingerprint(name)
+            elif os.path.exists(name) and option != "out":  # noqa: PTH110
+                paths = sorted([Path(name), *Path(name).rglob("*")])
+                files[name] = digest([path.stat().st_mtime_ns for path in paths if path.is_file()])
+    options = to_jsonable_python(step.options, fallback=os.fspath)
+    return digest([version("synth-instruct"), step.command, options, files])
+
+
+def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
+    """The run's own outputs: the last data that a step made, and every step's rejections."""
+    results = [Run(step.folder) for step in steps if _manifest(step)]
+    writer.manifest.stats["steps"] = [step.name for step in steps]
+    for step in steps:
+        line = f"{step.name}: {step.options.get('out')}"
+        if manifest := _manifest(step):
+            line = (
+                f"{step.name}: kept {manifest.counts.kept:,}, rejected {manifest.counts.rejected:,}"
+            )
+            if step.target and manifest.counts.kept < step.target:
+                line += f"; the input ran out before the target of {step.target:,}"
+        writer.manifest.notes.append(line + ("" if step.name in ran else " (unchanged)"))
+    for result in results:
+        for rejection in result.rejections():
+            writer.reject(rejection)
+    made = [result for result in results if result.manifest.command != "train"]
+    if not made:
+        return
+    last = made[-1].manifest
+    if (kind := last.outputs.get(DATA)) in ("example", "document"):
+        writer.rows(DATA, kind)
+        for record in made[-1].records():
+            writer.keep(record)
+        return
+    for name in last.outputs.keys() - {REJECTED, UNUSED}:
+        shutil.copyfile(made[-1].path / name, writer.stage(name, last.outputs[name]))
+    writer.manifest.counts.kept = last.counts.kept
+    writer.manifest.stats |= last.stats
+    writer.manifest.notes += last.notes
