@@ -48,7 +48,10 @@ def unsupported_number(answer: str, source: str) -> str | None:
     """The first number in an answer's digits that the source has in neither digits nor words."""
     for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
         written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
-        if not _numbers(source).issuperset(written) and _value(run[0]) not in _numbers(source):
+        # A table may give its unit once, far from the figure: "in millions".
+        units = [word for word in _number_words()[1] if word in run[0]]
+        in_parts = _numbers(source).issuperset(written) and all(u in source.lower() for u in units)
+        if written and not in_parts and _value(run[0]) not in _numbers(source):
             return run[0].strip(" -")
     return None
 

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from synth.assets import SEEDS
+from synth.checks.grounding import said
 from synth.checks.wording import missing_input, source_reference
 from synth.errors import SynthError
 from synth.files.examples import read_examples
@@ -24,8 +25,11 @@ from synth.text.replies import one_item
 from synth.text.words import tokens
 
 MOST_REPEATED = 0.3  # of a segment, in runs of 8 tokens that it has had before
-MOST_LINKED = 0.5  # of its characters, in links and tags
-_MARKUP = re.compile(r"!?\[[^\]\n]{0,200}\]\([^)\n]{0,500}\)|https?://\S+|</?\w[^<>\n]{0,500}>")
+MOST_LINKED = 0.5  # of its characters, in links
+_LINK = re.compile(r"\[[^\]\n]{0,200}\]\([^)\n]{0,500}\)|https?://\S+")
+_CODE = re.compile(r"(`+)[^`].*?\1", re.S)
+# An answer stays unchanged, so it would teach a model to write a page's HTML and images.
+_PAGE_MARKUP = re.compile(r"</[a-z]+>|<img\b|!\[[^\]\n]{0,200}\]\(")
 
 
 class _Wording(BaseModel):
@@ -42,7 +46,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
 
     name = "backtranslation"
     rules = (
-        *("too_short", "too_long", "bad_heading", "repetitive", "mostly_links", "repeated_passage"),
+        *("too_short", "too_long", "bad_heading", "repetitive", "markup", "repeated_passage"),
         *("source_reference", "missing_input", "copies_text", "low_score"),
     )
     prompt_options = ("demonstrations",)
@@ -84,8 +88,9 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         self.check("bad_heading", (shouted or navigation) and heading)
         repeated = ngram_repetition(tokens(text))["repeated_8grams"]
         self.check("repetitive", repeated > MOST_REPEATED and f"{repeated:.0%} repeats")
-        linked = sum(map(len, _MARKUP.findall(text))) / size
-        self.check("mostly_links", linked > MOST_LINKED and f"{linked:.0%} links and tags")
+        linked = sum(map(len, _LINK.findall(text))) / size
+        self.check("markup", linked > MOST_LINKED and f"{linked:.0%} links")
+        self.check("markup", said(_PAGE_MARKUP, _CODE.sub("", text)))
 
     async def make(self, item: Document | Example, work: Work) -> None:
         if isinstance(item, Example):

@@ -12,8 +12,7 @@ from synth.runner.work import Reject, Work
 from synth.strategies.base import Strategy
 from synth.strategies.corpus import usable
 from synth.strategies.deck import shuffled
-from synth.strategies.grounded import check_stands_alone, check_supported
-from synth.strategies.multi_turn import MEDIA_MARK
+from synth.strategies.grounded import MEDIA_MARK, check_stands_alone, check_supported
 from synth.text.languages import guess_language
 from synth.text.replies import bare, fields
 from synth.text.rouge_pool import RougePool

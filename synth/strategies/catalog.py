@@ -32,7 +32,13 @@ def find_strategy(name: str | type[Strategy]) -> type[Strategy]:
 
 
 def describe_strategies() -> str:
-    suits = {name: (strategy.__doc__ or "").splitlines()[0] for name, strategy in BUILT_IN.items()}
-    suits |= dict.fromkeys(plugin_names(GROUP), "An installed plug-in.")
+    suits = {name: _suits(name) for name in [*BUILT_IN, *plugin_names(GROUP)]}
     suits["FILE.py:Class"] = "Your own strategy."
     return "\n".join(f"  {name:<17}{line}" for name, line in suits.items())
+
+
+def _suits(name: str) -> str:
+    try:
+        return (find_strategy(name).__doc__ or "A plug-in.").strip().partition("\n")[0]
+    except Exception as error:  # one broken package must not take the help away
+        return f"A plug-in that does not load: {error}"

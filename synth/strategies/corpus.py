@@ -68,10 +68,11 @@ class CorpusStrategy(Strategy):
 
     def _passages(self, document: Document) -> Iterator[Document | Rejection]:
         lang = guess_language(document.text)
-        title, chunk = _title(document, lang), None
+        title, length, chunk = _title(document, lang), len(document.text.rstrip()), None
         for chunk in self.cut(document.text, lang):
-            extra = {"title": title, "headings": chunk.headings, "span": [chunk.start, chunk.end]}
-            extra["whole"] = not chunk.headings and chunk.end >= len(document.text.rstrip())
+            whole = not chunk.headings and chunk.end >= length
+            span = [chunk.start, chunk.end]
+            extra = {"title": title, "headings": chunk.headings, "span": span, "whole": whole}
             place = place_of(document, chunk.start, chunk.end)
             meta = Meta(source=document.meta.source, place=place, lang=lang, extra=extra)
             yield Document(id=digest(chunk.passage), text=chunk.passage, meta=meta)

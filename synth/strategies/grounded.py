@@ -1,19 +1,30 @@
 """Answering from a source that the user will not have, and checking the answer against it."""
 
+import re
+
 from synth.checks.grounding import said, unsupported_number, word_support, wording
 from synth.checks.wording import source_reference
-from synth.records import Example
+from synth.records import Example, Message
 from synth.runner.work import Work
 from synth.strategies.base import Strategy
 from synth.text.languages import guess_language
 from synth.text.replies import one_item
 
-LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or question
+LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
+MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
+
+
+def spoken(chat: Example) -> list[Message]:
+    """The user's and the assistant's turns, as a text model is to see them."""
+    turns = [turn for turn in chat.messages if turn.role in ("user", "assistant")]
+    if chat.images or chat.videos:
+        return [Message(role=turn.role, content=MEDIA_MARK.sub("", turn.content)) for turn in turns]
+    return turns
 
 
 async def answer_from_passage(chat: Example, work: Work) -> str:
     """The answer to the last turn of `chat`, from `meta.extra["passage"]`."""
-    *earlier, question = (turn for turn in chat.messages if turn.role != "system")
+    *earlier, question = spoken(chat)
     reply = await work.ask(
         "grounded_answer",
         chat=earlier,
@@ -34,7 +45,7 @@ def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) 
 
 async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None:
     """Reject the last answer of `chat` unless its passage bears it out. Cheapest check first."""
-    question, answer = (turn.content for turn in chat.messages[-2:])
+    *earlier, question, answer = (turn.content for turn in spoken(chat))
     source = _source(chat)
     if found := said(wording(work.lang).unanswered, answer):
         strategy.check("unsupported", found not in source["passage"] and f"no answer: {found}")
@@ -42,7 +53,7 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     known = "\n".join(source.values())
     strategy.check("unsupported_number", unsupported_number(answer, known))
     if strategy.lang in (None, guess_language(known)):  # else the answer is a translation
-        share = word_support(answer, f"{known}\n{question}", work.lang)
+        share = word_support(answer, "\n".join([known, *earlier, question]), work.lang)
         strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
     if strategy.applies("unsupported", work):
         support = await work.confirm("supported", question=question, answer=answer, **source)

@@ -6,13 +6,18 @@ from synth.checks.grounding import wording
 from synth.records import Example, Message
 from synth.runner.work import Reject, Work
 from synth.strategies.base import Strategy
-from synth.strategies.grounded import answer_from_passage, check_stands_alone, check_supported
+from synth.strategies.grounded import (
+    MEDIA_MARK,
+    answer_from_passage,
+    check_stands_alone,
+    check_supported,
+    spoken,
+)
 from synth.text.replies import one_item
 from synth.text.rouge_pool import rouge_l
 
 MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
 _END = re.compile(r"\W*END\W*", re.I)
-MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 
 
 async def continue_chat(strategy: Strategy, example: Example, work: Work) -> None:
@@ -32,8 +37,7 @@ async def continue_chat(strategy: Strategy, example: Example, work: Work) -> Non
 
 async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
     passage = chat.meta.extra.get("passage", "")
-    turns = [turn for turn in chat.messages if turn.role in ("user", "assistant")]
-    reply = await work.ask("follow_up", chat=turns, passage=passage, max_tokens=200)
+    reply = await work.ask("follow_up", chat=spoken(chat), passage=passage, max_tokens=200)
     question = one_item(re.sub(rf"(?i)^\W*{wording(work.lang).follow_up_label}\W*[:：]", "", reply))
     if not question or _END.fullmatch(question):
         raise Reject("nothing_to_ask")
@@ -50,7 +54,7 @@ def _add_turn(strategy: Strategy, chat: Example, turn: Message) -> None:
     if (chat.images or chat.videos) and MEDIA_MARK.search(turn.content):
         raise Reject("media_mark")
     # An answer may well echo the question that it answers.
-    earlier = chat.messages[:-1] if turn.role == "assistant" else chat.messages
-    alike = (rouge_l(turn.content, MEDIA_MARK.sub("", old.content)) for old in earlier)
+    earlier = spoken(chat)[: -1 if turn.role == "assistant" else None]
+    alike = (rouge_l(turn.content, old.content) for old in earlier)
     strategy.check("repeated_turn", max(alike, default=0) > MOST_ALIKE)
     chat.messages.append(turn)

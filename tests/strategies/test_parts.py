@@ -1,0 +1,139 @@
+"""The readers, parsers and algorithms under the methods."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from synth import Document, Rejection
+from synth.checks.grounding import QuestionPool, unnamed_subject, unsupported_number
+from synth.files.captions import read_captions
+from synth.strategies.caption_qa import parse_pairs
+from synth.strategies.deck import shuffled
+from synth.strategies.principles import split_reply
+
+plain = st.text("abcxyz 问海", min_size=1).map(lambda text: f"w{text}w")
+
+
+@given(st.dictionaries(st.text("abc", min_size=1), st.integers(0, 9)), st.integers(0, 5))
+def test_the_deck_deals_each_part_once_and_an_addition_moves_nothing(sizes, seed):
+    def dealt(names):
+        def split(whole):
+            return [Document(text=f"{whole.id} {n}") for n in range(sizes[whole.id])]
+
+        wholes = [Document(id=name, text="") for name in names]
+        return [part.text for part in shuffled(wholes, seed, split, lambda whole: len(whole.id))]
+
+    order, fewer = dealt(sizes), list(sizes)[1:]
+    assert sorted(order) == sorted(f"{name} {n}" for name in sizes for n in range(sizes[name]))
+    assert dealt(fewer) == [text for text in order if text.split()[0] in fewer]
+
+
+@pytest.mark.parametrize(
+    ("answer", "source", "missing"),
+    [
+        ("It costs $1,200.", "a price of 1200 dollars", None),
+        ("1. Wait 4 days.\n2. Go.", "wait four days", None),
+        ("There are 23.", "twenty-three of them", None),
+        ("About 1,500,000.", "1.5 million people", None),
+        ("About 1.5 million.", "1,500,000 people", None),
+        ("He had 6½ sacks.", "added 6½ sacks", None),
+        ("The score was 24-10.", "a 24–10 lead", None),
+        ("共有32000人。", "三万二千人", None),
+        ("在2008年，共15次。", "二〇〇八年，十五次", None),
+        ("重启需要９０秒。", "restarts in 90 seconds", None),
+        ("收入为123万元。", "单位：万元 收入 123", None),
+        ("It takes 9 seconds.", "restarts in 90 seconds", "9"),
+        ("Use version 3.1.", "version 3.12", "3.1"),
+        ("It has 1 port.", "someone has ports", "1"),
+        ("About 5 billion.", "5 million", "5 billion"),
+        ("共有3万人。", "共有3千人", "3万"),
+    ],
+)
+def test_numbers(answer, source, missing):
+    assert unsupported_number(answer, source) == missing
+
+
+@given(st.lists(st.sampled_from([*"0159.,- 十万零两½²٣", "two", "million"])).map("".join))
+def test_a_text_supports_its_own_numbers(text):
+    assert unsupported_number(f"x {text}", f"x {text}") is None
+
+
+@pytest.mark.parametrize(
+    ("question", "title", "sound"),
+    [
+        ("How do I reset the X-200?", "Orla X200 manual", True),
+        ("How do I reset the Orla?", "Orla X200 manual", False),
+        ("What is a README?", "3.1 Top 10 tips", True),
+        ("Who makes this product?", "", False),
+        ("Where was he born?", "Nikola Tesla", False),
+        ("该产品的保修期多长？", "", False),
+        ("日本公司应该怎样报税？", "", True),
+    ],
+)
+def test_subjects(question, title, sound):
+    assert (unnamed_subject(question, title, "en" if question.isascii() else "zh") is None) == sound
+
+
+def test_a_question_that_names_no_subject_is_a_duplicate_across_documents():
+    pool = QuestionPool(0.7)
+    assert not pool.admit("How do I reset the Orla Breeze?", "Orla Breeze")
+    assert not pool.admit("How do I reset the Orla Storm?", "Orla Storm")
+    assert not pool.admit("What does a green light mean?", "Orla Breeze")
+    assert pool.admit("What does the green light mean?", "Orla Storm")
+
+
+@given(
+    st.lists(st.tuples(plain, plain), min_size=1, max_size=5),
+    st.sampled_from(
+        ["Question: {1}\nAnswer: {2}", "{0}. **Q:** {1}\n   **A:** {2}\n", "问题{0}：{1}\n答：{2}"]
+    ),
+)
+def test_pairs_are_read_in_any_markup(pairs, form):
+    assert parse_pairs("\n".join(form.format(n, *p) for n, p in enumerate(pairs, 1))) == pairs
+
+
+@given(plain, plain, st.sampled_from(["\nAnswer: ", "\n**Answer**: ", ". Answer: ", "\n回答："]))
+def test_an_answer_is_all_that_follows_its_label(note, answer, label):
+    answer = f"{answer}\nNote: {note}\nA: yes"
+    assert split_reply(f"Principles: candour\nNote: {note}{label}{answer}")[1] == answer
+
+
+COCO = {
+    "images": [{"id": 1, "file_name": "a.jpg"}],
+    "annotations": [{"image_id": 1, "caption": "A cat. "}, {"image_id": 1, "caption": "一只猫"}],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", json.dumps(COCO)),
+        ("a.json", json.dumps(COCO, indent=2)),
+        ("a.jsonl", '{"images": ["a.jpg"], "captions": ["A cat.", "一只猫"]}'),
+        ("a.csv", "Image;Caption\na.jpg;A cat.\n\na.jpg;一只猫\n"),
+        ("a.csv", "File name,Caption 1,Caption 2\na.jpg,A cat.,一只猫\n"),
+    ],
+)
+def test_caption_files(name, text, tmp_path):
+    (tmp_path / name).write_text(text, encoding="utf-8-sig")
+    (scene,) = read_captions(tmp_path / name)
+    assert (scene.text, scene.meta.extra) == (
+        "A cat.\n一只猫",
+        {"media": "a.jpg", "medium": "image"},
+    )
+
+
+def test_bad_caption_rows_say_where_they_are(generate, tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text('{"image": "a.jpg"}\n{"caption": "A cat."}\n{"image": \n')
+    rows = list(read_captions(path))
+    assert [row.reason for row in rows] == ["no_caption", "no_media", "invalid_json"]
+    assert "a.jsonl, line 2" in rows[1].detail
+    assert "There is no usable caption" in generate("caption-qa", "--captions", path).stderr
+
+
+def test_real_coco(data):
+    scenes = [row for row in read_captions(data / "captions") if not isinstance(row, Rejection)]
+    assert len(scenes) == 79

@@ -1,0 +1,65 @@
+"""The plug-in in docs/plugins.md, exactly as it is printed there."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from mock_server import last
+
+PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
+
+
+def block(language):
+    return re.search(rf"```{language}\n(.*?)```", PAGE, re.S)[1]
+
+
+def model(body):
+    if "Yes or No" in last(body):
+        return "No" if "jargon" in last(body) else "Yes"
+    return "Dense jargon." if "monad" in last(body) else f"Simply put: {last(body)[::-1]}"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("glossary.py").write_text(block("python"))
+    Path("terms.txt").write_text("tide\nmonad\n{{ 7 * 7 }}\n")
+
+
+def test_the_documented_command(generate):
+    assert len(block("python").splitlines()) < 40
+    words = shlex.split(block("sh"))[2:-2]
+    run = generate(*words, model=model)
+    assert [row.prompt for row in run.kept] == [
+        "What does 'tide' mean?",
+        "What does '{{ 7 * 7 }}' mean?",
+    ]
+    assert (run.kept[0].meta.strategy, run.kept[0].meta.extra) == (
+        "glossary",
+        {"reader": "a child"},
+    )
+    assert run.reasons == {"unclear"}
+    skipping = generate(*words, "--skip", "unclear", model=model)
+    assert (len(skipping.kept), skipping.sent) == (3, [])
+    assert generate(*words, "--max-total-tokens", 1, out="capped", model=model).status == 3
+    assert "===== clear =====" in generate(*words, "--dry-run").stdout
+    chats = generate(*words, "--turns", 2, model=model).kept
+    assert [len(chat.messages) for chat in chats] == [4, 4]
+    Path("terms.txt").write_text("ebb\n")
+    assert "--terms" in generate(*words, model=model).stderr
+
+
+def test_an_entry_point(cli, generate, tmp_path, monkeypatch):
+    package = tmp_path / "my_package"
+    package.mkdir()
+    Path("glossary.py").rename(package / "glossary.py")
+    (name, target) = re.search(r'(\w+) = "(.*)"', block("toml")).groups()
+    info = tmp_path / "my_package-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: my-package\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[synth.strategies]\n{name} = {target}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "You have a list of terms" in cli("generate", "--help")[1]
+    assert "whom the explanations are for" in cli("generate", "glossary", "--help")[1]
+    assert len(generate("glossary", "--terms", "terms.txt", model=model).kept) == 2
