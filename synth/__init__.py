@@ -11,30 +11,66 @@ from synth.errors import StoppedEarly as StoppedEarly
 from synth.errors import SynthError as SynthError
 
 if TYPE_CHECKING:
+    from synth.cleaning.clean import clean as clean
+    from synth.cleaning.draft import Draft as Draft
+    from synth.cleaning.duplicates import Deduplicator as Deduplicator
+    from synth.cleaning.mix import mix as mix
+    from synth.cleaning.operators import Filter as Filter
+    from synth.cleaning.operators import Mapper as Mapper
+    from synth.cleaning.operators import Measure as Measure
+    from synth.cleaning.operators import Operator as Operator
+    from synth.encoding.encode import encode as encode
+    from synth.encoding.export import export as export
+    from synth.files.documents import Reading as Reading
+    from synth.files.documents import read_documents as read_documents
+    from synth.files.examples import read_examples as read_examples
     from synth.filtering.dedup import dedup as dedup
+    from synth.filtering.filter import filter as filter
     from synth.llm.model import Model as Model
     from synth.records import Document as Document
     from synth.records import Example as Example
     from synth.records import Message as Message
     from synth.records import Rejection as Rejection
+    from synth.reporting.report import report as report
+    from synth.reporting.review import review as review
     from synth.runner.budget import Budget as Budget
     from synth.runner.work import Reject as Reject
     from synth.runner.work import Work as Work
     from synth.runs.run import Run as Run
     from synth.strategies.base import Strategy as Strategy
+    from synth.tables.errors import table_errors as table_errors
+    from synth.tables.impute import table_impute as table_impute
+    from synth.tables.match import table_match as table_match
+    from synth.tables.schema import table_schema as table_schema
+    from synth.tables.serialize import table_serialize as table_serialize
+    from synth.tables.sql import table_sql as table_sql
+    from synth.tokenizer.extend import extend_tokenizer as extend_tokenizer
+    from synth.tokenizer.inspect import inspect_tokenizer as inspect_tokenizer
+    from synth.tokenizer.train import train_tokenizer as train_tokenizer
     from synth.workflows.generate import generate as generate
+    from synth.workflows.recipe import run as run
+    from synth.workflows.train import train as train
 
 _MODULES = {command.function: command.module for command in COMMANDS.values()} | {
     "Budget": "runner.budget",
+    "Deduplicator": "cleaning.duplicates",
     "Document": "records",
-    "Model": "llm.model",
-    "Reject": "runner.work",
-    "Strategy": "strategies.base",
-    "Work": "runner.work",
+    "Draft": "cleaning.draft",
     "Example": "records",
+    "Filter": "cleaning.operators",
+    "Mapper": "cleaning.operators",
+    "Measure": "cleaning.operators",
     "Message": "records",
+    "Model": "llm.model",
+    "Operator": "cleaning.operators",
+    "Reading": "files.documents",
+    "Reject": "runner.work",
     "Rejection": "records",
     "Run": "runs.run",
+    "Strategy": "strategies.base",
+    "Work": "runner.work",
+    "read_documents": "files.documents",
+    "read_examples": "files.examples",
 }
 
 

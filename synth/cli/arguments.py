@@ -53,6 +53,7 @@ def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentP
 
 
 def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
+    from synth.strategies.base import CHAT_RULES
     from synth.strategies.catalog import describe_strategies, find_strategy
 
     if name is None:
@@ -63,8 +64,8 @@ def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
         return
     strategy = find_strategy(name)
     about = inspect.cleandoc(strategy.__doc__ or "")
-    if strategy.rules:
-        about += "\n\n" + textwrap.fill(f"Rules for --skip: {', '.join(strategy.rules)}.", 76)
+    rules = ", ".join(dict.fromkeys([*strategy.rules, *CHAT_RULES]))
+    about += "\n\n" + textwrap.fill(f"Rules for --skip: {rules}.", 76)
     _add_flags(parser, parser.add_argument_group(f"{name} options", about), strategy)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from synth.errors import SynthError
 from synth.files import hub
-from synth.files.run_records import is_run, run_files
+from synth.files.run_records import is_run, run_files, run_if_reviewed
 from synth.options import Location, Source
 from synth.records import digest
 
@@ -63,7 +63,7 @@ def _is_local(path: Path) -> bool:
 
 def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | str]:
     if not path.is_dir() or is_run(path):
-        yield path
+        yield run_if_reviewed(path)
     elif hub.is_saved(path):
         yield str(path)
     elif (real := path.resolve()) not in above:  # a link may lead back up

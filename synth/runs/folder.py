@@ -14,14 +14,12 @@ from pydantic_core import to_jsonable_python
 
 from synth.errors import StoppedEarly, SynthError
 from synth.files.jsonl_writer import JsonlWriter
-from synth.files.run_records import DATA
+from synth.files.run_records import DATA, REJECTED, UNUSED
 from synth.options import Location, Source
 from synth.records import Record, Rejection
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import Progress
 
-REJECTED = "rejected.jsonl"
-UNUSED = "unused.jsonl"
 _OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from synth.files.run_records import REJECTED, read_run, review_notes
 from synth.options import Location
 from synth.records import Record, Rejection
 from synth.runs.manifest import Manifest
@@ -26,12 +27,10 @@ class Run:
 
     def records(self) -> Iterator[Record]:
         """The kept examples or documents, with review decisions applied."""
-        from synth.files.run_records import read_run
-
         return read_run(self.path)
 
     def rejections(self) -> Iterator[Rejection]:
-        with (self.path / "rejected.jsonl").open("rb") as lines:
+        with (self.path / REJECTED).open("rb") as lines:
             yield from map(Rejection.model_validate_json, lines)
 
     def __fspath__(self) -> str:
@@ -60,4 +59,4 @@ class Run:
                 f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
                 f"{duration(usage.seconds * scale)}{price}."
             )
-        return "\n".join([*lines, *self.manifest.notes])
+        return "\n".join([*lines, *self.manifest.notes, *review_notes(self.path)])

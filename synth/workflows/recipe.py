@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from synth.commands import COMMANDS
 from synth.errors import StoppedEarly, SynthError
-from synth.files.run_records import DATA
+from synth.files.run_records import DATA, REJECTED, UNUSED
 from synth.files.sources import fingerprint
 from synth.llm.model import Model
 from synth.options import Location, Out, Source, about, command
@@ -20,7 +20,7 @@ from synth.records import digest
 from synth.runner.budget import Budget
 from synth.runner.job import ModelChoice
 from synth.runner.preview import Preview
-from synth.runs.folder import REJECTED, UNUSED, RunWriter, open_run
+from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run
 from synth.workflows.recipe_file import BUILT_IN, DATA_OPTIONS, Step, as_list, load_recipe
