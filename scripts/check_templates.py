@@ -26,6 +26,7 @@ from synth.records import Example, Message
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 SET_ASIDE = "cohere|inkling|laguna|muse|nemotron|olmo3"  # not looked at until the method was fixed
 MARKER = r"<[^<>\s'\"{}()=,+~\\]+>|\[/?[A-Z_]{3,}\]"
+THOUGHT = "Let me weigh the question first."
 HEADER = rf"(?i)\s*({MARKER})?(assistant|model|chatbot)\b[:\n<]"
 # The template cannot show such a chat, which is no failure of the mask.
 UNSUPPORTED = ("template_error", "template_drops_text")
@@ -60,15 +61,14 @@ def real_chats(folder, rows):
     turns = take("sharegpt_en.json", lambda one: len(one.messages) > 2)
     tools = take("glaive_toolcall_en_demo.json", calls)
     system = Message(role="system", content="Answer with care.")
-    thought = "Let me weigh the question first."
     kinds = {
         "plain": plain,
         "turns": turns + take("sharegpt_zh_medical.jsonl", lambda one: len(one.messages) > 2),
         "system": [Example(messages=[system, *one.messages]) for one in turns],
         "whitespace": edited(turns, lambda m: setattr(m, "content", f"\n {m.content} \n\n")),
-        "reasoning": edited(turns, answering(reasoning_content=thought)),
+        "reasoning": edited(turns, answering(reasoning_content=THOUGHT)),
         "inline reasoning": edited(
-            turns, answering(content=f"<think>\n{thought}\n</think>\n\n{{}}")
+            turns, answering(content=f"<think>\n{THOUGHT}\n</think>\n\n{{}}")
         ),
         "tools": tools,
         "tools, reasoning": take("reason_tool_use_demo_50.jsonl", calls),
@@ -154,12 +154,16 @@ def judge(tokenizer, chat_format, example, sample):
     if not (tagged and comparable):
         return "", []
     ours = [label != IGNORED for label in sample.labels]
+    thoughts = [THOUGHT, *filter(None, (m.reasoning_content.strip() for m in example.messages))]
     differences, mask = ["compared"], theirs["assistant_masks"] + [0]
     for who, only in (("TRL", (True, False)), ("we", (False, True))):
         for start, end in runs_of(pair == only for pair in zip(mask, ours, strict=False)):
             both = [i in range(len(ours)) and ours[i] and mask[i] for i in (start - 1, end)]
             where = {(1, 0): "after", (0, 1): "before"}.get(tuple(map(int, both)), "apart from")
-            differences.append((who, where, text(start, end)))
+            part = text(start, end)
+            differences.append(
+                (who, where, "(reasoning)" if any(r in part for r in thoughts) else part)
+            )
     return "", differences
 
 
