@@ -190,11 +190,12 @@ def blocking(out, _, size=100_000):
         padded = ([*row, ""][:5] for row in rows)
         files.append(write(out / f"big-{n}.csv", [list("abcde"), *padded]))
     start = time.process_time()
-    found = set(Match(read_two(*files, None), None, None, 10, None).keys())
+    found = set(Match(read_two(*files, None), None, None, 10, None).questions())
     seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
-        f"{len(big[0]):,} x {len(big[1]):,} rows: {len(found):,} candidates, {seconds:.0f} s of CPU, {peak:.0f} MB"
+        f"{len(big[0]):,} x {len(big[1]):,} rows: {len(found):,} candidates, "
+        f"{seconds:.0f} s of CPU, {peak:.0f} MB"
     )
     for name, true in trues.items():
         print(f"  {name}: {len(true & found):,}/{len(true):,}")

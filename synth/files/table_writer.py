@@ -9,11 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from synth.files.tables import cell_text
-from synth.files.text import open_bytes, open_text
+from synth.files.text import open_text
 
 HEADER = 0  # stands for the header's line in `Edits`
 Edits = Mapping[int, Mapping[int, str]]  # line: {column: one line of text}
 
+_BOOK = "xl/workbook.xml"
 # A sign before nothing but digits is a negative number or a phone number, and can call nothing.
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d\s().,%/+-]*(?:\d[eE][+-]?\d+)?$))")
 _NUMBER = re.compile(r"-?\d{1,15}(?:\.\d+)?", re.ASCII)
@@ -59,7 +60,7 @@ def patch_csv(
         lines = list(file)
         # Without a BOM, Excel would take UTF-8 for the code page that the source was in.
         encoding = "utf-8" if file.encoding == "utf-8" else "utf-8-sig"
-    above = csv.reader(lines[: min(rows) - 1], delimiter=delimiter)
+    above = csv.reader(lines[: min(rows) - 1], delimiter=delimiter, skipinitialspace=True)
     last, header = [(above.line_num, row) for row in above if "".join(row).strip()][-1]
     for line, changes in edits.items():
         cells = dict(enumerate(header if line == HEADER else rows[line]))
@@ -77,6 +78,14 @@ def patch_csv(
     target.write_text("".join(lines), encoding=encoding, newline="")
 
 
+def is_xlsx(path: Path) -> bool:
+    """By its content: other formats are often saved under that name."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return _BOOK in archive.namelist()
+
+
 def patch_xlsx(source: Path, sheet: str, first_line: int, edits: Edits, target: Path) -> list[str]:
     """Copy the workbook, changing only the edited cells. Gives those left for their formulas.
 
@@ -85,24 +94,31 @@ def patch_xlsx(source: Path, sheet: str, first_line: int, edits: Edits, target: 
     from lxml import etree
     from python_calamine import CalamineWorkbook
 
-    with open_bytes(source) as file:
-        content = file.read()
-    start = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_name(sheet).start
-    with zipfile.ZipFile(io.BytesIO(content)) as old:
+    with source.open("rb") as file:  # the reader's columns start at the first one in use
+        start = CalamineWorkbook.from_filelike(file).get_sheet_by_name(sheet).start
+    with zipfile.ZipFile(source) as old:
 
         def parse(name: str) -> Any:
             return etree.fromstring(old.read(name), etree.XMLParser(resolve_entities=False))
 
-        entry = next(x for x in parse("xl/workbook.xml").iter("{*}sheet") if x.get("name") == sheet)
+        book = parse(_BOOK)
+        for settings in book.iter("{*}calcPr"):  # formulas may depend on the new values
+            settings.set("fullCalcOnLoad", "1")
+        entry = next(x for x in book.iter("{*}sheet") if x.get("name") == sheet)
         link = next(value for key, value in entry.items() if key.endswith("}id"))
         links = {x.get("Id"): x.get("Target") for x in parse("xl/_rels/workbook.xml.rels")}
         part = str(PurePosixPath("/xl", links[link]))[1:]
-        root = parse(part)
-        left = _edit_sheet(root, first_line, start[1] if start else 0, edits)
-        changed = etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True)
+        changed = {_BOOK: book, part: parse(part)}
+        left = _edit_sheet(changed[part], first_line, start[1] if start else 0, edits)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as new:
             for item in old.infolist():
-                new.writestr(item, changed if item.filename == part else old.read(item))
+                root = changed.get(item.filename)
+                new.writestr(
+                    item,
+                    old.read(item)
+                    if root is None
+                    else etree.tostring(root, encoding="UTF-8", standalone=True),
+                )
     return left
 
 
@@ -143,7 +159,9 @@ def _edit_sheet(root: Any, first_line: int, offset: int, edits: Edits) -> list[s
                 left.append(xl_rowcol_to_cell(line - 1, column - 1))
                 continue
             del cell[:]
-            if column in numeric and _NUMBER.fullmatch(text) and cell_text(float(text)) == text:
+            if not text:
+                cell.attrib.pop("t", None)
+            elif column in numeric and _NUMBER.fullmatch(text) and cell_text(float(text)) == text:
                 cell.set("t", "n")
                 add(cell, "v").text = text
             else:

@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 200
 _MOST_TABLES = 8
 # No leading zeros, no plus sign, and no more digits than a spreadsheet keeps: those are codes.
 _NUMBER = r"-?(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(\{group}\d{{3}}){{1,4}})(\{point}\d+)?"
-_DECORATED = re.compile(r"[-$€£¥￥(\s]*[1-9]\d*[,.\s'’]?[\d,.\s'’]*[%$€£元)\s]*")
+_AMOUNT = re.compile(r"[-+−$€£¥￥(\s]*\.?\d[\d,.\s'’]*(?:[%$€£元)-]|[eE][+-]?\d+)?")
 
 
 @dataclass
@@ -74,13 +74,8 @@ class Database:
             kind, values = _typed(cells, sheet.delimiter)
             declared.append(f"{_quoted(column)} {kind}")
             columns.append(values)
-            filled = [cell for cell in cells if not says_nothing(cell)]
-            amounts = filled and all(map(_DECORATED.fullmatch, filled))
-            if kind == "TEXT" and amounts and not all(map(str.isdigit, filled)):
-                self.notes.append(
-                    f"{name}.{column} is text, not numbers ('{filled[0]}'). If it holds amounts, "
-                    "write them like 1234.5, or sums and comparisons will be wrong."
-                )
+            if doubt := _doubt(cells, kind, values):
+                self.notes.append(f"In {name}.{column}, {doubt}")
         database.execute(f"CREATE TABLE {name} ({', '.join(declared)})")
         marks = ", ".join("?" * len(columns))
         database.executemany(f"INSERT INTO {name} VALUES ({marks})", zip(*columns, strict=True))
@@ -137,7 +132,8 @@ def _typed(cells: list[str], delimiter: str) -> tuple[str, Sequence[Any]]:
     """Numbers, if every cell is one and the column can be read only one way."""
     texts = ["" if says_nothing(cell) else cell.strip() for cell in cells]
     readings = []
-    for point, group in [".,", ",."] if delimiter == ";" or "," in "".join(texts) else [".,"]:
+    styles = [(".", ","), (",", ".")]
+    for point, group in styles if delimiter == ";" or "," in "".join(texts) else styles[:1]:
         number = re.compile(_NUMBER.format(point=point, group=group), re.ASCII)
         if any(texts) and all(map(number.fullmatch, filter(None, texts))):
             readings.append([text.replace(group, "").replace(point, ".") for text in texts])
@@ -146,6 +142,18 @@ def _typed(cells: list[str], delimiter: str) -> tuple[str, Sequence[Any]]:
     whole = not any("." in text for text in readings[0])
     # The column's type converts them.
     return "INTEGER" if whole else "REAL", [text or None for text in readings[0]]
+
+
+def _doubt(cells: list[str], kind: str, values: Sequence[Any]) -> str:
+    """What a user should know of how a column of amounts was read."""
+    if kind != "TEXT":
+        read = zip(cells, values, strict=True)
+        return next((f"'{cell}' is read as {value}." for cell, value in read if "," in cell), "")
+    filled = [cell.strip() for cell in cells if not says_nothing(cell)]
+    odd = [cell for cell in filled if not cell.isdigit()]
+    if odd and all(map(_AMOUNT.fullmatch, filled)):
+        return f"'{odd[0]}' is read as text. If it is an amount to add up, write it like 1234.5."
+    return ""
 
 
 def _quoted(name: str) -> str:

@@ -15,6 +15,8 @@ from synth.tables.labels import right_values
 from synth.tables.sheet import Sheet, SheetName, TableFile, read_sheet, save_edited, shown
 from synth.tables.task import Finding, Key, Truth
 
+SUSPECTS = "suspect_columns"
+
 
 @command
 def table_errors(
@@ -52,12 +54,9 @@ class Errors(task.Task):
         self.table, self.sheets = table, [table]
         self.columns = table.indices(columns)
 
-    def keys(self) -> Iterator[Key]:
+    def questions(self) -> Iterator[Key]:
         for line, row in self.table.records.items():
             yield from ((line, index) for index in self.columns if row[index].strip())
-
-    def total(self) -> int:
-        return sum(1 for _ in self.keys())
 
     @cached_property
     def common(self) -> list[list[str]]:
@@ -83,7 +82,7 @@ class Errors(task.Task):
         right, rows = right_values(file, self.table), self.table.rows
         return {
             (line, index): rows[line][index].split() != right[line, index].split()
-            for line, index in self.keys()
+            for line, index in self.questions()
             if (line, index) in right
         }
 
@@ -97,4 +96,4 @@ class Errors(task.Task):
             suspects[line].append(finding["column"])
         end = max(map(len, self.table.rows.values()))
         edits = {line: {end: "; ".join(names)} for line, names in suspects.items()}
-        save_edited(run, self.table, {HEADER: {end: "suspect_columns"}} | edits)
+        save_edited(run, self.table, {HEADER: {end: SUSPECTS}} | edits)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import orjson
+from pydantic import BaseModel
 
 from synth.errors import SynthError
 from synth.files.run_records import DATA, is_run, run_kind
@@ -18,10 +19,11 @@ from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.tables import task
 from synth.tables.blocking import RowIndex
-from synth.tables.errors import Errors
+from synth.tables.errors import SUSPECTS, Errors
 from synth.tables.labels import right_values
 from synth.tables.sheet import Sheet, SheetName, TableFile, plain, read_sheet, save_edited
 from synth.tables.task import Finding, Key, Truth
+from synth.text.languages import profile
 from synth.text.replies import bare, one_item, says_nothing
 
 
@@ -84,7 +86,10 @@ class Impute(task.Task):
             for line, row in table.records.items()
         }
         self.known = Sheet(table.path, table.name, table.header, rows)
-        self.columns = [n for n in table.indices(columns) if columns or self.known.values[n]]
+        usual = [
+            n for n, some in enumerate(self.known.values) if some and table.header[n] != SUSPECTS
+        ]
+        self.columns = table.indices(columns) if columns else usual
         self.named = bool(columns)
         self.lines, self.index = list(rows), RowIndex(rows.values() if similar_rows else ())
         self.filled = np.array([list(map(bool, row)) for row in rows.values()], bool).T
@@ -94,12 +99,9 @@ class Impute(task.Task):
             for values in self.known.values
         ]
 
-    def keys(self) -> Iterator[Key]:
+    def questions(self) -> Iterator[Key]:
         for line, row in self.known.rows.items():
             yield from ((line, index) for index in self.columns if not row[index])
-
-    def total(self) -> int:
-        return sum(1 for _ in self.keys())
 
     def show(self, key: Key) -> dict[str, Any]:
         line, index = key
@@ -126,9 +128,12 @@ class Impute(task.Task):
         if not rest:
             whole(reply)
         value = bare(re.sub(rf"(?i)^\**{re.escape(case['column'])}\**\s*[:：]\**", "", value))
-        value = spellings.get(plain(value)) or spellings.get(plain(value).rstrip(".。")) or value
-        if plain(value) not in spellings and (says_nothing(value) or value in ("?", "？")):
+        if spelled := spellings.get(plain(value)) or spellings.get(plain(value).rstrip(".。")):
+            value = spelled
+        elif says_nothing(value) or _no_value(work.lang).match(value):
             raise Reject("no_value", reply.text[:200])
+        elif spellings and len(value) > 2 * max(map(len, spellings)) + 10:
+            raise Reject("not_a_value", f"far longer than the column's values: {value[:200]}")
         # Decoding is greedy, so the likeliest first token is the one that was written.
         chance = 1 if reply.reasoning else max(reply.first_token.values(), default=1)
         return {"value": " ".join(value.split()), "confidence": float(chance)}
@@ -157,6 +162,14 @@ class Impute(task.Task):
             {text for n in self.columns for text in values[n] if says_nothing(text)}
         ):
             notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")
+
+
+class _Phrases(BaseModel):
+    no_value: str
+
+
+def _no_value(lang: str) -> re.Pattern[str]:
+    return re.compile(profile(lang).topic("tables", _Phrases).no_value, re.I)
 
 
 def _flagged(run: Path, table: Sheet) -> set[Key]:

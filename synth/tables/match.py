@@ -82,7 +82,7 @@ class Match(task.Task):
         self.left, self.right = sides
         self.pairs = list(self.truth(pairs)) if pairs else None
 
-    def keys(self) -> Iterator[Key | Rejection]:
+    def questions(self) -> Iterator[Key | Rejection]:
         if self.pairs is not None:
             yield from self.pairs
             return

@@ -64,7 +64,7 @@ def query(uri: str, sql: str, max_rows: int, max_steps: int) -> dict[str, Any]:
         if str(error) == "interrupted":
             return _fault("too_slow", f"over {max_steps:,} steps (see --query-seconds)")
         if denied or "one statement" in str(error):
-            return _fault("forbidden_sql", denied[0] if denied else "it is several statements")
+            return _fault("forbidden_sql", denied[0] if denied else "text follows the statement")
         return _fault("invalid_sql", str(error))
     if not read & tables:
         return _fault("reads_no_table", "")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from synth.errors import SynthError
+from synth.files.table_writer import defused
 from synth.options import Location, Out, about, command
 from synth.runner.budget import Budget
 from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
@@ -81,11 +82,8 @@ class Schema(task.Task):
             for sheet in sheets
         )
 
-    def keys(self) -> Iterable[Key]:
+    def questions(self) -> Iterable[Key]:
         return self.pairs
-
-    def total(self) -> int:
-        return len(self.pairs)
 
     def show(self, key: Key) -> dict[str, Any]:
         return {"left": self.left[key[0]], "right": self.right[key[1]]}
@@ -99,7 +97,7 @@ class Schema(task.Task):
 
     def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
         header = ["left", "right", "confidence"]
-        rows = [header, *([str(finding[name]) for name in header] for finding in found.values())]
+        rows = [header, *([defused(str(each[name])) for name in header] for each in found.values())]
         save_rows(run, self.sheets, lambda: rows)
 
 

@@ -163,10 +163,10 @@ def save_edited(run: RunWriter, sheet: Sheet, edits: writer.Edits) -> None:
     def patch(target: Path) -> None:
         writer.patch_csv(sheet.path, sheet.delimiter, sheet.rows, edits, target)
 
-    if (suffix := format_of(sheet.path)) not in (".xlsx", ".xlsm"):
+    if not writer.is_xlsx(sheet.path):
         save_rows(run, [sheet], rows, patch if sheet.delimiter else None)
         return
-    target = _output(run, f"table{suffix}")
+    target = _output(run, "table.xlsm" if format_of(sheet.path) == ".xlsm" else "table.xlsx")
     if left := writer.patch_xlsx(sheet.path, sheet.name, min(sheet.rows), edits, target):
         cells = ", ".join(left[:5])
         run.manifest.notes.append(f"Left unchanged for their formulas: {len(left):,} ({cells}).")

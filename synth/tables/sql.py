@@ -69,7 +69,7 @@ def table_sql(
     with tempfile.TemporaryDirectory() as scratch:
         database = Database(files, sheet, Path(scratch) / "database.sqlite")
         method = _TextToSql(database, files, column, answer, max_rows, query_seconds)
-        lang = lang or guess_language(" ".join(map(_overview, database.tables[:8])))
+        language = lang or guess_language(" ".join(map(_overview, database.tables[:8])))
         templates = Prompts("table", prompts)
         job = Job(
             name="table sql",
@@ -77,9 +77,9 @@ def table_sql(
             items=itertools.chain(database.malformed, itertools.count()),
             process=method.make,
             commit=method.commit,
-            hashes=asking.hashes(templates, lang, files) | {"--seed": str(seed)},
+            hashes=asking.hashes(templates, language, files) | {"--seed": str(seed)},
             n=n,
-            lang=lang,
+            lang=language,
             seed=seed,
             variables={"context": asking.knowledge()},
         )

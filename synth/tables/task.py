@@ -82,11 +82,8 @@ class Task(ABC):
     sheets: list[Sheet]
 
     @abstractmethod
-    def keys(self) -> Iterable[Key | Rejection]:
+    def questions(self) -> Iterable[Key | Rejection]:
         """What to ask about, in an order that lets prompts share their beginnings."""
-
-    @abstractmethod
-    def total(self) -> int: ...
 
     @abstractmethod
     def show(self, key: Key) -> dict[str, Any]:
@@ -101,6 +98,9 @@ class Task(ABC):
     @abstractmethod
     def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
         """Write the new table."""
+
+    def total(self) -> int:
+        return sum(1 for _ in self.questions())
 
     async def answer(self, key: Key, work: Work) -> Finding:
         return {"confidence": await work.confirm(self.step, case=self.show(key))}
@@ -144,7 +144,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     def items() -> Iterator[Key | Rejection]:
         for sheet in task.sheets:
             yield from sheet.malformed()
-        yield from (key for key in task.keys() if not asking.only_labelled or key in truth)
+        yield from (key for key in task.questions() if not asking.only_labelled or key in truth)
 
     async def process(key: Key, work: Work) -> None:
         answer = _Answer(key, task.describe(key))
@@ -196,7 +196,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     with open_run(asking.out, job.name, settings, kind=task.kind) as run:
         try:
             run_job(job, run, model=asking.model, budget=asking.budget, update=asking.update)
-        except StoppedEarly:
+        except (StoppedEarly, KeyboardInterrupt):
             task.save(run, found)
             raise
         task.save(run, found)
@@ -211,9 +211,9 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
 
 async def _reason(task: Task, answer: _Answer, work: Work) -> str:
     """A finding stands even if its reason is cut off or refused."""
-    variables = {"step": task.step, "case": task.show(answer.key), "finding": answer.finding}
+    shown: Finding = {"step": task.step, "case": task.show(answer.key), "finding": answer.finding}
     with suppress(Reject):
-        return (await work.reply("explain", max_tokens=160, temperature=0, **variables)).text
+        return (await work.reply("explain", max_tokens=160, temperature=0, **shown)).text
     return ""
 
 
