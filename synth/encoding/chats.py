@@ -123,8 +123,13 @@ class TemplateFormat:
                 # A header's token overlaps the answer if it swallows the space after it.
                 left, right = (skipped + edge for edge in encoding.token_to_chars(start))
                 start += left < span.start and not draft.text[span.start : right].strip()
-            if ids[end - 1] != vocabulary.controls.get(span.stop, ids[end - 1]):
-                return Refusal("no_stop_token", f"the tokenizer splits {span.stop} after an answer")
+            if span.stop in vocabulary.controls:
+                clean = ids[end - 1] == vocabulary.controls[span.stop]
+            else:  # ordinary text, whose last token must not reach into the next header
+                right = skipped + encoding.token_to_chars(end - 1)[1]
+                clean = not (span.stop and draft.text[span.end : right].strip())
+            if not clean:
+                return Refusal("no_stop_token", f"{span.stop} is not one token after an answer")
             trained.append((len(head) + start, len(head) + end))
         if self._train_on == "everything":
             trained = [(0, len(head) + len(ids))]

@@ -46,7 +46,7 @@ class Tally:
 
     def add(self, sample: Sample) -> None:
         self._lengths[len(sample.ids)] += 1
-        self._trained += sample.trained()
+        self._trained += sample.trained() + (sample.labels[0] != IGNORED)
         for remark in sample.remarks:
             self.remarks[remark] += 1
         if len(self._samples) < self._wanted:

@@ -90,10 +90,14 @@ def _from_file(path: Path) -> Any:
     from transformers import TokenizersBackend
 
     if path.suffix.lower() != ".json":
-        require("sentencepiece", "encode").SentencePieceProcessor(str(path))  # checks the file
+        original = require("sentencepiece", "encode").SentencePieceProcessor(str(path))
         with tempfile.TemporaryDirectory() as folder:
             shutil.copyfile(path, Path(folder, "tokenizer.model"))
-            return TokenizersBackend.from_pretrained(folder)
+            tokenizer = TokenizersBackend.from_pretrained(folder)
+        text = original.decode(list(range(len(original)))[-5:])
+        if tokenizer.encode(text, add_special_tokens=False) != original.encode(text):
+            return "transformers would split text differently from this kind of SentencePiece model"
+        return tokenizer
     tokenizer = TokenizersBackend(tokenizer_file=str(path))
     for part, names in _USUAL_NAMES.items():
         present = [name for name in names if name in tokenizer.added_tokens_encoder]

@@ -4,6 +4,7 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
+import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -151,3 +152,16 @@ def test_neither_torch_nor_the_tokenizers_own_code_runs(jsonl, tiny, tmp_path):
     arguments = [jsonl(["Q", "A"]), folder, tmp_path / "run"]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_sentencepiece_model_that_would_change_is_refused(tmp_path):
+    with (tmp_path / "word.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["one two three four five six"] * 9),
+            model_writer=file,
+            model_type="word",
+            vocab_size=9,
+            minloglevel=2,
+        )
+    with pytest.raises(SynthError, match="split text differently"):
+        load_tokenizer(tmp_path / "word.model")

@@ -189,3 +189,10 @@ def test_baichuan2_id_for_id(encoded, data):
 def test_baichuan2_needs_its_tokenizer(encoded):
     with pytest.raises(SynthError, match="Baichuan2's tokenizer"):
         encoded(["Q", "A"], chat_template="baichuan2")
+
+
+def test_a_stop_that_is_no_token_is_warned_of_and_never_trains_a_header(encoded, data):
+    options = {"tokenizer": data / "tokenizers/mistral_v1", "template": shipped("llama3")}
+    run = encoded(["Q", "A"], ["Q", "A", "Q", "B"], **options)  # "><" is one token
+    assert run.manifest.counts.reasons == {"no_stop_token": 1}
+    assert "<|eot_id|>, which is not a control token" in str(run)
