@@ -103,7 +103,9 @@ def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
 
 
 def damaged(folder: Path, place: Place) -> SynthError:
-    number = next((n for n, (at, _) in enumerate(lines_of(folder, place.file), 1) if at == place), 0)
+    number = next(
+        (n for n, (at, _) in enumerate(lines_of(folder, place.file), 1) if at == place), 0
+    )
     return SynthError(
         f"{folder / place.file}, line {number}, is damaged. Rerun the command that made it."
     )

@@ -1,0 +1,199 @@
+"""What the report says of one run. A figure that does not apply to the run is empty."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import pairwise
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from synth.files.decisions import read_decisions
+from synth.files.run_records import locate, tally
+from synth.llm.journal import JOURNAL
+from synth.reporting import charts, diversity
+from synth.reporting.charts import Chart
+from synth.reporting.survey import Excerpt, Survey
+from synth.runs.manifest import Manifest
+
+_YIELD_WINDOWS = 30
+_EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
+
+
+class Flow(NamedTuple):
+    """One row of the funnel. Its bar covers the records from `start` to `start + size`."""
+
+    kind: str
+    name: str
+    start: int
+    size: int
+    stage: str = ""
+    samples: Sequence[Excerpt] = ()
+
+
+class Figures:
+    def __init__(self, folder: Path, root: Path, seed: int) -> None:
+        self.folder, self.root = folder, root
+        self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
+        self.manifest = Manifest.load(folder)
+        self.stats = self.manifest.stats
+        self.survey = Survey(folder, self.manifest.outputs, seed)
+        decisions = read_decisions(folder)
+        places = locate(folder, decisions)
+        self.review = tally(decisions, places)
+        self.gone = [decision for id, decision in decisions.items() if id not in places]
+        counts = self.manifest.counts
+        self.candidates = counts.kept + counts.rejected + counts.unused
+        self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
+        self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
+        self.is_chats = "Prompts" in self.survey.lengths
+
+    def funnel(self) -> Iterator[Flow]:
+        """Reasons in the order of a cleaning recipe, or else the commonest first."""
+        order = {step["name"]: number for number, step in enumerate(self.recipe)}
+        drops = sorted(
+            self.survey.drops.items(), key=lambda d: (order.get(d[0][0], -1), -d[1].seen)
+        )
+        yield Flow("all", "Candidates", 0, left := self.candidates)
+        for (stage, reason), found in drops:
+            yield Flow(
+                "rejected", reason, left := left - found.seen, found.seen, stage, found.items
+            )
+        if unused := self.manifest.counts.unused:
+            yield Flow("unused", "Not needed", left := left - unused, unused)
+        if rejected := self.review["rejected"]:
+            yield Flow("rejected", "Rejected in review", left := left - rejected, rejected)
+        if restored := self.review["restored"]:
+            yield Flow("kept", "Restored in review", left, restored)
+        yield Flow("kept", "Kept", 0, self.kept, samples=self.survey.kept.items)
+
+    @cached_property
+    def lengths(self) -> list[Chart]:
+        found = [
+            charts.distribution(f"{name}, in characters", counts)
+            for name, counts in self.survey.lengths.items()
+        ]
+        if bins := self.stats.get("length_histogram"):
+            figures = self.stats["length_percentiles"].items()
+            caption = " · ".join(f"{name} {value:,}" for name, value in figures)
+            edges, counts = [0, *(end for _, end, _ in bins)], [count for *_, count in bins]
+            limit = {"limit": self.stats["max_length"]} if self.stats["max_length"] else {}
+            found.append(charts.histogram("Rows, in tokens", caption, edges, counts, limits=limit))
+        return found
+
+    @cached_property
+    def scores(self) -> list[Chart]:
+        settings = self.manifest.settings
+        limits = {"score": settings.get("min_score"), "confidence": settings.get("threshold")}
+        found = []
+        for name, (kept, rejected) in self.survey.scores.items():
+            values = [*kept, *rejected]
+            span = (min(values) // 1, -(-max(values) // 1))
+            span = (span[0] - (span[0] == span[1]), span[1])
+            least = {"min": limit} if (limit := limits.get(name)) else {}
+            title = name.replace("_", " ").capitalize()
+            found.append(charts.distribution(title, kept, rejected, span=span, limits=least))
+        return found
+
+    @cached_property
+    def groups(self) -> dict[str, Any]:
+        groups = self.survey.groups.items()
+        return {name: charts.ranked(counts) for name, counts in groups if len(counts) > 1}
+
+    @cached_property
+    def diversity(self) -> dict[str, Any]:
+        if len(self.survey.texts.items) < 2:
+            return {}
+        firsts, answers = zip(*self.survey.texts.items, strict=True)
+        nearest = diversity.nearest_rouge(firsts)
+        limit = self.manifest.settings.get("threshold")
+        limits = {"limit": limit} if isinstance(limit, float) else {}
+        texts = {"Prompts" if self.is_chats else "Documents": firsts, "Answers": answers}
+        return {
+            "nearest": nearest,
+            "chart": charts.distribution(
+                "Nearest ROUGE-L", Counter(nearest.scores), span=(0, 1), limits=limits
+            ),
+            "ngrams": {k: diversity.distinct_ngrams(v) for k, v in texts.items() if any(v)},
+            "verbs": charts.ranked(diversity.leading_verbs(firsts)) if self.is_chats else [],
+        }
+
+    @cached_property
+    def yields(self) -> list[Chart]:
+        points = [[0, 0, 0], *self.stats.get("yield", [])]
+        if len(points) < 3:
+            return []
+        items, kept, rejected = zip(*points, strict=True)
+        windows = pairwise(points[:: len(points) // _YIELD_WINDOWS + 1])
+        shares = {
+            b[0]: 100 * (b[1] - a[1]) / total
+            for a, b in windows
+            if (total := b[1] - a[1] + b[2] - a[2])
+        }
+        totals, axis = {"kept": kept, "rejected": rejected}, "By items worked on"
+        found = [charts.lines("Kept and rejected so far", axis, items, totals)]
+        if len(shares) > 1:
+            recent = {"kept": list(shares.values())}
+            found.append(charts.lines("Share kept of the latest", axis, list(shares), recent, "%"))
+        return found
+
+    @cached_property
+    def loss(self) -> Chart | None:
+        if len(curve := self.stats.get("training_loss", [])) < 2:
+            return None
+        steps, losses = zip(*curve, strict=True)
+        return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
+
+    @cached_property
+    def spending(self) -> list[tuple[str, str, int, int, int]]:
+        """Per model step: the model, requests, and input and output tokens."""
+        # Nested steps write to the outermost run's journal.
+        for outer in (self.folder, *self.folder.parents[1::2]) if self.manifest.usage else ():
+            if (outer / JOURNAL).is_file():
+                place = "".join(f"{part}/" for part in self.folder.relative_to(outer).parts)
+                address = f"{(outer / JOURNAL).as_uri()}?mode=rw"  # "ro" would leave WAL files
+                with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+                    return db.execute(
+                        "SELECT step, model, count(*), sum(input_tokens), sum(output_tokens)"
+                        " FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2"
+                        " ORDER BY sum(input_tokens + output_tokens) DESC",
+                        [place],
+                    ).fetchall()
+        return []
+
+
+def measure_chart(measure: dict[str, Any]) -> Chart:
+    """A filter's values. A bin that lies wholly beyond a limit is coloured as rejected."""
+    edges, counts = list(measure["edges"]), list(measure["counts"])
+    low, high = measure["min"], measure["max"]
+    if low is not None and low < edges[0]:  # an empty bin brings a distant limit into view
+        edges, counts = [low, *edges], [0, *counts]
+    if high is not None and high > edges[-1]:
+        edges, counts = [*edges, high], [*counts, 0]
+    beyond = [
+        count * ((low is not None and end <= low) or (high is not None and start >= high))
+        for count, (start, end) in zip(counts, pairwise(edges), strict=True)
+    ]
+    within = [count - out for count, out in zip(counts, beyond, strict=True)]
+    limits = {name: measure[name] for name in ("min", "max") if measure[name] is not None}
+    caption = " · ".join(filter(None, [measure["lang"], f"{sum(counts):,} measured"]))
+    return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
+
+
+def difference(before: str, after: str) -> list[list[tuple[str, bool]]]:
+    """Each text in pieces, with whether the piece differs from the other text."""
+    start = len(commonprefix([before, after]))  # noqa: RUF071 (by character is meant)
+    blocks = SequenceMatcher(None, before[start:], after[start:], False).get_matching_blocks()
+    sides = []
+    for side, text in enumerate((before, after)):
+        pieces, at = [(text[:start], False)], start
+        for block in (block for block in blocks if block.size > 3):  # shorter ones are chance
+            begin = start + block[side]
+            pieces += [(text[at:begin], True), (text[begin : (at := begin + block.size)], False)]
+        # Both excerpts are cut at one length, so what trails in only one of them is no change.
+        is_cut = at > start and len(text) - start >= _EXCERPT_CHARS
+        sides.append([*pieces, ("…", False) if is_cut else (text[at:], True)])
+    return sides

@@ -1,0 +1,24 @@
+"""Where the pages' files are, and which run a command was given."""
+
+from pathlib import Path
+
+from synth.errors import SynthError
+from synth.files.run_records import RECORD_FILES
+from synth.options import Location
+from synth.runs.manifest import MANIFEST
+
+PAGES = Path(__file__).parent / "pages"
+
+
+def run_folder(source: Location) -> Path:
+    """One of a run's own files stands for the run."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise SynthError(f"There is no folder {path}. Give the --out of an earlier command.")
+    folder = path.parent if path.name in (*RECORD_FILES, MANIFEST) else path
+    if not (folder / MANIFEST).is_file():
+        raise SynthError(
+            f"{path} is not a run folder. To make one of your own examples, "
+            f"run: synth filter {path} --out RUN"
+        )
+    return folder

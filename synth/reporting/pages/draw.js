@@ -1,0 +1,84 @@
+// Turns cards into elements. A record's text only ever becomes text nodes.
+
+export function el(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+export const count = (number) => number.toLocaleString("en-US");
+
+function marked(text, terms) {
+  if (!terms.length) return text;
+  const escaped = terms.map((term) => term.replace(/[.*+?^${}()|[\]\\]/g, "\\$&"));
+  return text
+    .split(new RegExp(`(${escaped.join("|")})`, "i"))
+    .map((piece, i) => (i % 2 ? el("mark", {}, piece) : piece));
+}
+
+// One line of a text, starting near the first match.
+function snippet(text, terms) {
+  const at = Math.max(0, text.toLowerCase().indexOf(terms[0] ?? ""));
+  const start = at > 20 ? at - 12 : 0;
+  return marked((start ? "…" : "") + text.slice(start, start + 160), terms);
+}
+
+export function badge(card) {
+  if (card.status) return el("span", { className: `badge ${card.status}` }, card.status);
+  return card.reason && el("span", { className: "badge dropped" }, card.reason);
+}
+
+export function listItem(card, terms) {
+  const said = (...roles) => card.turns.find((turn) => roles.includes(turn.role))?.text;
+  const first = said("user", "text") || card.context["Source passage"] || card.detail;
+  const second = said("assistant", "call") || card.detail || card.facts.source || "";
+  return el(
+    "div",
+    { className: `item ${card.status}`, role: "option" },
+    el("p", {}, snippet(first, terms)),
+    el("p", { className: "soft" }, snippet(second, terms)),
+    badge(card),
+  );
+}
+
+const box = (label, className, ...content) =>
+  el("section", { className: "card" }, el("p", { className: `label ${className}` }, label), content);
+const prose = (text, terms) => el("div", { className: "text", dir: "auto" }, marked(text, terms));
+
+export function record(card, terms) {
+  const why = card.detail && el("p", { className: "warning text" }, card.detail);
+  const turns = card.turns.map((turn) => box(turn.role, turn.role, prose(turn.text, terms)));
+  return [why, ...turns].filter(Boolean);
+}
+
+export function editor(card) {
+  const turns = card.is_unanswered ? [...card.turns, { role: "assistant", text: "" }] : card.turns;
+  return turns.map(({ role, text }) => {
+    const field = el("textarea", { value: text, readOnly: role === "call", ariaLabel: role });
+    // A text area turns \r\n into \n, which must not count as an edit.
+    const shown = field.value;
+    field.result = () => (field.value === shown ? text : field.value);
+    return box(role, role, field);
+  });
+}
+
+function medium(card, [tag, path], number) {
+  const caption = el("p", { className: "soft text" }, path);
+  const src = `media?${new URLSearchParams({ ...card.place, number })}`;
+  const node = el(tag, { src, alt: path, controls: true });
+  const why = "Not shown: this is no image or video on this disk. See --media-root.";
+  node.onerror = () => node.replaceWith(el("p", { className: "warning" }, why));
+  return box(tag === "img" ? "image" : "video", "", node, caption);
+}
+
+export function beside(card, terms) {
+  const facts = Object.entries(card.facts).flatMap(([name, value]) => [
+    el("dt", {}, name.replaceAll("_", " ")),
+    el("dd", {}, marked(value, terms)),
+  ]);
+  return [
+    ...card.media.map((entry, number) => medium(card, entry, number)),
+    ...Object.entries(card.context).map(([title, text]) => box(title, "", prose(text, terms))),
+    box("About", "", el("dl", { className: "facts" }, facts)),
+  ];
+}

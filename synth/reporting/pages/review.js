@@ -1,0 +1,235 @@
+import { badge, beside, count, editor, el, listItem, record } from "./draw.js";
+
+const VIEWS = ["kept", "undecided", "dropped", "decided", "unused", "gone"];
+const RARE_VIEWS = ["unused", "gone"];
+const LOOK_AHEAD = 15;
+const $ = (id) => document.getElementById(id);
+
+let list; // the current search: { view, query, reason, terms, cards, at, next, loading }
+let isEditing = false;
+let queue = Promise.resolve();
+let hideMessage, typing;
+
+// Keys act in the order they were pressed, each on the record that the one before led to.
+function inTurn(action) {
+  queue = queue.then(action).catch(complain);
+}
+
+function say(text, isError = false) {
+  Object.assign($("message"), { textContent: text, hidden: false, className: isError ? "error" : "" });
+  clearTimeout(hideMessage);
+  hideMessage = setTimeout(() => ($("message").hidden = true), isError ? 8000 : 1500);
+}
+
+const complain = (error) => say(error.message, true);
+
+async function ask(address, body) {
+  const response = await fetch(address, body && { method: "POST", body: JSON.stringify(body) }).catch(() => {
+    throw new Error("'synth review' has stopped, so nothing more can be read or saved.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  const answer = await response.json();
+  showState(answer.state);
+  return answer;
+}
+
+function showState({ name, views, reasons, result }) {
+  document.title = `${name} · Synth review`;
+  $("name").textContent = name;
+  $("result").textContent = `${count(result)} after review`;
+  for (const button of $("views").children) {
+    const view = button.dataset.view;
+    button.lastChild.textContent = count(views[view]);
+    button.hidden = !views[view] && RARE_VIEWS.includes(view) && view !== list.view;
+    button.ariaCurrent = view === list.view;
+  }
+  if (!$("reason").length) {
+    const ranked = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
+    const options = ranked.map(([reason, n]) => new Option(`${reason} (${count(n)})`, reason));
+    $("reason").append(new Option("Every reason", ""), ...options);
+  }
+  list.total = list.query ? null : list.reason ? reasons[list.reason] : (list.total ?? views[list.view]);
+}
+
+function search(view = list.view) {
+  clearTimeout(typing);
+  if (isEditing) return say("Save or cancel the edit first.", true);
+  $("reason").hidden = view !== "dropped";
+  const reason = view === "dropped" ? $("reason").value : "";
+  list = { view, query: $("query").value.trim(), reason, terms: [], cards: [], at: 0, next: 0 };
+  $("list").replaceChildren();
+  show();
+  load();
+}
+
+// A search comes in instalments, so that the first matches show while the rest are sought.
+function load(own = list) {
+  own.loading ??= (async () => {
+    const wanted = own.cards.length + LOOK_AHEAD;
+    while (own === list && own.next !== null && own.cards.length < wanted) {
+      const { view, query, reason, next: after } = own;
+      const page = await ask(`records?${new URLSearchParams({ view, query, reason, after })}`);
+      if (own !== list) return;
+      const wasEmpty = !own.cards.length;
+      Object.assign(own, { next: page.next, terms: page.terms }).cards.push(...page.cards);
+      $("list").append(...page.cards.map((card) => listItem(card, own.terms)));
+      wasEmpty ? show() : showPosition();
+    }
+  })().catch(complain).finally(() => (own.loading = null));
+  return own.loading;
+}
+
+function showPosition() {
+  const { cards, at, next } = list;
+  const total = next === null ? count(cards.length) : list.total ? count(list.total) : `${count(cards.length)}+`;
+  const nothing = next === null ? "Nothing found" : "Searching…";
+  $("found").textContent = cards.length ? `${count(at + 1)} of ${total}` : nothing;
+}
+
+function show(card = list.cards[list.at]) {
+  showPosition();
+  $("list").querySelector('[aria-selected="true"]')?.removeAttribute("aria-selected");
+  const item = $("list").children[list.at];
+  item?.setAttribute("aria-selected", "true");
+  item?.scrollIntoView({ block: "nearest" });
+  const isKept = card?.place?.file === "data.jsonl";
+  const empty = list.next === null ? [el("p", { className: "empty" }, "No record to show.")] : [];
+  $("record").replaceChildren(...(!card ? empty : isEditing ? editor(card) : record(card, list.terms)));
+  $("beside").replaceChildren(...(card ? beside(card, list.terms) : []));
+  for (const id of ["panes", "record", "beside"]) $(id).scrollTop = 0;
+  $("status").replaceChildren(card ? badge(card) || el("span", { className: "badge" }, "undecided") : "");
+  $("accept").textContent = isKept || !card ? "Accept" : "Restore";
+  $("accept").disabled = $("edit").disabled = !card?.place;
+  $("reject").disabled = !isKept && card?.status !== "restored";
+  $("clear").disabled = !card?.status;
+  for (const button of $("actions").querySelectorAll("button")) button.hidden = isEditing === !!button.dataset.key;
+}
+
+async function go(at) {
+  if (isEditing) return say("Save or cancel the edit first.", true);
+  if (at >= list.cards.length) await load();
+  list.at = Math.max(0, Math.min(at, list.cards.length - 1));
+  show();
+  if (list.at + LOOK_AHEAD > list.cards.length) load();
+}
+
+// Puts a card's new state in the list, and gives its position there, or -1.
+function replace(card) {
+  const isSame = (old) => old.id === card.id && old.place?.file === card.place?.file;
+  list.cards.forEach((old, at) => {
+    if (isSame(old)) $("list").children[at].replaceWith(listItem((list.cards[at] = card), list.terms));
+  });
+  return list.cards.findIndex(isSame);
+}
+
+async function decide(verdict, texts) {
+  const own = list;
+  const { id, place } = own.cards[own.at];
+  const { card } = await ask("decide", { id, place, verdict, texts });
+  isEditing = false;
+  replace(card);
+  say(`Saved: ${card.status || "cleared"}`);
+  if (own === list) await go(list.at + (verdict === "clear" || texts ? 0 : 1));
+}
+
+async function undo() {
+  const { card } = await ask("undo", {});
+  if (replace(card) < 0) {
+    list.cards.splice(list.at, 0, card);
+    $("list").insertBefore(listItem(card, list.terms), $("list").children[list.at] ?? null);
+  }
+  say("Undone");
+  await go(replace(card));
+}
+
+function fit(field) {
+  if (field.scrollHeight > field.clientHeight) field.style.height = `${field.scrollHeight + 2}px`;
+}
+
+function edit(isOn) {
+  isEditing = isOn;
+  show();
+  const fields = [...$("record").querySelectorAll("textarea:not([readonly])")];
+  fields.forEach(fit);
+  (fields.find((field) => !field.value) ?? fields.at(-1) ?? $("list")).focus();
+}
+
+function save() {
+  if (isEditing) return decide("accept", [...$("record").querySelectorAll("textarea")].map((f) => f.result()));
+}
+
+function searchParent() {
+  const parent = list.cards[list.at]?.facts.parent;
+  if (!parent) return say("This record has no parent.");
+  $("query").value = parent;
+  search("kept");
+}
+
+function scroll(direction) {
+  for (const id of ["panes", "record"]) $(id).scrollBy(0, direction * 0.8 * $(id).clientHeight);
+}
+
+const unlessDisabled = (id, action) => () => !$(id).disabled && !isEditing && action();
+const KEYS = {
+  j: () => go(list.at + 1),
+  k: () => go(list.at - 1),
+  arrowdown: () => KEYS.j(),
+  arrowup: () => KEYS.k(),
+  a: unlessDisabled("accept", () => decide("accept")),
+  r: unlessDisabled("reject", () => decide("reject")),
+  c: unlessDisabled("clear", () => decide("clear")),
+  e: unlessDisabled("edit", () => edit(true)),
+  u: undo,
+  p: searchParent,
+  ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => (search(view), list.loading)])),
+};
+
+document.addEventListener("keydown", (event) => {
+  if (event.isComposing) return; // Enter and Escape belong to the input method
+  // A Chinese input method reports "Process" for a letter.
+  const key = (event.key === "Process" ? event.code.replace(/^Key|^Digit/, "") : event.key).toLowerCase();
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  if (isEditing) {
+    if (key === "escape") edit(false);
+    else if (key === "enter" && hasModifier) inTurn(save);
+    else return;
+  } else if (event.target.matches("input, select")) {
+    if (key !== "enter" && key !== "escape") return;
+    if (key === "escape") $("query").value = "";
+    if ($("query").value.trim() !== list.query) inTurn(() => (search(), list.loading));
+    $("list").focus();
+  } else if (hasModifier || (event.repeat && "arcu".includes(key))) return;
+  else if (key === "/") $("query").select(), $("query").focus();
+  else if (key === " " && !event.target.matches("button, video")) scroll(event.shiftKey ? -1 : 1);
+  else if (Object.hasOwn(KEYS, key)) inTurn(KEYS[key]);
+  else return;
+  event.preventDefault();
+});
+
+$("views").append(
+  ...VIEWS.map((view, i) => {
+    const name = view[0].toUpperCase() + view.slice(1);
+    const button = el("button", { title: `Key ${i + 1}`, hidden: true }, name, el("span"));
+    Object.assign(button.dataset, { view, key: i + 1 });
+    return button;
+  }),
+);
+document.addEventListener("click", ({ target }) => {
+  const item = target.closest(".item");
+  const key = target.closest("[data-key]")?.dataset.key;
+  if (item) inTurn(() => go([...$("list").children].indexOf(item)));
+  if (key) inTurn(KEYS[key]), $("list").focus();
+});
+$("save").onclick = () => inTurn(save);
+$("cancel").onclick = () => edit(false);
+$("record").oninput = ({ target }) => fit(target);
+$("reason").onchange = () => search();
+$("query").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(search, 150);
+};
+$("list").onscroll = ({ target }) => {
+  if (target.scrollHeight - target.scrollTop < 2 * target.clientHeight) load();
+};
+window.onbeforeunload = (event) => void (isEditing && event.preventDefault());
+search("kept");

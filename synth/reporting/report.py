@@ -1,0 +1,106 @@
+"""`synth report`: one HTML file that needs no network and runs no script."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+import orjson
+
+from synth.errors import SynthError
+from synth.files.run_records import is_run, review_notes
+from synth.options import Location, Seed, about, command
+from synth.reporting import diversity, figures, survey
+from synth.reporting.locations import PAGES, run_folder
+from synth.reporting.turns import shortened
+from synth.runs.manifest import MANIFEST
+from synth.runs.progress import duration, money
+
+
+@dataclass(frozen=True)
+class Report:
+    """The written file, which is path-like."""
+
+    path: Path
+    notes: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return "\n".join([f"Wrote {self.path}", *self.notes])
+
+
+@command
+def report(
+    source: Annotated[Location, about("a run folder")],
+    *,
+    out: Annotated[Location | None, about("the file to write (default: RUN/report.html)")] = None,
+    seed: Seed = 0,
+) -> Report:
+    """Write one HTML file that shows what a run kept, what it dropped and what it cost.
+
+    It works offline, for any stage, and takes in nested steps and review decisions.
+    """
+    folder = run_folder(source)
+    path = Path(out).expanduser() if out else folder / "report.html"
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise SynthError(f"--out takes the name of an .html file, and {path} is not one.")
+    root = folder.resolve()
+    runs = [figures.Figures(found, root, seed) for found in _with_steps(root)]
+    style = "".join((PAGES / name).read_text("utf-8") for name in ("theme.css", "report.css"))
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    page = _templates().get_template("report.html")
+    html = page.render(title=root.name, runs=runs, seed=seed, style=style, style_hash=style_hash)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(html, encoding="utf-8", errors="replace")
+    return Report(path, [note for run in _with_steps(folder) for note in review_notes(run)])
+
+
+def _with_steps(folder: Path) -> Iterator[Path]:
+    yield folder
+    steps = [step for step in folder.glob("steps/*") if is_run(step) and not step.is_symlink()]
+    for step in sorted(steps, key=lambda step: ((step / MANIFEST).stat().st_mtime_ns, step)):
+        yield from _with_steps(step)
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(PAGES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"n": _shown, "share": _share, "money": money, "duration": duration}
+    templates.globals |= {
+        "measure_chart": figures.measure_chart,
+        "difference": figures.difference,
+        "flat": _flat,
+        "SAMPLED_CHARS": survey.SAMPLED_CHARS,
+        "COMPARED_TOKENS": diversity.COMPARED_TOKENS,
+    }
+    return templates
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return shortened(value if isinstance(value, str) else orjson.dumps(value).decode(), 300)
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _share(part: float, whole: float = 1) -> str:
+    share = part / whole if whole else 0
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as dotted names, less those that are not set."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            yield prefix + name, value

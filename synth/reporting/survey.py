@@ -1,0 +1,136 @@
+"""One pass over a run's files, in bounded memory: exact counts, and seeded samples."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import orjson
+
+from synth.files.run_records import DATA, REJECTED, damaged, lines_of, read_run
+from synth.records import Document, Record, Rejection
+from synth.reporting.turns import Turn, origin_of, shortened, turns_of
+
+T = TypeVar("T")
+SAMPLE = 5000  # texts that diversity is measured on
+SAMPLED_CHARS = 2000
+_SHOWN, _SHOWN_ROWS, _SHOWN_TURNS, _SHOWN_CHARS = 4, 25, 4, 500
+_MOST_REASONS, _MOST_SCORES, _MOST_VALUES = 60, 8, 1000
+_GROUPS = ("operator", "depth", "is_classification", "column")  # of meta.extra, or of a finding
+
+
+class Reservoir(Generic[T]):
+    """A uniform sample of a stream. An item is made only if it is drawn."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self.items: list[T] = []
+        self.seen = 0
+        self._size, self._random = size, random.Random(seed).random
+
+    def offer(self, make: Callable[..., T], *arguments: Any) -> None:
+        self.seen += 1
+        if len(self.items) < self._size:
+            self.items.append(make(*arguments))
+        elif (slot := int(self._random() * self.seen)) < self._size:
+            self.items[slot] = make(*arguments)
+
+
+class Excerpt(NamedTuple):
+    turns: list[Turn]
+    more_turns: int
+    origin: str
+    detail: str
+
+
+class Survey:
+    def __init__(self, folder: Path, outputs: Mapping[str, str], seed: int) -> None:
+        self.lengths = defaultdict[str, Counter[float]](Counter)
+        self.groups = defaultdict[str, Counter[str]](Counter)
+        self.scores: dict[str, tuple[Counter[float], Counter[float]]] = {}  # kept, rejected
+        self.texts = Reservoir[tuple[str, str]](SAMPLE, seed)  # prompt or document, and answer
+        self.kept = Reservoir[Excerpt](_SHOWN, seed)
+        self.findings = Reservoir[dict[str, Any]](_SHOWN_ROWS, seed)
+        self.drops = defaultdict[tuple[str, str], Reservoir[Excerpt]](
+            lambda: Reservoir(_SHOWN, seed)
+        )
+        if outputs.get(DATA) in ("example", "document"):
+            for record in read_run(folder):
+                self._keep(record)
+        elif outputs.get(DATA, "tokens") != "tokens":
+            for finding in _parsed(folder, DATA, orjson.loads):
+                self.findings.offer(dict, finding)
+                self._note(finding, is_kept=True)
+        if REJECTED in outputs:
+            for rejection in _parsed(folder, REJECTED, Rejection.model_validate_json):
+                self._drop(rejection)
+
+    def _keep(self, record: Record) -> None:
+        meta = record.meta
+        if isinstance(record, Document):
+            self.lengths["Documents"][len(record.text)] += 1
+            first, answer = record.text, ""
+        else:
+            for message in record.messages:
+                if message.content and message.role in ("user", "assistant"):
+                    name = "Prompts" if message.role == "user" else "Answers"
+                    self.lengths[name][len(message.content)] += 1
+            first, answer = record.prompt, record.answer
+            self._count("messages", len(record.messages))
+        self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
+        self.kept.offer(_excerpt, record, "")
+        self._count("language", meta.lang)
+        self._count("strategy", meta.strategy)
+        self._count("model", meta.model)
+        self._count("source", meta.source)
+        self._note(meta.extra, is_kept=True)
+
+    def _drop(self, rejection: Rejection) -> None:
+        key, record = (rejection.stage, rejection.reason), rejection.record
+        if key not in self.drops and len(self.drops) >= _MOST_REASONS:
+            key = ("", "other reasons")
+        self.drops[key].offer(_excerpt, record, rejection.detail)
+        if not isinstance(record, str):
+            self._note(record.meta.extra, is_kept=False)
+        elif rejection.reason == "below_threshold" and record.startswith("{"):  # a table's finding
+            self._note(orjson.loads(record), is_kept=False)
+
+    def _note(self, facts: Mapping[str, Any], is_kept: bool) -> None:
+        for name, value in facts.items():
+            if is_kept and name in _GROUPS:
+                self._count(name, value)
+            elif ("score" in name or name == "confidence") and _is_number(value):
+                if name not in self.scores and len(self.scores) < _MOST_SCORES:
+                    self.scores[name] = (Counter(), Counter())
+                if name in self.scores:
+                    self.scores[name][not is_kept][float(f"{value:.3g}")] += 1
+
+    def _count(self, group: str, value: object) -> None:
+        counts, name = self.groups[group], str(value) or "(none)"
+        counts[name if name in counts or len(counts) < _MOST_VALUES else ""] += 1
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[T]:
+    for place, line in lines_of(folder, name):
+        try:
+            yield parse(line)
+        except ValueError:
+            raise damaged(folder, place) from None
+
+
+def _excerpt(record: Record | str, detail: str) -> Excerpt:
+    turns = turns_of(record) if record else []
+    return Excerpt(
+        [
+            Turn(role=t["role"], text=shortened(t["text"], _SHOWN_CHARS))
+            for t in turns[:_SHOWN_TURNS]
+        ],
+        max(len(turns) - _SHOWN_TURNS, 0),
+        "" if isinstance(record, str) else shortened(origin_of(record), _SHOWN_CHARS),
+        shortened(detail, _SHOWN_CHARS),
+    )
