@@ -1,0 +1,74 @@
+"""Trains in a process of its own, whose end frees all of its memory, and follows its reports."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from synth.errors import SynthError, require
+from synth.runs.progress import Progress
+from synth.training.settings import Plan
+
+REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
+_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+def require_trainer() -> None:
+    for module in ("torch", "trl", "peft"):
+        if not find_spec(module):  # importing one takes seconds
+            require(module, "train")
+
+
+def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
+    """Carry out the plan, and return its figures."""
+    plan.stop_file.unlink(missing_ok=True)
+    plan_file = plan.folder / "plan.json"
+    plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
+    progress.activity = f"loading {plan.model}"
+    news: dict[str, Any] = {}
+    with (
+        log.open("ab") as errors,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "synth.training.worker", plan_file],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=os.environ | _QUIET,
+            start_new_session=True,  # Ctrl-C must not reach it before it has saved
+        ) as worker,
+    ):
+        lines = worker.stdout or ()
+        try:
+            _follow(lines, news, progress)
+        except KeyboardInterrupt:
+            if "step" in news:
+                progress.total, progress.activity = None, "saving a checkpoint"
+                plan.stop_file.touch()
+                for _ in lines:
+                    pass
+            raise
+        finally:
+            if "result" not in news:
+                worker.terminate()
+    if "result" not in news:
+        ended = f"Training ended with status {worker.returncode}; -9 means that memory ran out."
+        raise SynthError(f"{news.get('error', ended)} Its log is {log}.")
+    return dict(news["result"])
+
+
+def _follow(lines: Iterable[bytes], news: dict[str, Any], progress: Progress) -> None:
+    for line in lines:
+        if not line.startswith(REPORT.encode()):
+            continue
+        report = orjson.loads(line[len(REPORT) :])
+        if "step" in report:
+            progress.done, progress.total = report["step"], report["steps"]
+            if "step" not in news:
+                progress.restart_clock()
+        progress.activity = report.get("activity", progress.activity)
+        news |= report

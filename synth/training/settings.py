@@ -1,0 +1,69 @@
+"""How to fine-tune, and the plan that the training process is handed."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, field_validator
+
+from synth.options import Options
+
+PLAIN_TEMPLATE = Path(__file__).with_name("plain_template.jinja")
+# The rows are final, and the rest has a flag of its own or would publish the model or a key.
+_NOT_FOR_TRAINER = {
+    *("dataset_kwargs", "max_length", "packing", "assistant_only_loss", "completion_only_loss"),
+    *("chat_template_path", "eos_token", "output_dir", "push_to_hub", "hub_token"),
+    *("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps"),
+    *("fsdp", "deepspeed"),
+}
+
+
+class Tuning(Options):
+    """How a model is fine-tuned."""
+
+    full: bool = False
+    """train every weight, not a LoRA adapter"""
+    lora_rank: int = Field(16, ge=1, le=1024)
+    """the rank of the adapter on every linear layer; alpha is twice this"""
+    epochs: float = Field(3, gt=0, le=1000)
+    """passes over the data"""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """the peak of a cosine schedule (default: 2e-4, or 2e-5 for every weight)"""
+    batch_size: int = Field(8, ge=1)
+    """rows in one optimiser step, over all processes"""
+    micro_batch: int = Field(4, ge=1)
+    """rows in memory at once, on average; lower it if memory runs out"""
+    processes: int | None = Field(None, ge=1, le=64)
+    """copies of the model trained in step through accelerate (default: one per GPU)"""
+    checkpoint_minutes: float = Field(5, ge=0)
+    """the time between checkpoints; Ctrl-C saves one too"""
+    trainer: dict[str, Any] = Field(default_factory=dict)
+    """more arguments for TRL's SFTConfig, such as weight_decay=0.1"""
+
+    @field_validator("trainer")
+    @classmethod
+    def _leaves_rows_alone(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        if taken := arguments.keys() & _NOT_FOR_TRAINER:
+            raise ValueError(f"'{min(taken)}' cannot be set here")
+        return arguments
+
+    def essentials(self) -> dict[str, Any]:
+        """The settings that shape the weights. The others may change on a resume."""
+        shaping = Tuning.model_fields.keys() - {"micro_batch", "processes", "checkpoint_minutes"}
+        return self.model_dump(include=shaping)
+
+
+class Plan(BaseModel):
+    model: str
+    tokenizer: str
+    chat_template: str | None  # None keeps the tokenizer's own
+    stop_token_ids: list[int]
+    data: Path
+    held_out: Path | None
+    folder: Path  # for checkpoints, and the results until they are moved out
+    seed: int
+    tuning: Tuning
+
+    @property
+    def stop_file(self) -> Path:
+        """Made to ask for a checkpoint and an exit, which a signal cannot ask of every process."""
+        return self.folder / "stop"

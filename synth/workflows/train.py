@@ -1,0 +1,263 @@
+"""`synth train`: encode, then fine-tune, into a folder that is itself a model."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import orjson
+
+from synth.encoding.encode import encode
+from synth.encoding.fitting import Overflow
+from synth.encoding.vocabulary import take_bos
+from synth.errors import SynthError
+from synth.files.run_records import is_run
+from synth.files.sources import expand, fingerprint
+from synth.files.tokenizers import load_tokenizer
+from synth.llm.weights import weights_identity
+from synth.options import Columns, Input, Location, Seed, Source, about, command
+from synth.records import digest
+from synth.runs.folder import RunWriter, open_run
+from synth.runs.manifest import MANIFEST, Manifest
+from synth.runs.run import Run
+from synth.training.launch import launch, require_trainer
+from synth.training.settings import PLAIN_TEMPLATE, Plan, Tuning
+
+CHECKPOINTS = "checkpoints"
+_MASK_SETTINGS = ("template_vars", "train_on", "per_turn", "max_length", "overflow")
+
+
+@command
+def train(
+    source: Input,
+    *,
+    model: Annotated[Location, about("the model to start from: a hub name or a folder")],
+    out: Annotated[Location, about("the folder to write; it then works as --model")],
+    held_out: Annotated[
+        Source | None, about("examples to measure the loss on, before and after")
+    ] = None,
+    validation: Annotated[
+        float, about("or the share of the input to hold out, such as 0.05", ge=0, lt=1)
+    ] = 0,
+    chat_template: Annotated[
+        Location | None, about("a Jinja file or chatml (default: the model's own, if any)")
+    ] = None,
+    max_length: Annotated[
+        int | None, about("the most tokens in a row (default: the tokenizer's limit)", ge=2)
+    ] = None,
+    overflow: Annotated[
+        Overflow | None, about("what becomes of a longer example, as in encode (default: drop)")
+    ] = None,
+    columns: Columns = None,
+    seed: Seed = 0,
+    update: Annotated[bool, about("start again if the data, model or settings changed")] = False,
+    tuning: Tuning | None = None,
+) -> Run:
+    """Fine-tune a model on examples, or on a run of synth encode.
+
+    The loss masks are encode's. Run the same command again to resume.
+    """
+    settings = dict(locals())
+    require_trainer()
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    base, tuning = os.path.expanduser(model), tuning or Tuning()  # noqa: PTH111
+    shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
+    shape |= {"max_length": max_length, "overflow": overflow}
+    shape = {name: value for name, value in shape.items() if value}
+    if held_out and validation:
+        raise SynthError("Give --held-out or --validation, not both.")
+    encoded = _encoded_run(source)
+    if encoded and shape:
+        raise SynthError(f"{encoded.path} is encoded already. Give {_flag(min(shape))} to encode.")
+
+    hashes = {
+        "data": _fingerprint(source),
+        "--held-out": _fingerprint(held_out) if held_out else "",
+    }
+    hashes["--model"] = weights_identity(base, {}).rpartition("@")[2]
+    chosen = {"seed": seed, "columns": columns, **shape, **tuning.essentials()}
+    if chat_template:
+        is_file = Path(chat_template).is_file()
+        chosen["chat_template"] = fingerprint(chat_template) if is_file else str(chat_template)
+    hashes |= {_flag(name): digest(value) for name, value in chosen.items() if value}
+    ties = {name: value for name, value in hashes.items() if value}
+    if _is_finished(Path(out), ties):
+        return Run(out)
+
+    with open_run(
+        out, "train", settings | {"tuning": tuning}, inputs=[base, *expand(source)]
+    ) as run:
+        _tie(run, ties, update)
+        if not encoded:
+            shape["chat_template"] = chat_template or _template_if_none(base, run)
+            step = run.path / "steps" / "encode"
+            encoded = encode(source, tokenizer=base, out=step, columns=columns, seed=seed, **shape)
+            if encoded.manifest.stats["chat_template"] and shape["chat_template"] != chat_template:
+                run.manifest.notes.append("The model had no chat template, and gets a plain one.")
+        _check_rows(encoded, base)
+        for rejection in encoded.rejections():
+            run.reject(rejection)
+        run.manifest.counts.kept = encoded.kept
+        run.manifest.notes += encoded.manifest.notes
+        data, *split = _token_files(encoded)
+        if held_out:
+            measured = _encoded_run(held_out) or _encode_like(encoded, held_out, run, columns)
+            _check_rows(measured, base)
+            split = _token_files(measured)
+            run.manifest.notes.append(f"Held out in {str(measured).splitlines()[0]}.")
+        stats = encoded.manifest.stats
+        plan = Plan(
+            model=base,
+            tokenizer=stats["tokenizer"],
+            chat_template=_template_to_save(encoded, run),
+            stop_token_ids=stats["stop_token_ids"],
+            data=data,
+            held_out=split[0] if split else None,
+            folder=run.path / CHECKPOINTS,
+            seed=seed,
+            tuning=Tuning(**tuning.model_dump(include=set(Tuning.model_fields))),
+        )
+        _fit(plan, run)
+    shutil.rmtree(plan.folder)
+    return Run(out)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _encoded_run(source: Source) -> Run | None:
+    items = expand(source)
+    runs = [Run(item) for item in items if isinstance(item, Path) and is_run(item)]
+    encoded = [run for run in runs if run.manifest.command == "encode"]
+    if encoded and len(items) > 1:
+        raise SynthError(f"{encoded[0].path} is encoded, so it must be the only input.")
+    if encoded and encoded[0].manifest.status != "done":
+        raise SynthError(f"{encoded[0].path} is unfinished. Run synth encode again.")
+    return next(iter(encoded), None)
+
+
+def _token_files(encoded: Run) -> list[Path]:
+    """The training rows, then any validation rows."""
+    return [encoded.path / name for name in encoded.manifest.stats["rows"]]
+
+
+def _fingerprint(source: Source) -> str:
+    encoded = _encoded_run(source)
+    return fingerprint(_token_files(encoded) if encoded else source)
+
+
+def _is_finished(out: Path, ties: Mapping[str, str]) -> bool:
+    if not (out / MANIFEST).is_file():
+        return False
+    old = Manifest.load(out)
+    whole = old.status == "done" and all((out / name).exists() for name in old.outputs)
+    return whole and old.hashes == ties
+
+
+def _tie(run: RunWriter, ties: dict[str, str], update: bool) -> None:
+    """Neither a checkpoint nor a finished model is given up without --update."""
+    folder, run.manifest.hashes = run.path / CHECKPOINTS, ties
+    record = folder / "hashes.json"
+    old = run.previous.hashes if run.previous and _has_model(run.previous) else ties
+    resumable = record.is_file() and any(folder.glob("checkpoint-*"))
+    if resumable:
+        old = orjson.loads(record.read_bytes())
+    changed = [name for name in {**old, **ties} if old.get(name) != ties.get(name)]
+    if changed and not update:
+        raise SynthError(
+            f"Changed since {run.path} was trained: {', '.join(changed)}. "
+            "Add --update to train it again from the start, or use another --out."
+        )
+    if changed or not resumable:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        record.write_bytes(orjson.dumps(ties))
+
+
+def _has_model(manifest: Manifest) -> bool:
+    return "model" in manifest.outputs.values()
+
+
+def _template_if_none(base: str, run: RunWriter) -> Path | None:
+    tokenizer = load_tokenizer(base)
+    if tokenizer.chat_template:
+        return None
+    start = "{{- bos_token }}\n" * len(take_bos(tokenizer))
+    return _template_file(start + PLAIN_TEMPLATE.read_text(encoding="utf-8"), run)
+
+
+def _template_file(template: str, run: RunWriter) -> Path:
+    path = run.path / CHECKPOINTS / "chat_template.jinja"
+    path.write_text(template, encoding="utf-8")
+    return path
+
+
+def _check_rows(encoded: Run, base: str) -> None:
+    stats, reasons = encoded.manifest.stats, encoded.manifest.counts.commonest()
+    if not all(stats["rows"].values()):
+        raise SynthError(
+            f"No usable row is left in {encoded.path} ({reasons or 'the input is empty'}). "
+            "See rejected.jsonl there."
+        )
+    if Path(stats["tokenizer"]).resolve() != Path(base).resolve():
+        used, own = (load_tokenizer(name).get_vocab() for name in (stats["tokenizer"], base))
+        if not used.items() >= own.items():  # an extended tokenizer keeps every id
+            raise SynthError(
+                f"{encoded.path} was encoded with {stats['tokenizer']}, whose ids are not the "
+                f"model's. Encode again with --tokenizer {base}."
+            )
+
+
+def _encode_like(encoded: Run, source: Source, run: RunWriter, columns: Columns) -> Run:
+    """The held-out rows get the same template and kind of mask as the training rows."""
+    settings, stats = encoded.manifest.settings, encoded.manifest.stats
+    template: Any = settings["chat_template"]
+    if template not in (None, "chatml", "baichuan2") and stats["chat_template"]:
+        template = _template_file(stats["chat_template"], run)  # the user's may have changed
+    return encode(
+        source,
+        tokenizer=stats["tokenizer"],
+        out=run.path / "steps" / "held-out",
+        chat_template=template,
+        columns=columns,
+        **{name: settings[name] for name in _MASK_SETTINGS},
+    )
+
+
+def _template_to_save(encoded: Run, run: RunWriter) -> str | None:
+    template: str = encoded.manifest.stats["chat_template"]
+    if template == "baichuan2":
+        run.manifest.notes.append("Baichuan2's format is no Jinja template, so none is saved.")
+        return ""
+    return template if template and encoded.manifest.settings["chat_template"] else None
+
+
+def _fit(plan: Plan, run: RunWriter) -> None:
+    try:
+        stats = launch(plan, run.progress, run.path / "train.log")
+    except KeyboardInterrupt:
+        if not (run.previous and _has_model(run.previous)):
+            run.manifest.status = "interrupted"
+        raise
+    for file in sorted((plan.folder / "model").iterdir()):
+        file.replace(run.stage(file.name, "model"))
+    shutil.rmtree(run.path / "adapter", ignore_errors=True)
+    if not plan.tuning.full:
+        (plan.folder / "adapter").replace(run.path / "adapter")
+    run.manifest.stats = stats
+    method = "every weight" if plan.tuning.full else "a LoRA adapter, now merged,"
+    resumed = f", resumed at step {stats['resumed_at']:,}" if stats["resumed_at"] else ""
+    notes = [f"Trained {method} for {stats['steps']:,} steps on {stats['device']}{resumed}."]
+    notes += [
+        f"The model did not stop on {token} before, and may need hundreds of steps to learn it. "
+        "If its answers run on, use a --chat-template that ends them with the model's own EOS."
+        for token in stats["new_stop_tokens"]
+    ]
+    if plan.held_out:
+        losses = f"{stats['loss_before']:.3f} before, {stats['loss_after']:.3f} after"
+        notes.append(f"Held-out loss per trained token: {losses}.")
+    else:
+        notes.append("Add --held-out FILE or --validation 0.05 to measure what a training gives.")
+    run.manifest.notes += [*notes, f"Use it with --model {run.path}"]
