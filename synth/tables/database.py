@@ -26,7 +26,9 @@ _SAMPLE_ROWS = 200
 _MOST_TABLES = 8
 # No leading zeros, no plus sign, and no more digits than a spreadsheet keeps: those are codes.
 _NUMBER = r"-?(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(\{group}\d{{3}}){{1,4}})(\{point}\d+)?"
-_AMOUNT = re.compile(r"[-+−$€£¥￥(\s]*\.?\d[\d,.\s'’]*(?:[%$€£元)-]|[eE][+-]?\d+)?")
+_LOOSE_DATE = re.compile(r"\d{1,4}([-/.年]\d\d?[-/.月]| [A-Za-z]{3,9} )\d{1,4}(?!\d)")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_AMOUNT = re.compile(r"[-+−$€£¥￥(\s]*\.?\d[\d,.．\s'’]*(?:[%$€£元)-]|[eE][+-]?\d+)?")
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Database:
     def __init__(self, files: Sequence[Path], sheet: str | None, copy: Path) -> None:
         self.path = copy
         self.notes: list[str] = []
-        self.malformed: list[Rejection] = []
+        self.set_aside: list[Rejection] = []
         self.built = len(files) > 1 or not _is_sqlite(files[0])
         with closing(sqlite3.connect(copy)) as database:
             database.text_factory = lambda raw: raw.decode(errors="replace")
@@ -79,7 +81,7 @@ class Database:
         database.execute(f"CREATE TABLE {name} ({', '.join(declared)})")
         marks = ", ".join("?" * len(columns))
         database.executemany(f"INSERT INTO {name} VALUES ({marks})", zip(*columns, strict=True))
-        self.malformed += sheet.malformed()
+        self.set_aside += sheet.set_aside()
 
     def around(self, table: Relation) -> list[Relation]:
         """The tables to show with this one: all of them, or those nearest by foreign key."""
@@ -150,9 +152,11 @@ def _doubt(cells: list[str], kind: str, values: Sequence[Any]) -> str:
         read = zip(cells, values, strict=True)
         return next((f"'{cell}' is read as {value}." for cell, value in read if "," in cell), "")
     filled = [cell.strip() for cell in cells if not says_nothing(cell)]
-    odd = [cell for cell in filled if not cell.isdigit()]
-    if odd and all(map(_AMOUNT.fullmatch, filled)):
-        return f"'{odd[0]}' is read as text. If it is an amount to add up, write it like 1234.5."
+    if filled and all(map(_LOOSE_DATE.match, filled)) and not all(map(_ISO_DATE.match, filled)):
+        return f"'{filled[0]}' is read as text. Only dates like 2024-01-31 compare rightly."
+    odd = [cell for cell in filled if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
+    if odd and 2 * sum(bool(_AMOUNT.fullmatch(cell)) for cell in filled) > len(filled):
+        return f"'{odd[0]}' makes the column text. If it holds amounts, write them like 1234.5."
     return ""
 
 

@@ -12,7 +12,8 @@ from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.tables import task
 from synth.tables.labels import right_values
-from synth.tables.sheet import Sheet, SheetName, TableFile, read_sheet, save_edited, shown
+from synth.tables.new_table import save_edited
+from synth.tables.sheet import Sheet, SheetName, TableFile, read_sheet, shown
 from synth.tables.task import Finding, Key, Truth
 
 SUSPECTS = "suspect_columns"

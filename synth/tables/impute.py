@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
 
 from synth.errors import SynthError
 from synth.files.run_records import DATA, is_run, run_kind
@@ -21,9 +20,9 @@ from synth.tables import task
 from synth.tables.blocking import RowIndex
 from synth.tables.errors import SUSPECTS, Errors
 from synth.tables.labels import right_values
-from synth.tables.sheet import Sheet, SheetName, TableFile, plain, read_sheet, save_edited
+from synth.tables.new_table import save_edited
+from synth.tables.sheet import Sheet, SheetName, TableFile, phrase, plain, read_sheet
 from synth.tables.task import Finding, Key, Truth
-from synth.text.languages import profile
 from synth.text.replies import bare, one_item, says_nothing
 
 
@@ -130,7 +129,7 @@ class Impute(task.Task):
         value = bare(re.sub(rf"(?i)^\**{re.escape(case['column'])}\**\s*[:：]\**", "", value))
         if spelled := spellings.get(plain(value)) or spellings.get(plain(value).rstrip(".。")):
             value = spelled
-        elif says_nothing(value) or _no_value(work.lang).match(value):
+        elif says_nothing(value) or phrase("no_value").match(value):
             raise Reject("no_value", reply.text[:200])
         elif spellings and len(value) > 2 * max(map(len, spellings)) + 10:
             raise Reject("not_a_value", f"far longer than the column's values: {value[:200]}")
@@ -162,14 +161,6 @@ class Impute(task.Task):
             {text for n in self.columns for text in values[n] if says_nothing(text)}
         ):
             notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")
-
-
-class _Phrases(BaseModel):
-    no_value: str
-
-
-def _no_value(lang: str) -> re.Pattern[str]:
-    return re.compile(profile(lang).topic("tables", _Phrases).no_value, re.I)
 
 
 def _flagged(run: Path, table: Sheet) -> set[Key]:

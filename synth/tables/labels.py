@@ -69,8 +69,9 @@ def listed_pairs(
 
 def _rows(labels: Sheet) -> Iterator[tuple[list[str], Callable[[int, dict[str, int], Sheet], int]]]:
     """Each row, with a way to look up what one of its cells names."""
-    for fault in labels.malformed():
-        raise SynthError(f"{fault.detail}. Quote any cell that holds the separator.")
+    for fault in labels.set_aside():
+        if fault.reason == "malformed_row":
+            raise SynthError(f"{fault.detail}. Quote any cell that holds the separator.")
 
     def look_up(at: int, known: dict[str, int], table: Sheet) -> int:
         if (name := plain(row[at])) not in known:

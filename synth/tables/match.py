@@ -13,7 +13,8 @@ from synth.runs.run import Run
 from synth.tables import task
 from synth.tables.blocking import RowIndex
 from synth.tables.labels import listed_pairs
-from synth.tables.sheet import Sheet, SheetNames, TableFile, plain, read_two, save_rows
+from synth.tables.new_table import save_rows
+from synth.tables.sheet import Sheet, SheetNames, TableFile, plain, read_two
 from synth.tables.task import Finding, Key
 
 

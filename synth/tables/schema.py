@@ -13,6 +13,7 @@ from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.tables import task
 from synth.tables.labels import listed_pairs
+from synth.tables.new_table import save_rows
 from synth.tables.sheet import (
     Sheet,
     SheetNames,
@@ -20,7 +21,6 @@ from synth.tables.sheet import (
     plain,
     read_sheet,
     read_two,
-    save_rows,
     shown,
 )
 from synth.tables.task import Finding, Key, Truth
@@ -102,6 +102,6 @@ class Schema(task.Task):
 
 
 def _meanings(table: Sheet) -> dict[str, str]:
-    if len(table.header) != 2 or any(table.malformed()):
+    if any(len(row) != 2 for row in table.rows.values()):
         raise SynthError(f"{table.path} must have two cells a row: column and description.")
     return {plain(name): shown(text) for name, text in [table.header, *table.rows.values()]}

@@ -52,6 +52,6 @@ def _narrowed(
 ) -> Iterator[Line]:
     for line, row in rows:
         if len(row) > len(sheet.header):  # its values would stand under the wrong names
-            run.reject(sheet.misfit(line, row))
+            run.reject(sheet.rejection(line, row))
         elif row != sheet.header:
             yield line, [row[index] for index in kept]

@@ -1,21 +1,23 @@
 """One table in memory, and the new tables made from it."""
 
 import itertools
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import BaseModel
+
 from synth.errors import SynthError, unknown
-from synth.files import table_writer as writer
 from synth.files.sources import expand
-from synth.files.tables import SPREADSHEETS, TABLE_FORMATS, Table, read_tables
+from synth.files.tables import TABLE_FORMATS, Table, read_tables
 from synth.files.text import format_of
 from synth.options import Location, Source, about
 from synth.records import Rejection
-from synth.runs.folder import RunWriter
+from synth.text.languages import LANGUAGES, profile
 
 TableFile = Annotated[Location, about("a CSV, TSV, spreadsheet or Parquet file")]
 SheetName = Annotated[str | None, about("the sheet, in a workbook that has several")]
@@ -23,6 +25,7 @@ SheetNames = Annotated[
     Sequence[str] | None, about("the sheet of both workbooks, or of each", max_length=2)
 ]
 _SHOWN_CHARS = 600
+_has_digit = re.compile(r"\d").search
 
 
 @dataclass
@@ -45,9 +48,37 @@ class Sheet:
 
     @cached_property
     def records(self) -> dict[int, list[str]]:
-        """The rows that fit the header, and are not the header again."""
-        fits = len(self.header)
-        return {n: row for n, row in self.rows.items() if len(row) == fits and row != self.header}
+        return {line: row for line, row in self.rows.items() if not self._oddity(line, row)}
+
+    def set_aside(self) -> Iterator[Rejection]:
+        """The rows that are not records. They are copied, and never asked about."""
+        for line, row in self.rows.items():
+            if line not in self.records:
+                yield self.rejection(line, row)
+
+    def rejection(self, line: int, row: list[str]) -> Rejection:
+        return Rejection(
+            stage="read",
+            reason="malformed_row" if len(row) > len(self.header) else "not_a_record",
+            detail=f"{self.path}, line {line}, {self._oddity(line, row)}",
+            record=(self.delimiter or ",").join(row),
+        )
+
+    def _oddity(self, line: int, row: list[str]) -> str:
+        if len(row) > len(self.header):
+            return f"has {len(row)} cells and the header {len(self.header)}"
+        if row == self.header:
+            return "repeats the header"
+        label, *rest = [cell.strip() for cell in row if cell.strip()] or [""]
+        closes = line == next(reversed(self.rows)) or not all(row)
+        if closes and rest and phrase("total").fullmatch(label) and all(map(_has_digit, rest)):
+            return "is a total"
+        if line == next(iter(self.rows)) and not row[0] and not any(map(_has_digit, row)):
+            below = list(itertools.islice(self.rows.values(), 1, 20))
+            under = [other[n] for other in below for n, cell in enumerate(row) if cell and other[n]]
+            if under and all(map(_has_digit, under)):
+                return "holds units"
+        return ""
 
     @cached_property
     def values(self) -> list[Counter[str]]:
@@ -57,14 +88,6 @@ class Sheet:
             Counter(text for row in rows if (text := shown(row[index])))
             for index in range(len(self.header))
         ]
-
-    def malformed(self) -> Iterator[Rejection]:
-        return (self.misfit(n, row) for n, row in self.rows.items() if len(row) > len(self.header))
-
-    def misfit(self, line: int, row: list[str]) -> Rejection:
-        detail = f"{self.path}, line {line}, has {len(row)} cells and the header {len(self.header)}"
-        record = (self.delimiter or ",").join(row)
-        return Rejection(stage="read", reason="malformed_row", detail=detail, record=record)
 
     def find(self, *names: str) -> int | None:
         known = list(map(plain, self.columns))
@@ -85,6 +108,18 @@ class Sheet:
 
     def head(self) -> str:
         return " ".join(itertools.chain(self.header, *itertools.islice(self.rows.values(), 20)))
+
+
+class _Phrases(BaseModel):
+    no_value: str
+    total: str
+
+
+@cache
+def phrase(name: str) -> re.Pattern[str]:
+    """In any language, since tables mix them."""
+    each = (getattr(profile(code).topic("tables", _Phrases), name) for code in LANGUAGES)
+    return re.compile("|".join(each), re.I)
 
 
 def plain(text: str) -> str:
@@ -109,9 +144,25 @@ def tables_in(
         for table in read_tables(path, lambda name: plain(name) in wanted):
             names.append(table.name)
             if not (sheet and table.name) or plain(table.name) == plain(sheet):
-                yield path, table
+                yield path, _under_groups(table)
         if sheet and any(names) and plain(sheet) not in map(plain, names):
             raise unknown(f"sheet of {path}:", sheet, names)
+
+
+def _under_groups(table: Table) -> Table:
+    """A header of two rows has a few names of groups above a full row of names."""
+    if table.header.count("") >= max(2, len(table.header) / 3):
+        first = list(itertools.islice(table.rows, 1))
+        names = [cell.strip() for _, row in first for cell in row]
+        if len(names) == len(table.header) and not any(name[:1].isdigit() for name in names):
+            groups = [next(filter(None, table.header[at::-1]), "") for at in range(len(names))]
+            table.header = [
+                name if name and names.count(name) == 1 else f"{group} {name}".strip()
+                for group, name in zip(groups, names, strict=True)
+            ]
+        else:
+            table.rows = itertools.chain(first, table.rows)
+    return table
 
 
 def read_sheets(
@@ -150,50 +201,3 @@ def read_two(left: Location, right: Location, sheets: Sequence[str] | None) -> l
 def no_rows(source: Source) -> SynthError:
     name = ", ".join(map(str, expand(source)))
     return SynthError(f"{name} has no rows under a header. Check the file.")
-
-
-def save_edited(run: RunWriter, sheet: Sheet, edits: writer.Edits) -> None:
-    """The input again with `edits`, as near to its own form as the format allows."""
-
-    def rows() -> Iterator[list[str]]:
-        for line, row in [(writer.HEADER, sheet.header), *sheet.rows.items()]:
-            cells = dict(enumerate(row)) | dict(edits.get(line, {}))
-            yield [cells.get(index, "") for index in range(max(cells) + 1)]
-
-    def patch(target: Path) -> None:
-        writer.patch_csv(sheet.path, sheet.delimiter, sheet.rows, edits, target)
-
-    if not writer.is_xlsx(sheet.path):
-        save_rows(run, [sheet], rows, patch if sheet.delimiter else None)
-        return
-    target = _output(run, "table.xlsm" if format_of(sheet.path) == ".xlsm" else "table.xlsx")
-    if left := writer.patch_xlsx(sheet.path, sheet.name, min(sheet.rows), edits, target):
-        cells = ", ".join(left[:5])
-        run.manifest.notes.append(f"Left unchanged for their formulas: {len(left):,} ({cells}).")
-
-
-def save_rows(
-    run: RunWriter,
-    sources: Sequence[Sheet],
-    rows: Callable[[], Iterable[Sequence[str]]],
-    write_csv: Callable[[Path], None] | None = None,
-) -> None:
-    """CSV cannot mark a cell as text, so it holds no formula but those that a CSV input had."""
-    risky = sum(writer.is_formula(cell) for row in rows() for cell in row)
-    workbook = risky or any(format_of(sheet.path) in SPREADSHEETS for sheet in sources)
-    if write_csv:
-        write_csv(_output(run, "table.csv"))
-    elif not workbook or all(sheet.delimiter for sheet in sources):
-        writer.write_csv(rows(), _output(run, "table.csv"))
-    if workbook and not writer.write_xlsx(rows(), _output(run, "table.xlsx")):
-        run.manifest.notes.append("It is cut at 1,048,576 rows and 32,767 characters a cell.")
-    if risky and "table.csv" in run.manifest.outputs:
-        run.manifest.notes.append(
-            f"Cells that start like formulas: {risky:,}. In a spreadsheet, open table.xlsx, "
-            "which holds them as text."
-        )
-
-
-def _output(run: RunWriter, name: str) -> Path:
-    run.manifest.notes.append(f"New table: {run.path / name}")
-    return run.stage(name, "table")

@@ -74,7 +74,7 @@ def table_sql(
         job = Job(
             name="table sql",
             prompts=templates,
-            items=itertools.chain(database.malformed, itertools.count()),
+            items=itertools.chain(database.set_aside, itertools.count()),
             process=method.make,
             commit=method.commit,
             hashes=asking.hashes(templates, language, files) | {"--seed": str(seed)},

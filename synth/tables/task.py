@@ -142,8 +142,8 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     graded: set[bool] = set()
 
     def items() -> Iterator[Key | Rejection]:
-        for sheet in task.sheets:
-            yield from sheet.malformed()
+        for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
+            yield from sheet.set_aside()
         yield from (key for key in task.questions() if not asking.only_labelled or key in truth)
 
     async def process(key: Key, work: Work) -> None:

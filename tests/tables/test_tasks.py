@@ -278,3 +278,11 @@ def test_serialize(hotels, write, out):
     run = synth.table_serialize(source, out=out, template="{Name} is in {city}.")
     assert [x.text for x in run.records()] == ["Adler is in Berlin.\nInn is in Lisbon."]
     assert run.manifest.counts.reasons == {"malformed_row": 1}
+
+
+def test_rows_of_groups_units_and_totals_are_not_filled(table, serve, write, out):
+    text = "Item,,Weight,\nname,origin,net,gross\n,,kg,kg\ntea,India,1,2\nrice,,3,4\nTotal,,4,6\n"
+    table(serve(lambda _: "Laos"), "impute", write("t.csv", text))
+    assert (out / "table.csv").read_text() == text.replace("rice,", "rice,Laos")
+    assert lines(out / "data.jsonl")[0]["column"] == "origin"
+    assert synth.Run(out).manifest.counts.reasons == {"not_a_record": 2}
