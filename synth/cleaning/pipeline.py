@@ -23,9 +23,9 @@ from synth.cleaning.letters import Indices
 from synth.cleaning.shards import SHARD_BYTES, Pass, Summary, load, save
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError, require
-from synth.files.run_records import DATA
+from synth.files.run_records import DATA, REJECTED
 from synth.records import Document, Ids
-from synth.runs.folder import REJECTED, RunWriter
+from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
 
 _MOST_CRASHES = 8  # in one shard; more are no fault of the documents
