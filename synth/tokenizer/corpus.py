@@ -53,7 +53,7 @@ def read_corpus(
                 size -= len(heapq.heappop(sample)[2].encode())
     if not sample:
         raise SynthError(f"The input holds no text to use. {first_problem}".strip())
-    summary = f"{size / 1e6:.3g} MB of text"
+    summary = f"{size / 1e6:,.1f} MB of text" if size >= 1e5 else f"{size:,} bytes of text"
     if size < total:
         summary += f", sampled from {total / 1e6:,.1f} MB (--sample-mb)"
     if rejected and not run:

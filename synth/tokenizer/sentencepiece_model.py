@@ -21,6 +21,7 @@ def train(passages: list[str], asked: Vocabulary, specials: list[str]) -> tuple[
     library = require("sentencepiece", "encode")
     if asked.coverage < 0.98:
         raise SynthError("SentencePiece needs a --character-coverage of at least 0.98.")
+    asked.check_room(len(specials) + 1)
     by_word, model = asked.model_type == "word", io.BytesIO()
     with TemporaryDirectory() as folder:
         rules = Path(folder, "rules.tsv")
