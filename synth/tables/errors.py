@@ -13,7 +13,7 @@ from synth.runs.run import Run
 from synth.tables import task
 from synth.tables.labels import right_values
 from synth.tables.new_table import save_edited
-from synth.tables.sheet import Sheet, SheetName, TableFile, read_sheet, shown
+from synth.tables.sheet import Names, Sheet, SheetName, TableFile, read_sheet, shown
 from synth.tables.task import Finding, Key, Truth
 
 SUSPECTS = "suspect_columns"
@@ -24,7 +24,7 @@ def table_errors(
     source: TableFile,
     *,
     out: Out,
-    column: Annotated[Sequence[str] | None, about("the columns to check (default: all)")] = None,
+    column: Annotated[Names, about("the columns to check (default: all)")] = None,
     sheet: SheetName = None,
     threshold: task.Threshold = 0.5,
     explain: task.Explain = False,

@@ -21,7 +21,7 @@ from synth.tables.blocking import RowIndex
 from synth.tables.errors import SUSPECTS, Errors
 from synth.tables.labels import right_values
 from synth.tables.new_table import save_edited
-from synth.tables.sheet import Sheet, SheetName, TableFile, phrase, plain, read_sheet
+from synth.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
 from synth.tables.task import Finding, Key, Truth
 from synth.text.replies import bare, one_item, says_nothing
 
@@ -32,9 +32,9 @@ def table_impute(
     *,
     out: Out,
     column: Annotated[
-        Sequence[str] | None, about("the columns to fill (default: all that have some values)")
+        Names, about("the columns to fill (default: all that have some values)")
     ] = None,
-    missing: Annotated[Sequence[str], about("texts that also mean no value, such as N/A")] = (),
+    missing: Annotated[Names, about("texts that also mean no value, such as N/A")] = None,
     errors: Annotated[
         Location | None, about("a 'table errors' run, whose flagged cells are replaced too")
     ] = None,
@@ -62,7 +62,7 @@ def table_impute(
     arguments = dict(locals())
     table = read_sheet(source, sheet, column)
     flagged = _flagged(Path(errors), table) if errors else set()
-    return task.run_task(Impute(table, column, missing, flagged, similar_rows), arguments)
+    return task.run_task(Impute(table, column, missing or (), flagged, similar_rows), arguments)
 
 
 class Impute(task.Task):

@@ -14,7 +14,7 @@ from synth.tables import task
 from synth.tables.blocking import RowIndex
 from synth.tables.labels import listed_pairs
 from synth.tables.new_table import save_rows
-from synth.tables.sheet import Sheet, SheetNames, TableFile, plain, read_two
+from synth.tables.sheet import Names, Sheet, SheetNames, TableFile, plain, read_two
 from synth.tables.task import Finding, Key
 
 
@@ -25,10 +25,10 @@ def table_match(
     *,
     out: Out,
     column: Annotated[
-        Sequence[str] | None, about("the columns to compare, of either table (default: all)")
+        Names, about("the columns to compare, of either table (default: all)")
     ] = None,
     key: Annotated[
-        Sequence[str] | None,
+        Names,
         about(
             "the column that names a row, or one a table (default: id, else the line)", max_length=2
         ),

@@ -15,6 +15,7 @@ from synth.tables import task
 from synth.tables.labels import listed_pairs
 from synth.tables.new_table import save_rows
 from synth.tables.sheet import (
+    Names,
     Sheet,
     SheetNames,
     TableFile,
@@ -32,9 +33,7 @@ def table_schema(
     right: TableFile,
     *,
     out: Out,
-    column: Annotated[
-        Sequence[str] | None, about("the left table's columns to match (default: all)")
-    ] = None,
+    column: Annotated[Names, about("the left table's columns to match (default: all)")] = None,
     descriptions: Annotated[
         Location | None, about("a table of column and description, for either table's columns")
     ] = None,

@@ -1,6 +1,6 @@
 """`synth table serialize`: tables as documents, for Self-QA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 from synth.files.sources import fingerprint
@@ -10,7 +10,7 @@ from synth.options import Out, Source, about, command
 from synth.records import Ids
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
-from synth.tables.sheet import Sheet, no_rows, tables_in
+from synth.tables.sheet import Names, Sheet, no_rows, tables_in
 from synth.text.languages import guess_language
 
 
@@ -23,7 +23,7 @@ def table_serialize(
     template: Annotated[
         str | None, about('a sentence for each row, as in "{name} costs {price}."')
     ] = None,
-    column: Annotated[Sequence[str] | None, about("the columns to keep (default: all)")] = None,
+    column: Annotated[Names, about("the columns to keep (default: all)")] = None,
     sheet: Annotated[str | None, about("one sheet of a workbook (default: all)")] = None,
     max_chars: Annotated[int, about("about this many characters of cells a document", ge=1)] = 2000,
 ) -> Run:

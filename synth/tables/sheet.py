@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from synth.errors import SynthError, unknown
 from synth.files.sources import expand
@@ -19,11 +19,13 @@ from synth.options import Location, Source, about
 from synth.records import Rejection
 from synth.text.languages import LANGUAGES, profile
 
+Names = Annotated[
+    Sequence[str] | None,
+    BeforeValidator(lambda x: [x] if isinstance(x, str) else x),
+]
 TableFile = Annotated[Location, about("a CSV, TSV, spreadsheet or Parquet file")]
 SheetName = Annotated[str | None, about("the sheet, in a workbook that has several")]
-SheetNames = Annotated[
-    Sequence[str] | None, about("the sheet of both workbooks, or of each", max_length=2)
-]
+SheetNames = Annotated[Names, about("the sheet of both workbooks, or of each", max_length=2)]
 _SHOWN_CHARS = 600
 _has_digit = re.compile(r"\d").search
 

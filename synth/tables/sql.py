@@ -26,7 +26,7 @@ from synth.runner.work import Reject, Work
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 from synth.tables.database import Database, Relation, brief
-from synth.tables.sheet import plain
+from synth.tables.sheet import Names, plain
 from synth.tables.task import Asking, Context, Lang
 from synth.text.languages import guess_language
 from synth.text.replies import one_item
@@ -44,9 +44,7 @@ def table_sql(
     out: Out,
     n: Annotated[int, about("examples to keep", ge=1)] = 100,
     answer: Annotated[bool, about("go on to an answer in words, from the real result")] = False,
-    column: Annotated[
-        Sequence[str] | None, about("the columns to ask about (default: all)")
-    ] = None,
+    column: Annotated[Names, about("the columns to ask about (default: all)")] = None,
     sheet: Annotated[str | None, about("one sheet of a workbook (default: all)")] = None,
     max_rows: Annotated[int, about("the most rows that a query may return", ge=1)] = 1000,
     query_seconds: Annotated[float, about("the longest a query may run", gt=0, le=3600)] = 10,

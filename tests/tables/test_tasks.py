@@ -161,7 +161,7 @@ def test_impute_writes_no_excuse_into_a_cell(table, serve, hotels, out, reply, r
 def test_impute_replaces_flagged_cells_and_named_placeholders(table, serve, hotels, out, tmp_path):
     hotels.write_text(hotels.read_text().replace("Rome,", "Rome,n/a"))
     model = synth.Model(base_url=serve(find_errors).url)
-    errors = synth.table_errors(hotels, out=tmp_path / "e", column=["country"], model=model)
+    errors = synth.table_errors(hotels, out=tmp_path / "e", column="country", model=model)
     server = serve(fill_country)
     assert "--missing: n/a" in table(server, "impute", hotels)
     table(
