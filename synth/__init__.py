@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from synth.cleaning.operators import Operator as Operator
     from synth.encoding.encode import encode as encode
     from synth.encoding.export import export as export
-    from synth.files.documents import Reading as Reading
     from synth.files.documents import read_documents as read_documents
     from synth.files.examples import read_examples as read_examples
+    from synth.files.formats import Reading as Reading
     from synth.filtering.dedup import dedup as dedup
     from synth.filtering.filter import filter as filter
     from synth.llm.model import Model as Model
@@ -46,9 +46,12 @@ if TYPE_CHECKING:
     from synth.tables.sql import table_sql as table_sql
     from synth.tokenizer.extend import extend_tokenizer as extend_tokenizer
     from synth.tokenizer.inspect import inspect_tokenizer as inspect_tokenizer
+    from synth.tokenizer.settings import Vocabulary as Vocabulary
     from synth.tokenizer.train import train_tokenizer as train_tokenizer
+    from synth.training.settings import Tuning as Tuning
     from synth.workflows.generate import generate as generate
     from synth.workflows.recipe import run as run
+    from synth.workflows.rounds import Rounds as Rounds
     from synth.workflows.train import train as train
 
 _MODULES = {command.function: command.module for command in COMMANDS.values()} | {
@@ -63,11 +66,14 @@ _MODULES = {command.function: command.module for command in COMMANDS.values()} |
     "Message": "records",
     "Model": "llm.model",
     "Operator": "cleaning.operators",
-    "Reading": "files.documents",
+    "Reading": "files.formats",
     "Reject": "runner.work",
     "Rejection": "records",
+    "Rounds": "workflows.rounds",
     "Run": "runs.run",
     "Strategy": "strategies.base",
+    "Tuning": "training.settings",
+    "Vocabulary": "tokenizer.settings",
     "Work": "runner.work",
     "read_documents": "files.documents",
     "read_examples": "files.examples",

@@ -18,6 +18,7 @@ from synth.runs.manifest import MANIFEST
 from synth.runs.run import Run
 
 _PLACEHOLDERS = {int: "N", float: "X", os.PathLike: "PATH"}
+_NAME_OR_PATH = ("MODEL", "RECIPE", "TEMPLATE", "TOKENIZER")
 
 
 def run_command(name: str, words: list[str]) -> object:
@@ -73,7 +74,7 @@ def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[.
     sections = {"": section}
     first_use: dict[type | None, str] = {}
     for flag in flags(target):
-        settings = _settings(flag)
+        settings = argument_settings(flag)
         repeats = first_use.setdefault(flag.group, flag.parameter) != flag.parameter
         if flag.parameter not in sections:
             title = f"{flag.parameter.replace('_', ' ')} options"
@@ -89,7 +90,7 @@ def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[.
             raise SynthError(f"{target.__name__} must rename its option {spelling}.") from None
 
 
-def _settings(flag: Flag) -> dict[str, Any]:
+def argument_settings(flag: Flag) -> dict[str, Any]:
     types = list(_alternatives(flag.info.annotation))
     origins = {get_origin(t) or t for t in types}
     required = flag.info.is_required()
@@ -108,6 +109,7 @@ def _settings(flag: Flag) -> dict[str, Any]:
     choices = [str(choice) for t in types for choice in _choices(t)]
     kinds = [name for kind, name in _PLACEHOLDERS.items() if kind in origins]
     own_name = flag.name.split("_")[-1].upper()
+    kinds = [] if own_name in _NAME_OR_PATH else kinds
     settings["metavar"] = "|".join(choices) or (
         kinds[0] if kinds and not flag.positional else own_name
     )
@@ -120,7 +122,7 @@ def _settings(flag: Flag) -> dict[str, Any]:
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:
-    if get_origin(annotation) in (None, Literal, list, tuple, dict, Sequence):
+    if get_origin(annotation) in (None, Literal, list, tuple, dict, Sequence, os.PathLike):
         yield annotation
     else:
         for argument in get_args(annotation):

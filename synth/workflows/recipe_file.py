@@ -24,8 +24,8 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes
 CHAINED = ("clean", "mix", "generate", "dedup", "filter", "encode", "export", "train")
 CHAINED += ("table serialize", "table sql")
 # Options that name data: files, or earlier steps.
-DATA_OPTIONS = ("source", "table", "seeds", "corpus", "captions", "against", "decontaminate")
-_FILE_OPTIONS = ("context", "prompts", "rubric", "examples")
+DATA_OPTIONS = ("source", "seeds", "corpus", "captions", "against", "decontaminate", "held_out")
+_FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")
 
 
 @dataclass
@@ -148,6 +148,8 @@ def _input_option(step: Step) -> str:
 
 def _share(step: Step, recipe: Recipe) -> None:
     """Model options of the step's own go on top of the recipe's. The budget is the recipe's."""
+    if step.takes("update"):
+        step.options["update"] = True
     if not step.takes("base_url"):
         return
     if step.options.keys() & {"max_total_tokens", "max_cost"}:
@@ -157,7 +159,7 @@ def _share(step: Step, recipe: Recipe) -> None:
         shared = {}
     elif "model" in step.options:
         shared = {key: value for key, value in shared.items() if not key.endswith("_price")}
-    step.options = shared | _set_in(recipe.budget) | step.options | {"update": True}
+    step.options = shared | _set_in(recipe.budget) | step.options
 
 
 def _check(step: Step, earlier: list[Step]) -> None:
