@@ -18,7 +18,11 @@ DATA = "data.jsonl"
 REJECTED = "rejected.jsonl"
 UNUSED = "unused.jsonl"
 RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
-_LEADING_ID = re.compile(rb'\{"id":"([^"\\]+)"')
+# Finds most ids several times faster than parsing does.
+_ID_BEFORE = {
+    kind: re.compile(rb'\{"id":"([^"\\]+)","' + field)
+    for kind, field in (("example", b"messages"), ("document", b"text"))
+}
 
 
 class Place(NamedTuple):
@@ -114,11 +118,11 @@ def damaged(folder: Path, place: Place) -> SynthError:
 def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
     """Where these records are now. Those that are gone are left out."""
     places, kind = dict[str, Place](), run_kind(folder)
-    for name in RECORD_FILES:
+    for name in RECORD_FILES if kind in _ID_BEFORE else ():
         for place, line in lines_of(folder, name) if (folder / name).is_file() else ():
             if len(places) == len(ids):
                 return places
-            quick = _LEADING_ID.match(line)
+            quick = _ID_BEFORE[kind].match(line, _record_start(line) if name == REJECTED else 0)
             id = quick[1].decode() if quick else parse_record(folder, place, line, kind).id
             if id in ids:
                 places.setdefault(id, place)
@@ -153,6 +157,10 @@ def gone_note(folder: Path, count: int) -> str:
         f"Review decisions whose record is gone from {folder}: {count:,}. "
         "They have no effect; 'synth review' lists them."
     )
+
+
+def _record_start(rejection: bytes) -> int:
+    return rejection.find(b',"record":') + len(b',"record":')
 
 
 @cache

@@ -11,6 +11,7 @@ import numpy as np
 
 _BINS = 24
 _RANKED = 10
+_TOPS = (1, 2, 3, 4, 6, 8, 10)
 Counts = Mapping[float, int]
 
 
@@ -57,7 +58,7 @@ def distribution(
 ) -> Chart:
     """Round bins. Without a `span` they start at 0, and the last one holds any long tail."""
     both = Counter(kept) + Counter(rejected or {})
-    low, high = span or (0, percentile(both, 0.99))
+    low, high = span or (0, min(percentile(both, 0.99), 4 * percentile(both, 0.8)))
     step = _round_up(max((high - low) / _BINS, 0.01 if span else 1))
     first = math.floor(low / step + 1e-9)
     last = max(math.ceil(high / step - 1e-9), first + 1) if span else int(high // step) + 1
@@ -67,9 +68,8 @@ def distribution(
         values = np.minimum(list(counts), edges[-1])
         return list(map(int, np.histogram(values, edges, weights=list(counts.values()))[0]))
 
-    ranks = {"median": 0.5, "90%": 0.9, "99%": 0.99}
-    figures = {"min": min(both), **{name: percentile(both, share) for name, share in ranks.items()}}
-    caption = " · ".join(f"{k} {short(v)}" for k, v in (figures | {"max": max(both)}).items())
+    figures = {"min": 0, "median": 0.5, "p90": 0.9, "max": 1}
+    caption = " · ".join(f"{name} {short(percentile(both, at))}" for name, at in figures.items())
     is_open = max(both) > edges[-1]
     return histogram(title, caption, edges, binned(kept), binned(rejected or {}), limits, is_open)
 
@@ -85,10 +85,13 @@ def histogram(
 ) -> Chart:
     """Bins are drawn equally wide, whatever their edges."""
     totals = [a + b for a, b in zip(kept, rejected or [0] * len(kept), strict=True)]
-    width, top = 100 / len(kept), _round_up(max(*totals, 1))
+    width, top = 100 / len(kept), _round_up(max(*totals, 1), _TOPS)
     labels = [*map(short, edges[:-1]), short(edges[-1]) + "+" * is_open]
-    every = next(n for n in (1, 2, 4, 5, 10, 20, 25, 50) if len(kept) <= 6 * n)
-    ticks = [(i * width, labels[i]) for i in range(0, len(labels), every)]
+    round_step = _round_up((edges[-1] - edges[0]) / 6)
+    marked = [i for i, edge in enumerate(edges) if abs(math.remainder(edge, round_step)) < 1e-9]
+    if len(marked) < 3 or np.ptp(np.diff(edges)) > 1e-6:
+        marked = list(range(0, len(edges), len(edges) // 7 + 1))
+    ticks = [(i * width, labels[i]) for i in marked]
     chart = Chart(title, caption, short(top), ticks)
     for i, total in enumerate(totals):
         if total:
@@ -109,7 +112,7 @@ def lines(
     series: Mapping[str, Sequence[float]],
     unit: str = "",
 ) -> Chart:
-    top, end = _round_up(max(max(ys) for ys in series.values()) or 1), max(xs) or 1
+    top, end = _round_up(max(map(max, series.values())) or 1, _TOPS), max(xs) or 1
     step = _round_up(max(end / 6, 1))
     ticks = [(100 * i * step / end, short(i * step)) for i in range(int(end / step) + 1)]
     drawn = {
@@ -125,11 +128,11 @@ def ranked(counts: Mapping[str, int], most: int = _RANKED) -> list[tuple[str, in
     """The commonest names with their count, share and bar width. An empty name is "other"."""
     rows = [row for row in Counter(counts).most_common() if row[0]][:most]
     total = sum(counts.values())
-    if rest := total - sum(count for _, count in rows):
-        rows.append(("other", rest))
-    return [(name, n, n / total, 100 * n / max(n for _, n in rows)) for name, n in rows]
+    bars = [(name, count, count / total, 100 * count / rows[0][1]) for name, count in rows]
+    rest = total - sum(count for _, count in rows)
+    return bars + [("other", rest, rest / total, 0.0)] * bool(rest)
 
 
-def _round_up(value: float) -> float:
+def _round_up(value: float, multiples: Sequence[int] = (1, 2, 5, 10)) -> float:
     power = 10.0 ** math.floor(math.log10(value))
-    return next(n * power for n in (1, 2, 5, 10) if n * power >= value * (1 - 1e-9))
+    return next(n * power for n in multiples if n * power >= value * (1 - 1e-9))

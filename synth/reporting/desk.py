@@ -90,11 +90,9 @@ class Desk:
         if original.id != id:
             raise SynthError(_CHANGED)
         if place.file != DATA:
-            home = self._places.get(id) or locate(self.folder, {id})[id]
-            if home.file == DATA:
+            if self._is_kept(id):
                 raise SynthError("The run has kept this very record too. Decide on it under Kept.")
             verdict = "clear" if verdict == "reject" else verdict
-            place = home
         decision = Decision(id=id, verdict="clear") if verdict == "clear" else before.model_copy()
         decision.verdict, record = verdict, decision.applied_to(original)
         if texts is not None:
@@ -134,6 +132,10 @@ class Desk:
             self._card(place) if place else gone_card(before or decision, is_cleared=bool(before))
         )
 
+    def _is_kept(self, id: str) -> bool:
+        found = candidates(self.folder / DATA, 0, [id.lower()])
+        return any(self._read(Place(DATA, at), line)[0].id == id for at, line in found if line)
+
     def _check_restorable(self, record: Record, rejection: Card, is_written: bool) -> None:
         if not is_written and rejection and not is_whole(rejection["record"], self._kind):
             raise SynthError("This never became a record. Press E to write it as one.")
@@ -159,7 +161,7 @@ class Desk:
     def _card(self, place: Place, line: bytes = b"") -> Card:
         original, rejection = self._read(place, line)
         decision = self._decisions.get(original.id)
-        if decision and self._places.get(original.id, place).file != place.file:
+        if place.file != DATA and self._places.get(original.id, place).file == DATA:
             decision = None  # it is about a copy of this record that the run kept
         return card_of(original, place, decision, rejection)
 

@@ -40,9 +40,10 @@ class Figures:
         self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
         self.manifest = Manifest.load(folder)
         self.stats = self.manifest.stats
-        self.survey = Survey(folder, self.manifest.outputs, seed)
         decisions = read_decisions(folder)
         places = locate(folder, decisions)
+        accepted = {place for id, place in places.items() if decisions[id].verdict == "accept"}
+        self.survey = Survey(folder, self.manifest.outputs, accepted, seed)
         self.review = tally(decisions, places)
         self.gone = [decision for id, decision in decisions.items() if id not in places]
         counts = self.manifest.counts
@@ -137,7 +138,7 @@ class Figures:
         found = [charts.lines("Kept and rejected so far", axis, items, totals)]
         if len(shares) > 1:
             recent = {"kept": list(shares.values())}
-            found.append(charts.lines("Share kept of the latest", axis, list(shares), recent, "%"))
+            found.append(charts.lines("Share kept, over time", axis, list(shares), recent, "%"))
         return found
 
     @cached_property

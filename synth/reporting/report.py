@@ -11,12 +11,12 @@ import jinja2
 import orjson
 
 from synth.errors import SynthError
-from synth.files.run_records import is_run, review_notes
+from synth.files.run_records import review_notes
 from synth.options import Location, Seed, about, command
 from synth.reporting import diversity, figures, survey
 from synth.reporting.locations import PAGES, run_folder
 from synth.reporting.turns import shortened
-from synth.runs.manifest import MANIFEST
+from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import duration, money
 
 
@@ -62,9 +62,14 @@ def report(
 
 def _with_steps(folder: Path) -> Iterator[Path]:
     yield folder
-    steps = [step for step in folder.glob("steps/*") if is_run(step) and not step.is_symlink()]
-    for step in sorted(steps, key=lambda step: ((step / MANIFEST).stat().st_mtime_ns, step)):
-        yield from _with_steps(step)
+    written = sorted(folder.glob(f"steps/*/{MANIFEST}"), key=lambda p: (p.stat().st_mtime_ns, p))
+    steps = [path.parent for path in written]
+    if (manifest := Manifest.load(folder)).command == "run" and "steps" in manifest.stats:
+        # A recipe knows its order, and may have left behind steps that it no longer has.
+        steps = [step for name in manifest.stats["steps"] for step in steps if step.name == name]
+    for step in steps:
+        if not step.is_symlink():
+            yield from _with_steps(step)
 
 
 def _templates() -> jinja2.Environment:

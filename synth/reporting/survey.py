@@ -3,13 +3,13 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
-from synth.files.run_records import DATA, REJECTED, damaged, lines_of, read_run
+from synth.files.run_records import DATA, REJECTED, Place, damaged, lines_of, read_run
 from synth.records import Document, Record, Rejection
 from synth.reporting.turns import Turn, origin_of, shortened, turns_of
 
@@ -45,7 +45,9 @@ class Excerpt(NamedTuple):
 
 
 class Survey:
-    def __init__(self, folder: Path, outputs: Mapping[str, str], seed: int) -> None:
+    def __init__(
+        self, folder: Path, outputs: Mapping[str, str], accepted: Set[Place], seed: int
+    ) -> None:
         self.lengths = defaultdict[str, Counter[float]](Counter)
         self.groups = defaultdict[str, Counter[str]](Counter)
         self.scores: dict[str, tuple[Counter[float], Counter[float]]] = {}  # kept, rejected
@@ -59,12 +61,12 @@ class Survey:
             for record in read_run(folder):
                 self._keep(record)
         elif outputs.get(DATA, "tokens") != "tokens":
-            for finding in _parsed(folder, DATA, orjson.loads):
+            for _, finding in _parsed(folder, DATA, orjson.loads):
                 self.findings.offer(dict, finding)
                 self._note(finding, is_kept=True)
         if REJECTED in outputs:
-            for rejection in _parsed(folder, REJECTED, Rejection.model_validate_json):
-                self._drop(rejection)
+            for place, rejection in _parsed(folder, REJECTED, Rejection.model_validate_json):
+                self._drop(rejection, is_restored=place in accepted)
 
     def _keep(self, record: Record) -> None:
         meta = record.meta
@@ -86,11 +88,13 @@ class Survey:
         self._count("source", meta.source)
         self._note(meta.extra, is_kept=True)
 
-    def _drop(self, rejection: Rejection) -> None:
+    def _drop(self, rejection: Rejection, is_restored: bool) -> None:
         key, record = (rejection.stage, rejection.reason), rejection.record
         if key not in self.drops and len(self.drops) >= _MOST_REASONS:
             key = ("", "other reasons")
         self.drops[key].offer(_excerpt, record, rejection.detail)
+        if is_restored:  # its scores count as kept
+            return
         if not isinstance(record, str):
             self._note(record.meta.extra, is_kept=False)
         elif rejection.reason == "below_threshold" and record.startswith("{"):  # a table's finding
@@ -115,10 +119,10 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[T]:
+def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tuple[Place, T]]:
     for place, line in lines_of(folder, name):
         try:
-            yield parse(line)
+            yield place, parse(line)
         except ValueError:
             raise damaged(folder, place) from None
 
