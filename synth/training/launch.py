@@ -15,7 +15,10 @@ from synth.runs.progress import Progress
 from synth.training.settings import Plan
 
 REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
-_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+_SWITCHES = (
+    *("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"),
+    *("HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH"),
+)
 
 
 def require_trainer() -> None:
@@ -34,11 +37,11 @@ def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
     with (
         log.open("ab") as errors,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "synth.training.worker", plan_file],
+            [sys.executable, "-m", "synth.training.worker", plan_file],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env=os.environ | _QUIET,
+            env=os.environ | dict.fromkeys(_SWITCHES, "1"),
             start_new_session=True,  # Ctrl-C must not reach it before it has saved
         ) as worker,
     ):

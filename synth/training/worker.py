@@ -38,12 +38,13 @@ class _Trainer(SFTTrainer):  # type: ignore[misc]
         loss, *others = super().prediction_step(model, inputs, *rest, **named)
         return loss * (inputs["labels"][:, 1:] != -100).sum().to(loss.device), *others
 
-    def held_out_loss(self) -> float | None:
-        """Nats per trained token."""
+    def held_out_losses(self) -> list[float | None]:
+        """Nats per trained token, before training and now."""
         if (rows := self.eval_dataset) is None:
-            return None
+            return [None, None]
+        before = next(entry for entry in self.state.log_history if "eval_loss" in entry)
         tokens = sum(len(labels) - 1 - labels[1:].count(-100) for labels in rows["labels"])
-        return round(float(self.evaluate()["eval_loss"]) * len(rows) / tokens, 4)
+        return [round(x["eval_loss"] * len(rows) / tokens, 4) for x in (before, self.evaluate())]
 
 
 class _Watcher(TrainerCallback):  # type: ignore[misc]
@@ -84,6 +85,8 @@ def fit(plan: Plan) -> None:
         rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
         held_out = plan.held_out and _rows(plan.held_out, plan.folder)
         checkpoint = _last_checkpoint(plan.folder)
+    # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
+    arguments.eval_on_start = bool(held_out and not checkpoint)
     trainer = _Trainer(
         student.trainable(),
         arguments,
@@ -92,14 +95,13 @@ def fit(plan: Plan) -> None:
         processing_class=student.tokenizer,
         callbacks=[watcher],
     )
-    before = trainer.held_out_loss()
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     if watcher.stopped:
         return
     if not plan.tuning.full:
         trainer.save_model(str(plan.folder / "adapter"))
         trainer.model.merge_and_unload()
-    after = trainer.held_out_loss()  # of the merged weights, rounding and all
+    before, after = trainer.held_out_losses()  # of the merged weights, rounding and all
     if trainer.is_world_process_zero():
         student.save(plan.folder / "model")
         curve = [[x["step"], round(x["loss"], 4)] for x in trainer.state.log_history if "loss" in x]
@@ -188,7 +190,7 @@ def main(plan_file: str) -> None:
         launcher += ["--multi_gpu"] * (processes > 1) + ["--num_machines=1"]
         launcher += [f"--gpu_ids={','.join(visible.split(',')[:processes]) or 'all'}"]
         launcher += [f"--main_process_port={_free_port()}", "-m", "synth.training.worker"]
-        os.execv(sys.executable, [sys.executable, "-P", *launcher, plan_file])
+        os.execv(sys.executable, [sys.executable, *launcher, plan_file])
     fit(plan)
 
 

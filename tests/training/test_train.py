@@ -111,6 +111,7 @@ def test_a_base_model_becomes_a_chat_model(cli, tiny, tmp_path):
 def test_a_stopped_training_resumes_to_the_same_weights(cli, tiny, tmp_path):
     data, out = write_rows(tmp_path / "data.jsonl", range(14)), tmp_path / "stopped"
     command = ["train", data, "--model", tiny, *QUICK, "--epochs", 5, "--full"]
+    command += ["--validation", 0.1]
 
     def stop(how):
         before = set(out.glob("checkpoints/checkpoint-*/trainer_state.json"))
@@ -132,6 +133,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(cli, tiny, tmp_path):
     assert cli(*command, "--out", out)[0] == cli(*command, "--out", tmp_path / "straight")[0] == 0
     stats = synth.Run(out).manifest.stats
     assert 2 <= stats["resumed_at"] < stats["steps"] == 20
+    assert stats["loss_before"] == synth.Run(tmp_path / "straight").manifest.stats["loss_before"]
     assert not (out / "checkpoints").exists()
     resumed, straight, base = weights(out), weights(tmp_path / "straight"), weights(tiny)
     assert all(resumed[name].equal(straight[name]) for name in base)
@@ -161,7 +163,8 @@ def test_an_encoded_run_with_new_tokens_on_two_processes(tmp_path):
     assert stats["processes"] == 2 and stats["new_stop_tokens"] == ["<|im_end|>"]
     assert stats["loss_after"] < stats["loss_before"] - 0.3
     rows = parquet(out / "steps/held-out/data.parquet")
-    assert stats["loss_after"] == pytest.approx(loss_of(out, rows), abs=0.02)
+    # Each process measures a share of the rows, so this fails if their weights have drifted apart.
+    assert stats["loss_after"] == pytest.approx(loss_of(out, rows), abs=0.01)
 
     tokenizer = AutoTokenizer.from_pretrained(out)
     assert tokenizer.eos_token == "<|im_end|>" and "<|im_start|>" in tokenizer.chat_template
