@@ -84,10 +84,9 @@ def review(page, folder, queries):
             took, start = time.perf_counter() - start, time.perf_counter()
             grep = ["grep", "-icF", query.split()[-1], folder / "data.jsonl"]
             subprocess.run(grep, capture_output=True, env=os.environ | {"LC_ALL": "C"})
-            print(
-                f"  {query!r}{'' if number else ', from the disk'}: {took:.2f} s, "
-                f"{took / (time.perf_counter() - start):.1f} times grep ({page.inner_text('#found')})"
-            )
+            ratio, where = took / (time.perf_counter() - start), "" if number else ", from the disk"
+            found = page.inner_text("#found")
+            print(f"  {query!r}{where}: {took:.2f} s, {ratio:.1f} times grep ({found})")
     finally:
         server.send_signal(signal.SIGINT)
         server.wait()

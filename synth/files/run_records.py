@@ -18,6 +18,7 @@ DATA = "data.jsonl"
 REJECTED = "rejected.jsonl"
 UNUSED = "unused.jsonl"
 RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
+_RECORD = b',"record":'
 # Finds most ids several times faster than parsing does.
 _ID_BEFORE = {
     kind: re.compile(rb'\{"id":"([^"\\]+)","' + field)
@@ -63,8 +64,8 @@ def read_run(folder: Path) -> Iterator[Record]:
     for name in RECORD_FILES:
         if name != DATA and not (waiting and (folder / name).is_file()):
             continue
-        for place, line in lines_of(folder, name):
-            record = parse_record(folder, place, line, kind)
+        for offset, line in lines_of(folder, name):
+            record = parse_record(folder, Place(name, offset), line, kind)
             first = waiting.pop(record.id, None)
             decision = decisions.get(record.id) if name == DATA else first
             if decision and decision.verdict == "accept":
@@ -77,11 +78,12 @@ def read_run(folder: Path) -> Iterator[Record]:
         _warn_once(gone_note(folder, len(waiting)))
 
 
-def lines_of(folder: Path, name: str) -> Iterator[tuple[Place, bytes]]:
+def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
+    """Each line with its offset."""
     offset = 0
-    with (folder / name).open("rb") as lines:
+    with (folder / name).open("rb", buffering=1 << 20) as lines:
         for line in lines:
-            yield Place(name, offset), line
+            yield offset, line
             offset += len(line)
 
 
@@ -107,9 +109,7 @@ def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
 
 
 def damaged(folder: Path, place: Place) -> SynthError:
-    number = next(
-        (n for n, (at, _) in enumerate(lines_of(folder, place.file), 1) if at == place), 0
-    )
+    number = sum(offset <= place.offset for offset, _ in lines_of(folder, place.file))
     return SynthError(
         f"{folder / place.file}, line {number}, is damaged. Rerun the command that made it."
     )
@@ -118,14 +118,23 @@ def damaged(folder: Path, place: Place) -> SynthError:
 def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
     """Where these records are now. Those that are gone are left out."""
     places, kind = dict[str, Place](), run_kind(folder)
-    for name in RECORD_FILES if kind in _ID_BEFORE else ():
-        for place, line in lines_of(folder, name) if (folder / name).is_file() else ():
-            if len(places) == len(ids):
-                return places
-            quick = _ID_BEFORE[kind].match(line, _record_start(line) if name == REJECTED else 0)
-            id = quick[1].decode() if quick else parse_record(folder, place, line, kind).id
-            if id in ids:
-                places.setdefault(id, place)
+    wanted = {id.encode() for id in ids} if kind in _ID_BEFORE else set()
+    for name in RECORD_FILES:
+        if not (wanted and (folder / name).is_file()):
+            continue
+        find_id = _ID_BEFORE[kind].match
+        for offset, line in lines_of(folder, name):
+            quick = find_id(line, line.find(_RECORD) + len(_RECORD) if name == REJECTED else 0)
+            id = (
+                quick[1]
+                if quick
+                else parse_record(folder, Place(name, offset), line, kind).id.encode()
+            )
+            if id in wanted:
+                places[id.decode()] = Place(name, offset)
+                wanted.remove(id)
+                if not wanted:
+                    break
     return places
 
 
@@ -157,10 +166,6 @@ def gone_note(folder: Path, count: int) -> str:
         f"Review decisions whose record is gone from {folder}: {count:,}. "
         "They have no effect; 'synth review' lists them."
     )
-
-
-def _record_start(rejection: bytes) -> int:
-    return rejection.find(b',"record":') + len(b',"record":')
 
 
 @cache

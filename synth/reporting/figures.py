@@ -20,6 +20,7 @@ from synth.reporting.survey import Excerpt, Survey
 from synth.runs.manifest import Manifest
 
 _YIELD_WINDOWS = 30
+_BRIDGE_BINS = 25
 _EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
 
 
@@ -170,10 +171,13 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
     """A filter's values. A bin that lies wholly beyond a limit is coloured as rejected."""
     edges, counts = list(measure["edges"]), list(measure["counts"])
     low, high = measure["min"], measure["max"]
-    if low is not None and low < edges[0]:  # an empty bin brings a distant limit into view
-        edges, counts = [low, *edges], [0, *counts]
+    width = min(end - start for start, end in pairwise(edges))
+    if low is not None and low < edges[0]:  # empty bins bring a distant limit into view
+        added = _bridge(edges[0], low, width)[::-1]
+        edges, counts = added + edges, [0] * len(added) + counts
     if high is not None and high > edges[-1]:
-        edges, counts = [*edges, high], [*counts, 0]
+        added = _bridge(edges[-1], high, width)
+        edges, counts = edges + added, counts + [0] * len(added)
     beyond = [
         count * ((low is not None and end <= low) or (high is not None and start >= high))
         for count, (start, end) in zip(counts, pairwise(edges), strict=True)
@@ -182,6 +186,12 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
     limits = {name: measure[name] for name in ("min", "max") if measure[name] is not None}
     caption = " · ".join(filter(None, [measure["lang"], f"{sum(counts):,} measured"]))
     return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
+
+
+def _bridge(edge: float, limit: float, width: float) -> list[float]:
+    """The edges after `edge`, as far as `limit`."""
+    steps = min(max(round(abs(limit - edge) / width), 1), _BRIDGE_BINS)
+    return [edge + (limit - edge) * step / steps for step in range(1, steps)] + [limit]
 
 
 def difference(before: str, after: str) -> list[list[tuple[str, bool]]]:

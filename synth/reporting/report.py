@@ -81,6 +81,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"n": _shown, "share": _share, "money": money, "duration": duration}
+    templates.filters["visible"] = _visible
     templates.globals |= {
         "measure_chart": figures.measure_chart,
         "difference": figures.difference,
@@ -100,6 +101,13 @@ def _shown(value: object) -> str:
 def _share(part: float, whole: float = 1) -> str:
     share = part / whole if whole else 0
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _visible(text: str) -> str:
+    """Names the characters that print nothing, which are often what cleaning changed."""
+    return "".join(
+        c if c.isprintable() else "↵" if c == "\n" else f"‹U+{ord(c):04X}›" for c in text
+    )
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -23,17 +23,21 @@ def candidates(
 
     After each block comes its end and an empty line, so that the caller can stop there.
     """
-    needles = sorted(filter(None, map(_needle, terms)), key=len, reverse=True) or [b""]
+    is_latin = all(c.isascii() or c == c.upper() for c in "".join(terms))
+    bits = 0x20 if is_latin else 0x21  # Greek and Cyrillic need the second
+    needles = [needle for term in terms for needle in _needles(term, bits)] or [b""]
+    needles.sort(key=len, reverse=True)
     with path.open("rb") as file:
         # A search for "assistant" must not stop at every line.
         parts = set(_SKELETON.findall(file.readline(_BLOCK))) if terms else set()
-        skeleton = [p for p in parts if any(n in _folded(p.replace(b'"', b"")) for n in needles)]
+        words = [term for term in terms if term.isidentifier()]
+        skeleton = [p for p in parts if any(term.encode(errors="ignore") in p for term in words)]
         file.seek(start)
         while block := file.read(_BLOCK) + file.readline():
             text = block
             for part in skeleton:
                 text = text.replace(part, b" " * len(part))
-            starts = set(_lines_with(block, _folded(text), needles))
+            starts = set(_lines_with(block, _folded(text, bits), needles))
             starts.update(at - start for at in also if start <= at < start + len(block))
             for at in sorted(starts):
                 yield start + at, block[at : block.find(b"\n", at) + 1 or None]
@@ -42,26 +46,27 @@ def candidates(
 
 
 def _lines_with(block: bytes, folded: bytes, needles: Sequence[bytes]) -> Iterator[int]:
-    end = 0
+    end = 0 if all(needle in folded for needle in needles[1:]) else len(block)
     while end < len(block) and (at := folded.find(needles[0], end)) >= 0:
         begin, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at) + 1 or len(block)
         if all(folded.find(needle, begin, end) >= 0 for needle in needles[1:]):
             yield begin
 
 
-def _needle(term: str) -> bytes:
-    """The longest stretch of a term that is sure to be in the bytes of a line that holds it."""
-    plain = "".join(c if _is_plain(c) else "\n" for c in term)
-    return _folded(max(plain.split("\n"), key=len).encode(errors="ignore"))
+def _needles(term: str, bits: int) -> list[bytes]:
+    """Stretches of a term that are sure to be in the bytes of a line that holds it."""
+
+    def spelled(character: str) -> str:
+        if character in '"\\':  # escaped once in a message, and twice in meta.extra
+            return f"\\\n\\{character}"
+        if not character.isprintable():
+            return "\n"
+        lower, upper = (_folded(case.encode(), bits) for case in (character, character.upper()))
+        return character if lower == upper else "\n"
+
+    return [_folded(part.encode(), bits) for part in "".join(map(spelled, term)).split("\n")]
 
 
-def _is_plain(character: str) -> bool:
-    """JSON escapes some characters, and `_folded` does not equate the cases of some."""
-    if character in '"\\' or not character.isprintable():
-        return False
-    return _folded(character.encode()) == _folded(character.upper().encode())
-
-
-def _folded(data: bytes) -> bytes:
-    """Setting one bit equates the cases of Latin letters, far faster than `lower`."""
-    return (np.frombuffer(data, np.uint8) | 0x20).tobytes()
+def _folded(data: bytes, bits: int) -> bytes:
+    """Setting bits equates the cases of a letter, far faster than `lower`."""
+    return (np.frombuffer(data, np.uint8) | bits).tobytes()

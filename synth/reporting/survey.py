@@ -120,7 +120,8 @@ def _is_number(value: object) -> bool:
 
 
 def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tuple[Place, T]]:
-    for place, line in lines_of(folder, name):
+    for offset, line in lines_of(folder, name):
+        place = Place(name, offset)
         try:
             yield place, parse(line)
         except ValueError:

@@ -31,13 +31,15 @@ def firsts(cards):
     return [card["turns"][0]["text"] for card in cards]
 
 
-TEXT = st.text('aAeErRsS éÉжЖяЯ退货"\\\n\t{}:,*@`', max_size=12)
+TEXT = st.text('aAeErRsS éÉжЖяЯłŁ退货"\\\n\t{}:,*@`', max_size=12)
 
 
 @given(st.lists(TEXT, max_size=8), TEXT)
 def test_the_byte_scan_misses_no_match(tmp_path_factory, texts, query):
     path = tmp_path_factory.getbasetemp() / "lines.jsonl"
-    lines = [json_line(Example.of(text).to_row()) for text in texts]
+    lines = [json_line(Example.of(text).to_row()) for text in texts[::2]]
+    lines += [json_line(Example.of("", passage=text).to_row()) for text in texts[1::2]]
+    texts = texts[::2] + texts[1::2]
     path.write_bytes(b"".join(lines))
     for asked in (query, *(text[1:5].swapcase() for text in texts)):
         terms = search.terms_of(asked)

@@ -72,11 +72,12 @@ def test_size_is_bounded_whatever_the_run_holds(make_run):
 def test_a_clean_run_shows_limits_and_changes(tmp_path):
     pytest.importorskip("fasttext")
     text = "The valley road is closed in winter, so write to ann@corp.org before you set out. " * 2
-    (tmp_path / "a.txt").write_text(text)
+    (tmp_path / "a.txt").write_text(text.replace("road", "ro\u200bad"), "utf-8")
     (tmp_path / "b.txt").write_text("#$%& " * 40)
     run = synth.clean(tmp_path / "*.txt", out=tmp_path / "run", workers=1)
     page = source(run)
     assert "<ins>[EMAIL]</ins>" in page and "ann@corp.org" not in page
+    assert "<del>‹U+200B›</del>" in page
     assert re.search(r'<text class="limit"[^>]*>(min|max) ', page)
 
 
@@ -144,13 +145,13 @@ def test_a_histogram_loses_no_value(values):
 
 
 def test_a_measure_is_coloured_by_its_limits():
-    measure = {"name": "m", "lang": "en", "min": 2, "max": 50, "edges": [1, 2, 3], "counts": [4, 6]}
+    measure = {"name": "m", "lang": "en", "min": 2, "max": 5, "edges": [1, 2, 3], "counts": [4, 6]}
     chart = measure_chart(measure)
     assert [(bar.kept > 0, bar.rejected > 0) for bar in chart.bars] == [
         (False, True),
         (True, False),
     ]
-    assert [(round(x), label) for x, label in chart.limits] == [(33, "min 2"), (100, "max 50")]
+    assert [(round(x), label) for x, label in chart.limits] == [(25, "min 2"), (100, "max 5")]
 
 
 @given(st.text("ab ", max_size=40), st.text("ab ", max_size=40))

@@ -166,7 +166,7 @@ function searchParent() {
 }
 
 function scroll(direction) {
-  for (const id of ["panes", "record"]) $(id).scrollBy(0, direction * 0.8 * $(id).clientHeight);
+  for (const id of ["panes", "record", "beside"]) $(id).scrollBy(0, direction * 0.8 * $(id).clientHeight);
 }
 
 const unlessDisabled = (id, action) => () => !$(id).disabled && !isEditing && action();
@@ -179,7 +179,7 @@ const KEYS = {
   r: unlessDisabled("reject", () => decide("reject")),
   c: unlessDisabled("clear", () => decide("clear")),
   e: unlessDisabled("edit", () => edit(true)),
-  u: undo,
+  u: () => !isEditing && undo(),
   p: searchParent,
   ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => (search(view), list.loading)])),
 };
