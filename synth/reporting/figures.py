@@ -126,7 +126,7 @@ class Figures:
     @cached_property
     def yields(self) -> list[Chart]:
         points = [[0, 0, 0], *self.stats.get("yield", [])]
-        if len(points) < 3:
+        if len(points) < 3 or self.survey.findings.items:  # findings are not a matter of yield
             return []
         items, kept, rejected = zip(*points, strict=True)
         windows = pairwise(points[:: len(points) // _YIELD_WINDOWS + 1])

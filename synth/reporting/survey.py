@@ -53,7 +53,7 @@ class Survey:
         self.scores: dict[str, tuple[Counter[float], Counter[float]]] = {}  # kept, rejected
         self.texts = Reservoir[tuple[str, str]](SAMPLE, seed)  # prompt or document, and answer
         self.kept = Reservoir[Excerpt](_SHOWN, seed)
-        self.findings = Reservoir[dict[str, Any]](_SHOWN_ROWS, seed)
+        self.findings = Reservoir[tuple[Place, dict[str, Any]]](_SHOWN_ROWS, seed)
         self.drops = defaultdict[tuple[str, str], Reservoir[Excerpt]](
             lambda: Reservoir(_SHOWN, seed)
         )
@@ -61,8 +61,8 @@ class Survey:
             for record in read_run(folder):
                 self._keep(record)
         elif outputs.get(DATA, "tokens") != "tokens":
-            for _, finding in _parsed(folder, DATA, orjson.loads):
-                self.findings.offer(dict, finding)
+            for place, finding in _parsed(folder, DATA, orjson.loads):
+                self.findings.offer(tuple, (place, finding))
                 self._note(finding, is_kept=True)
         if REJECTED in outputs:
             for place, rejection in _parsed(folder, REJECTED, Rejection.model_validate_json):
