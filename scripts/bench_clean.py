@@ -35,6 +35,7 @@ from datatrove.pipeline.dedup.minhash import MinhashDedupSignature
 from datatrove.pipeline.filters import GopherQualityFilter, GopherRepetitionFilter
 
 path, lang = sys.argv[1:]
+lang = {"en": "en", "zh": "cmn_Hani"}[lang]  # with "zh", datatrove does not split Chinese words
 texts = [json.loads(line)["text"] for line in open(path)]
 filters = GopherRepetitionFilter(language=lang), GopherQualityFilter(language=lang)
 with tempfile.TemporaryDirectory() as folder:
@@ -128,10 +129,12 @@ def main() -> None:
         walls = []
         for megabytes, cores in runs:
             write(corpus, made_up_pages(), megabytes)
+            busy = sum(psutil.cpu_times()[:3])
             wall, cpu, peak = clean(
                 corpus, cores, "--recipe", *([chain] if args.part == "cores" else web)
             )
             print(f"{megabytes:g} MB, {cores} cores: {wall:.1f} s, {cpu:.1f} CPU-s, {peak:.0f} MB")
+            print(f"  other processes took {sum(psutil.cpu_times()[:3]) - busy - cpu:.0f} CPU-s")
             walls.append(wall)
         print(f"ratio of wall times: {max(walls) / min(walls):.2f}")
 
