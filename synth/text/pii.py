@@ -71,7 +71,7 @@ _PRIVATE_KEY = re.compile(
 _IPV6 = re.compile(r"(?<![\w:])[23][\da-f]{3}(?::[\da-f]{0,4}){2,7}(?![\w:])", re.A | re.I)
 # Tried in order at each number; the first whose check passes wins.
 _NUMBERS: dict[Kind, str] = {
-    "id_number": r"[1-8]\d{5}\ ?\d{8}\ ?\d{3}[\dXx]",
+    "id_number": r"[1-8]\d{5}\ ?\d{8}\ ?\d{3}[\dXx] | (?!000|666|9)\d{3}-(?!00)\d\d-\d{4}",
     "bank_card": r"""(?=[3-6]|2[2-7]) (?: \d{15,19} | \d{4}[ -]\d{6}[ -]\d{5}
         | \d{4}(?:[ -]\d{4}){3} (?:[ -]\d{3})? )""",
     "ip_address": r"\d{1,3}(?:\.\d{1,3}){3}",
@@ -149,7 +149,8 @@ def _number_at(text: str, start: int) -> Iterator[Found]:
 
 def _is_valid(kind: Kind, value: str, before: str) -> bool:
     if kind == "id_number":
-        return _is_chinese_id(value.replace(" ", "").upper())
+        # With dashes it is a US social security number, which has no checksum.
+        return "-" in value or _is_chinese_id(value.replace(" ", "").upper())
     if kind == "ip_address":
         # 5.2.1.3 is a clause or a version, unless the text speaks of a network.
         is_plausible = max(map(int, value.split("."))) > 30 or _cue("ip_before").search(before)
