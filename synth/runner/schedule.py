@@ -105,6 +105,7 @@ class Scheduler:
         self._counts = run.manifest.counts
         self._inputs = iter(job.items)
         self._exhausted = False
+        self._patience = _QUIET_SECONDS
         self._window: deque[_Item] = deque()  # started and not yet committed
         slots = dispatcher.lanes[0].backend.concurrency
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
@@ -153,9 +154,11 @@ class Scheduler:
         if not self._window:
             return False
         try:
-            async with asyncio.timeout(_QUIET_SECONDS):
+            async with asyncio.timeout(self._patience):
                 await changed.wait()
+            self._patience = _QUIET_SECONDS
         except TimeoutError:
+            self._patience = min(2 * self._patience, 1)  # waking often slows a model on the CPU
             for _ in range(10):  # a slow step may have let the timer overtake runnable items
                 await asyncio.sleep(0)
         return not changed.is_set() and self._window[0].waiting > 0

@@ -150,7 +150,9 @@ class Work:
                 await do(thing, work)
             return work.results
 
-        for results in await asyncio.gather(*map(branch, things)):
+        for results in await asyncio.gather(*map(branch, things), return_exceptions=True):
+            if isinstance(results, BaseException):  # only now, so that no branch is left running
+                raise results
             self.results += results
 
     @asynccontextmanager
