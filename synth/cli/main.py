@@ -1,6 +1,7 @@
 """The `synth` command: pick a command, call it, and turn the outcome into an exit status."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from synth.errors import StoppedEarly, SynthError, unknown
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` switches it off
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    gc.set_threshold(50_000)  # with thousands of requests alive, the default wastes CPU
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except SynthError as error:

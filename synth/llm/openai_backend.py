@@ -46,6 +46,8 @@ class OpenAIBackend:
             http_client=openai.DefaultAioHttpClient(limits=limits),
         )
         self._url = public_url(str(self._client.base_url)).rstrip("/")
+        base = self._client.base_url  # resolved once: the SDK would do it for every request
+        self._endpoint = str(base.copy_with(path=f"{base.path}chat/completions"))
         self._listing: asyncio.Task[list[str]] | None = None
         self._dropped: set[str] = set()
         self._limit_field = "max_tokens"
@@ -82,7 +84,7 @@ class OpenAIBackend:
         try:
             # The typed `create` spends more CPU on conversions than all the rest of a request.
             response = await self._client.post(
-                "/chat/completions", content=orjson.dumps(body), cast_to=httpx2.Response
+                self._endpoint, content=orjson.dumps(body), cast_to=httpx2.Response
             )
             reply = parse_completion(orjson.loads(response.content), request)
         except openai.APITimeoutError:
