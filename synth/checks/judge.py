@@ -17,7 +17,11 @@ async def scores(example: Example, work: Work, rubric: str = "") -> dict[str, fl
     parts = {"instruction_score": work.rate("instruction", turns=turns[:opening])}
     if example.said_by("assistant"):
         parts["answer_score"] = work.rate("answer", turns=turns)
-    found = [round(score, 3) for score in await asyncio.gather(*parts.values())]
+    found = []
+    for score in await asyncio.gather(*parts.values(), return_exceptions=True):
+        if isinstance(score, BaseException):  # raised only now, so that no request is orphaned
+            raise score
+        found.append(round(score, 3))
     return {"score": min(found), **dict(zip(parts, found, strict=True))}
 
 

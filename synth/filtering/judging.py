@@ -38,14 +38,15 @@ class Judging:
     min_score: float
     rubric: str
     counts: Counts = field(default_factory=Counts)
+    unseen: int = 0  # kept rows whose pictures the judge would not have seen
     _open: deque[Example | Rejection] = field(default_factory=deque)
     _closed: int = 0
 
-    def job(self, n: int | None, overrides: Location | None, source_hash: str) -> Job:
+    def job(self, n: int | None, overrides: Location | None, inputs: dict[str, str]) -> Job:
         prompts = Prompts("filter", overrides)
-        hashes = {"source": source_hash, "prompts": prompts.hash(), "rubric": digest(self.rubric)}
+        hashes = inputs | {"prompts": prompts.hash(), "rubric": digest(self.rubric)}
         return Job(
-            "filter", prompts, self._items(), self._process, _keep, hashes, n, may_stall=False
+            "filter", prompts, self._items(), self._process, self._keep, hashes, n, may_stall=False
         )
 
     def rest(self) -> Rows:
@@ -66,7 +67,7 @@ class Judging:
             self._closed += 1
 
     async def _process(self, example: Example, work: Work) -> None:
-        if not (example.images or example.videos):  # which the judge would not see
+        if not (example.images or example.videos):
             lang = example.meta.lang
             work.lang = lang if lang in LANGUAGES else guess_language(example.prompt)
             found = await scores(example, work, self.rubric)
@@ -78,6 +79,7 @@ class Judging:
         # Wrapped, so that the runner leaves a spare one for `rest`, which keeps the order.
         work.keep((example,))
 
-
-def _keep(result: tuple[Example], run: RunWriter) -> None:
-    run.keep(*result)
+    def _keep(self, result: tuple[Example], run: RunWriter) -> None:
+        (example,) = result
+        self.unseen += bool(example.images or example.videos)
+        run.keep(example)
