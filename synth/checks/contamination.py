@@ -64,9 +64,13 @@ class Benchmarks:
         return notes
 
     def _add_file(self, file: Path | str) -> None:
-        rows = []
+        rows: list[tuple[str, list[tuple[str, str]]]] = []
         for row in read_rows(file):
             if isinstance(row, Row):
+                # In a table without a header, such as MMLU's, the first item is taken for one.
+                names = list(row.data) if not rows and isinstance(row.data, dict) else []
+                if any(len(tokens(name.replace("_", ""))) >= _QUOTABLE_WORDS for name in names):
+                    rows.append((f"{row.source}, first row", list(_texts(names))))
                 rows.append((f"{row.source}, {row.place}", list(_texts(row.data))))
             else:
                 self.unread.append(row.detail)

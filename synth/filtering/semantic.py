@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +71,7 @@ class VectorPool:
 
         def note(at: int, cosines: Vectors, alike: NDArray[np.bool_], names: Sequence[str]) -> None:
             cosines = np.where(alike, cosines, -1)
-            best, old = cosines.argmax(), matches[at]
+            best, old = int(cosines.argmax()), matches[at]
             if cosines[best] >= (old[1] if old else self._threshold):
                 matches[at] = names[best], float(cosines[best])
 
@@ -84,7 +84,7 @@ class VectorPool:
             note(place, cosines, kept & (groups == groups[place]), keys)
             kept[place] = matches[place] is None
         if kept.any():
-            self._blocks.append((vectors[kept], groups[kept], [keys[i] for i in kept.nonzero()[0]]))
+            self._blocks.append((vectors[kept], groups[kept], list(compress(keys, kept))))
         return matches
 
 

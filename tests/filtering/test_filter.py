@@ -172,6 +172,13 @@ def test_an_evaluation_template_is_no_overlap(save, tmp_path):
     assert ["line 8" in rejection.detail for rejection in run.rejections()] == [True]
 
 
+def test_a_table_without_a_header_keeps_its_first_item(save, tmp_path):
+    asked = ["What is the capital of Peru?", "How deep is the Dead Sea?"]
+    (tmp_path / "t.csv").write_text("".join(f"{question},one,two,A\n" for question in asked))
+    source = save([(question, "42") for question in asked])
+    assert filter(source, out=tmp_path / "run", decontaminate=tmp_path / "t.csv").rejected == 2
+
+
 def test_an_evaluation_set_without_text_is_refused(save, tmp_path):
     with pytest.raises(SynthError, match="nothing to compare"):
         filter(save(graded(5)), out=tmp_path / "run", decontaminate=save([{"n": 1}], "t.jsonl"))
