@@ -10,7 +10,7 @@ from synth.checks.degenerate import echo, empty_answer, loop, unfinished
 from synth.checks.exchange import SIGNS, Exchange, exchanges, is_about
 from synth.checks.language import wrong_language
 from synth.checks.leaks import refusal, scaffolding, thinking
-from synth.checks.wording import _HOLDS_MATERIAL
+from synth.checks.wording import HOLDS_MATERIAL
 from synth.errors import unknown
 from synth.records import Example
 from synth.text.languages import guess_language, profile
@@ -103,7 +103,7 @@ def _lacks_input(example: Example) -> str | None:
         return None
     request = _EMPTY_SLOT.sub("", request)
     if (
-        _HOLDS_MATERIAL.search(request)
+        HOLDS_MATERIAL.search(request)
         or _NEXT_SENTENCE.search(request)
         or is_about("program", request)
     ):

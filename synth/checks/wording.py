@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from synth.text.languages import profile
 
 # An instruction that holds its own material: after a colon, on a new line, or in quotes.
-_HOLDS_MATERIAL = re.compile(
+HOLDS_MATERIAL = re.compile(
     r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}"""
 )
 SHORT_APOLOGY_WORDS = 80  # Evol-Instruct's limit
@@ -35,7 +35,7 @@ def is_contentless(answer: str, lang: str) -> bool:
 def missing_input(instruction: str, lang: str) -> str | None:
     """The words that announce an input which is not there."""
     found = profile(lang).missing_input.search(instruction)
-    return found[0] if found and not _HOLDS_MATERIAL.search(instruction) else None
+    return found[0] if found and not HOLDS_MATERIAL.search(instruction) else None
 
 
 def source_reference(text: str, lang: str) -> str | None:
