@@ -62,9 +62,11 @@ class Chat:
         speaker = str(_first(turn, "role", "from", "speaker")).strip().lower()
         if not speaker:
             return self._add_exchange(turn)
-        if speaker not in _ROLES:
+        # ShareGPT sets often give the assistant its own name.
+        answers = "from" in turn and self.messages and self.messages[-1].role == "user"
+        role = _ROLES.get(speaker, "assistant" if answers else None)
+        if role is None:
             raise ValueError(f"the role '{speaker}' is none of {', '.join(_SPEAKERS)}")
-        role = _ROLES[speaker]
         if role == "assistant" and turn.get("weight") == 0:
             raise ValueError("an answer has weight 0, and Synth would train on it")
         calls = _first(turn, "tool_calls", "function_call")

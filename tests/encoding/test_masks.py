@@ -177,7 +177,7 @@ def test_sentencepiece_ids_equal_apply_chat_template(data, tmp_path):
 
 def test_baichuan2_id_for_id(encoded, data):
     options = {"tokenizer": data / "tokenizers/baichuan2", "chat_template": "baichuan2"}
-    turns = [{"from": "human", "value": "你是谁"}, {"from": "gpt", "value": "我是木尧"}]
+    turns = [{"from": "human", "value": "你是谁"}, {"from": "yayi", "value": "我是木尧"}]
     spelled = ["<reserved_107></s>", "好"]
     row, other = encoded({"conversations": turns}, spelled, max_length=20, pad=True, **options).rows
     assert row["input_ids"][:10] == [195, 92067, 196, 6461, 93334, 95562, 2, 0, 0, 0]
