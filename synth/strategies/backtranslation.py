@@ -16,7 +16,7 @@ from synth.errors import SynthError
 from synth.files.examples import read_examples
 from synth.records import Document, Example
 from synth.runner.work import Work
-from synth.strategies.corpus import CorpusStrategy, grounded_example
+from synth.strategies.corpus import CorpusStrategy, grounded_example, topic_of
 from synth.strategies.seeds import SeededStrategy
 from synth.text.chunks import Chunk, sections
 from synth.text.languages import LANGUAGES, guess_language, profile
@@ -34,6 +34,7 @@ _PAGE_MARKUP = re.compile(r"</[a-z]+>|<img\b|!\[[^\]\n]{0,200}\]\(")
 
 class _Wording(BaseModel):
     navigation: re.Pattern[str]
+    continuation: re.Pattern[str]
     seed_tag: str
     corpus_tag: str
 
@@ -47,7 +48,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     name = "backtranslation"
     rules = (
         *("too_short", "too_long", "bad_heading", "repetitive", "markup", "repeated_passage"),
-        *("source_reference", "missing_input", "copies_text", "low_score"),
+        *("mid_thought", "source_reference", "missing_input", "copies_text", "low_score"),
     )
     prompt_options = ("demonstrations",)
 
@@ -86,6 +87,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         shouted = heading.isupper() and heading.isascii() and len(heading) > 6  # not an acronym
         navigation = _wording(language.code).navigation.search(heading)
         self.check("bad_heading", (shouted or navigation) and heading)
+        self.check("mid_thought", said(_wording(language.code).continuation, text))
         repeated = ngram_repetition(tokens(text))["repeated_8grams"]
         self.check("repetitive", repeated > MOST_REPEATED and f"{repeated:.0%} repeats")
         linked = sum(map(len, _LINK.findall(text))) / size
@@ -109,9 +111,14 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     async def backward(self, segment: Document, work: Work) -> str:
         """Self-augmentation: the instruction that the segment answers."""
         shown = self._demonstrations[work.lang]
-        heading = "".join(segment.meta.extra["headings"][-1:])
+        heading = ": ".join(topic_of(segment).split(" > ")[-2:])
         reply = await work.ask(
-            "backward", pairs=shown, text=segment.text, heading=heading, max_tokens=200
+            "backward",
+            pairs=shown,
+            text=segment.text,
+            heading=heading,
+            max_tokens=200,
+            temperature=0.3,
         )
         return one_item(reply) or reply
 

@@ -62,7 +62,8 @@ class CaptionQA(Strategy):
         for pair in pairs[: self.questions]:
             with work.attempt(pair):
                 self.screen(pair, work.lang)
-                self.check_novel(asked, MEDIA_MARK.sub("", pair.prompt))
+                # With its answer, as short questions differ in one word: "doing", "wearing".
+                self.check_novel(asked, f"{MEDIA_MARK.sub('', pair.prompt)} {pair.answer}")
                 sound.append(pair)
         await work.each(self.verify, sound)
 

@@ -104,8 +104,8 @@ class EvolInstruct(SeededStrategy):
         self.check("lost_input", shrunk and "much shorter than its parent")
         self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
         if self.applies("no_gain", work):
-            gain = await work.confirm("gain", parent=old, child=new)
-            self.check("no_gain", gain <= 0.5 and f"the judge's yes is {gain:.2f}")
+            equal = await work.confirm("equal", parent=old, child=new)
+            self.check("no_gain", equal > 0.5 and f"the judge finds them equal: {equal:.2f}")
         system = self.system or "\n\n".join(child.said_by("system"))
         answer = await work.ask(
             "answer", child.messages[-1:], system_prompt=system, temperature=0.3

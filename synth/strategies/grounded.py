@@ -11,6 +11,7 @@ from synth.text.languages import guess_language
 from synth.text.replies import one_item
 
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
+LEAST_SUPPORT = 0.8  # judges lean towards yes, small ones most
 MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 
 
@@ -30,7 +31,7 @@ async def answer_from_passage(chat: Example, work: Work) -> str:
         chat=earlier,
         question=question.content,
         max_tokens=400,
-        temperature=0.2,
+        temperature=0.1,
         **_source(chat),
     )
     return one_item(reply, "answer") or reply
@@ -57,7 +58,9 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
         strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
     if strategy.applies("unsupported", work):
         support = await work.confirm("supported", question=question, answer=answer, **source)
-        strategy.check("unsupported", support <= 0.5 and f"the judge's yes is {support:.2f}")
+        strategy.check(
+            "unsupported", support < LEAST_SUPPORT and f"the judge's yes is {support:.2f}"
+        )
         chat.meta.extra.setdefault("support", round(support, 2))
 
 

@@ -79,6 +79,7 @@ class SelfQA(CorpusStrategy):
             count=self.questions,
             styles=styles,
             max_tokens=40 + 60 * self.questions,
+            temperature=0.4,
         )
         questions = list_items(reply.text)
         if not questions:

@@ -55,7 +55,7 @@ def good_reply(messages, rng):
         "verbose": lambda: new(30),
         "grounded_answer": quoted,
         "score": lambda: "5",
-        "gain": lambda: "Yes",
+        "equal": lambda: "No",
         "supported": lambda: "Yes",
     }.get(step_of(messages), new)()
 

@@ -13,7 +13,7 @@ from strategies.scripted_steps import input_for, script, step_of, write_rows
 from synth import Run
 
 STEPS = {
-    "evol-instruct": {"evolve", "gain", "answer"},
+    "evol-instruct": {"evolve", "equal", "answer"},
     "self-align": {"tasks", "topics", "question", "principled", "verbose"},
     "self-qa": {"questions", "grounded_answer", "supported"},
     "backtranslation": {"backward", "score"},
@@ -80,7 +80,7 @@ def test_language_context_and_system(strategy, lang, generate, tmp_path):
     for messages in run.sent:
         step, system = step_of(messages), messages[0]["content"]
         assert system.isascii() == (lang == "en")
-        assert ("We sell {{ bikes }}." in system) == (step not in ("gain", "score", "supported"))
+        assert ("We sell {{ bikes }}." in system) == (step not in ("equal", "score", "supported"))
         if step in ("answer", "grounded_answer", "principled", "verbose"):
             assert "Be kind." in system
 
@@ -103,7 +103,7 @@ def test_verdicts_go_to_the_judge(strategy, generate, serve, tmp_path):
     options = ["--judge-model", "judge", "--judge-base-url", judge.url, "--n", 3]
     run = generate(strategy, *input_for(strategy, tmp_path), *options)
     judged = {step_of(body["messages"]) for body in judge.requests}
-    assert judged == STEPS[strategy] & {"gain", "score", "supported"}
+    assert judged == STEPS[strategy] & {"equal", "score", "supported"}
     assert not judged & set(run.steps)
     assert len(run.kept) == 3
 

@@ -31,11 +31,11 @@ def test_evolution_records_its_lineage_and_uses_every_operator(generate, tmp_pat
 
 def test_a_failed_parent_is_carried_on_with_its_input(generate, tmp_path):
     seeds = write_rows(tmp_path / "s.jsonl", [{"instruction": "Sort this.", "input": "3, 1, 2"}])
-    verdicts = iter(["No", "Yes", "Yes"])
+    verdicts = iter(["Yes", "Not equal", "No"])
     replies = iter(["Order this.", "Sort this downwards.", "Sort this downwards, then sum it."])
     run = generate(
         *["evol-instruct", "--seeds", seeds, "--epochs", 3, "--operators", "constraint"],
-        gain=lambda _: next(verdicts),
+        equal=lambda _: next(verdicts),
         evolve=lambda _: next(replies),
     )
     assert [(row.meta.extra["epoch"], row.meta.extra["depth"]) for row in run.kept] == [

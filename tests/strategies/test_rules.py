@@ -41,7 +41,7 @@ CASES = [
     ("evol-instruct", "copied_prompt", *both(
         "evolve", "#Rewritten Prompt#: Explain why the sea is salty, twice.",
         "改写后的提示：解释一下海水为什么是咸的，并举例。")),
-    ("evol-instruct", "no_gain", *both("gain", "No, they are equal.", "不是")),
+    ("evol-instruct", "no_gain", *both("equal", "Yes, they are equal.", "是的")),
     ("evol-instruct", "no_gain", *per_language("evolve", TASK.get)),
     ("evol-instruct", "lost_input", *both("evolve", "Explain salt.", "解释盐。")),
     ("evol-instruct", "lost_input", *both(
@@ -75,6 +75,8 @@ CASES = [
         "texts", [f"# Quick links\n{SEGMENT['en']}"], [f"# 相关阅读\n{SEGMENT['zh']}"])),
     ("backtranslation", "bad_heading", *per_language(
         "texts", lambda lang: [f"# BUY IT NOW\n{SEGMENT[lang]}"])),
+    ("backtranslation", "mid_thought", *both(
+        "texts", [f"However, {SEGMENT['en']}"], [f"因此，{SEGMENT['zh']}"])),
     ("backtranslation", "repetitive", *per_language("texts", lambda lang: [FACTS[lang] * 6])),
     ("backtranslation", "markup", *per_language("texts", lambda x: [f"<p>{SEGMENT[x]}</p>"])),
     ("backtranslation", "markup", *per_language("texts", lambda lang: [
