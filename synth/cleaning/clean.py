@@ -66,7 +66,7 @@ def clean(
         return finished
     steps = {name: _parameters(step) for name, step in plan.steps.items()}
     settings = {"source": source, "recipe": plan.name, "steps": steps, "reading": reading}
-    with open_run(out, "clean", settings, kind="document", inputs=source) as run:
+    with open_run(out, "clean", settings, kind="document", inputs=items or source) as run:
         if executor == "ray" or ray_address:
             pool: Local | Ray = Ray(workers, ray_address)
         else:

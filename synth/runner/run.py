@@ -40,6 +40,11 @@ def run_job(
     except KeyboardInterrupt:
         run.manifest.status = "interrupted"
         raise
+    if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
+        run.manifest.notes.append(
+            f"The folder held {run.previous.counts.kept:,} records, and the figures above cover "
+            "them all. They are still in the journal: a larger --n brings them back at no cost."
+        )
 
 
 async def _run(

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from synth.errors import StoppedEarly, SynthError
 from synth.files.jsonl_writer import JsonlWriter
-from synth.files.run_records import DATA, REJECTED, UNUSED
+from synth.files.run_records import DATA, REJECTED, UNUSED, is_run
 from synth.options import Location, Source
 from synth.records import Record, Rejection
 from synth.runs.manifest import MANIFEST, Manifest
@@ -179,6 +179,10 @@ def _check_target(path: Path, inputs: Source) -> None:
     for source in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         if Path(source).resolve() in (path.resolve(), path.resolve() / DATA):
             raise SynthError(f"{source} is both the input and --out. Use another --out.")
+        if Path(source).resolve() in path.resolve().parents and not is_run(Path(source)):
+            raise SynthError(
+                f"{path} lies in {source}, so a rerun would read it. Use another --out."
+            )
     if path.is_dir() and not (path / MANIFEST).exists():
         names = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
         if set(names) - {"journal.sqlite"}:

@@ -16,6 +16,8 @@ class Markup(BaseModel):
     numeral: str
     preamble: str
     closing: str
+    score_cue: str
+    scale: str
     labels: dict[str, str]
 
 
@@ -35,7 +37,13 @@ _BULLET = re.compile(r"^(?P<indent>[ \t]*)(?:[-*+]\s|[•·])", re.M)
 _FENCED = re.compile(r"```[\w-]*[ \t]*\n((?:(?!```).)*)```", re.S)
 _PREAMBLE = re.compile(rf"\A{any_language(lambda markup: markup.preamble)}[ \t]*\n", re.I)
 _CLOSING = re.compile(rf"\n\s*\n{any_language(lambda markup: markup.closing)}[^\n]*\Z", re.I)
-_NOTHING = re.compile(rf"[\W_]*{any_language(lambda markup: markup.nothing)}[\W_]*|[-–—]*", re.I)
+_ASIDE = r"[(（][^()（）]*[)）]"
+_NOTHING = re.compile(
+    rf"[\W_]*{any_language(lambda markup: markup.nothing)} ?(?:{_ASIDE})?[\W_]*|[-–—]*", re.I
+)
+_NOTE = re.compile(
+    rf"[*_]*(?=[(（]{any_language(lambda m: m.labels['note'])}[:：]){_ASIDE}[*_]*\Z", re.I
+)
 _RULE = re.compile(r"(?:\n\s*(?:-{3,}|\*{3,}|={3,}|#{3,}))+\Z")
 _WRAPPERS = [("**", "**"), ('"', '"'), ("“", "”"), ("「", "」")]
 
@@ -57,8 +65,8 @@ def bare(text: str) -> str:
 
 
 def one_item(reply: str, *labels: str) -> str:
-    """A reply that should be one text, less a leading label such as "Question:"."""
-    text = unwrap(reply)
+    """A reply that should be one text, less a label such as "Question:" and a last "(Note: ...)"."""
+    text = _NOTE.sub("", unwrap(reply))
     if found := _label_pattern(labels or ("instruction", "question")).match(text):
         text = _after(found, text[found.end() :])
     return bare(text)
@@ -98,7 +106,7 @@ def fields(reply: str, *labels: str) -> list[tuple[str, str]]:
 
 def says_nothing(text: str) -> bool:
     """Whether a field is a placeholder such as "N/A"."""
-    return len(text) < 40 and bool(_NOTHING.fullmatch(text.strip()))
+    return len(text) < 100 and bool(_NOTHING.fullmatch(text.strip()))
 
 
 def _after(mark: re.Match[str], body: str) -> str:

@@ -166,6 +166,9 @@ def _check(step: Step, earlier: list[Step]) -> None:
     if "dry_run" in step.options:
         raise SynthError("Give --dry-run to 'synth run' itself.")
     function = COMMANDS[step.command].load()
+    known = [flag.name for flag in flags(function)]
+    for option in step.options.keys() - {*known} if step.command != "generate" else ():
+        raise unknown("option", option, [*known, "name", "target"])
     arguments = validate(function, step.arguments())
     if step.command == "generate":
         own = {flag.parameter or flag.name for flag in flags(function)}
@@ -182,7 +185,17 @@ def _check(step: Step, earlier: list[Step]) -> None:
     if "tokenizer" in arguments:
         from synth.files.tokenizers import load_tokenizer
 
-        load_tokenizer(arguments["tokenizer"])
+        template = load_tokenizer(arguments["tokenizer"]).chat_template
+        reads_chats = earlier and earlier[-1].command in ("generate", "dedup", "filter")
+        if (
+            step.command == "encode"
+            and reads_chats
+            and not (template or "chat_template" in arguments)
+        ):
+            raise SynthError(
+                f"{arguments['tokenizer']} has no chat template. "
+                f"Give one, as in: --set {step.name}.chat_template=chatml"
+            )
 
 
 def _set_in(options: Model | Budget | None) -> dict[str, Any]:

@@ -62,6 +62,20 @@ def test_a_finished_run_sends_nothing_and_a_larger_n_extends_it(serve, tmp_path)
     assert len({json.dumps(body) for body in server.requests}) == len(server.requests)
 
 
+def test_a_smaller_n_says_where_the_rest_is(serve, seeds, tmp_path):
+    server = serve(echo)
+    respond(server, seeds, tmp_path / "run")
+    assert "held 40 records" in str(respond(server, seeds, tmp_path / "run", n=3))
+    assert (respond(server, seeds, tmp_path / "run").kept, len(server.requests)) == (40, 40)
+
+
+def test_out_inside_the_input_is_refused_before_spending(serve, seeds, tmp_path):
+    server = serve(echo)
+    with pytest.raises(synth.SynthError, match="a rerun would read it"):
+        respond(server, tmp_path, tmp_path / "run")
+    assert not server.requests
+
+
 def test_concurrency_does_not_change_the_dataset(serve, tmp_path):
     outputs = []
     for concurrency, script in [(1, self_instruct), (7, slowly(self_instruct)), (200, None)]:

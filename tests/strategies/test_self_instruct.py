@@ -95,7 +95,8 @@ def test_each_instance_filter(first_task, reasons, kept, en, zh):
 
 
 def test_output_first_instances_are_turned_round():
-    reply = "Class label: Spam\nInput: Win!\n\n**Label:** Ham\n**Input:** None"
+    reply = "Class label: Spam\nInput: Win!\n\n**Label:** Ham\n**Input:** None (it needs none)"
+    reply += "\n\nThese examples cover both labels."
     parsed = parse_instances("Sort it.", reply, output_first=True)
     assert parsed == [("Sort it.", "Win!", "Spam"), ("Sort it.", "", "Ham")]
 

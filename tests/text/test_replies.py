@@ -64,6 +64,8 @@ def test_a_label_inside_code_is_code():
 
 def test_one_item_loses_its_label_and_quotes():
     assert one_item('**Question:** "Why?"') == one_item("问题：Why?") == "Why?"
+    assert one_item("Why?\n\n(Note: I added a limit.)") == "Why?"
+    assert one_item("用户请求：为何？（说明：加了限制。）") == "为何？"
     assert one_item('"A" or "B"') == '"A" or "B"'
 
 
@@ -114,7 +116,16 @@ def test_a_verdict_from_text(text, expected):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("Score: 4/5", 4), ("On a scale of 1-5, 3", 3), ("评分：５分", 5), ("4.5", 4.5), ("10", None)],
+    [
+        ("Score: 4/5", 4),
+        ("On a scale of 1-5, 3", 3),
+        ("评分：５分", 5),
+        ("4.5", 4.5),
+        ("满分5分，我给2分。", 2),
+        ("It covers 3 points. Score: 5", 5),
+        ("It covers 3 points and", None),
+        ("10", None),
+    ],
 )
 def test_a_score_from_text(text, expected):
     assert rating(text, {}) == expected

@@ -91,6 +91,7 @@ steps:
         ("format: alpaca", "fromat: alpaca", "Did you mean 'format'?"),
         ("format: alpaca", "format: csv", "step 3: Bad value for --format"),
         ("target: 30", "decontaminate: absent.jsonl", "step 2: There is no file"),
+        ("target: 30", "taget: 30", "Did you mean 'target'?"),
         ("target: 30", "target: many", "step 2"),
         ("generate respond", "generate respond\n    turnz: 2", "Did you mean 'turns'?"),
         ("steps:", "max_cots: 1\nsteps:", "Did you mean 'max_cost'?"),
