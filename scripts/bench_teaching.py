@@ -53,6 +53,7 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=30, help="of generation")
     parser.add_argument("--run", type=Path, help="a self-instruct run to use instead")
+    parser.add_argument("--student", default=STUDENT)
     parser.add_argument("--repeats", type=int, default=3, help="random seeds")
     parser.add_argument("--epochs", type=float, default=3)
     parser.add_argument("--held-out", type=int, default=175, help="human-written answers")
@@ -73,7 +74,7 @@ def main():
         for name, examples in zip(losses, (filtered, drawn), strict=True):
             stats = synth.train(
                 write(out / f"{name}-{seed}.jsonl", examples),
-                model=STUDENT,
+                model=options.student,
                 out=out / f"{name}-{seed}",
                 held_out=human,
                 seed=seed,

@@ -58,6 +58,7 @@ class Plan(BaseModel):
     chat_template: str | None  # None keeps the tokenizer's own
     stop_token_ids: list[int]
     data: Path
+    rows: int
     held_out: Path | None
     folder: Path  # for checkpoints, and the results until they are moved out
     seed: int

@@ -130,7 +130,8 @@ def _arguments(plan: Plan) -> Any:
         "num_train_epochs": tuning.epochs,
         "learning_rate": tuning.learning_rate or (2e-5 if tuning.full else 2e-4),
         "lr_scheduler_type": "cosine",
-        "warmup_steps": 0.03,
+        # Rounded down: the first step of a warm-up learns nothing, and may be the only one.
+        "warmup_steps": int(0.03 * tuning.epochs * plan.rows / tuning.batch_size),
         "per_device_train_batch_size": at_once,
         "gradient_accumulation_steps": share // at_once,
         "train_sampling_strategy": "batch_rebalance",  # random steps, split to spare padding

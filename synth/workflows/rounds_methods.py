@@ -27,15 +27,21 @@ def backtranslation(method: Backtranslation, loop: Loop) -> None:
     backward = loop.model("backward")
     forward = loop.judge or loop.model("forward-0")
     iterations = 1 if loop.judge else loop.rounds.iterations  # its scores would not change
+    trained_on: list[str] = []
     for number in range(1, iterations + 1):
         curated = loop.generate(f"curated-{number}", variant(method), loop.n, backward, forward)
         pairs = [pair for pair in _examples(curated) if not pair.meta.extra.get("is_seed")]
         if not pairs:
+            counts, remedy = curated.manifest.counts, "Use more seeds, or a stronger --model."
+            if counts.reasons.keys() & {"low_score", "no_verdict"}:
+                remedy = "Lower --min-score, or give a stronger --judge-model."
             raise StoppedEarly(
-                f"Iteration {number} kept no pair to train on "
-                f"({curated.manifest.counts.commonest(3)}). "
-                "Lower --min-score, or give a stronger --judge-model."
+                f"Iteration {number} kept no pair to train on ({counts.commonest(3)}). {remedy}"
             )
+        if trained_on == (trained_on := [pair.id for pair in pairs]):
+            same = f"Iteration {number} kept the same pairs, so forward-{number - 1} is final."
+            loop.run.manifest.notes.append(same)
+            return
         loop.training_set(f"forward-{number}", [*seeds, *(_tagged(pair, tags) for pair in pairs)])
         if number < iterations or not loop.rounds.elsewhere:  # no step asks the last model
             forward = loop.model(f"forward-{number}")

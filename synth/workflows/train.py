@@ -113,6 +113,7 @@ def train(
             chat_template=_template_to_save(encoded, run),
             stop_token_ids=stats["stop_token_ids"],
             data=data,
+            rows=stats["rows"][data.name],
             held_out=split[0] if split else None,
             folder=run.path / CHECKPOINTS,
             seed=seed,

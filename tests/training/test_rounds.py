@@ -81,11 +81,12 @@ def test_backtranslation_trains_and_uses_each_model(cli, humpback, tmp_path):
     status, summary, errors = cli(*command, "--out", out)
     assert status == 0, errors
     assert first.items() < trained_at(out).items()
-    backward, *forward = tuned(out, "backward", "forward-0", "forward-1", "forward-2")
-    assert asked_of(out) == {"backward": {backward}, "score": set(forward[:2])}
+    backward, *forward = tuned(out, "backward", "forward-0", "forward-1")
+    assert asked_of(out) == {"backward": {backward}, "score": set(forward)}
     run = synth.Run(out)
     assert run.manifest.hashes["judge model"] == forward[1]
     assert run.manifest.stats["form"] == "trained" and "training rounds" in summary
+    assert "forward-1 is final" in summary  # at --min-score 1, rescoring changes nothing
     assert run.kept and run.kept + run.rejected == len(SEGMENTS)
     assert {row.answer for row in run.records()} <= set(SEGMENTS.values())
 
@@ -93,7 +94,7 @@ def test_backtranslation_trains_and_uses_each_model(cli, humpback, tmp_path):
     before = trained_at(moved)
     assert cli(*command, "--out", moved)[0] == 0
     assert synth.Run(moved).manifest.usage.sent == 0 and trained_at(moved) == before
-    shutil.rmtree(moved)  # four models
+    shutil.rmtree(moved)  # three models
 
 
 @pytest.mark.model
@@ -161,6 +162,9 @@ def test_backtranslation_with_models_tuned_elsewhere(cli, serve, humpback, tmp_p
     assert cli(*command)[0] == 0
     run = synth.Run(out)
     assert {row.prompt for row in run.records()} == {"Explain Frost.", "Explain Rust."}
+    assert [chat[1] for chat in chats(out / "steps/forward-2-data")[2:]] == [
+        c[0] for c in chats(out)
+    ]
     assert run.manifest.counts.reasons == {"low_score": 1}
     assert run.manifest.stats["form"] == "tuned_elsewhere"
     assert (len(server.requests), len(second.requests), run.manifest.usage.requests) == (6, 3, 9)
