@@ -65,7 +65,7 @@ def bare(text: str) -> str:
 
 
 def one_item(reply: str, *labels: str) -> str:
-    """A reply that should be one text, less a label such as "Question:" and a last "(Note: ...)"."""
+    """A one-text reply, less a label such as "Question:" and a last "(Note: ...)"."""
     text = _NOTE.sub("", unwrap(reply))
     if found := _label_pattern(labels or ("instruction", "question")).match(text):
         text = _after(found, text[found.end() :])
