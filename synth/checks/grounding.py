@@ -22,7 +22,8 @@ class Wording(BaseModel):
     unanswered: re.Pattern[str]
     caption_reference: re.Pattern[str]
     vague_subject: re.Pattern[str]
-    follow_up_label: str
+    follow_up_label: re.Pattern[str]
+    chat_over: re.Pattern[str]
     numerals: dict[str, int]
     multipliers: dict[str, int]
 

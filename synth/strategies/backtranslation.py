@@ -111,7 +111,8 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     async def backward(self, segment: Document, work: Work) -> str:
         """Self-augmentation: the instruction that the segment answers."""
         shown = self._demonstrations[work.lang]
-        heading = ": ".join(topic_of(segment).split(" > ")[-2:])
+        # A tuned backward model has learnt from seed pairs, which have no headings.
+        heading = ": ".join(topic_of(segment).split(" > ")[-2:]) if shown else ""
         reply = await work.ask(
             "backward",
             pairs=shown,

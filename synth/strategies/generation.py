@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any
 
+from synth.errors import SynthError
 from synth.llm.prompts import Prompts
 from synth.options import Location
-from synth.records import Document, Example, Ids, Message
+from synth.records import Document, Example, Ids, Message, Rejection
 from synth.runner.job import Job
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
@@ -25,9 +26,17 @@ def generation_job(strategy: Strategy, n: int | None, overrides: Location | None
         method = lenient if work.setting.dry_run else strategy
         with work.attempt():
             await method.make(item, work)
-        examples = [result for result in work.results if isinstance(result, Example)]
-        for example in examples:
-            _finish(example, item, method, work)
+        examples = []
+        for result in work.results:
+            if isinstance(result, Example):
+                _finish(result, item, method, work)
+                examples.append(result)
+            elif not isinstance(result, Rejection):
+                kind = type(result).__name__
+                raise SynthError(f"{name} kept a {kind}. Keep an Example.of(prompt, answer).")
+            elif isinstance(result.record, Example):  # a review may restore it
+                result.record = result.record.model_copy(deep=True)
+                _finish(result.record, item, method, work)
         if method.turns > 1:
             await work.each(partial(continue_chat, method), examples)
 

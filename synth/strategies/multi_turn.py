@@ -1,7 +1,5 @@
 """--turns: a simulated user follows an example up, until the chat is long enough or goes stale."""
 
-import re
-
 from synth.checks.grounding import wording
 from synth.records import Example, Message
 from synth.runner.work import Reject, Work
@@ -13,11 +11,10 @@ from synth.strategies.grounded import (
     check_supported,
     spoken,
 )
-from synth.text.replies import one_item
+from synth.text.replies import bare, one_item
 from synth.text.rouge_pool import rouge_l
 
 MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
-_END = re.compile(r"\W*END\W*", re.I)
 
 
 async def continue_chat(strategy: Strategy, example: Example, work: Work) -> None:
@@ -38,8 +35,8 @@ async def continue_chat(strategy: Strategy, example: Example, work: Work) -> Non
 async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
     passage = chat.meta.extra.get("passage", "")
     reply = await work.ask("follow_up", chat=spoken(chat), passage=passage, max_tokens=200)
-    question = one_item(re.sub(rf"(?i)^\W*{wording(work.lang).follow_up_label}\W*[:：]", "", reply))
-    if not question or _END.fullmatch(question):
+    question = one_item(wording(work.lang).follow_up_label.sub("", bare(reply)))
+    if not question or wording(work.lang).chat_over.fullmatch(question):
         raise Reject("nothing_to_ask")
     _add_turn(strategy, chat, Message(role="user", content=question))
     if passage:

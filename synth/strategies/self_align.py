@@ -37,6 +37,7 @@ LONGEST_TOPIC = 8  # words
 
 class _Wording(BaseModel):
     scaffolding: re.Pattern[str]
+    verbose_label: re.Pattern[str]
     caveat: re.Pattern[str]
 
 
@@ -168,7 +169,7 @@ class SelfAlign(PoolStrategy):
             answer = await work.ask(
                 "verbose", question=question, draft="" if engraved else brief, temperature=0.3
             )
-            answer = one_item(answer, "answer")
+            answer = one_item(_wording(work.lang).verbose_label.sub("", answer), "answer")
             self.check_leaks(question, answer, work.lang)
             self.check("not_longer", len(answer) <= len(brief))
             self.check("dropped_caveat", caveat.search(brief) and not caveat.search(answer))

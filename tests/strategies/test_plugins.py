@@ -46,8 +46,19 @@ def test_the_documented_command(generate):
     assert "===== clear =====" in generate(*words, "--dry-run").stdout
     chats = generate(*words, "--turns", 2, model=model).kept
     assert [len(chat.messages) for chat in chats] == [4, 4]
+    assert "--reader" in generate(*words, "--reader", "a cat", model=model).stderr
+    kind = generate(*words, "--system", "Be kind.", out="kind", model=model)
+    assert kind.sent[0][0] == {"role": "system", "content": "Be kind."}
+    (dropped,) = (row["record"] for row in kind.rejected)
+    assert (dropped["messages"][0], dropped["meta"]["strategy"]) == (kind.sent[0][0], "glossary")
     Path("terms.txt").write_text("ebb\n")
     assert "--terms" in generate(*words, model=model).stderr
+
+
+def test_keeping_something_else_is_explained(generate):
+    Path("glossary.py").write_text(block("python").replace("keep(example)", "keep(text)"))
+    run = generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
+    assert (run.status, "glossary kept a str" in run.stderr) == (2, True)
 
 
 def test_an_entry_point(cli, generate, tmp_path, monkeypatch):

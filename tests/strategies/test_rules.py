@@ -57,6 +57,12 @@ CASES = [
         "questions", "1. What does the passage say of the X200?", "1. 根据上文，X200怎样复位？")),
     ("self-qa", "source_reference", *both(
         "grounded_answer", "The text: hold its rear button.", "文中说，按住背面的按钮即可复位。")),
+    ("self-qa", "source_reference", *both(
+        "grounded_answer", "Based on the facts provided, hold its rear button to reset it.",
+        "根据所给资料，按住背面的按钮即可复位。")),
+    ("self-qa", "source_reference", *both(
+        "questions", "1. From the given facts, what is an X200?",
+        "1. 根据提供的信息，X200是什么？")),
     ("self-qa", "no_subject", *both("questions", "1. How do I reset it?", "1. 路由器怎样复位？")),
     ("self-qa", "duplicate", *both(
         "questions", f"1. {ASKED['en']}\n2. How can I reset the Orla X200?",
@@ -127,7 +133,7 @@ CHAT_CASES = [
     ("repeated_turn", *per_language("grounded_answer", ANSWER.get)),
     ("source_reference", *both("follow_up", "What else is in the caption?", "字幕还说了什么？")),
     ("unsupported_number", *both("grounded_answer", "It has 7 ports.", "有7个网口。")),
-    ("nothing_to_ask", *both("follow_up", "END", "END。")),
+    ("nothing_to_ask", *both("follow_up", "END", "结束。")),
     ("media_mark", *both("follow_up", "User: And in <image>?", "用户：那<image>呢？")),
 ]
 
@@ -213,3 +219,22 @@ def test_a_faulty_follow_up_ends_the_chat(rule, english, chinese, lang, attempt)
 )
 def test_a_malformed_reply_is_rejected(strategy, step, reply, reason, lang, attempt):
     assert reason in attempt(strategy, {step: reply(lang)}).reasons
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        {"en": "**User:** {}", "zh": "**用户：** {}"},
+        {"en": 'The user might ask: "{}"', "zh": "用户接下来可能会问：“{}”"},
+    ],
+)
+def test_a_follow_up_loses_its_label(forms, lang, attempt):
+    replies = {"follow_up": forms[lang].format(TASK[lang]), "grounded_answer": FACTS[lang]}
+    (chat,) = attempt("caption-qa", replies, "--turns", 2).kept
+    assert chat.said_by("user")[1] == TASK[lang]
+
+
+def test_a_verbose_answer_loses_its_label(lang, attempt):
+    label = {"en": "**Full answer:** ", "zh": "完整回答："}[lang]
+    run = attempt("self-align", {"verbose": label + FACTS[lang]})
+    assert {row.answer for row in run.kept} == {FACTS[lang]}
