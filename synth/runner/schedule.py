@@ -146,7 +146,8 @@ class Scheduler:
                     self._run.progress.restart_clock()
                 await dispatcher.all_waiting()
             news = (lane.backend.status or lane.sender.fault for lane in dispatcher.lanes)
-            self._run.progress.activity = next(filter(None, news), "")
+            ready = f"{self._ready:,} more wait for earlier rows" if self._ready else ""
+            self._run.progress.activity = next(filter(None, news), ready)
 
     async def _all_waiting(self) -> bool:
         """Wait for a change. True if none comes, and the oldest item awaits the model."""
