@@ -114,6 +114,9 @@ def _converted(
         row = chosen.convert(record, changed)
     except Refusal as refusal:
         return refusal.of(record, "export")
+    answers = (message for message in record.messages if message.role == "assistant")
+    if not all(answer.tool_calls or answer.content.strip() for answer in answers):
+        changed.add("Kept with a blank answer, which a trainer would learn")
     changes.update(sorted(changed))
     card.add(record)
     return row

@@ -125,4 +125,5 @@ FORMATS = {
     ),
 }
 # Every row gets each of these that any row has: LLaMA-Factory looks them up without a default.
-OPTIONAL_COLUMNS: Row = {"system": "", "history": [], "tools": "", "images": [], "videos": []}
+# TRL parses `tools` whenever it is a string, so an empty one must still be JSON.
+OPTIONAL_COLUMNS: Row = {"system": "", "history": [], "tools": "[]", "images": [], "videos": []}

@@ -88,3 +88,16 @@ def test_late_fields_load_in_datasets(jsonl, tmp_path, monkeypatch, format):
     path = synth.export(source, format=format, out=tmp_path / "out/set.jsonl").path
     loaded = datasets.load_dataset(str(path.parent), chunksize=20_000, cache_dir=tmp_path / "cache")
     assert len(loaded["train"]) == 302 and ["cat.png"] in list(loaded["train"]["images"])
+
+
+def test_tools_are_json_on_every_row(jsonl, tmp_path):
+    tools = [{"type": "function", "function": {"name": "add"}}]
+    source = jsonl(["Q", "A"], {"instruction": "Sum?", "output": "4", "tools": tools})
+    path = synth.export(source, format="messages", out=tmp_path / "set.json").path
+    assert [json.loads(row["tools"]) for row in json.loads(path.read_text())] == [[], tools]
+    assert contents(path) == contents(source)
+
+
+def test_blank_answers_are_counted(jsonl, tmp_path):
+    result = synth.export(jsonl(["Q", " "], TOOL_CHAT), format="sharegpt", out=tmp_path / "a.json")
+    assert result.kept == 2 and "blank answer, which a trainer would learn: 1 row." in str(result)
