@@ -10,8 +10,10 @@ from pydantic import BaseModel
 
 from synth.errors import require
 from synth.text.languages import LANGUAGES, guess_language, profile
+from synth.text.pii import KINDS
 
 SENTENCE_ENDS = "".join(sorted({end for code in LANGUAGES for end in profile(code).sentence_ends}))
+_PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(KINDS).upper()})\]")  # would count as English
 _PIECES = 4
 _GUESSWORK = 0.4
 _GLANCE_BYTES, _FULL_BYTES = 192, 2400
@@ -64,7 +66,7 @@ def identify(text: str, enough: float = 0.85) -> tuple[str, float]:
 def _predict(data: bytes, piece: int) -> tuple[str, float]:
     starts = range(0, len(data), max(len(data) // _PIECES + 1, piece))
     pieces = (data[start : start + piece].decode(errors="ignore") for start in starts)
-    text = "".join(pieces).lower().replace("\n", " ")
+    text = _PLACEHOLDER.sub("", "".join(pieces)).lower().replace("\n", " ")
     scores: Counter[str] = Counter()
     labels, shares = _model().predict(text, k=4)
     for label, share in zip(labels, shares, strict=True):

@@ -25,6 +25,9 @@ _MAYBE_MOJIBAKE = re.compile(
 )
 _ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f]")
 _INNER_SPACES = re.compile(r"(?<=\S) {2,}")
+_ESCAPED_LETTER = re.compile(r"\\u(?!00[0-9]|d[89a-f])([0-9a-f]{4})", re.I)  # no surrogate
+_ESCAPE = re.compile(r"(\\(?:u[0-9a-fA-F]{4}|.))")
+_KEPT_COLUMNS = ("id", "url", "page_starts", "cut_repeats_of")
 _ASCII_MARKS = str.maketrans(
     dict(zip("。、“”„«»「」『』‘’《》〈〉【】–—", '.,"""""""""\'\'""<>[]--', strict=True))
 )
@@ -66,19 +69,31 @@ class Whitespace(Mapper):
 
 
 class Pii(Mapper):
-    """Replaces personal data and secrets, in the title and other text columns too."""
+    """Replaces personal data and secrets, in the title and the other columns too."""
 
     kinds: tuple[Kind, ...] = KINDS
     allow: Entries = ()
 
     def map(self, draft: Draft) -> str:
-        for name, value in draft.meta.extra.items():
-            if isinstance(value, str) and name not in ("id", "url"):
-                draft.meta.extra[name] = self.replace(value)
+        draft.meta.extra.update(self._within(draft.meta.extra))
         return self.replace(draft.text)
 
     def replace(self, text: str) -> str:
         return replace_pii(text, self.kinds, self.allow)
+
+    def replace_raw(self, row: str) -> str:
+        """For a row that was not read. A JSON escape runs into the value after it, and hides it."""
+        row = self.replace(_ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)), row))
+        return "".join(map(self.replace, _ESCAPE.split(row)))
+
+    def _within(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: v if k in _KEPT_COLUMNS else self._within(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return list(map(self._within, value))
+        if isinstance(value, str | int) and (new := self.replace(str(value))) != str(value):
+            return new
+        return value
 
 
 class Case(Mapper):

@@ -1,11 +1,12 @@
 """The kinds of step in a recipe. Users' own operators subclass these too."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from synth.cleaning.draft import Draft
 from synth.files.text import read_text
@@ -77,9 +78,15 @@ def _listed(value: Any, info: ValidationInfo) -> Any:
 
 
 # A list, or the name of a file with one entry a line, relative to the recipe.
+def _language_code(name: str) -> str:
+    if not (code := re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)*", name.lower())):
+        raise ValueError(f"{name} is not a language code, such as en or zh")
+    return code[1]
+
+
 Entries = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_listed)]
 Share = Annotated[float, Field(ge=0, le=1)]
 LanguageCodes = Annotated[
-    tuple[Annotated[str, Field(pattern="^[a-z]{2,3}$")], ...],
+    tuple[Annotated[str, AfterValidator(_language_code)], ...],
     BeforeValidator(lambda value: (value.split() if isinstance(value, str) else value) or ()),
 ]

@@ -233,7 +233,7 @@ class _Work:
             if isinstance(record := rejection.record, Document):
                 record.text = pii.map(Draft(record.text, record.meta))
             elif isinstance(record, str):
-                rejection.record = pii.replace(record)
+                rejection.record = pii.replace_raw(record)
 
     def finish(self, stem: Path) -> None:
         save(stem.with_suffix(".json"), orjson.dumps(self.rows))

@@ -199,3 +199,20 @@ def test_ray_gives_the_local_result(corpus, tmp_path):
         [*isolated, sys.executable, "-c", RAY, on_ray], env=environment, check=True, timeout=200
     )
     assert outputs("ray_out") == outputs(synth.clean(corpus, out="local", recipe="r.yaml"))
+
+
+def test_pii_in_numbers_nested_values_and_json_escapes_is_replaced(run_clean):
+    extra = {"id": 13900000000, "phone": 13812345678, "year": 2023, "cc": [{"to": "a@b.cn"}]}
+    unread = {"note": "电话62345678\n13812345678😀13812345678"}
+    run = run_clean([{"text": "Hello.", **extra}, unread], ["pii"])
+    (kept,), (rejected,) = run.records(), run.rejections()
+    assert kept.meta.extra == extra | {"phone": "[PHONE]", "cc": [{"to": "[EMAIL]"}]}
+    assert json.loads(rejected.record) == {"note": "电话[PHONE]\n[PHONE]😀[PHONE]"}
+
+
+def test_placeholders_do_not_make_a_document_english(run_clean):
+    table = "| 姓名 | 电话 | 邮箱 |\n" + "| 张三 | 13812345678 | zs@example.cn |\n" * 3
+    (kept,) = run_clean(
+        [table], ["pii", {"language": {"keep": ["ZH-cn"], "min_score": 0.3}}]
+    ).records()
+    assert kept.meta.lang == "zh"
