@@ -199,4 +199,9 @@ def _describe(run: RunWriter, part: _Part, rows: int, size: int, by: str) -> Non
     run.manifest.stats.setdefault("inputs", []).append(
         {"source": name, "weight": part.weight, "rows": rows, by: size, "available": available}
     )
-    run.manifest.notes.append(f"{name}: {size:,} of its {available:,} {by}")
+    note = f"{name}: {size:,} of its {available:,} {by}"
+    if size > available:
+        note = f"{name}: {size:,} {by}, by repeating its {available:,}"
+    elif part.weight and not rows:
+        note += ". Its share is under one record: raise --n or its weight."
+    run.manifest.notes.append(note)

@@ -57,3 +57,9 @@ def test_examples_mix_only_with_examples(inputs, write, tmp_path):
 def test_bad_weights(cli, inputs, tmp_path, weight):
     status, _, error = cli("mix", f"{inputs[0]}:{weight}", "--out", tmp_path / "out")
     assert status == 2 and "weight" in error
+
+
+def test_the_summary_explains_repeats_and_an_input_that_gave_nothing(inputs, tmp_path):
+    run = synth.mix([f"{inputs[0]}:1000", inputs[1]], out=tmp_path / "out", n=150, repeat=True)
+    assert "150 rows, by repeating its 100" in str(run)
+    assert "0 of its 30 rows. Its share is under one record" in str(run)
