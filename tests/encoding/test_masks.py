@@ -10,7 +10,7 @@ from synth import Example, Message, SynthError
 from synth.encoding.formats import chat_format
 from synth.files.tokenizers import load_tokenizer
 
-CHECK = runpy.run_path(Path(__file__).parents[2] / "scripts" / "check_templates.py")
+CHECK = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "check_templates.py"))
 CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 2}}}
 TOOL_CHAT = [
     "Sum?",
