@@ -16,12 +16,15 @@ STORED_SAMPLES = 5
 _SAMPLE_TOKENS = 4096
 _BINS = 20
 _REMARKS = {
+    "unknown_tokens": "Text that the tokenizer cannot spell became its unknown token: {}. "
+    "See 'synth tokenizer extend'.",
     "cut": "Cut at the maximum length, usually losing the stop token: {}.",
     "shortened": "Shortened by whole turns: {}.",
     "history_rewritten": "The template rewrites earlier answers, for instance by dropping their "
     "reasoning, so they are not trained as they would be generated: {}. --per-turn is advisable.",
     "prompt_differs": "The last answer does not continue the prompt that the template gives at "
-    "inference, which may open a reasoning block: {}. See --template-vars enable_thinking=false.",
+    "inference, which may open or close a reasoning block: {}. Try --template-vars "
+    "enable_thinking=false for answers without reasoning, and true for those with it.",
     "reasoning_dropped": "The template leaves out an answer's reasoning: {}.",
     "content_dropped": "The template leaves out the text beside a tool call: {}.",
     "answer_changed": "The template edits an answer's text: {}. Look at them with --show.",
@@ -43,12 +46,17 @@ class Tally:
         self._decode = tokenizer.backend_tokenizer.decode
         self._samples: list[list[tuple[str, bool]]] = []
         self._wanted = samples
+        # Byte-level tokenizers need no unknown token, and often give that name to EOS or BOS.
+        others = (tokenizer.eos_token_id, tokenizer.bos_token_id)
+        self._unknown = None if tokenizer.unk_token_id in others else tokenizer.unk_token_id
 
     def add(self, sample: Sample) -> None:
         self._lengths[len(sample.ids)] += 1
         self._trained += sample.trained() + (sample.labels[0] != IGNORED)
         for remark in sample.remarks:
             self.remarks[remark] += 1
+        if self._unknown is not None and self._unknown in np.frombuffer(sample.ids, np.intc):
+            self.remarks["unknown_tokens"] += 1
         if len(self._samples) < self._wanted:
             self._samples.append(self._pieces(sample))
 

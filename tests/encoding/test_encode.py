@@ -8,6 +8,7 @@ import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
+import synth
 from synth import Example, SynthError
 from synth.encoding import encoder, rows
 from synth.encoding.packing import best_fit
@@ -165,3 +166,12 @@ def test_a_sentencepiece_model_that_would_change_is_refused(tmp_path):
         )
     with pytest.raises(SynthError, match="split text differently"):
         load_tokenizer(tmp_path / "word.model")
+
+
+def test_rows_with_unknown_tokens_are_counted(encoded, jsonl, tmp_path):
+    corpus = jsonl({"text": "system user assistant\nQ A"})
+    english = synth.train_tokenizer(
+        corpus, vocabulary={"algorithm": "char"}, chat=True, out=tmp_path / "english"
+    )
+    run = encoded(["Q", "A"], ["Q", "你好"], ["你好", "A"], tokenizer=english)
+    assert run.stats["remarks"] == {"unknown_tokens": 2} and "unknown token: 2 rows" in str(run)
