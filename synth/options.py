@@ -97,6 +97,7 @@ def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
     known = {flag.name: flag.info for flag in _parameters(function)}
     takes_more = inspect.getfullargspec(inspect.unwrap(function)).varkw
     checked = dict(arguments)
+    grouped = {flag.name: flag for flag in flags(function) if flag.group}
     for name, value in arguments.items():
         if info := known.get(name):
             config = ConfigDict(arbitrary_types_allowed=True)
@@ -104,6 +105,9 @@ def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
             with _explained(name):
                 adapter = TypeAdapter(tuple[annotation], config=config)
                 (checked[name],) = adapter.validate_python((value,))
+        elif (flag := grouped.get(name)) and flag.group:
+            spelling = f"{flag.parameter}=synth.{flag.group.__name__}({flag.field}=...)"
+            raise SynthError(f"In Python, give '{name}' as {spelling}.")
         elif not takes_more:
             raise unknown("option", name, (flag.name for flag in flags(function)))
     for name, info in known.items():

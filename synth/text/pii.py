@@ -52,7 +52,7 @@ _NARROW |= dict.fromkeys(range(0x2010, 0x2014), "-") | dict.fromkeys((0xA0, 0x20
 _WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]+")
 
 _EMAIL = re.compile(
-    r"(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?:[a-z\d-]{1,63}\.){1,8}"
+    r"(?<![\wÀ-ž.%+-])(?!git@)(?:[od]')?[\wÀ-ž.%+-]{1,64}@(?:[a-z\d-]{1,63}\.){1,8}"
     r"(?!(?:png|jpe?g|gif|svg|webp)\b)[a-z]{2,24}(?![a-z])",
     re.A | re.I,
 )
@@ -88,7 +88,11 @@ _ANY_PHONE = re.compile(
     rf"(?:\(\d{{2,4}}\) ?)?\d(?:[ .-]?\d){{6,11}}{_NUMBER_END}",
     re.A,
 )
-_NUMBER_START = re.compile(r"(?<![A-Za-z\d])(?<!\d[.-])(?:\(\+?|\+)?\d", re.A)
+_NUMBER_START = re.compile(
+    # A letter before a number makes it a code, unless it ends a label for a way to call.
+    r"(?:(?<![a-z\d])|(?<=\btel)|(?<=\b[wv]x))(?<!\d[.-])(?:\(\+?|\+)?\d",
+    re.A | re.I,
+)
 _DIGIT_RUN = re.compile(r"[0-9][0-9 ().-]{5,}[0-9]")
 _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/.-]{20,}", re.A)
 _COLON_RUN = re.compile(r":[0-9a-fA-F]{0,4}:[0-9a-fA-F:]*")

@@ -21,8 +21,8 @@ from synth.strategies.catalog import find_strategy
 from synth.workflows.generate import build_strategy
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
-CHAINED = ("clean", "mix", "generate", "dedup", "filter", "encode", "export", "train")
-CHAINED += ("table serialize", "table sql")
+CHAINED = ["clean", "mix", "generate", "dedup", "filter", "encode", "export", "train"]
+CHAINED += ["table serialize", "table sql"]
 # Options that name data: files, or earlier steps.
 DATA_OPTIONS = ("source", "seeds", "corpus", "captions", "against", "decontaminate", "held_out")
 _FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")

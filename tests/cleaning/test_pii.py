@@ -69,3 +69,8 @@ def test_matches_are_ordered_and_disjoint(parts):
     text = "".join(parts)
     edges = [edge for found in find_pii(text) for edge in found[1:]]
     assert [0, *edges, len(text)] == sorted([0, *edges, len(text)])
+
+
+def test_accents_apostrophes_and_labels_that_touch_a_number():
+    text = "josé@corp.com, o'brien@corp.com, Tel13812345678, 加wx13812345678, SN13812345678"
+    assert replace_pii(text) == "[EMAIL], [EMAIL], Tel[PHONE], 加wx[PHONE], SN13812345678"

@@ -61,6 +61,11 @@ def test_a_dry_run_shows_every_step_and_touches_nothing(cli, serve, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_python_is_told_which_group_an_option_belongs_to(tmp_path):
+    with pytest.raises(synth.SynthError, match=r"model=synth.Model\(base_url="):
+        synth.generate("self-instruct", out=tmp_path, base_url="http://127.0.0.1:1/v1")
+
+
 def test_a_missing_extra_gives_the_install_command():
     from synth.errors import require
 
