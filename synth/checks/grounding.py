@@ -13,6 +13,7 @@ from synth.text.rouge_pool import Match, RougePool, rouge_l
 from synth.text.words import tokens
 
 _DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+_NAME = re.compile(r"(?:(?<=[a-z,] )|(?<=[\u4e00-\u9fff]))[A-Z][a-z]{2,}")
 _LIST_MARK = re.compile(r"^\s*\d{1,2}[.)、](?!\d)", re.M)
 # A model or version in a title: X200, 3.12, 2024. A leading "3.1" numbers a section.
 _IDENTIFIER = re.compile(r"[a-z]+\d[a-z\d]*|(?<=[^\d.])\d+(?:\.\d+)+|(?<![\d.])\d{4}(?!\d)")
@@ -55,6 +56,12 @@ def unsupported_number(answer: str, source: str) -> str | None:
         if written and not in_parts and _value(run[0]) not in _numbers(source):
             return run[0].strip(" -")
     return None
+
+
+def unsupported_name(answer: str, source: str) -> str | None:
+    """The first word that is capitalised inside a sentence, and that the source lacks."""
+    text = source.lower()
+    return next((name for name in _NAME.findall(answer) if name[:5].lower() not in text), None)
 
 
 def word_support(answer: str, source: str, lang: str) -> float:

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
+from synth.checks.grounding import content_words
 from synth.checks.wording import apology, is_contentless, missing_input
 from synth.records import Example, Message, Meta, Rejection, digest
 from synth.runner.work import Reject, Work
@@ -17,6 +18,7 @@ from synth.text.replies import one_item
 from synth.text.words import tokens
 
 Operator = Literal["constraint", "deepen", "concretize", "reasoning", "complicate_input", "breadth"]
+SURELY_EQUAL = 0.8  # a small judge wavers around 0.6 whatever it is shown
 LEAST_KEPT = 0.75  # a depth step adds words, so a much shorter child has lost some
 
 
@@ -72,6 +74,7 @@ class EvolInstruct(SeededStrategy):
             instruction=instruction,
             input=given,
             max_tokens=300 + 2 * len(tokens(instruction)),
+            temperature=0.5,
         )
         # The input is joined on again, unchanged: a model would drop or garble it.
         instruction = one_item(reply) or reply
@@ -99,13 +102,17 @@ class EvolInstruct(SeededStrategy):
         self.check(
             "copied_prompt", ", ".join(sorted({*labels.findall(new)} - {*labels.findall(old)}))
         )
-        self.check("no_gain", tokens(new) == tokens(old) and "the same words")
+        self.check(
+            "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
+        )
         shrunk = child.meta.extra["operator"] != "breadth" and len(new) < LEAST_KEPT * len(old)
         self.check("lost_input", shrunk and "much shorter than its parent")
         self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
         if self.applies("no_gain", work):
             equal = await work.confirm("equal", parent=old, child=new)
-            self.check("no_gain", equal > 0.5 and f"the judge finds them equal: {equal:.2f}")
+            self.check(
+                "no_gain", equal >= SURELY_EQUAL and f"the judge finds them equal: {equal:.2f}"
+            )
         system = self.system or "\n\n".join(child.said_by("system"))
         answer = await work.ask(
             "answer", child.messages[-1:], system_prompt=system, temperature=0.3

@@ -2,7 +2,7 @@
 
 import re
 
-from synth.checks.grounding import said, unsupported_number, word_support, wording
+from synth.checks.grounding import said, unsupported_name, unsupported_number, word_support, wording
 from synth.checks.wording import source_reference
 from synth.records import Example, Message
 from synth.runner.work import Work
@@ -54,7 +54,9 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     known = "\n".join(source.values())
     strategy.check("unsupported_number", unsupported_number(answer, known))
     if strategy.lang in (None, guess_language(known)):  # else the answer is a translation
-        share = word_support(answer, "\n".join([known, *earlier, question]), work.lang)
+        known = "\n".join([known, *earlier, question])
+        strategy.check("unsupported_words", unsupported_name(answer, known))
+        share = word_support(answer, known, work.lang)
         strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
     if strategy.applies("unsupported", work):
         support = await work.confirm("supported", question=question, answer=answer, **source)

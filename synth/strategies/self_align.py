@@ -83,6 +83,8 @@ class SelfAlign(PoolStrategy):
     async def make(self, item: int | Example, work: Work) -> None:
         if isinstance(item, Example):
             work.lang = self.lang or guess_language(item.prompt)
+            if not (item.prompt and item.answer):
+                raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
             example.meta.extra = dict(item.meta.extra)
             await self.verbose(example, work, engraved=True)

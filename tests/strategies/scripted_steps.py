@@ -15,6 +15,7 @@ STEPS = {
 _SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
 _WORDS = ["".join(random.Random(n).choices(_SYLLABLES, k=4)) for n in range(5000)]
 _HAN = [chr(code) for code in range(0x6C40, 0x7000)]  # no numerals or stop words
+_TASK = re.compile(r"(?:rewrite: |改写的任务：)(.*)\n\n", re.S)
 _MADE_UP = re.compile(r"\b(?:[bdfgklmnprstvz][aeiou]){4}\b|[\u6c40-\u6fff]{2}")
 
 
@@ -50,7 +51,7 @@ def good_reply(messages, rng):
         "topics": lambda: f"1. {new(2)}\n2. {new(2)}",
         "questions": lambda: f"1. {new()}?\n2. {new()}?",
         "pairs": lambda: "".join(f"Q: {new()}?\nA: {quoted()}\n" for _ in range(2)),
-        "evolve": lambda: f"{re.split('rewrite: |改写的任务：', asked)[-1]} {new()}",
+        "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}",
         "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}",
         "verbose": lambda: new(30),
         "grounded_answer": quoted,

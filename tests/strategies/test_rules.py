@@ -43,7 +43,7 @@ CASES = [
         "改写后的提示：解释一下海水为什么是咸的，并举例。")),
     ("evol-instruct", "no_gain", *both("equal", "Yes, they are equal.", "是的")),
     ("evol-instruct", "no_gain", *per_language("evolve", TASK.get)),
-    ("evol-instruct", "lost_input", *both("evolve", "Explain salt.", "解释盐。")),
+    ("evol-instruct", "lost_input", *both("evolve", "Explain brine.", "解释盐。")),
     ("evol-instruct", "lost_input", *both(
         "evolve", "Explain why the sea is salty, using the following table.",
         "根据以下表格，解释一下海水为什么是咸的。")),
@@ -71,6 +71,8 @@ CASES = [
         "grounded_answer", "It restarts in 60 seconds.", "重启需要60秒。")),
     ("self-qa", "unsupported_words", *both(
         "grounded_answer", "Unplug every cable overnight.", "拔掉电源等待整晚。")),
+    ("self-qa", "unsupported_words", *both(
+        "grounded_answer", "Hold its rear Zenith button.", "按住背面的Zenith按钮即可。")),
     ("self-qa", "unsupported", *both("supported", "No", "否")),
     ("self-qa", "unsupported", *both(
         "grounded_answer", "The reset button is not mentioned.", "未提及路由器复位按钮。")),
