@@ -41,6 +41,9 @@ CASES = [
     ("evol-instruct", "copied_prompt", *both(
         "evolve", "#Rewritten Prompt#: Explain why the sea is salty, twice.",
         "改写后的提示：解释一下海水为什么是咸的，并举例。")),
+    ("evol-instruct", "copied_prompt", *both(
+        "evolve", f"{TASK['en']} Be brief.\n\nDo not do the task.",
+        f"{TASK['zh']}要简短。不要去完成任务。")),
     ("evol-instruct", "no_gain", *both("equal", "Yes, they are equal.", "是的")),
     ("evol-instruct", "no_gain", *per_language("evolve", TASK.get)),
     ("evol-instruct", "lost_input", *both("evolve", "Explain brine.", "解释盐。")),
