@@ -38,6 +38,6 @@ class StallGuard:
             detail = " ".join(self._details[ranked[0][0]].split())[:160] if ranked else ""
             raise StoppedEarly(
                 f"Stalled: {self._dry} replies in a row gave no record. Rejected for: {reasons}"
-                f"{f' (such as: {detail})' if detail else ''}. Read rejected.jsonl, then change "
+                f"{f' (one {ranked[0][0]}: {detail})' if detail else ''}. Read rejected.jsonl, then change "
                 "the model, input or rules, or raise --stall-after."
             )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -98,6 +99,10 @@ class Impute(task.Task):
             for values in self.known.values
         ]
 
+    @cached_property
+    def numeric(self) -> list[bool]:
+        return [bool(values) and not any(map(_has_letter, values)) for values in self.spellings]
+
     def questions(self) -> Iterator[Key]:
         for line, row in self.known.rows.items():
             yield from ((line, index) for index in self.columns if not row[index])
@@ -127,12 +132,16 @@ class Impute(task.Task):
         if not rest:
             whole(reply)
         value = bare(re.sub(rf"(?i)^\**{re.escape(case['column'])}\**\s*[:：]\**", "", value))
+        sentence = rf"(?i).{{0,4}}{re.escape(case['column'])}(?:{phrase('is_').pattern})(.+?)[.。]?"
+        value = bare(told[1]) if (told := re.fullmatch(sentence, value)) else value
         if spelled := spellings.get(plain(value)) or spellings.get(plain(value).rstrip(".。")):
             value = spelled
         elif says_nothing(value) or phrase("no_value").match(value):
             raise Reject("no_value", reply.text[:200])
         elif spellings and len(value) > 2 * max(map(len, spellings)) + 10:
             raise Reject("not_a_value", f"far longer than the column's values: {value[:200]}")
+        elif self.numeric[key[1]] and _has_letter(value):
+            raise Reject("not_a_value", f"words in a column of numbers: {value}")
         # Decoding is greedy, so the likeliest first token is the one that was written.
         chance = 1 if reply.reasoning else max(reply.first_token.values(), default=1)
         return {"value": " ".join(value.split()), "confidence": float(chance)}
@@ -161,6 +170,10 @@ class Impute(task.Task):
             {text for n in self.columns for text in values[n] if says_nothing(text)}
         ):
             notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
 
 
 def _flagged(run: Path, table: Sheet) -> set[Key]:

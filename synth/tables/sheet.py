@@ -114,6 +114,7 @@ class Sheet:
 
 class _Phrases(BaseModel):
     no_value: str
+    is_: str
     total: str
 
 

@@ -12,6 +12,7 @@ from synth.text.languages import LANGUAGES, profile
 class Markup(BaseModel):
     yes: str
     no: str
+    unsure: str
     nothing: str
     numeral: str
     preamble: str

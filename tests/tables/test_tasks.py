@@ -148,6 +148,8 @@ def test_impute(table, serve, hotels, write, out):
         ("?", "no_value"),
         ("Unknown.", "no_value"),
         ("N/A", "no_value"),
+        ("Not enough information", "no_value"),
+        ("信息不足", "no_value"),
         ("The country of this particular hotel is probably Italy", "not_a_value"),
         (completion("It", finish="length"), "cut_off"),
     ],
@@ -156,6 +158,14 @@ def test_impute_writes_no_excuse_into_a_cell(table, serve, hotels, out, reply, r
     table(serve(lambda _: reply), "impute", hotels)
     assert synth.Run(out).manifest.counts.reasons == {reason: 2}
     assert (out / "table.csv").read_bytes() == hotels.read_bytes()
+
+
+def test_impute_takes_a_value_out_of_a_sentence_and_no_words_for_a_number(serve, tmp_path):
+    (tmp_path / "t.csv").write_text("shop,city,price\nAda,Oslo,3\nBo,,\n")
+    model = synth.Model(base_url=serve(lambda _: "The city is Bergen.").url)
+    run = synth.table_impute(tmp_path / "t.csv", out=tmp_path / "run", model=model)
+    assert (run.path / "table.csv").read_text().splitlines()[-1] == "Bo,Bergen,"
+    assert run.manifest.counts.reasons == {"not_a_value": 1}
 
 
 def test_impute_replaces_flagged_cells_and_named_placeholders(table, serve, hotels, out, tmp_path):

@@ -107,6 +107,10 @@ def test_real_list_replies_parse(data):
         ("Nothing known", None),
         ("是的。", 1),
         ("不是", 0),
+        ("Not sure.", None),
+        ("不确定", None),
+        ("正确", None),
+        ("不正确", None),
         ("是否分类任务：否", 0),
     ],
 )
