@@ -36,8 +36,9 @@ class StallGuard:
             ranked = self._reasons.most_common(3)
             reasons = ", ".join(f"{reason} {count}" for reason, count in ranked) or "no output"
             detail = " ".join(self._details[ranked[0][0]].split())[:160] if ranked else ""
+            sample = f" (one {ranked[0][0]}: {detail})" if detail else ""
             raise StoppedEarly(
                 f"Stalled: {self._dry} replies in a row gave no record. Rejected for: {reasons}"
-                f"{f' (one {ranked[0][0]}: {detail})' if detail else ''}. Read rejected.jsonl, then change "
+                f"{sample}. Read rejected.jsonl, then change "
                 "the model, input or rules, or raise --stall-after."
             )
