@@ -46,10 +46,15 @@ def unnamed_subject(question: str, title: str, lang: str) -> str | None:
     return said(wording(lang).vague_subject, question)
 
 
-def unsupported_number(answer: str, source: str) -> str | None:
-    """The first number in an answer's digits that the source has in neither digits nor words."""
+def unsupported_number(answer: str, source: str, spelled: bool = False) -> str | None:
+    """The first number in an answer that the source has in neither digits nor words.
+
+    The answer's numbers count only in digits, unless `spelled`: prose counts things for itself.
+    """
     for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
         written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
+        if spelled and not written and _value(run[0]) > 1:  # "one" is often no count
+            written = [_value(run[0])]
         # A table may give its unit once, far from the figure: "in millions".
         units = [word for word in _number_words()[1] if word in run[0]]
         in_parts = _numbers(source).issuperset(written) and all(u in source.lower() for u in units)

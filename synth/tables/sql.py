@@ -172,7 +172,8 @@ class _TextToSql:
         example.messages += [Message(role="assistant", content=one_item(said, "answer"))]
         decimals = map(float, re.findall(r"\d+\.\d+", shown))
         rounded = " ".join(str(round(x, places)) for x in decimals for places in range(5))
-        if number := unsupported_number(said, f"{facts['question']}\n{shown}\n{rounded}"):
+        known = f"{facts['question']}\n{shown}\n{rounded}\n{facts['rows']}"
+        if number := unsupported_number(said, known, spelled=True):
             raise Reject("unsupported_number", f"{number} is not in the result")
 
     def commit(self, example: Example, run: RunWriter) -> None:

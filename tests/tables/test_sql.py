@@ -132,6 +132,12 @@ def test_answers_in_words_rest_on_the_result(table, serve, hotels, out):
     assert run.manifest.counts.reasons == {"unsupported_number": 1}
 
 
+def test_a_number_in_words_must_be_in_the_result_too(table, serve, hotels, out):
+    queries = ["SELECT min(rooms * 0 + 3) FROM hotels", "SELECT min(rooms * 0 + 17) FROM hotels"]
+    table(serve(writer(queries, "There are seventeen.")), "sql", hotels, "--n", 1, "--answer")
+    assert synth.Run(out).manifest.counts.reasons == {"unsupported_number": 1}
+
+
 def test_a_live_sqlite_database_in_chinese(table, serve, tmp_path, out):
     source = tmp_path / "shop #1.db"
     with closing(sqlite3.connect(source)) as live:
