@@ -4,6 +4,7 @@ Everything else in the package is private. Names are imported on first use.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from synth.commands import COMMANDS
@@ -53,6 +54,9 @@ if TYPE_CHECKING:
     from synth.workflows.recipe import run as run
     from synth.workflows.rounds import Rounds as Rounds
     from synth.workflows.train import train as train
+
+# The Hub's client reads this once, when it is imported, whichever command comes to use it.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _MODULES = {command.function: command.module for command in COMMANDS.values()} | {
     "Budget": "runner.budget",

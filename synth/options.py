@@ -32,6 +32,12 @@ Columns = Annotated[
 ]
 
 
+def as_list(one_or_many: Any) -> list[Any]:
+    """An option that takes several values takes a lone one too."""
+    is_many = isinstance(one_or_many, Sequence) and not isinstance(one_or_many, str)
+    return list(one_or_many) if is_many else [one_or_many]
+
+
 class Options(BaseModel):
     """A group of options. Each field is a flag, and its docstring is the flag's help."""
 

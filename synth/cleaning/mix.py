@@ -21,7 +21,7 @@ from synth.files.jsonl_writer import json_line
 from synth.files.run_records import DATA
 from synth.files.sources import fingerprint
 from synth.files.tokenizers import load_tokenizer
-from synth.options import Columns, Location, Out, Seed, about, command
+from synth.options import Columns, Location, Out, Seed, about, as_list, command
 from synth.records import Document, Example, Ids, Record, Rejection, digest
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
@@ -61,7 +61,7 @@ def mix(
 
     Records that the mix has no room for go to unused.jsonl.
     """
-    parts = [_parse(one) for one in ([source] if isinstance(source, str | os.PathLike) else source)]
+    parts = [_parse(one) for one in as_list(source)]
     if (by == "tokens") != bool(tokenizer):
         raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
     if not (weights := sum(part.weight for part in parts)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -16,6 +16,7 @@ from synth.files.tables import TABLE_FORMATS, Table, parquet_rows, read_tables
 from synth.files.text import format_of, open_text
 from synth.records import Rejection
 
+T = TypeVar("T")
 JSON_FORMATS = (".jsonl", ".json", ".ndjson")
 ROW_FORMATS = (*JSON_FORMATS, *TABLE_FORMATS, ".txt")
 
@@ -59,6 +60,14 @@ def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rej
                     yield Row(text, str(item), f"line {number}")
     else:
         raise SynthError(f"{item} is not a file of rows. Use one of: {', '.join(ROW_FORMATS)}.")
+
+
+def strictly(rows: Iterable[T | Rejection]) -> Iterator[T]:
+    """Stop at a bad row: it is cheaper to fix it than to pay for a run without it."""
+    for row in rows:
+        if isinstance(row, Rejection):
+            raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")
+        yield row
 
 
 def _numbered(values: Iterable[Any], source: str) -> Iterator[Row | Rejection]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from synth.errors import SynthError
 from synth.files import hub
 from synth.files.run_records import is_run, run_files, run_if_reviewed
-from synth.options import Location, Source
+from synth.options import Location, Source, as_list
 from synth.records import digest
 
 # A name that ends like a file's is a mistyped path, and is not worth a trip to the Hub.
@@ -22,7 +22,7 @@ _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 def expand(source: Source) -> list[Path | str]:
     """Files in a stable order. A run folder stays one Path; a str is a Hugging Face dataset."""
     items: list[Path | str] = []
-    for location in [source] if isinstance(source, str | os.PathLike) else source:
+    for location in as_list(source):
         if not (found := list(_find(location))):
             raise SynthError(f"There are no files in {os.fspath(location)}. Check the path.")
         items += found

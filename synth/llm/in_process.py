@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
@@ -32,7 +31,6 @@ class InProcessBackend:
     status = ""
 
     def __init__(self, model: Model) -> None:
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 16)
         self._model = model
         self._name = model.name or DEFAULT_MODEL

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from synth.errors import StoppedEarly, SynthError
 from synth.files.jsonl_writer import JsonlWriter
 from synth.files.run_records import DATA, REJECTED, UNUSED, is_run
-from synth.options import Location, Source
+from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import Progress
@@ -176,7 +176,7 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
 def _check_target(path: Path, inputs: Source) -> None:
     if path.is_file():
         raise SynthError(f"--out takes a folder, and {path} is a file.")
-    for source in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+    for source in as_list(inputs):
         if Path(source).resolve() in (path.resolve(), path.resolve() / DATA):
             raise SynthError(f"{source} is both the input and --out. Use another --out.")
         if Path(source).resolve() in path.resolve().parents and not is_run(Path(source)):

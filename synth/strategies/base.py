@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from synth.errors import unknown
 from synth.files.sources import expand, fingerprint
 from synth.files.text import read_text
-from synth.options import Location, Options
+from synth.options import Location, Options, as_list
 from synth.records import Example, Record, digest
 from synth.runner.work import Reject, Work
 from synth.text.rouge_pool import RougePool
@@ -109,7 +109,7 @@ class Strategy(Options):
 
     def inputs(self) -> list[Location]:
         sources = filter(None, (getattr(self, option, None) for option in self.input_options))
-        return [x for s in sources for x in (s if isinstance(s, list | tuple) else [s])]
+        return [location for source in sources for location in as_list(source)]
 
     def hashes(self) -> Iterator[tuple[str, str]]:
         """What makes this run's prompts differ from another's."""

@@ -9,11 +9,10 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from synth.errors import SynthError
-from synth.files.rows import read_rows
+from synth.files.rows import read_rows, strictly
 from synth.files.sources import expand
 from synth.files.text import read_text
 from synth.options import Location
-from synth.records import Rejection
 from synth.text.replies import any_language, bare
 
 M = TypeVar("M", bound=BaseModel)
@@ -93,9 +92,7 @@ def read_shaped(source: Location, shape: type[M]) -> list[M]:
 
 def _shaped(source: Location, shape: type[M]) -> Iterator[M]:
     for file in expand(source):
-        for row in read_rows(file, shape.model_fields):
-            if isinstance(row, Rejection):
-                raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")
+        for row in strictly(read_rows(file, shape.model_fields)):
             try:
                 yield shape.model_validate(row.data)
             except ValidationError as error:

@@ -7,8 +7,9 @@ from functools import cached_property
 from synth.assets import SEEDS
 from synth.errors import SynthError
 from synth.files.examples import read_examples
+from synth.files.rows import strictly
 from synth.options import Columns, Source
-from synth.records import Example, Rejection
+from synth.records import Example
 from synth.strategies.base import Strategy
 from synth.text.languages import guess_language
 
@@ -19,12 +20,8 @@ class SeededStrategy(Strategy):
     columns: Columns = None
 
     def read_seeds(self) -> Iterator[Example]:
-        """A bad row stops the run: it is cheaper to fix it than to pay for a run without it."""
         source = self.seeds or SEEDS / f"{self.language()}.jsonl"
-        for row in read_examples(source, self.columns):
-            if isinstance(row, Rejection):
-                raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")
-            yield row
+        return strictly(read_examples(source, self.columns))
 
     @cached_property
     def seed_languages(self) -> Counter[str]:

@@ -9,8 +9,9 @@ from synth.checks.grounding import QuestionPool, unnamed_subject
 from synth.checks.wording import missing_input, source_reference
 from synth.errors import SynthError
 from synth.files.examples import read_examples
+from synth.files.rows import strictly
 from synth.options import Source
-from synth.records import Document, Example, Message, Rejection
+from synth.records import Document, Example, Message
 from synth.runner.work import Work
 from synth.strategies.corpus import CorpusStrategy, grounded_example, topic_of
 from synth.strategies.grounded import answer_from_passage, check_supported
@@ -113,11 +114,8 @@ class SelfQA(CorpusStrategy):
 
     @cached_property
     def _styles(self) -> list[str]:
-        questions = []
-        for row in read_examples(self.example_questions) if self.example_questions else ():
-            if isinstance(row, Rejection):
-                raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")
-            questions.append(" ".join(row.prompt.split())[:300])
+        rows = strictly(read_examples(self.example_questions or ()))
+        questions = [" ".join(row.prompt.split())[:300] for row in rows]
         if self.example_questions and not questions:
             raise SynthError("There is no question in --example-questions. Check the file.")
         return questions

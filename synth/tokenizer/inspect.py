@@ -3,7 +3,6 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ from rich.cells import cell_len
 from synth.errors import SynthError
 from synth.files.documents import Reading
 from synth.files.tokenizers import load_tokenizer
-from synth.options import Location, Seed, Source, about, command
+from synth.options import Seed, Source, about, as_list, command
 from synth.text.languages import guess_language
 from synth.tokenizer.corpus import SampleSize, read_corpus
 from synth.tokenizer.measure import Fit, measure
@@ -52,10 +51,7 @@ def inspect_tokenizer(
         by_language[guess_language(passage)].append(passage)
     result = Inspection()
     rows = [["tokenizer", "pieces", "language", "tokens/char", "unknown", "round trip"]]
-    names: Sequence[Location] = (
-        [tokenizers] if isinstance(tokenizers, str | os.PathLike) else tokenizers
-    )
-    for name in [os.fspath(each) for each in names]:
+    for name in map(os.fspath, as_list(tokenizers)):
         tokenizer = load_tokenizer(name).backend_tokenizer
         if text:
             encoding = tokenizer.encode(text, add_special_tokens=False)

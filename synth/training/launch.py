@@ -15,10 +15,7 @@ from synth.runs.progress import Progress
 from synth.training.settings import Plan
 
 REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
-_SWITCHES = (
-    *("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"),
-    *("HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH"),
-)
+_SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH")
 
 
 def require_trainer() -> None:

@@ -15,7 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.files.sources import expand
 from synth.files.text import read_text
 from synth.llm.model import Model
-from synth.options import Location, flags, nest, validate
+from synth.options import Location, as_list, flags, nest, validate
 from synth.runner.budget import Budget
 from synth.strategies.catalog import find_strategy
 from synth.workflows.generate import build_strategy
@@ -200,10 +200,6 @@ def _check(step: Step, earlier: list[Step]) -> None:
 
 def _set_in(options: Model | Budget | None) -> dict[str, Any]:
     return {f: getattr(options, f) for f in options.model_fields_set} if options else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _spelt_alike(entry: Any) -> dict[str, Any]:

@@ -60,7 +60,6 @@ def train(
     """
     settings = dict(locals())
     require_trainer()
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     base, tuning = os.path.expanduser(model), tuning or Tuning()  # noqa: PTH111
     shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
     shape |= {"max_length": max_length, "overflow": overflow}
