@@ -90,6 +90,7 @@ def test_a_fault_is_named_and_can_be_skipped(rule, question, answer):
         ("用 ripe 造句。", "The pear on the table is ripe."),
         ("Quelle est la couleur de la poire ?", "La poire est verte et le goût est doux."),
         ("My dog died.", "I'm sorry to hear that. It is not easy to lose a friend."),
+        ("My dog died.", "I'm so sorry. It is not easy to lose a friend."),
         ("Write an apology to Jo.", "Dear Jo,\n\nI'm sorry that I can't come.\n\nYours,\nSam"),
         ("Show a contact line.", "Write to help@example.com or call (212) 555-0147."),
         ("What is 6 times 7?", "Six sevens make forty-two.\n\n#### 42"),
