@@ -37,12 +37,15 @@ def said(pattern: re.Pattern[str], text: str) -> str | None:
     return found[0] if (found := pattern.search(text)) else None
 
 
-def unnamed_subject(question: str, title: str, lang: str) -> str | None:
+def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> str | None:
     """Why a question would not single out its document among similar ones."""
     identifiers = _IDENTIFIER.findall(title.lower())
     squeezed = re.sub(r"[\s-]", "", question.lower())
     if identifiers and not any(identifier in squeezed for identifier in identifiers):
         return f"it does not name {' or '.join(identifiers)}"
+    proper = [name for name in _NAME.findall(passage) if name in title]
+    if proper and not (_NAME.search(question) or _names(question) & _names(title)):
+        return f"it names neither {proper[0]} nor anything else"
     return said(wording(lang).vague_subject, question)
 
 

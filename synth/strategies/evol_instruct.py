@@ -1,5 +1,6 @@
 """Evol-Instruct (WizardLM, arXiv 2304.12244)."""
 
+import random
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,6 +21,7 @@ from synth.text.words import tokens
 Operator = Literal["constraint", "deepen", "concretize", "reasoning", "complicate_input", "breadth"]
 SURELY_EQUAL = 0.8  # a small judge wavers around 0.6 whatever it is shown
 LEAST_KEPT = 0.75  # a depth step adds words, so a much shorter child has lost some
+FEWEST_ADDED = 3  # words; a child of its parent's length is a rewording
 
 
 class _Wording(BaseModel):
@@ -30,7 +32,10 @@ class EvolInstruct(SeededStrategy):
     """You have instructions, or another run: make harder and rarer ones, with answers."""
 
     name = "evol-instruct"
-    rules = ("copied_prompt", "lost_input", "no_gain", "apology", "empty_answer", "duplicate")
+    rules = (
+        *("copied_prompt", "lost_input", "second_input", "no_gain"),
+        *("apology", "empty_answer", "duplicate"),
+    )
     prompt_options = ("operators",)
 
     epochs: int = Field(4, ge=1, le=100)
@@ -56,7 +61,7 @@ class EvolInstruct(SeededStrategy):
             raise Reject("no_instruction")
         parent = item
         for epoch in range(1, self.epochs + 1):
-            operator = work.random(item.id, epoch).choice(self.operators)
+            operator = self.draw(parent, work.random(item.id, epoch))
             work.subject = parent
             with work.attempt():  # on failure, the parent goes into the next epoch again
                 work.subject = child = await self.evolve(parent, operator, work)
@@ -64,6 +69,14 @@ class EvolInstruct(SeededStrategy):
                 await self.eliminate(child, parent, work)
                 child.id = digest(child.content())
                 work.keep(parent := child)
+
+    def draw(self, parent: Example, rng: random.Random) -> Operator:
+        """A task that has its input is not given a second one, if another operator will do."""
+        operator = rng.choice(self.operators)
+        others = [other for other in self.operators if other != operator]
+        if operator == "complicate_input" and others and instruction_and_input(parent)[1]:
+            return rng.choice(others)
+        return operator
 
     async def evolve(self, parent: Example, operator: Operator, work: Work) -> Example:
         instruction, given = instruction_and_input(parent)
@@ -105,9 +118,9 @@ class EvolInstruct(SeededStrategy):
         self.check(
             "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
         )
-        shrunk = child.meta.extra["operator"] != "breadth" and len(new) < LEAST_KEPT * len(old)
-        self.check("lost_input", shrunk and "much shorter than its parent")
         self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
+        if child.meta.extra["operator"] != "breadth":
+            self.check_deeper(child, parent, lang)
         if self.applies("no_gain", work):
             equal = await work.confirm("equal", parent=old, child=new)
             self.check(
@@ -120,6 +133,16 @@ class EvolInstruct(SeededStrategy):
         child.messages.append(Message(role="assistant", content=answer))
         self.check("apology", apology(answer, lang))
         self.check("empty_answer", is_contentless(answer, lang))
+
+    def check_deeper(self, child: Example, parent: Example, lang: str) -> None:
+        old, new = (profile(lang).word_count(each.prompt) for each in (parent, child))
+        if new < LEAST_KEPT * old:
+            self.check("lost_input", "much shorter than its parent")
+        else:
+            self.check("no_gain", new < old + FEWEST_ADDED and "hardly longer than its parent")
+        (before, given), (after, attached) = map(instruction_and_input, (parent, child))
+        added = given and attached and after.count("\n\n") > before.count("\n\n")
+        self.check("second_input", added and after.rpartition("\n\n")[2][:200])
 
     def accept(self, example: Example) -> None:
         # Not ROUGE-L: a child is meant to resemble its parent.

@@ -36,6 +36,7 @@ class QuestionType(BaseModel):
     description: str
     topics: list[str]
     question: str
+    unanswerable: bool = False  # by any model, however much it knows
 
 
 @dataclass(frozen=True)

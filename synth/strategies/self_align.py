@@ -49,7 +49,7 @@ class SelfAlign(PoolStrategy):
     rules = (
         *PoolStrategy.rules,
         *("missing_input", "bad_topic", "repeated_topic", "no_principle", "scaffolding"),
-        *("exemplar_leak", "not_longer", "dropped_caveat"),
+        *("exemplar_leak", "no_caveat", "not_longer", "dropped_caveat"),
     )
     input_options = (
         *PoolStrategy.input_options,
@@ -121,7 +121,7 @@ class SelfAlign(PoolStrategy):
         reply = await work.ask("question", kind=kind, topic=topic, max_tokens=150)
         work.subject = question = one_item(reply) or reply
         self.screen(question, work.lang)
-        await self.align(question, work, question_type=kind.type, topic=topic)
+        await self.align(question, work, kind, question_type=kind.type, topic=topic)
 
     def accept(self, example: Example) -> None:
         if not self.verbose_from:
@@ -129,18 +129,30 @@ class SelfAlign(PoolStrategy):
 
     # Step 2: principled answers, stored without their scaffolding, ready for engraving.
 
-    async def align(self, question: str, work: Work, **origin: str) -> None:
+    async def align(
+        self, question: str, work: Work, kind: QuestionType | None = None, **origin: str
+    ) -> None:
         self.check("missing_input", missing_input(question, work.lang))
-        answer, used = await self.principled([Message(role="user", content=question)], work)
+        answer, used = await self.principled([Message(role="user", content=question)], work, kind)
         example = Example.of(question, answer, principles=used, **origin)
+        if kind and kind.unanswerable:
+            candid = _wording(work.lang).caveat.search(answer) or re.search("[?？]", answer)
+            self.check("no_caveat", not candid and f"one of the {kind.description}", example)
         if self.verbose_pass:
             await self.verbose(example, work)
         work.keep(example)
 
-    async def principled(self, chat: list[Message], work: Work) -> tuple[str, list[str]]:
+    async def principled(
+        self, chat: list[Message], work: Work, kind: QuestionType | None = None
+    ) -> tuple[str, list[str]]:
         *earlier, question = (turn.content for turn in chat if turn.role != "system")
         reply = await work.ask(
-            "principled", guide=self.guide, earlier=earlier, question=question, temperature=0.3
+            "principled",
+            guide=self.guide,
+            earlier=earlier,
+            question=question,
+            kind=kind,
+            temperature=0.3,
         )
         notes, answer = split_reply(reply)
         if not answer:

@@ -97,7 +97,8 @@ class SelfQA(CorpusStrategy):
         copied = question in passage.text and not question.endswith(("?", "？"))
         self.check("not_a_question", fragment or copied or question.endswith((":", "：")))
         self.check("source_reference", source_reference(question, lang))
-        self.check("no_subject", unnamed_subject(question, passage.meta.extra["title"], lang))
+        title = passage.meta.extra["title"]
+        self.check("no_subject", unnamed_subject(question, title, lang, passage.text))
         self.check("no_subject", missing_input(question, lang))
         if "duplicate" not in self.skip and (old := self._pool.admit(question, topic_of(passage))):
             self.check("duplicate", f"ROUGE-L {old.score:.2f} with: {old.key}")

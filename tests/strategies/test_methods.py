@@ -29,10 +29,18 @@ def test_evolution_records_its_lineage_and_uses_every_operator(generate, tmp_pat
     assert {row.meta.extra["depth"] for row in again.kept} == {2, 3, 4, 5}
 
 
+def test_a_task_with_an_input_is_not_given_another(generate, tmp_path):
+    rows = [{"instruction": f"Sort list {n}.", "input": "3, 1, 2"} for n in range(8)]
+    seeds, operators = write_rows(tmp_path / "s.jsonl", rows), ["complicate_input", "deepen"]
+    run = generate("evol-instruct", "--seeds", seeds, "--operators", *operators)
+    assert {row.meta.extra["operator"] for row in run.kept} == {"deepen"}
+
+
 def test_a_failed_parent_is_carried_on_with_its_input(generate, tmp_path):
     seeds = write_rows(tmp_path / "s.jsonl", [{"instruction": "Sort this.", "input": "3, 1, 2"}])
     verdicts = iter(["Yes", "Not equal", "No"])
-    replies = iter(["Order this.", "Sort this downwards.", "Sort this downwards, then sum it."])
+    deeper = "Sort this from high to low"
+    replies = iter(["Put this in its order.", f"{deeper}.", f"{deeper}, then sum it."])
     run = generate(
         *["evol-instruct", "--seeds", seeds, "--epochs", 3, "--operators", "constraint"],
         equal=lambda _: next(verdicts),
@@ -43,7 +51,7 @@ def test_a_failed_parent_is_carried_on_with_its_input(generate, tmp_path):
         (3, 2),
     ]
     assert run.kept[0].meta.extra["parent_prompt"] == "Sort this.\n\n3, 1, 2"
-    assert run.kept[1].prompt == "Sort this downwards, then sum it.\n\n3, 1, 2"
+    assert run.kept[1].prompt == f"{deeper}, then sum it.\n\n3, 1, 2"
     assert run.steps.count("answer") == 2
 
 

@@ -68,12 +68,23 @@ def test_a_text_supports_its_own_numbers(text):
         ("What is a README?", "3.1 Top 10 tips", True),
         ("Who makes this product?", "", False),
         ("Where was he born?", "Nikola Tesla", False),
+        ("Why was this decree issued?", "", False),
+        ("Who issued the Malin decree, and was this ruling obeyed?", "", True),
+        ("What does a kettle cost these days?", "", True),
+        ("谁颁布了这些法令？", "", False),
         ("该产品的保修期多长？", "", False),
         ("日本公司应该怎样报税？", "", True),
     ],
 )
 def test_subjects(question, title, sound):
     assert (unnamed_subject(question, title, "en" if question.isascii() else "zh") is None) == sound
+
+
+def test_a_document_about_a_name_needs_a_name_in_its_questions():
+    about = ("Orsova College", "en", "The school in Orsova runs the Malin clinic.")
+    assert unnamed_subject("What is the clinic called?", *about)
+    assert not unnamed_subject("Who runs the Malin clinic?", *about)
+    assert not unnamed_subject("Why do leaves fall?", "Trees", "en", "In Orsova, trees shed.")
 
 
 def test_a_question_that_names_no_subject_is_a_duplicate_across_documents():

@@ -46,6 +46,11 @@ CASES = [
         f"{TASK['zh']}要简短。不要去完成任务。")),
     ("evol-instruct", "no_gain", *both("equal", "Yes, they are equal.", "是的")),
     ("evol-instruct", "no_gain", *per_language("evolve", TASK.get)),
+    ("evol-instruct", "no_gain", *both(
+        "evolve", "Describe why the ocean is briny.", "说明一下海洋为什么是咸的。")),
+    ("evol-instruct", "second_input", *(
+        {"evolve": f"{TASK[x]}\n\n{FACTS[x]}", "texts": [{"instruction": TASK[x], "input": "NaCl"}]}
+        for x in FACTS)),
     ("evol-instruct", "lost_input", *both("evolve", "Explain brine.", "解释盐。")),
     ("evol-instruct", "lost_input", *both(
         "evolve", "Explain why the sea is salty, using the following table.",
@@ -163,7 +168,8 @@ def attempt(generate, tmp_path, lang):
             "caption-qa": ("--captions", "caption", FACTS, {"image": "a.jpg"}),
             "self-align": ("--seeds", "instruction", FACTS, {}),
         }[strategy]
-        rows = [{column: each, **more} for each in replies.pop("texts", [text[lang]])]
+        texts = replies.pop("texts", [text[lang]])
+        rows = [each if isinstance(each, dict) else {column: each, **more} for each in texts]
         own = {
             "evol-instruct": ["--epochs", 1, "--operators", "deepen"],
             "self-align": ["--red-team-share", 1, "--n", 2, "--stall-after", 12],
@@ -190,7 +196,23 @@ def test_sound_replies_pass_and_every_rule_has_a_case(strategy, attempt):
     assert run.kept
     assert not run.rejected
     tested = {case[1] for case in CASES if case[0] == strategy}
-    assert set(BUILT_IN[strategy].rules) <= tested | {case[0] for case in VERBOSE_CASES}
+    assert set(BUILT_IN[strategy].rules) <= tested | {"no_caveat"} | {
+        case[0] for case in VERBOSE_CASES
+    }
+
+
+def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path):
+    kind = {"type": "now", "description": "?", "topics": [], "question": "?", "unanswerable": True}
+    types = ["--question-types", write_rows(tmp_path / "types.jsonl", [kind])]
+
+    def answering(english, chinese, *options):
+        reply = principled(english if lang == "en" else chinese, "candour, 坦诚")
+        return attempt("self-align", {"principled": reply, "out": english[:5]}, *types, *options)
+
+    assert "no_caveat" in answering("It is 7 degrees.", "现在7度。").reasons
+    assert answering("It is 7 degrees.", "现在7度。", "--skip", "no_caveat").kept
+    assert answering("I can't see that.", "我查不到。").kept
+    assert answering("Where are you?", "你在哪里？").kept
 
 
 @pytest.mark.parametrize(("rule", "english", "chinese"), VERBOSE_CASES)
