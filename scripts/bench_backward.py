@@ -12,9 +12,7 @@ import random
 import statistics
 from pathlib import Path
 
-import pyarrow.parquet
-import torch
-from transformers import AutoModelForCausalLM
+from held_out import loss
 
 import synth
 from synth.llm.prompts import Prompts
@@ -24,7 +22,7 @@ from synth.training.settings import Tuning
 
 CHATS = Path(os.environ["SYNTH_TEST_DATA"], "chats")
 FILES = ("alpaca_en_demo.json", "glaive_toolcall_en_demo.json", "sharegpt_en.json")
-ANSWER_CHARS = 400  # answers are cut here, to fit a CPU
+ANSWER_CHARS = 300  # answers are cut here, to fit a CPU
 
 
 def real_pairs():
@@ -44,19 +42,6 @@ def write_reversed(path, pairs, shown=()):
         rows.append({"messages": [*prompt, {"role": "assistant", "content": pair.prompt}]})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
-
-
-@torch.inference_mode()
-def loss(model, chats, out):
-    """Nats per token of the true instruction."""
-    synth.encode(chats, tokenizer=model, train_on="last", out=out)
-    network = AutoModelForCausalLM.from_pretrained(model)
-    total = tokens = 0
-    for row in pyarrow.parquet.read_table(out / "data.parquet").to_pylist():
-        ids, labels = (torch.tensor([row[key]]) for key in ("input_ids", "labels"))
-        count = int((labels != -100).sum())
-        total, tokens = total + count * network(ids, labels=labels).loss.item(), tokens + count
-    return total / tokens
 
 
 def rouge_scores(model, chats, out):
@@ -100,7 +85,8 @@ def main():
     ]:
         chats = write_reversed(out / f"{name}.jsonl", held_out, demonstrations)
         scores[name] = rouge_scores(model, chats, out / f"{name}-instructions")
-        nats = loss(model, chats, out / f"{name}-encoded")
+        encoded = synth.encode(chats, tokenizer=model, train_on="last", out=out / f"{name}-encoded")
+        nats = loss(model, encoded)
         print(f"| {name} | {nats:.3f} | {mean_and_error(scores[name])} |", flush=True)
     gains = [new - old for old, new in zip(*scores.values(), strict=True)]
     print(f"ROUGE-L, tuned less few-shot, pair by pair: {mean_and_error(gains)}")

@@ -17,6 +17,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from held_out import loss
+
 import synth
 from synth.training.settings import Tuning
 
@@ -55,7 +57,7 @@ def main():
     parser.add_argument("--run", type=Path, help="a self-instruct run to use instead")
     parser.add_argument("--student", default=STUDENT)
     parser.add_argument("--repeats", type=int, default=3, help="random seeds")
-    parser.add_argument("--epochs", type=float, default=3)
+    parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--held-out", type=int, default=175, help="human-written answers")
     options = parser.parse_args()
     out = options.out
@@ -68,24 +70,26 @@ def main():
     replies = [*run.records(), *(example for example in dropped if example.answer)]
     human = write(out / "human.jsonl", list(synth.read_examples(HUMAN))[: options.held_out])
 
-    losses = {"filtered": [], "unfiltered": []}
+    losses, test = {"filtered": [], "unfiltered": []}, None
     for seed in range(options.repeats):
         drawn = random.Random(seed).sample(replies, len(filtered))
         for name, examples in zip(losses, (filtered, drawn), strict=True):
-            stats = synth.train(
+            tuned = synth.train(
                 write(out / f"{name}-{seed}.jsonl", examples),
                 model=options.student,
                 out=out / f"{name}-{seed}",
-                held_out=human,
                 seed=seed,
                 tuning=Tuning(epochs=options.epochs),
-            ).manifest.stats
-            losses[name].append(stats["loss_after"])
+            )
+            # Every tuned tokenizer has the same chat template, which the base model's lacks.
+            test = test or synth.encode(human, tokenizer=tuned.path, out=out / "human")
+            losses[name].append(loss(tuned.path, test))
+            print(f"{name}, seed {seed}: {losses[name][-1]:.3f}", file=sys.stderr)
 
     minutes = run.manifest.usage.seconds / 60
     print(f"{minutes:.0f} min gave {len(replies):,} examples; {len(filtered):,} pass the filters")
     print("| Training data | Loss, mean ± standard deviation | By seed |\n|---|---|---|")
-    print(f"| none | {stats['loss_before']:.3f} | |")
+    print(f"| none | {loss(options.student, test):.3f} | |")
     for name, values in losses.items():
         print(f"| {name} | {spread(values)} |")
 

@@ -52,7 +52,7 @@ def good_reply(messages, rng):
         "questions": lambda: f"1. {new()}?\n2. {new()}?",
         "pairs": lambda: "".join(f"Q: {new()}?\nA: {quoted()}\n" for _ in range(2)),
         "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}",
-        "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}",
+        "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}?",
         "verbose": lambda: new(30),
         "grounded_answer": quoted,
         "score": lambda: "5",

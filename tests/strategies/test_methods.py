@@ -172,7 +172,8 @@ def test_backtranslation_shows_seeds_reversed_and_tags_both_kinds(generate, tmp_
 
 def test_self_align_covers_the_types_and_strips_the_scaffolding(generate):
     reply = "**Principles:** No live data, candour\n**Note:** Unknown.\n**Answer:** No.\nNote: ask."
-    run = generate("self-align", "--n", 80, "--no-verbose-pass", principled=reply)
+    options = ["--n", 80, "--no-verbose-pass", "--skip", "no_caveat"]
+    run = generate("self-align", *options, principled=reply)
     kinds = Counter(row.meta.extra.get("question_type") for row in run.kept)
     assert (len(kinds), kinds[None]) == (21, 40)
     assert {row.answer for row in run.kept} == {"No.\nNote: ask."}
