@@ -39,8 +39,8 @@ def table_as_text(rows: Sequence[Cells], form: TableForm, template: str | None =
     """The first row is the header. A template, like "{name} costs {price}.", words each row."""
     parts = [markdown_table(rows)] if form != "sentences" or len(rows) == 1 else []
     if form != "markdown":
-        say = _filler(template, rows[0]) if template else _speaker(rows)
-        parts.append("\n".join(filter(None, map(say, rows[1:]))))
+        fill, say = _filler(template or "", rows[0]), _speaker(rows)
+        parts.append("\n".join(filter(None, (fill(row) or say(row) for row in rows[1:]))))
     return "\n\n".join(filter(None, parts))
 
 
@@ -99,7 +99,10 @@ def _speaker(rows: Sequence[Cells]) -> Callable[[Cells], str]:
 
 
 def _filler(template: str, header: Cells) -> Callable[[Cells], str]:
-    """Not str.format: a column's name may hold dots or colons, and must not reach attributes."""
+    """Not str.format: a column's name may hold dots or colons, and must not reach attributes.
+
+    A row with an empty cell in the template's fields gives no text, as "Tea costs ." is none.
+    """
     columns = {name.strip().lower(): index for index, name in enumerate(header)}
 
     def fill(field: re.Match[str], row: Cells) -> str:
@@ -110,4 +113,8 @@ def _filler(template: str, header: Cells) -> Callable[[Cells], str]:
             raise unknown("column", field[1], header)
         return row[index] if index < len(row) else ""
 
-    return lambda row: _FIELD.sub(lambda field: fill(field, row), template)
+    def sentence(row: Cells) -> str:
+        text = _FIELD.sub(lambda field: fill(field, row), template)
+        return text if all(fill(field, row).strip() for field in _FIELD.finditer(template)) else ""
+
+    return sentence

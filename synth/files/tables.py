@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_FORMATS = (*DELIMITED, *SPREADSHEETS, ".parquet")
 MAX_CELL_CHARS = 100_000_000
 _HEAD_ROWS = 50
+_EXCEL_HINT = re.compile(r"sep=.\s*", re.I)  # names the separator, and is no title
 
 Line = tuple[int, list[str]]
 Expected = Callable[[str], bool]
@@ -126,7 +128,8 @@ def _delimited(path: Path, delimiter: str, spaced: bool) -> Iterator[Line]:
             taken.clear()
             try:
                 cells = next(reader)
-                if not FENCE.fullmatch(taken[0]):
+                is_hint = number == 1 and _EXCEL_HINT.fullmatch(taken[0])
+                if not (is_hint or FENCE.fullmatch(taken[0])):
                     yield number, cells
             except StopIteration:
                 return

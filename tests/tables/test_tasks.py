@@ -290,6 +290,12 @@ def test_serialize(hotels, write, out):
     assert run.manifest.counts.reasons == {"malformed_row": 1}
 
 
+def test_a_row_that_would_leave_a_gap_in_the_template_is_worded_plainly(write, out):
+    source = write("t.csv", "sep=;\nname;city\nAdler;Berlin\nInn;\n")
+    [document] = synth.table_serialize(source, out=out, template="{name} is in {city}.").records()
+    assert document.text == "Adler is in Berlin.\nThe name is Inn."
+
+
 def test_rows_of_groups_units_and_totals_are_not_filled(table, serve, write, out):
     text = "Item,,Weight,\nname,origin,net,gross\n,,kg,kg\ntea,India,1,2\nrice,,3,4\nTotal,,4,6\n"
     table(serve(lambda _: "Laos"), "impute", write("t.csv", text))
