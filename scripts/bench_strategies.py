@@ -7,15 +7,15 @@ python scripts/bench_strategies.py memory
 import json
 import os
 import random
+import re
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from simulated import measure, server_stats, simulated
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from strategies.scripted_steps import good_reply, input_for, prose, write_rows
+from strategies.scripted_steps import good_reply, input_for, prose, step_of, write_rows
 
 SLOTS = 256
 REQUESTS = int(os.environ.get("REQUESTS", 50_000))
@@ -55,22 +55,26 @@ def large_corpus(path, size=10**9):
 
     def manual(number):
         parts = (f"## Part {n}\n\n" + "\n\n".join(rng.sample(paragraphs, 3)) for n in range(15))
-        return {"title": f"Manual {number:x}", "text": "\n\n".join(parts)}
+        return {"title": f"X{number} manual", "text": "\n\n".join(parts)}
 
     return write_rows(path, map(manual, range(size // len(json.dumps(manual(0))) + 1)))
 
 
+def reply_naming_product(messages, rng):
+    """A question that omits the model in its manual's title would be dropped."""
+    reply = good_reply(messages, rng)
+    if step_of(messages) != "questions":
+        return reply
+    product = re.search(r"X\d+", messages[-1]["content"])[0]
+    return reply.replace("?", f" {product}?")
+
+
 def memory(scratch, count=100_000):
     corpus = large_corpus(scratch / "corpus.jsonl")
-    # The judge's calls would add time, and nothing that is held.
-    options = ["--corpus", corpus, "--n", count, "--skip", "unsupported"]
-    with simulated(good_reply, SLOTS, median=0.001) as address:
-        started = time.monotonic()
-        generate("self-qa", address, scratch / "run", *options, "--dry-run")
-        print(f"{corpus.stat().st_size / 1e9:.2f} GB read in {time.monotonic() - started:.0f} s")
-        _, peak = generate("self-qa", address, scratch / "run", *options)
+    with simulated(reply_naming_product, SLOTS, median=0.001) as address:
+        _, peak = generate("self-qa", address, scratch / "run", "--corpus", corpus, "--n", count)
     kept = json.loads((scratch / "run/manifest.json").read_text())["counts"]["kept"]
-    print(f"peak memory at {kept:,} records: {peak:.0f} MB")
+    print(f"{corpus.stat().st_size / 1e9:.2f} GB, {kept:,} records: {peak:.0f} MB at the peak")
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ def test_self_align_clones_with_the_engraved_model(tmp_path):
         out=out,
         n=2,
         red_team_share=1,
-        skip=["no_principle", "exemplar_leak", "bad_topic", "scaffolding"],
+        skip=["no_principle", "exemplar_leak", "bad_topic", "scaffolding", "no_caveat"],
         model=synth.Model(name=SMALL, max_tokens=120),
         train=True,
         rounds=Rounds(epochs=2, learning_rate=0.001),
