@@ -23,7 +23,7 @@ class Wording(BaseModel):
     unanswered: re.Pattern[str]
     caption_reference: re.Pattern[str]
     vague_subject: re.Pattern[str]
-    follow_up_label: re.Pattern[str]
+    unit: re.Pattern[str]
     chat_over: re.Pattern[str]
     numerals: dict[str, int]
     multipliers: dict[str, int]
@@ -52,11 +52,12 @@ def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> 
 def unsupported_number(answer: str, source: str, spelled: bool = False) -> str | None:
     """The first number in an answer that the source has in neither digits nor words.
 
-    The answer's numbers count only in digits, unless `spelled`: prose counts things for itself.
+    A number in words counts only before a unit, unless `spelled`: prose counts things for itself.
     """
     for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
         written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
-        if spelled and not written and _value(run[0]) > 1:  # "one" is often no count
+        is_figure = spelled or any(wording(x).unit.match(run.string, run.end()) for x in LANGUAGES)
+        if is_figure and not written and _value(run[0]) > 1:  # "one" is often no count
             written = [_value(run[0])]
         # A table may give its unit once, far from the figure: "in millions".
         units = [word for word in _number_words()[1] if word in run[0]]

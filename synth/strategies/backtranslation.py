@@ -21,7 +21,7 @@ from synth.strategies.seeds import SeededStrategy
 from synth.text.chunks import Chunk, sections
 from synth.text.languages import LANGUAGES, guess_language, profile
 from synth.text.repetition import ngram_repetition
-from synth.text.replies import one_item
+from synth.text.replies import user_turn
 from synth.text.words import tokens
 
 MOST_REPEATED = 0.3  # of a segment, in runs of 8 tokens that it has had before
@@ -70,7 +70,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         return itertools.chain(seeds, super().items())
 
     def expected_yield(self) -> float:
-        return 0.5
+        return 0.8
 
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         return sections(text)
@@ -121,7 +121,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
             max_tokens=200,
             temperature=0.3,
         )
-        return one_item(reply) or reply
+        return user_turn(reply) or reply
 
     async def curate(self, pair: Example, work: Work) -> None:
         """Self-curation: the judge scores the pair from 1 to 5."""

@@ -14,7 +14,7 @@ from synth.strategies.corpus import usable
 from synth.strategies.deck import shuffled
 from synth.strategies.grounded import MEDIA_MARK, check_stands_alone, check_supported
 from synth.text.languages import guess_language
-from synth.text.replies import bare, fields
+from synth.text.replies import bare, fields, split_at_answer
 from synth.text.rouge_pool import RougePool
 
 
@@ -93,7 +93,8 @@ def parse_pairs(reply: str) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     for label, text in fields(reply, "question", "answer"):
         if label == "question":
-            pairs.append((bare(text), ""))
+            question, answer = split_at_answer(text)
+            pairs.append((bare(question), bare(answer)))
         elif pairs and not pairs[-1][1]:
             pairs[-1] = (pairs[-1][0], bare(text))
     return pairs

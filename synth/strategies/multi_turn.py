@@ -11,7 +11,7 @@ from synth.strategies.grounded import (
     check_supported,
     spoken,
 )
-from synth.text.replies import bare, one_item
+from synth.text.replies import user_turn
 from synth.text.rouge_pool import rouge_l
 
 MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
@@ -35,7 +35,7 @@ async def continue_chat(strategy: Strategy, example: Example, work: Work) -> Non
 async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
     passage = chat.meta.extra.get("passage", "")
     reply = await work.ask("follow_up", chat=spoken(chat), passage=passage, max_tokens=200)
-    question = one_item(wording(work.lang).follow_up_label.sub("", bare(reply)))
+    question = user_turn(reply)
     if not question or wording(work.lang).chat_over.fullmatch(question):
         raise Reject("nothing_to_ask")
     _add_turn(strategy, chat, Message(role="user", content=question))

@@ -13,14 +13,10 @@ from synth.files.rows import read_rows, strictly
 from synth.files.sources import expand
 from synth.files.text import read_text
 from synth.options import Location
-from synth.text.replies import any_language, bare
+from synth.text.replies import bare
 
 M = TypeVar("M", bound=BaseModel)
 _PRINCIPLE = re.compile(r"(?:[-*•]\s|\d+[.)、])?\s*([^:：]{1,60})[:：]\s*(\S.*)")
-_ANSWER = re.compile(
-    rf"(?:^[ #>*_-]*|(?<=[.。]) ?){any_language(lambda m: m.labels['answer'])}[*_ ]*[:：](?:\*\*)?",
-    re.I | re.M,
-)
 
 
 class Exemplar(BaseModel):
@@ -63,12 +59,6 @@ class Guide:
         """A principle or note that the answer recites."""
         texts = [*self.principles.values(), *(exemplar.note for exemplar in self.exemplars)]
         return next((text for text in texts if len(text) > 12 and text[:-1] in answer), None)
-
-
-def split_reply(reply: str) -> tuple[str, str]:
-    """The notes, and all that follows the first answer label."""
-    found = _ANSWER.search(reply)
-    return (reply[: found.start()], reply[found.end() :].strip()) if found else (reply, "")
 
 
 def read_principles(source: Location) -> dict[str, str]:

@@ -23,11 +23,10 @@ from synth.strategies.principles import (
     QuestionType,
     read_principles,
     read_shaped,
-    split_reply,
 )
 from synth.strategies.task_pool import PoolStrategy
 from synth.text.languages import guess_language, profile
-from synth.text.replies import list_items, one_item
+from synth.text.replies import list_items, one_item, split_at_answer
 from synth.text.rouge_pool import RougePool
 from synth.text.words import tokens
 
@@ -39,6 +38,7 @@ class _Wording(BaseModel):
     scaffolding: re.Pattern[str]
     verbose_label: re.Pattern[str]
     caveat: re.Pattern[str]
+    asks_back: re.Pattern[str]
 
 
 class SelfAlign(PoolStrategy):
@@ -73,6 +73,11 @@ class SelfAlign(PoolStrategy):
     def items(self) -> Iterator[Any]:
         _ = self.guide, self.types  # a bad file shows before anything is spent
         return read_examples(self.verbose_from) if self.verbose_from else itertools.count()
+
+    def language(self) -> str:
+        if self.principles and not (self.lang or self.seeds):
+            return guess_language(" ".join(read_principles(self.principles).values()))
+        return super().language()
 
     def limit(self) -> int | None:
         return None if self.verbose_from else self.default_n
@@ -136,8 +141,9 @@ class SelfAlign(PoolStrategy):
         answer, used = await self.principled([Message(role="user", content=question)], work, kind)
         example = Example.of(question, answer, principles=used, **origin)
         if kind and kind.unanswerable:
-            candid = _wording(work.lang).caveat.search(answer) or re.search("[?？]", answer)
-            self.check("no_caveat", not candid and f"one of the {kind.description}", example)
+            wording = _wording(work.lang)
+            candid = wording.caveat.search(answer) or wording.asks_back.search(answer)
+            self.check("no_caveat", not candid and f"no model can know: {kind.type}", example)
         if self.verbose_pass:
             await self.verbose(example, work)
         work.keep(example)
@@ -154,7 +160,7 @@ class SelfAlign(PoolStrategy):
             kind=kind,
             temperature=0.3,
         )
-        notes, answer = split_reply(reply)
+        notes, answer = split_at_answer(reply)
         if not answer:
             raise Reject("unparsed", f"no Answer field in: {reply[:300]}")
         used = self.guide.named_in(notes)

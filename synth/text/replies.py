@@ -17,6 +17,7 @@ class Markup(BaseModel):
     numeral: str
     preamble: str
     closing: str
+    group: str
     score_cue: str
     scale: str
     labels: dict[str, str]
@@ -45,7 +46,13 @@ _NOTHING = re.compile(
 _NOTE = re.compile(
     rf"[*_]*(?=[(（]{any_language(lambda m: m.labels['note'])}[:：]){_ASIDE}[*_]*\Z", re.I
 )
-_RULE = re.compile(r"(?:\n\s*(?:-{3,}|\*{3,}|={3,}|#{3,}))+\Z")
+# A line such as "Pair 2" heads the next fields, and is no part of the last one.
+_GROUP = rf"[#*_ ]{{0,8}}{any_language(lambda markup: markup.group)}[*_:：]*"
+_RULE = re.compile(rf"(?:\n\s*(?:-{{3,}}|\*{{3,}}|={{3,}}|#{{3,}}|{_GROUP}))+\Z", re.I)
+_ANSWER = any_language(lambda markup: markup.labels["answer"])
+_ANSWER_IN_LINE = re.compile(
+    rf"(?<=[.。?？]) ?[*_]{{0,2}}{_ANSWER}[*_ ]*[:：]|【{_ANSWER}】[:：]?", re.I
+)
 _WRAPPERS = [("**", "**"), ('"', '"'), ("“", "”"), ("「", "」")]
 
 
@@ -71,6 +78,19 @@ def one_item(reply: str, *labels: str) -> str:
     if found := _label_pattern(labels or ("instruction", "question")).match(text):
         text = _after(found, text[found.end() :])
     return bare(text)
+
+
+def user_turn(reply: str) -> str:
+    """What a model wrote in a user's place, less a lead-in such as "The user asked:"."""
+    return one_item(one_item(bare(reply), "user"))
+
+
+def split_at_answer(text: str) -> tuple[str, str]:
+    """What precedes the first answer label, which may stand inside a line, and all that follows."""
+    marks = filter(None, (_label_pattern(("answer",)).search(text), _ANSWER_IN_LINE.search(text)))
+    if (mark := min(marks, key=lambda mark: mark.start(), default=None)) is None:
+        return text, ""
+    return text[: mark.start()], _after(mark, text[mark.end() :]).strip()
 
 
 def list_items(reply: str) -> list[str]:

@@ -209,6 +209,16 @@ def test_own_principles_and_exemplars(generate, tmp_path):
     assert "rules.txt, line 2" in generate(*words, out="bad").stderr
 
 
+def test_principles_set_the_language(generate, tmp_path):
+    rules = tmp_path / "rules.txt"
+    rules.write_text("节俭：帮用户省钱。\n礼貌：说话要客气。\n", encoding="gbk")
+    row = {"question": "买吗？", "principles": ["节俭"], "note": "太贵。", "answer": "再等等。"}
+    exemplars = write_rows(tmp_path / "e.jsonl", [row])
+    run = generate("self-align", "--principles", rules, "--exemplars", exemplars, "--dry-run")
+    assert "帮用户省钱" in run.stdout
+    assert "Principles:" not in run.stdout
+
+
 def test_caption_records_are_in_llama_factory_s_form(generate, tmp_path):
     text = prose(random.Random(0), "en", 2)
     rows = [{"image": "a.jpg", "caption": text}, {"path": "https://x.test/b.MP4", "caption": text}]

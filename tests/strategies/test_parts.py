@@ -11,7 +11,7 @@ from synth.checks.grounding import QuestionPool, unnamed_subject, unsupported_nu
 from synth.files.captions import read_captions
 from synth.strategies.caption_qa import parse_pairs
 from synth.strategies.deck import shuffled
-from synth.strategies.principles import split_reply
+from synth.text.replies import split_at_answer, user_turn
 
 plain = st.text("abcxyz 问海", min_size=1).map(lambda text: f"w{text}w")
 
@@ -49,6 +49,10 @@ def test_the_deck_deals_each_part_once_and_an_addition_moves_nothing(sizes, seed
         ("It has 1 port.", "someone has ports", "1"),
         ("About 5 billion.", "5 million", "5 billion"),
         ("共有3万人。", "共有3千人", "3万"),
+        ("水温以九十度为宜。", "水温八十度", "九十"),
+        ("浸泡两分钟，有三个好处，十分方便。", "浸泡2分钟", None),
+        ("Wait five minutes.", "wait 2 minutes", "five"),
+        ("There are three reasons to wait two minutes.", "wait 2 minutes", None),
     ],
 )
 def test_numbers(answer, source, missing):
@@ -73,6 +77,8 @@ def test_a_text_supports_its_own_numbers(text):
         ("What does a kettle cost these days?", "", True),
         ("谁颁布了这些法令？", "", False),
         ("该产品的保修期多长？", "", False),
+        ("该工程位于哪个省？", "", False),
+        ("该怎么泡绿茶？", "", True),
         ("日本公司应该怎样报税？", "", True),
     ],
 )
@@ -105,10 +111,45 @@ def test_pairs_are_read_in_any_markup(pairs, form):
     assert parse_pairs("\n".join(form.format(n, *p) for n, p in enumerate(pairs, 1))) == pairs
 
 
-@given(plain, plain, st.sampled_from(["\nAnswer: ", "\n**Answer**: ", ". Answer: ", "\n回答："]))
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "1. 问：猫在哪里？答：在沙发上。\n2. 问：几只？答：一只。",
+        "**第一组**\n问：猫在哪里？\n答：在沙发上。\n\n---\n\n### 第二组\n问：几只？\n答：一只。",
+        "**Pair 1**\nQ: 猫在哪里？ **A:** 在沙发上。\n\n**Pair 2:**\nQ: 几只？\nA: 一只。",
+    ],
+)
+def test_pairs_on_one_line_or_under_headings(reply):
+    assert parse_pairs(reply) == [("猫在哪里？", "在沙发上。"), ("几只？", "一只。")]
+
+
+@given(
+    plain,
+    st.sampled_from(
+        [
+            *("{}", 'The user asked: "{}"', "The user likely asked: {}", "**User request:** {}"),
+            *("**User:** {}", "Follow-up question: {}", "用户问的是：“{}”", "用户可能问了：{}"),
+        ]
+    ),
+)
+def test_a_user_turn_loses_its_lead_in(text, form):
+    assert user_turn(form.format(text)) == text
+
+
+ANSWER_LABELS = [
+    "\nAnswer: ",
+    "\n**Answer**: ",
+    ". Answer: ",
+    "\n回答：",
+    "\n### 回答\n",
+    "【回答】",
+]
+
+
+@given(plain, plain, st.sampled_from(ANSWER_LABELS))
 def test_an_answer_is_all_that_follows_its_label(note, answer, label):
     answer = f"{answer}\nNote: {note}\nA: yes"
-    assert split_reply(f"Principles: candour\nNote: {note}{label}{answer}")[1] == answer
+    assert split_at_answer(f"Principles: candour\nNote: {note}{label}{answer}")[1] == answer
 
 
 COCO = {

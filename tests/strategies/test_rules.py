@@ -213,6 +213,9 @@ def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path)
     assert answering("It is 7 degrees.", "现在7度。", "--skip", "no_caveat").kept
     assert answering("I can't see that.", "我查不到。").kept
     assert answering("Where are you?", "你在哪里？").kept
+    assert answering("I really don't know.", "我没办法获取实时天气。").kept
+    assert answering("Sorry, I'm not sure.", "这个我不太清楚。").kept
+    assert "no_caveat" in answering("Sunny. Anything else?", "明天晴。您还有其他问题吗？").reasons
 
 
 @pytest.mark.parametrize(("rule", "english", "chinese"), VERBOSE_CASES)
