@@ -48,7 +48,8 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     name = "backtranslation"
     rules = (
         *("too_short", "too_long", "bad_heading", "repetitive", "markup", "repeated_passage"),
-        *("mid_thought", "source_reference", "missing_input", "copies_text", "low_score"),
+        *("mid_thought", "source_reference", "missing_input", "copies_text", "copies_seed"),
+        "low_score",
     )
     prompt_options = ("demonstrations",)
 
@@ -105,6 +106,8 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         self.check("source_reference", source_reference(pair.prompt, work.lang))
         self.check("missing_input", missing_input(pair.prompt, work.lang))
         self.check("copies_text", len(pair.prompt) > len(item.text) / 2 or pair.prompt in item.text)
+        shown = [tokens(seed.prompt) for seed in self._demonstrations[work.lang]]
+        self.check("copies_seed", tokens(pair.prompt) in shown and "a demonstration's instruction")
         await self.curate(pair, work)
         work.keep(pair)
 

@@ -31,6 +31,10 @@ def per_language(step, make):
     return both(step, make("en"), make("zh"))
 
 
+def last_shown(body):
+    return body["messages"][-2]["content"].upper()
+
+
 def pairs(lang, question=None, answer=None):
     form = {"en": "Question: {}\nAnswer: {}\n", "zh": "问题：{}\n回答：{}\n"}[lang]
     return form.format(question or ASKED[lang], answer or ANSWER[lang])
@@ -103,6 +107,7 @@ CASES = [
     ("backtranslation", "missing_input", *both(
         "backward", "Summarise the following review.", "总结以下评论。")),
     ("backtranslation", "copies_text", *per_language("backward", lambda lang: SEGMENT[lang][:30])),
+    ("backtranslation", "copies_seed", *both("backward", last_shown, last_shown)),
     ("backtranslation", "low_score", *both("score", "Score: 4", "分数：４")),
     ("caption-qa", "source_reference", *both(
         "pairs", pairs("en", "What does the caption say?"), pairs("zh", "描述中有什么？"))),
