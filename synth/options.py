@@ -95,7 +95,16 @@ def nest(target: Callable[..., Any], flat: Mapping[str, Any]) -> dict[str, Any]:
             groups.setdefault((flag.parameter, flag.group), {})[flag.field] = value
         else:
             arguments[name] = value
-    return arguments | {name: group(**values) for (name, group), values in groups.items()}
+    for (parameter, group), values in groups.items():
+        try:
+            arguments[parameter] = group(**values)
+        except SynthError as error:  # it names the field, whose flag may have a prefix
+            message = str(error)
+            for field in values:
+                flag_name = group.flag_name(parameter, field)
+                message = message.replace(f"{_spelled(field)}:", f"{_spelled(flag_name)}:")
+            raise SynthError(message) from None
+    return arguments
 
 
 def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -113,8 +113,8 @@ class OpenAIBackend:
             raise Transient(f"{self._url} answered {status} ({text})", wait, status == 429)
         if status in (404, 405) or error.code == "model_not_found":
             raise SynthError(
-                f"{self._url} does not serve chats with '{self._name}' ({text}). Check --model, "
-                f"and --base-url, which usually ends in /v1. {self._offer(await self._served())}"
+                f"{self._url} does not serve chats with '{self._name}' ({text}). Check that name, "
+                f"and the URL, which usually ends in /v1. {self._offer(await self._served())}"
             ) from None
         return text
 

@@ -40,5 +40,5 @@ def _revision(name: str, revision: str | None) -> str:
     except Exception as error:  # the hub client raises many unrelated types
         raise SynthError(
             f"The model '{name}' is not a folder, and the Hugging Face Hub did not give it "
-            f"({type(error).__name__}). Check the name, or add --base-url for a served model."
+            f"({type(error).__name__}). Check the name. To ask a served model, add --base-url."
         ) from error

@@ -62,7 +62,10 @@ async def _run(
             hashes[f"{role} sampling"] = digest([getattr(model, name) for name in _SAMPLING])
         fact = f"{journal.place(run.path)}hashes"
         if not update:
-            _refuse_changes(journal.recall(fact), hashes, run)
+            old, replied = journal.recall(fact), {row[0] for row in journal.totals(run.path)}
+            silent = [role for role in models if role in old and old[role] not in replied]
+            # A mistyped judge is free to correct, though the other model has replied.
+            _refuse_changes(old | {role: hashes[role] for role in silent}, hashes, run)
         ledger = Ledger(budget, journal, {lane.identity: lane.model for lane in lanes}, run)
         run.manifest.hashes = hashes
 

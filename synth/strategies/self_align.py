@@ -91,7 +91,7 @@ class SelfAlign(PoolStrategy):
             if not (item.prompt and item.answer):
                 raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
-            example.meta.extra = dict(item.meta.extra)
+            example.meta.extra = item.meta.extra | {"brief_model": item.meta.model}
             await self.verbose(example, work, engraved=True)
             work.keep(example)
         elif (number := int(item * self.red_team_share)) < int((item + 1) * self.red_team_share):

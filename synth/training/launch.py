@@ -1,16 +1,17 @@
 """Trains in a process of its own, whose end frees all of its memory, and follows its reports."""
 
+import dataclasses
 import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from synth.errors import SynthError, require
+from synth.errors import SynthError, require, unknown
 from synth.runs.progress import Progress
 from synth.training.settings import Plan
 
@@ -18,10 +19,15 @@ REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
 _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH")
 
 
-def require_trainer() -> None:
+def require_trainer(arguments: Collection[str] = ()) -> None:
+    """Refuse now, and not after hours of other work, what the training process would."""
     for module in ("torch", "trl", "peft"):
         if not find_spec(module):  # importing one takes seconds
             require(module, "train")
+    if arguments:
+        known = {field.name for field in dataclasses.fields(require("trl", "train").SFTConfig)}
+        for name in set(arguments) - known:
+            raise unknown("argument of TRL's SFTConfig:", name, known)
 
 
 def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:

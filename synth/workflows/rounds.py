@@ -1,6 +1,7 @@
 """What the training loops are made of: steps that generate, and rounds that tune a model."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 from pydantic import Field, field_serializer
 
 from synth.errors import StoppedEarly
-from synth.files.run_records import UNUSED
+from synth.files.run_records import UNUSED, is_run
 from synth.llm.model import DEFAULT_MODEL, Model, public_url
+from synth.llm.weights import weights_identity
 from synth.options import Location
-from synth.records import Example, Ids, Meta
+from synth.records import Example, Ids, Meta, digest
 from synth.runner.budget import Budget
 from synth.runner.run import run_job
 from synth.runs.folder import RunWriter, open_run
@@ -21,7 +23,7 @@ from synth.strategies.base import Strategy
 from synth.strategies.generation import generation_job
 from synth.training.settings import Tuning
 
-_SERVED = re.compile(r"(.*?)@(https?://.+)")
+SERVED = re.compile(r"(.*?)@(https?://.+)")
 
 
 class Rounds(Tuning):
@@ -87,16 +89,35 @@ class Loop:
     def training_set(self, round: str, examples: Iterable[Example]) -> None:
         """Only the chats go in: a path in `meta` would make a moved run train again."""
         ids, self._sets[round] = Ids(), self.step(f"{round}-data")
+        chats = [
+            ids.stamp(example.model_copy(update={"id": "", "meta": Meta(parent=example.id)}))
+            for example in examples
+        ]
+        hashes = {"chats": digest([chat.id for chat in chats])}
+        if not self.update:
+            self._refuse_new_set(round, hashes)
         with open_run(self._sets[round], "generate", {"round": round}, kind="example") as step:
-            for example in examples:
-                chat = example.model_copy(update={"id": "", "meta": Meta(parent=example.id)})
-                step.keep(ids.stamp(chat))
+            step.manifest.hashes = hashes
+            for chat in chats:
+                step.keep(chat)
+
+    def _refuse_new_set(self, round: str, hashes: dict[str, str]) -> None:
+        """A set stays as it is while a model stands for it."""
+        folder, named = self._sets[round], round in self.rounds.tuned
+        has_model = named or self.step(f"{round}-model").exists()
+        if has_model and is_run(folder) and Run(folder).manifest.hashes not in (hashes, {}):
+            self.latest = None  # the earlier result stays too
+            then = f"leave {round} out of --tuned to export it" if named else "train again"
+            raise StoppedEarly(
+                f"This command gives {round} another training set than {folder}. "
+                f"Add --update to replace it, and {then}. The replies so far are saved."
+            )
 
     def model(self, round: str) -> Model:
         """The base model tuned on the round's training set."""
         if named := self.rounds.tuned.get(round):
             self.done.append({"round": round, "model": public_url(named), "elsewhere": True})
-            if served := _SERVED.fullmatch(named):
+            if served := SERVED.fullmatch(named):
                 return self._like_base(name=served[1] or None, base_url=served[2], backend=None)
             return self._like_base(name=named)
         if self.rounds.elsewhere:
@@ -113,7 +134,8 @@ class Loop:
             tuning=self.rounds,
         )
         counts = {"examples": trained.kept, "dropped": trained.rejected}
-        self.done.append({"round": round, "model": f"steps/{folder.name}", **counts})
+        made = {"model": f"steps/{folder.name}", "weights": weights_identity(str(folder), {})}
+        self.done.append({"round": round, **made, **counts})
         dropped = f"; {trained.rejected:,} could not be encoded" if trained.rejected else ""
         self.run.manifest.notes.append(f"Trained {folder} on {trained.kept:,} examples{dropped}.")
         return self._like_base(name=str(folder))
@@ -121,14 +143,15 @@ class Loop:
     def _like_base(self, **changes: Any) -> Model:
         return Model(**dict(self.base) | changes)
 
+    def export_command(self, round: str) -> str:
+        folder = shlex.quote(str(self._sets[round]))
+        return f"  synth export {folder} --format messages --out {round}.jsonl"
+
     def _request(self) -> str:
-        waiting = {name: path for name, path in self._sets.items() if name not in self.rounds.tuned}
-        exports = [
-            f"  synth export {path} --format messages --out {name}.jsonl"
-            for name, path in waiting.items()
-        ]
-        named = " ".join(f"{name}=MODEL" for name in waiting)
-        closing = f"Then run the same command again, adding: --tuned {named}"
+        tuned = self.rounds.tuned
+        exports = [self.export_command(name) for name in self._sets if name not in tuned]
+        named = (f"{name}={public_url(tuned.get(name, 'MODEL'))}" for name in self._sets)
+        closing = f"Then run the same command again, with: --tuned {shlex.join(named)}"
         return "\n".join(["Tune the base model on each of these sets:", *exports, closing])
 
     def publish(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from synth.errors import StoppedEarly, SynthError, unknown
 from synth.llm.model import Model
+from synth.llm.weights import weights_identity
 from synth.records import Example, Message
 from synth.runner.preview import preview_job
 from synth.runs.folder import RunWriter
@@ -14,7 +15,13 @@ from synth.strategies.generation import generation_job
 from synth.strategies.self_align import SelfAlign
 from synth.text.languages import guess_language
 from synth.training.launch import require_trainer
-from synth.workflows.rounds import Loop, Rounds, variant
+from synth.workflows.rounds import SERVED, Loop, Rounds, variant
+
+_REMEDIES = {
+    "low_score": "Lower --min-score, or give a stronger --judge-model.",
+    "no_verdict": "The model gave no scores. Name a --judge-model that can.",
+    "cut_off": "The backward model does not stop. Use more seeds, or raise --max-tokens.",
+}
 
 
 def backtranslation(method: Backtranslation, loop: Loop) -> None:
@@ -32,9 +39,9 @@ def backtranslation(method: Backtranslation, loop: Loop) -> None:
         curated = loop.generate(f"curated-{number}", variant(method), loop.n, backward, forward)
         pairs = [pair for pair in _examples(curated) if not pair.meta.extra.get("is_seed")]
         if not pairs:
-            counts, remedy = curated.manifest.counts, "Use more seeds, or a stronger --model."
-            if counts.reasons.keys() & {"low_score", "no_verdict"}:
-                remedy = "Lower --min-score, or give a stronger --judge-model."
+            counts = curated.manifest.counts
+            remedies = (remedy for reason, remedy in _REMEDIES.items() if reason in counts.reasons)
+            remedy = next(remedies, "Use more seeds, or a stronger --model.")
             raise StoppedEarly(
                 f"Iteration {number} kept no pair to train on ({counts.commonest(3)}). {remedy}"
             )
@@ -45,6 +52,9 @@ def backtranslation(method: Backtranslation, loop: Loop) -> None:
         loop.training_set(f"forward-{number}", [*seeds, *(_tagged(pair, tags) for pair in pairs)])
         if number < iterations or not loop.rounds.elsewhere:  # no step asks the last model
             forward = loop.model(f"forward-{number}")
+        else:
+            export = loop.export_command(f"forward-{number}")
+            loop.run.manifest.notes.append(f"For the final model, tune the base on:\n{export}")
 
 
 def _reversed_seeds(method: Backtranslation, loop: Loop) -> Iterator[Example]:
@@ -73,7 +83,11 @@ def self_align(method: SelfAlign, loop: Loop) -> None:
     if method.verbose_pass:
         loop.carry_over(principled)
         cloning = variant(method, verbose_from=principled.path)
-        loop.generate("verbose", cloning, None, engraved, loop.judge)
+        cloned = loop.generate("verbose", cloning, None, engraved, loop.judge)
+        if faulty := sum("verbose_failed" in row.meta.extra for row in cloned.records()):
+            loop.run.manifest.notes.append(
+                f"Brief answers kept, as the verbose one was faulty: {faulty:,} of {cloned.kept:,}."
+            )
 
 
 def _examples(run: Run) -> list[Example]:
@@ -85,6 +99,8 @@ def prepare(method: Strategy, rounds: Rounds, base: Model, judged: bool) -> Stra
     if isinstance(method, Backtranslation):
         if method.turns > 1:
             raise SynthError("A backward model cannot hold a chat. Leave out --turns or --train.")
+        if judged and "forward-0" in rounds.tuned:
+            raise SynthError("--judge-model stands in for forward-0. Name only one of them.")
         forward = [1] if judged else range(rounds.iterations + 1)
         names = ["backward", *(f"forward-{number}" for number in forward)]
         method = variant(method, demonstrations=0)
@@ -96,6 +112,9 @@ def prepare(method: Strategy, rounds: Rounds, base: Model, judged: bool) -> Stra
         raise SynthError("Only backtranslation and self-align have --train. See synth train.")
     for name in rounds.tuned.keys() - set(names):
         raise unknown("round in --tuned:", name, names)
+    for model in rounds.tuned.values():
+        if base.kind != "openai" and not SERVED.fullmatch(model):
+            weights_identity(model, {})  # refuses a name that is no model
     if rounds.elsewhere:
         return method
     if base.kind == "openai":
@@ -106,7 +125,7 @@ def prepare(method: Strategy, rounds: Rounds, base: Model, judged: bool) -> Stra
         )
     if "revision" in base.engine:
         raise SynthError("--train takes no revision. Download it, and give the folder as --model.")
-    require_trainer()
+    require_trainer(rounds.trainer)
     return method
 
 

@@ -59,8 +59,8 @@ def train(
     The loss masks are encode's. Run the same command again to resume.
     """
     settings = dict(locals())
-    require_trainer()
     base, tuning = os.path.expanduser(model), tuning or Tuning()  # noqa: PTH111
+    require_trainer(tuning.trainer)
     shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
     shape |= {"max_length": max_length, "overflow": overflow}
     shape = {name: value for name, value in shape.items() if value}
@@ -249,7 +249,8 @@ def _fit(plan: Plan, run: RunWriter) -> None:
     run.manifest.stats = stats
     method = "every weight" if plan.tuning.full else "a LoRA adapter, now merged,"
     resumed = f", resumed at step {stats['resumed_at']:,}" if stats["resumed_at"] else ""
-    notes = [f"Trained {method} for {stats['steps']:,} steps on {stats['device']}{resumed}."]
+    steps = f"{stats['steps']:,} step{'s' * (stats['steps'] != 1)}"
+    notes = [f"Trained {method} for {steps} on {stats['device']}{resumed}."]
     notes += [
         f"The model did not stop on {token} before, and may need hundreds of steps to learn it. "
         "If its answers run on, use a --chat-template that ends them with the model's own EOS."

@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from mock_server import last
+from mock_server import last, refusal
 from scripted_model import rng_for, sentence
 
 import synth
@@ -148,7 +148,7 @@ def test_backtranslation_with_models_tuned_elsewhere(cli, serve, humpback, tmp_p
 
     command += ["--tuned", "backward=back", "forward-0=m0"]
     status, _, errors = cli(*command)
-    assert status == 3 and "--tuned forward-1=MODEL" in errors
+    assert status == 3 and "--tuned backward=back forward-0=m0 forward-1=MODEL" in errors
     sent = next(body["messages"] for body in server.requests if body["model"] == "back")
     assert sent[:-1] == exported[0][:-2]  # asked as it was trained, with no demonstrations
     training = chats(out / "steps/forward-1-data")
@@ -159,7 +159,8 @@ def test_backtranslation_with_models_tuned_elsewhere(cli, serve, humpback, tmp_p
     command += ["--tuned", f"forward-1=m1@{second.url}"]
     spent = synth.Run(out).manifest.usage.tokens
     assert cli(*command, "--max-total-tokens", spent)[0] == 3 and not second.requests
-    assert cli(*command)[0] == 0
+    status, summary, _ = cli(*command)
+    assert status == 0 and f"synth export {out}/steps/forward-2-data" in summary
     run = synth.Run(out)
     assert {row.prompt for row in run.records()} == {"Explain Frost.", "Explain Rust."}
     assert [chat[1] for chat in chats(out / "steps/forward-2-data")[2:]] == [
@@ -172,6 +173,38 @@ def test_backtranslation_with_models_tuned_elsewhere(cli, serve, humpback, tmp_p
 
     status, _, errors = cli(*humpback, "--base-url", server.url, "--model", "back", "--out", out)
     assert status == 2 and "--train" in errors and synth.Run(out).kept == 2
+
+
+def test_a_training_set_stays_while_a_model_stands_for_it(cli, serve, humpback, tmp_path):
+    server, out = serve(humpback_server, models=["base", "back", "m0", "m1"]), tmp_path / "run"
+    command = [*humpback, "--base-url", server.url, "--model", "base", "--out", out, "--train"]
+    command += ["--train-elsewhere", "--tuned", "backward=back", "forward-0=m0"]
+    assert cli(*command, "forward-1=m1")[0] == 0
+    before = chats(out), chats(out / "steps/forward-1-data")
+
+    status, _, errors = cli(*command, "forward-1=m1", "--min-score", 1)
+    assert status == 3 and "another training set" in errors and "--update" in errors
+    assert (chats(out), chats(out / "steps/forward-1-data")) == before
+    assert synth.Run(out).manifest.usage.requests == len(server.requests)
+
+    status, _, errors = cli(*command, "--min-score", 1, "--update")
+    assert status == 3 and "forward-1=MODEL" in errors
+    assert len(chats(out / "steps/forward-1-data")) == len(SEEDS) + len(SEGMENTS)
+
+
+def test_a_mistyped_model_is_free_to_correct(cli, serve, humpback, tmp_path):
+    def script(body):
+        return refusal(404, "No such model") if body["model"] == "n0" else humpback_server(body)
+
+    server = serve(script, models=["base", "back", "m0", "m1"])
+    command = [*humpback, "--base-url", server.url, "--model", "base", "--out", tmp_path / "run"]
+    command += ["--train", "--train-elsewhere", "--train-iterations", 1, "--tuned", "backward=back"]
+    status, _, errors = cli(*command, "forward-0=n0")
+    assert status == 2 and "'n0'" in errors
+    assert cli(*command, "forward-0=m0")[0] == 0
+    assert [body["model"] for body in server.requests].count("back") == len(SEGMENTS)
+    status, _, errors = cli(*command, "forward-0=m1")
+    assert status == 2 and "judge model" in errors
 
 
 def test_a_judge_stands_in_for_the_forward_model(cli, serve, humpback, tmp_path):
@@ -221,6 +254,7 @@ def test_self_align_with_a_model_tuned_elsewhere(cli, serve, tmp_path):
     assert cli(*command, "--tuned", "engraved=engraved")[0] == 0
     assert [(q, answer[:10]) for q, answer in chats(out)] == [(q, "At length.") for q, _ in brief]
     assert {last(body) for body in server.requests[-3:]} == {q for q, _ in brief}  # with no draft
+    assert {row.meta.extra["brief_model"] for row in synth.Run(out).records()} == {"base"}
     assert synth.Run(out).rejected == synth.Run(out / "steps/principled").rejected >= 3
 
 
@@ -230,6 +264,10 @@ def test_self_align_with_a_model_tuned_elsewhere(cli, serve, tmp_path):
         (["--train", "--turns", 2], "--turns"),
         (["--train", "--tuned", "backwards=x"], "Did you mean 'backward'"),
         (["--train-epochs", 1], "need --train"),
+        (["--train", "--train-iterations", 0], "Bad value for --train-iterations"),
+        (["--train", "--train-trainer", "weight_decy=1"], "Did you mean 'weight_decay'"),
+        (["--train", "--tuned", "forward-1=./nowhere"], "'./nowhere' is not a folder"),
+        (["--train", "--judge-model", "x", "--tuned", "forward-0=y"], "stands in for"),
         (["--train", "--train-elsewhere", "--min-chars", 2000], "too_short"),
     ],
 )

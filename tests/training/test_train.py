@@ -178,9 +178,9 @@ def test_an_encoded_run_with_new_tokens_on_two_processes(tmp_path):
 def test_a_failure_of_the_trainer_is_one_sentence(cli, tiny, tmp_path):
     data = write_rows(tmp_path / "data.jsonl", range(4))
     status, _, errors = cli(
-        "train", data, "--model", tiny, "--out", tmp_path / "out", "--trainer", "wieght_decay=1"
+        "train", data, "--model", tiny, "--out", tmp_path / "out", "--trainer", "optim=guesswork"
     )
-    assert status == 2 and "wieght_decay" in errors and "Traceback" not in errors
+    assert status == 2 and "guesswork" in errors and "Traceback" not in errors
 
 
 @pytest.mark.parametrize(
@@ -189,6 +189,7 @@ def test_a_failure_of_the_trainer_is_one_sentence(cli, tiny, tmp_path):
         (["--max-length", 4], "too_long 4"),
         (["--validation", 0.5, "--held-out", "data.jsonl"], "not both"),
         (["--trainer", "packing=true"], "'packing' cannot be set"),
+        (["--trainer", "wieght_decay=1"], "Did you mean 'weight_decay'"),
         (["--model", "."], "no config.json"),
     ],
 )
