@@ -6,6 +6,7 @@ from functools import cache
 
 from pydantic import BaseModel
 
+from synth.checks.exchange import without_code
 from synth.text.languages import profile
 
 # An instruction that holds its own material: after a colon, on a new line, or in quotes.
@@ -13,6 +14,8 @@ HOLDS_MATERIAL = re.compile(
     r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}"""
 )
 SHORT_APOLOGY_WORDS = 80  # Evol-Instruct's limit
+SHORTEST_ITEM = 25  # characters; a label or a rating may well recur
+_LINE = re.compile(r"^([ \t]*)([-*+•] |\d{1,3}[.、)）])?[ \t]*(\S.*)", re.M)
 
 
 class _Screening(BaseModel):
@@ -30,6 +33,21 @@ def is_contentless(answer: str, lang: str) -> bool:
     """Only stop words and punctuation."""
     language = profile(lang)
     return len(answer) < 400 and language.stop_words.issuperset(language.words(answer))
+
+
+def repeated_items(answer: str, lang: str) -> str | None:
+    """An item of a list that is padded with its own items. One repeat may be a step done again."""
+    lists: dict[int, set[str]] = {}  # by indent
+    repeats = []
+    for indent, mark, text in _LINE.findall(without_code(answer)):
+        # A heading or an outer item starts the lists under it afresh.
+        lists = {at: seen for at, seen in lists.items() if at < len(indent) + bool(mark)}
+        item = text.rstrip(" .。").casefold()
+        if mark and len(item) >= SHORTEST_ITEM * profile(lang).length_scale:
+            seen = lists.setdefault(len(indent), set())
+            repeats += [text] * (item in seen)
+            seen.add(item)
+    return repeats[0][:120] if len(repeats) > 1 else None
 
 
 def missing_input(instruction: str, lang: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 from synth.checks.grounding import content_words
-from synth.checks.wording import apology, is_contentless, missing_input
+from synth.checks.wording import apology, is_contentless, missing_input, repeated_items
 from synth.records import Example, Message, Meta, Rejection, digest
 from synth.runner.work import Reject, Work
 from synth.strategies.deck import shuffled
@@ -34,7 +34,7 @@ class EvolInstruct(SeededStrategy):
     name = "evol-instruct"
     rules = (
         *("copied_prompt", "lost_input", "second_input", "no_gain"),
-        *("apology", "empty_answer", "duplicate"),
+        *("apology", "empty_answer", "repetitive", "duplicate"),
     )
     prompt_options = ("operators",)
 
@@ -109,7 +109,7 @@ class EvolInstruct(SeededStrategy):
         return Example(messages=[*system, prompt], meta=Meta(**origin, extra=lineage | extra))
 
     async def eliminate(self, child: Example, parent: Example, work: Work) -> None:
-        """The paper's four rules, cheapest first. The answer is bought only for the last two."""
+        """The paper's four rules and ours, cheapest first, so that few answers are wasted."""
         old, new, lang = parent.prompt, child.prompt, work.lang
         labels = profile(lang).topic("evol_instruct", _Wording).labels
         self.check(
@@ -133,6 +133,7 @@ class EvolInstruct(SeededStrategy):
         child.messages.append(Message(role="assistant", content=answer))
         self.check("apology", apology(answer, lang))
         self.check("empty_answer", is_contentless(answer, lang))
+        self.check("repetitive", repeated_items(answer, lang))
 
     def check_deeper(self, child: Example, parent: Example, lang: str) -> None:
         old, new = (profile(lang).word_count(each.prompt) for each in (parent, child))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from synth import Document, Rejection
 from synth.checks.grounding import QuestionPool, unnamed_subject, unsupported_number
+from synth.checks.wording import repeated_items
 from synth.files.captions import read_captions
 from synth.strategies.caption_qa import parse_pairs
 from synth.strategies.deck import shuffled
@@ -189,3 +190,27 @@ def test_bad_caption_rows_say_where_they_are(generate, tmp_path):
 def test_real_coco(data):
     scenes = [row for row in read_captions(data / "captions") if not isinstance(row, Rejection)]
     assert len(scenes) == 79
+
+
+STEP = "Rinse the filter under cold water"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"1. {STEP}\n2. Soak it for ten minutes in vinegar\n3. {STEP}",
+        "- Agree\n- Agree\n- Agree",
+        "".join(f"{n}. Question {n}\n   - {STEP}\n" for n in range(4)),
+        "".join(f"Day {n}\n- {STEP}\n" for n in range(4)),
+        "```yaml\n" + f"- {STEP}\n" * 4 + "```",
+    ],
+    ids=["a step done again", "labels", "under outer items", "under headings", "code"],
+)
+def test_items_may_recur_without_being_padding(answer):
+    assert repeated_items(answer, "en") is None
+
+
+@given(st.lists(st.integers(0, 5), max_size=8), st.sampled_from(["- ", "{}. ", "  {}、"]))
+def test_a_list_is_padded_from_its_second_repeat(items, mark):
+    answer = "\n".join(f"{mark.format(n)}{STEP} {item}" for n, item in enumerate(items))
+    assert bool(repeated_items(answer, "en")) == (len(items) - len(set(items)) > 1)

@@ -61,6 +61,8 @@ CASES = [
         "根据以下表格，解释一下海水为什么是咸的。")),
     ("evol-instruct", "apology", *both("answer", "Sorry, I need more.", "抱歉，我无法回答。")),
     ("evol-instruct", "empty_answer", *both("answer", "The, and... of it!", "的，了……这个！")),
+    ("evol-instruct", "repetitive", *per_language(
+        "answer", lambda lang: "\n".join(f"{n}. {TASK[lang]}" for n in (1, 2, 3)))),
     ("evol-instruct", "duplicate", *per_language("texts", lambda lang: [TASK[lang]] * 2)),
     ("self-qa", "too_short", *both("texts", [FACTS["en"][:99]], [FACTS["zh"][-23:]])),
     ("self-qa", "repeated_passage", *per_language("texts", lambda lang: [FACTS[lang]] * 2)),
