@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from synth import Document, Rejection
 from synth.checks.grounding import QuestionPool, unnamed_subject, unsupported_number
-from synth.checks.wording import repeated_items
+from synth.checks.wording import missing_input, repeated_items
 from synth.files.captions import read_captions
 from synth.strategies.caption_qa import parse_pairs
 from synth.strategies.deck import shuffled
@@ -214,3 +214,10 @@ def test_items_may_recur_without_being_padding(answer):
 def test_a_list_is_padded_from_its_second_repeat(items, mark):
     answer = "\n".join(f"{mark.format(n)}{STEP} {item}" for n, item in enumerate(items))
     assert bool(repeated_items(answer, "en")) == (len(items) - len(set(items)) > 1)
+
+
+@pytest.mark.parametrize("kind", ["Python", "C++", "C#", "Node.js", "five-line"])
+def test_an_input_is_missed_whatever_describes_it(kind):
+    request = f"Explain the given {kind} function."
+    assert missing_input(request, "en") == f"the given {kind} function"
+    assert missing_input(f"{request}\n\nf(x)", "en") is None
