@@ -17,11 +17,11 @@ from itertools import groupby
 from pathlib import Path
 
 from synth.encoding.formats import chat_format
-from synth.encoding.samples import IGNORED, Refusal
+from synth.encoding.samples import IGNORED
 from synth.errors import SynthError
-from synth.files.examples import read_examples
+from synth.files.examples.example_reader import read_examples
 from synth.files.tokenizers import load_tokenizer
-from synth.records import Example, Message
+from synth.records import Example, Message, Reject
 
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 SET_ASIDE = "cohere|inkling|laguna|muse|nemotron|olmo3"  # not looked at until the method was fixed
@@ -177,7 +177,7 @@ def check(base, path, kinds):
     outcomes, differences = set(), set()
     for kind, examples in kinds.items():
         for example, sample in zip(examples, chosen.encode(examples), strict=True):
-            if isinstance(sample, Refusal):
+            if isinstance(sample, Reject):
                 verdict = "unsupported" if sample.reason in UNSUPPORTED else "refused"
                 outcomes.add((kind, verdict, f"{sample.reason}: {sample}"))
                 continue

@@ -4,9 +4,9 @@ import inspect
 
 from synth.cli.arguments import argument_settings
 from synth.commands import COMMANDS
+from synth.methods.built_in import BUILT_IN
+from synth.methods.strategy import Strategy
 from synth.options import flags
-from synth.strategies.base import Strategy
-from synth.strategies.catalog import BUILT_IN
 
 INTRODUCTION = """# Command reference
 

@@ -21,35 +21,35 @@ if TYPE_CHECKING:
     from synth.cleaning.operators import Measure as Measure
     from synth.cleaning.operators import Operator as Operator
     from synth.encoding.encode import encode as encode
-    from synth.encoding.export import export as export
-    from synth.files.documents import read_documents as read_documents
-    from synth.files.examples import read_examples as read_examples
-    from synth.files.formats import Reading as Reading
+    from synth.exporting.export import export as export
+    from synth.files.documents.document_reader import read_documents as read_documents
+    from synth.files.documents.reading import Reading as Reading
+    from synth.files.examples.example_reader import read_examples as read_examples
     from synth.filtering.dedup import dedup as dedup
     from synth.filtering.filter import filter as filter
     from synth.llm.model import Model as Model
+    from synth.methods.strategy import Strategy as Strategy
+    from synth.methods.tables.impute import table_impute as table_impute
+    from synth.methods.tables.match import table_match as table_match
+    from synth.methods.tables.schema import table_schema as table_schema
+    from synth.methods.tables.serialize import table_serialize as table_serialize
+    from synth.methods.tables.sql import table_sql as table_sql
+    from synth.methods.tables.wrong_cells import table_errors as table_errors
     from synth.records import Document as Document
     from synth.records import Example as Example
     from synth.records import Message as Message
+    from synth.records import Reject as Reject
     from synth.records import Rejection as Rejection
     from synth.reporting.report import report as report
-    from synth.reporting.review import review as review
+    from synth.reviewing.review import review as review
     from synth.runner.budget import Budget as Budget
-    from synth.runner.work import Reject as Reject
     from synth.runner.work import Work as Work
     from synth.runs.run import Run as Run
-    from synth.strategies.base import Strategy as Strategy
-    from synth.tables.errors import table_errors as table_errors
-    from synth.tables.impute import table_impute as table_impute
-    from synth.tables.match import table_match as table_match
-    from synth.tables.schema import table_schema as table_schema
-    from synth.tables.serialize import table_serialize as table_serialize
-    from synth.tables.sql import table_sql as table_sql
     from synth.tokenizer.extend import extend_tokenizer as extend_tokenizer
     from synth.tokenizer.inspect import inspect_tokenizer as inspect_tokenizer
-    from synth.tokenizer.settings import Vocabulary as Vocabulary
-    from synth.tokenizer.train import train_tokenizer as train_tokenizer
-    from synth.training.settings import Tuning as Tuning
+    from synth.tokenizer.train_tokenizer import train_tokenizer as train_tokenizer
+    from synth.tokenizer.vocabulary_options import Vocabulary as Vocabulary
+    from synth.training.tuning import Tuning as Tuning
     from synth.workflows.generate import generate as generate
     from synth.workflows.recipe import run as run
     from synth.workflows.rounds import Rounds as Rounds
@@ -70,17 +70,17 @@ _MODULES = {command.function: command.module for command in COMMANDS.values()} |
     "Message": "records",
     "Model": "llm.model",
     "Operator": "cleaning.operators",
-    "Reading": "files.formats",
-    "Reject": "runner.work",
+    "Reading": "files.documents.reading",
+    "Reject": "records",
     "Rejection": "records",
     "Rounds": "workflows.rounds",
     "Run": "runs.run",
-    "Strategy": "strategies.base",
-    "Tuning": "training.settings",
-    "Vocabulary": "tokenizer.settings",
+    "Strategy": "methods.strategy",
+    "Tuning": "training.tuning",
+    "Vocabulary": "tokenizer.vocabulary_options",
     "Work": "runner.work",
-    "read_documents": "files.documents",
-    "read_examples": "files.examples",
+    "read_documents": "files.documents.document_reader",
+    "read_examples": "files.examples.example_reader",
 }
 
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import orjson
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
+from synth.errors import SynthError
+
 
 def _from_json(value: Any) -> Any:
     return orjson.loads(value) if isinstance(value, str) else value
@@ -121,6 +123,28 @@ class Rejection(BaseModel):
     def to_row(self) -> dict[str, Any]:
         record = self.record if isinstance(self.record, str) else self.record.to_row()
         return {**vars(self), "record": record}
+
+
+class Reject(SynthError):
+    """Raise it to drop the record in hand, in any stage. The run goes on with the next one.
+
+    `reason` is a stable name to count by, and `detail` is the evidence for this record.
+    """
+
+    def __init__(self, reason: str, detail: str = "", record: Record | str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.detail, self.record = reason, detail, record
+
+    def rejection(self, stage: str, record: Record | str) -> Rejection:
+        """The row for rejected.jsonl. `record` is shown unless the exception names its own."""
+        shown = self.record or record
+        return Rejection(stage=stage, reason=self.reason, detail=self.detail, record=shown)
+
+    def located(self, stage: str, record: Record) -> Rejection:
+        """The same, with the record's file and line before the detail."""
+        where = ", ".join(filter(None, (record.meta.source, record.meta.place)))
+        detail = f"{where}: {self.detail}" if where else self.detail
+        return Rejection(stage=stage, reason=self.reason, detail=detail, record=record)
 
 
 def digest(value: Any, size: int = 8) -> str:

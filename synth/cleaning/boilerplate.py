@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language import SENTENCE_ENDS, rules
+from synth.cleaning.language_id import SENTENCE_ENDS, rules
 from synth.cleaning.mappers import outside_code
 from synth.cleaning.operators import Filter, Mapper, Measure, Operator, Share
 from synth.text.languages import profile

@@ -15,11 +15,11 @@ from synth.cleaning.executors import Local, Ray
 from synth.cleaning.mappers import Pii
 from synth.cleaning.operators import Operator
 from synth.cleaning.pipeline import Pipeline
-from synth.cleaning.recipe import Steps, load_recipe
+from synth.cleaning.recipe_reader import Steps, load_recipe
 from synth.cleaning.shards import Pass
 from synth.errors import SynthError, require
-from synth.files.documents import Reading
-from synth.files.sources import expand, fingerprint
+from synth.files.documents.document_reader import Reading
+from synth.files.sources.paths import expand, fingerprint
 from synth.options import Input, Location, Out, about, command
 from synth.records import digest
 from synth.runs.folder import open_run

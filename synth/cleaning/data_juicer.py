@@ -22,7 +22,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Deduplicator
 from synth.cleaning.filters import Language
-from synth.cleaning.language import rules
+from synth.cleaning.language_id import rules
 from synth.cleaning.letters import code_points, window_hashes
 from synth.cleaning.mappers import Punctuation, Unicode, Whitespace
 from synth.cleaning.near_duplicates import NearDedup, Signatures

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from synth.cleaning.language import identify
+from synth.cleaning.language_id import identify
 from synth.cleaning.letters import Codes, Indices, letters_of
 from synth.records import Meta
 from synth.text.languages import LANGUAGES, profile

@@ -16,10 +16,11 @@ from pydantic import PositiveInt
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.filters import plain_url
-from synth.cleaning.language import SENTENCE_ENDS
+from synth.cleaning.language_id import SENTENCE_ENDS
 from synth.cleaning.letters import Indices, letters_of, span_hashes, token_edges
 from synth.cleaning.mappers import FENCED_CODE
-from synth.cleaning.operators import Dropped, Operator
+from synth.cleaning.operators import Operator
+from synth.records import Reject
 from synth.text.languages import LANGUAGES, profile
 from synth.text.repetition import Hashes
 
@@ -30,7 +31,7 @@ _MARKS = re.escape(SENTENCE_ENDS.replace(".", ""))
 _SENTENCE_END = re.compile(rf"""(?:[{_MARKS}]+|\.(?=["'”’)]*\s))["'”’」』)）]* *|\n+|\Z""")
 
 
-class Match(NamedTuple):
+class Repeat(NamedTuple):
     id: str  # of the earlier document
     where: str
     start: int  # which of this document's keys repeat; for a near-duplicate, its closeness
@@ -48,8 +49,8 @@ class Comparison(Operator):
     def keys(self, draft: Draft) -> NDArray[Any]: ...
 
     @abstractmethod
-    def settle(self, draft: Draft, matches: list[Match]) -> str:
-        """The text that stays, unless it raises `Dropped`."""
+    def settle(self, draft: Draft, matches: list[Repeat]) -> str:
+        """The text that stays, unless it raises `Reject`."""
 
     def find(self, shards: Shards) -> Iterator[Indices]:
         """Rows of (document, earlier document, start, end), in the documents' order."""
@@ -109,8 +110,8 @@ class Deduplicator(Comparison):
     def keys(self, draft: Draft) -> Hashes:
         return _hashed(filter(None, [self.key(draft)]))
 
-    def settle(self, draft: Draft, matches: list[Match]) -> str:
-        raise Dropped(self._reason, f"Matches {matches[0]}")
+    def settle(self, draft: Draft, matches: list[Repeat]) -> str:
+        raise Reject(self._reason, f"Matches {matches[0]}")
 
 
 class ExactDedup(Deduplicator):
@@ -146,7 +147,7 @@ class ParagraphDedup(Comparison):
     def keys(self, draft: Draft) -> Hashes:
         return _hashed(" ".join(draft.text[a:b].split()) for a, b in self._spans(draft))
 
-    def settle(self, draft: Draft, matches: list[Match]) -> str:
+    def settle(self, draft: Draft, matches: list[Repeat]) -> str:
         spans = self._spans(draft)
         repeats = [span for match in matches for span in spans[match.start : match.end]]
         return _cut(draft, repeats, matches, "paragraph_duplicate")
@@ -165,7 +166,7 @@ class SubstringDedup(Comparison):
         edges = token_edges(*draft._letters)
         return span_hashes(draft._letters[0], edges[: -self.min_tokens], edges[self.min_tokens :])
 
-    def settle(self, draft: Draft, matches: list[Match]) -> str:
+    def settle(self, draft: Draft, matches: list[Repeat]) -> str:
         letters, places = draft._letters
         edges = token_edges(letters, places)
         is_new = np.ones(len(letters) + 1, bool)
@@ -179,7 +180,7 @@ class SubstringDedup(Comparison):
         return _cut(draft, list(spans), matches, "substring_duplicate")
 
 
-def _cut(draft: Draft, spans: list[tuple[int, int]], matches: list[Match], reason: str) -> str:
+def _cut(draft: Draft, spans: list[tuple[int, int]], matches: list[Repeat], reason: str) -> str:
     if not spans:
         return draft.text
     edges = [0, *(edge for span in spans for edge in span), len(draft.text)]
@@ -187,7 +188,7 @@ def _cut(draft: Draft, spans: list[tuple[int, int]], matches: list[Match], reaso
     text = re.sub("(?m)^\0+\n|\0", "", text)  # a line that is cut whole leaves no gap
     if len(letters_of(text)[0]) < _FEWEST_LETTERS:
         longest = max(matches, key=lambda match: match.end - match.start)
-        raise Dropped(reason, f"Too little is left without its repeats. Matches {longest}")
+        raise Reject(reason, f"Too little is left without its repeats. Matches {longest}")
     named = [*draft.meta.extra.get("cut_repeats_of", []), *(match.id for match in matches)]
     draft.meta.extra["cut_repeats_of"] = list(dict.fromkeys(named))[:10]
     return re.sub(r" *\n\n\n+", "\n\n", text).strip()

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language import SENTENCE_ENDS, identify, rules
+from synth.cleaning.language_id import SENTENCE_ENDS, identify, rules
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
 from synth.errors import require, unknown

@@ -16,15 +16,15 @@ import orjson
 from synth.cleaning.letters import Indices
 from synth.errors import SynthError
 from synth.files.any_records import read_records
-from synth.files.documents import Reading
-from synth.files.jsonl_writer import json_line
-from synth.files.run_records import DATA
-from synth.files.sources import fingerprint
+from synth.files.documents.document_reader import Reading
+from synth.files.sources.paths import fingerprint
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Columns, Location, Out, Seed, about, as_list, command
 from synth.records import Document, Example, Ids, Record, Rejection, digest
 from synth.runs.folder import RunWriter, open_run
+from synth.runs.jsonl_writer import json_line
 from synth.runs.run import Run
+from synth.runs.run_records import DATA
 
 _BATCH = 256
 _MOST_EPOCHS = 1000

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.duplicates import Comparison, Match, Shards
+from synth.cleaning.duplicates import Comparison, Repeat, Shards
 from synth.cleaning.letters import Indices, widened, window_hashes
-from synth.cleaning.operators import Dropped
 from synth.errors import require
+from synth.records import Reject
 from synth.text.repetition import Hashes
 
 Signatures = NDArray[Any]
@@ -57,11 +57,11 @@ class NearDedup(Comparison):
         percent = (similarity(copies, roots[copies]) * 100).astype(np.int64)
         yield np.column_stack([owners[copies], owners[roots[copies]], percent, percent])
 
-    def settle(self, draft: Draft, matches: list[Match]) -> str:
+    def settle(self, draft: Draft, matches: list[Repeat]) -> str:
         similarity, least = matches[0].start / 100, self._least_similarity()
         chain = ", joined through other copies" if similarity + 0.01 <= least else ""
         detail = f"Matches {matches[0]}: similarity {similarity}, threshold {least:.2g}{chain}"
-        raise Dropped("near_duplicate", detail)
+        raise Reject("near_duplicate", detail)
 
 
 def _candidates(band: Hashes, roots: Indices) -> Iterator[tuple[Indices, Indices]]:

@@ -12,10 +12,6 @@ from synth.cleaning.draft import Draft
 from synth.files.text import read_text
 
 
-class Dropped(Exception):
-    """Rejects the document in hand. Its arguments are the reason and the detail."""
-
-
 class Operator(BaseModel):
     """One step. Its fields are the parameters that a recipe can set."""
 

@@ -17,16 +17,16 @@ from typing import Any
 import numpy as np
 
 from synth.cleaning import shards
-from synth.cleaning.duplicates import Comparison, Match
+from synth.cleaning.duplicates import Comparison, Repeat
 from synth.cleaning.executors import Crashed, Executor
 from synth.cleaning.letters import Indices
 from synth.cleaning.shards import SHARD_BYTES, Pass, Summary, load, save
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError, require
-from synth.files.run_records import DATA, REJECTED
 from synth.records import Document, Ids
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
+from synth.runs.run_records import DATA, REJECTED
 
 _MOST_CRASHES = 8  # in one shard; more are no fault of the documents
 
@@ -107,7 +107,7 @@ class Pipeline:
             matches = defaultdict(list)
             for row, other, first, last in rows.tolist():
                 matches[row - start].append(
-                    Match(self._ids[other], self._places[other], first, last)
+                    Repeat(self._ids[other], self._places[other], first, last)
                 )
             self._submit(name, matches)
             while len(self._pending) > 4 * self.executor.workers:
@@ -115,7 +115,7 @@ class Pipeline:
         while self._pending:
             self._collect()
 
-    def _submit(self, name: str, matches: dict[int, list[Match]]) -> None:
+    def _submit(self, name: str, matches: dict[int, list[Repeat]]) -> None:
         if name not in self._submitted:
             self._submitted.add(name)
             future = self.executor.submit(shards.process, self._plan_path, name, matches, [])
@@ -139,7 +139,7 @@ class Pipeline:
             if isinstance(argument, dict):
                 self._count(name)
 
-    def _recover(self, name: str, matches: dict[int, list[Match]]) -> None:
+    def _recover(self, name: str, matches: dict[int, list[Repeat]]) -> None:
         """Try a shard's items one by one, then do it without those that kill a worker."""
         crashed: list[int] = []
 

@@ -17,15 +17,15 @@ import orjson
 from numpy.typing import NDArray
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.duplicates import Comparison, Match
+from synth.cleaning.duplicates import Comparison, Repeat
 from synth.cleaning.mappers import Pii
-from synth.cleaning.operators import Dropped, Filter, Mapper, Operator
+from synth.cleaning.operators import Filter, Mapper, Operator
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError
-from synth.files.documents import Reading, Unread, scan_documents
-from synth.files.pages import move_pages
-from synth.records import Document, Meta, Rejection
+from synth.files.documents.document_reader import Reading, Unread, scan_documents
+from synth.records import Document, Meta, Reject, Rejection
 from synth.text.languages import LANGUAGES
+from synth.text.pages import move_pages
 
 SHARD_BYTES = 1 << 20
 Item = Path | str | Document | Unread | Rejection
@@ -124,7 +124,7 @@ def items_of(plan: Pass, name: str) -> list[Item | Row]:
 def process(
     plan_path: Path,
     name: str,
-    matches: dict[int, list[Match]],
+    matches: dict[int, list[Repeat]],
     crashed: list[int],
     only: int | None = None,
 ) -> None:
@@ -166,7 +166,7 @@ class _Work:
         self.rows: list[Row] = []
         self.keys: dict[int, NDArray[Any]] = {}
 
-    def add(self, found: Document | Rejection | Row, matches: list[Match] | None) -> None:
+    def add(self, found: Document | Rejection | Row, matches: list[Repeat] | None) -> None:
         if not self.plan.previous:
             label = (found.id, _where(found.meta)) if isinstance(found, Document) else ("", "")
             self.summary.labels.append(label)
@@ -182,7 +182,7 @@ class _Work:
             self.summary.text_bytes += len(row["text"].encode())
         self.rows.append(row)
 
-    def _clean(self, document: Document, matches: list[Match] | None) -> Document | Rejection:
+    def _clean(self, document: Document, matches: list[Repeat] | None) -> Document | Rejection:
         old_text, meta, settled = document.text, document.meta, self.plan.settled
         draft = Draft(old_text, meta, meta.lang if self.plan.previous else "")
         verdict = None
@@ -195,9 +195,9 @@ class _Work:
                     stats.seen += 1
                     text = self._apply(step, draft, stats)
                 if not text or text.isspace():
-                    raise Dropped("empty", "No text is left after this step")
-            except Dropped as dropped:
-                verdict = dropped.args
+                    raise Reject("empty", "No text is left after this step")
+            except Reject as dropped:
+                verdict = dropped.reason, dropped.detail
             except (SynthError, MemoryError):
                 raise
             except Exception as error:
@@ -225,7 +225,7 @@ class _Work:
             for measure in step.measure(draft):
                 stats.measured(measure, draft.lang if draft.lang in LANGUAGES else "other")
                 if problem := measure.problem():
-                    raise Dropped(measure.name, problem)
+                    raise Reject(measure.name, problem)
         return draft.text
 
     def _scrub(self, rejection: Rejection) -> None:

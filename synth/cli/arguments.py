@@ -54,8 +54,8 @@ def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentP
 
 
 def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
-    from synth.strategies.base import CHAT_RULES
-    from synth.strategies.catalog import describe_strategies, find_strategy
+    from synth.methods.built_in import describe_strategies, find_strategy
+    from synth.methods.strategy import CHAT_RULES
 
     if name is None:
         parser.epilog = (

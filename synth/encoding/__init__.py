@@ -1,1 +1,1 @@
-"""Chat templates, loss masks, packing and export."""
+"""Chat templates, loss masks and packing."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from synth.encoding.samples import Refusal, Sample, TrainOn, answers
-from synth.encoding.vocabulary import Vocabulary
+from synth.encoding.samples import Sample, TrainOn, answers
+from synth.encoding.vocabulary import SafeTokenizer
 from synth.errors import SynthError
-from synth.records import Example
+from synth.records import Example, Reject
 
 # The system text stands bare, as in the vendor's inference code.
 _MARKERS = {"system": [], "user": [195], "assistant": [196]}
@@ -25,21 +25,21 @@ class Baichuan2Format:
                 "the speakers. For another base model, use --chat-template chatml."
             )
         self.stop_ids, self.warnings, self._train_on = [_EOS], list[str](), train_on
-        self._vocabulary = Vocabulary(tokenizer)
+        self._vocabulary = SafeTokenizer(tokenizer)
         self._vocabulary.protect(*_SPELLINGS)
 
-    def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]:
+    def encode(self, examples: Sequence[Example]) -> list[Sample | Reject]:
         texts = [message.content for example in examples for message in example.messages]
         tokens = iter(self._vocabulary.encode_plain(texts))
         return [self._sample(one, [next(tokens) for _ in one.messages]) for one in examples]
 
-    def _sample(self, example: Example, texts: list[list[int]]) -> Sample | Refusal:
+    def _sample(self, example: Example, texts: list[list[int]]) -> Sample | Reject:
         messages = example.messages
         if any(message.tool_calls or message.role == "tool" for message in messages):
-            return Refusal("template_drops_text", "the baichuan2 format has no tool calls")
+            return Reject("template_drops_text", "the baichuan2 format has no tool calls")
         try:
             trained = answers(example, self._train_on)
-        except Refusal as refusal:
+        except Reject as refusal:
             return refusal
         ids, spans, markers = list[int](), [], []
         for i, (message, text) in enumerate(zip(messages, texts, strict=True)):

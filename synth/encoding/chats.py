@@ -8,11 +8,11 @@ from jinja2 import TemplateSyntaxError
 
 from synth.encoding.masks import Masker, Span
 from synth.encoding.rendering import INLINE_REASONING
-from synth.encoding.samples import Refusal, Sample, TrainOn, answers
+from synth.encoding.samples import Sample, TrainOn, answers
 from synth.encoding.template import Template
-from synth.encoding.vocabulary import Vocabulary, any_of
+from synth.encoding.vocabulary import SafeTokenizer, any_of
 from synth.errors import SynthError
-from synth.records import Example
+from synth.records import Example, Reject
 
 
 class _Draft(NamedTuple):
@@ -35,7 +35,7 @@ class TemplateFormat:
         tool_source: str | None = None,
     ) -> None:
         self.source, self._train_on = source, train_on
-        self._vocabulary = Vocabulary(tokenizer, source + (tool_source or ""))
+        self._vocabulary = SafeTokenizer(tokenizer, source + (tool_source or ""))
         controls = self._vocabulary.controls
         self._plain = self._masker(source, tokenizer.special_tokens_map | variables)
         self._with_tools = self._plain
@@ -61,8 +61,8 @@ class TemplateFormat:
             return Masker(Template(source, variables, self._vocabulary.controls))
         except TemplateSyntaxError as error:
             problem = f"it is not valid Jinja at line {error.lineno} ({error.message})"
-        except Refusal as refusal:
-            problem = f"on a plain question and answer, {refusal}"
+        except Reject as refusal:
+            problem = f"on a plain question and answer, {refusal.detail}"
         raise SynthError(
             f"The chat template cannot be masked: {problem.rstrip('.')}. "
             "Give another with --chat-template FILE, or --chat-template chatml."
@@ -83,14 +83,14 @@ class TemplateFormat:
                 return opening[: token.end()], token.start(), head
         return "", 0, []
 
-    def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]:
+    def encode(self, examples: Sequence[Example]) -> list[Sample | Reject]:
         drafts = [self._draft(example) for example in examples]
         good = [draft for draft in drafts if isinstance(draft, _Draft)]
         escaped = ["control_text" in draft.remarks for draft in good]
         encodings = iter(self._vocabulary.encode([d.text[d.skipped :] for d in good], escaped))
         return [self._label(d, next(encodings)) if isinstance(d, _Draft) else d for d in drafts]
 
-    def _draft(self, example: Example) -> _Draft | Refusal:
+    def _draft(self, example: Example) -> _Draft | Reject:
         masker = self._with_tools if example.tools else self._plain
         plain = [message.to_row() for message in example.messages]
         chat, tools = list(map(self._escaped, plain)), self._vocabulary.escape(example.tools)
@@ -100,7 +100,7 @@ class TemplateFormat:
         try:
             trained = answers(example, self._train_on)
             text, spans = masker.mask(chat, tools, trained, remarks)
-        except Refusal as refusal:
+        except Reject as refusal:
             return refusal
         skipped = self._skipped if text.startswith(self._preamble) else 0
         return _Draft(example.id, text, spans, skipped, remarks)
@@ -114,7 +114,7 @@ class TemplateFormat:
             escaped["content"] = parts[1] + escape(parts[2]) + parts[3] + escape(parts[4])
         return escaped
 
-    def _label(self, draft: _Draft, encoding: Any) -> Sample | Refusal:
+    def _label(self, draft: _Draft, encoding: Any) -> Sample | Reject:
         vocabulary, skipped, trained = self._vocabulary, draft.skipped, []
         head, ids = self._preamble_ids if skipped else [], encoding.ids
         for span in draft.spans:
@@ -129,7 +129,7 @@ class TemplateFormat:
                 right = skipped + encoding.token_to_chars(end - 1)[1]
                 clean = not (span.stop and draft.text[span.end : right].strip())
             if not clean:
-                return Refusal("no_stop_token", f"{span.stop} is not one token after an answer")
+                return Reject("no_stop_token", f"{span.stop} is not one token after an answer")
             trained.append((len(head) + start, len(head) + end))
         if self._train_on == "everything":
             trained = [(0, len(head) + len(ids))]

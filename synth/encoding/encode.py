@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 from synth.encoding.encoder import Encoder, Outcome
 from synth.encoding.fitting import Fitter, Overflow, one_per_turn
 from synth.encoding.formats import chat_format
-from synth.encoding.rows import RowWriter, Shape
 from synth.encoding.samples import TrainOn
 from synth.encoding.split import validation_ids
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
+from synth.encoding.trainer_rows import RowWriter, Shape
 from synth.encoding.vocabulary import take_bos
 from synth.errors import SynthError
 from synth.files.any_records import read_records
-from synth.files.documents import Reading
+from synth.files.documents.document_reader import Reading
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Columns, Input, Location, Out, Seed, about, command
 from synth.records import Document, Example, Record, Rejection

@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any
 
 from synth.encoding.fitting import Fitter
-from synth.encoding.samples import Refusal, Sample
-from synth.encoding.vocabulary import Vocabulary
+from synth.encoding.samples import Sample
+from synth.encoding.vocabulary import SafeTokenizer
 from synth.errors import SynthError
-from synth.records import Document, Example, Record, Rejection
+from synth.records import Document, Example, Record, Reject, Rejection
 
 _BATCH_CHARS = 250_000
 Outcome = tuple[Record, Sample] | Rejection
@@ -64,14 +64,16 @@ class Encoder:
                 outcomes.append(record)
             else:
                 made = next(chats if isinstance(record, Example) else texts)
-                outcomes.append(made.of(record) if isinstance(made, Refusal) else (record, made))
+                outcomes.append(
+                    made.located("encode", record) if isinstance(made, Reject) else (record, made)
+                )
         return outcomes
 
-    def _examples(self, examples: list[Example]) -> Iterator[Sample | Refusal]:
+    def _examples(self, examples: list[Example]) -> Iterator[Sample | Reject]:
         if not (examples and self.fitter):
             return
         for example, sample in zip(examples, self.fitter.format.encode(examples), strict=True):
-            made = sample if isinstance(sample, Refusal) else self.fitter.fit(example, sample)
+            made = sample if isinstance(sample, Reject) else self.fitter.fit(example, sample)
             if isinstance(made, Sample):
                 roles = tuple([message.role for message in example.messages])
                 if _irregular(roles):
@@ -80,7 +82,7 @@ class Encoder:
                     made.remarks.add("unanswered_end")
             yield made
 
-    def _documents(self, documents: list[Document]) -> Iterator[Sample | Refusal]:
+    def _documents(self, documents: list[Document]) -> Iterator[Sample | Reject]:
         eos, texts = self._tokenizer.eos_token_id, [document.text for document in documents]
         if eos is None:
             raise SynthError("This tokenizer has no EOS token to end documents with. Use another.")
@@ -89,11 +91,11 @@ class Encoder:
             remarks = {"control_text"} if vocabulary.spelled(document.text) else set()
             tokens = [*self._bos, *ids, eos]
             sample = Sample.masked(document.id, tokens, [(0, len(tokens))], remarks)
-            yield sample if ids else Refusal("nothing_trained", "the document is empty")
+            yield sample if ids else Reject("nothing_trained", "the document is empty")
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self._tokenizer)
+    def _vocabulary(self) -> SafeTokenizer:
+        return SafeTokenizer(self._tokenizer)
 
 
 @lru_cache(1024)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from synth.encoding.samples import ChatFormat, Refusal, Sample
-from synth.records import Example, Message
+from synth.encoding.samples import ChatFormat, Sample
+from synth.records import Example, Message, Reject
 
 Overflow = Literal["drop", "turns", "cut"]
 
@@ -30,22 +30,22 @@ class Fitter:
     overflow: Overflow
     keep_last: bool  # only the last answer is trained, so the oldest turns go first
 
-    def fit(self, example: Example, sample: Sample) -> Sample | Refusal:
+    def fit(self, example: Example, sample: Sample) -> Sample | Reject:
         length, limit = len(sample.ids), self.limit
         if limit is None or length <= limit:
             return sample
         problem = f"{length:,} tokens, and the limit is {limit:,}"
         if self.overflow == "drop":
-            return Refusal("too_long", f"{problem}; see --max-length and --overflow")
+            return Reject("too_long", f"{problem}; see --max-length and --overflow")
         if self.overflow == "turns":
-            return self._whole_turns(example, limit) or Refusal(
+            return self._whole_turns(example, limit) or Reject(
                 "too_long", f"{problem}; not even one exchange fits"
             )
         sample = sample.part(0, limit)
         sample.remarks.add("cut")
         if sample.trained():
             return sample
-        return Refusal("nothing_trained", f"{problem}; the cut would leave only the prompt")
+        return Reject("nothing_trained", f"{problem}; the cut would leave only the prompt")
 
     def _whole_turns(self, example: Example, limit: int) -> Sample | None:
         messages = example.messages

@@ -9,9 +9,9 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from synth.encoding.rendering import MARK, Chat, Layout, Piece
-from synth.encoding.samples import Refusal
 from synth.encoding.template import Template
 from synth.encoding.vocabulary import any_of
+from synth.records import Reject
 
 _MOST_OPENINGS = 4096
 _KINDS = {"content": "text", "call": "tool call"}
@@ -62,7 +62,7 @@ class Masker:
                 ):
                     end, word = piece.end, ""
                 else:
-                    raise Refusal(
+                    raise Reject(
                         "no_stop_token",
                         f"the template puts no stop token after message {piece.message + 1}",
                     )
@@ -76,7 +76,7 @@ class Masker:
         for piece in layout.dropped:
             message = layout.marked[piece.message]
             if piece.kind == "call" or (piece.kind == "content" and "tool_calls" not in message):
-                raise Refusal(
+                raise Reject(
                     "template_drops_text",
                     f"the template leaves out the {_KINDS[piece.kind]} of message "
                     f"{piece.message + 1} ({message['role']})",
@@ -85,21 +85,21 @@ class Masker:
                 earlier = piece.message < max(trained) and self._shown_when_last(layout, piece)
                 remarks.add("history_rewritten" if earlier else f"{piece.kind}_dropped")
         if missing := set(trained) - {piece.message for piece in layout.shown}:
-            raise Refusal(
+            raise Reject(
                 "empty_answer", f"the template shows nothing of message {min(missing) + 1}"
             )
 
     def _shown_when_last(self, layout: Layout, piece: Piece) -> bool:
         try:
             return piece.mark in self.template.render(layout.marked[: piece.message + 1])
-        except Refusal:
+        except Reject:
             return False
 
     def _start(self, layout: Layout, first: int, tools: Any, last: bool, remarks: set[str]) -> int:
         """Where the turn whose first piece is `shown[first]` starts."""
         piece, anchor = layout.shown[first], layout.shown[first - 1]
         if not first:
-            raise Refusal("unsure_mask", f"no text comes before message {piece.message + 1}")
+            raise Reject("unsure_mask", f"no text comes before message {piece.message + 1}")
         if anchor.message > piece.message:  # text that the template moved behind the tool results
             return layout.start(piece)
         gap = layout.after(first - 1)
@@ -108,7 +108,7 @@ class Masker:
             prompt = self.template.render(layout.marked[: piece.message], tools, prompt=True)
             _, found, tail = prompt.rpartition(anchor.mark)
             if not found:
-                raise Refusal("unsure_mask", f"the prompt for message {piece.message + 1} differs")
+                raise Reject("unsure_mask", f"the prompt for message {piece.message + 1} differs")
             tail = MARK.sub("", tail) + self.template.missing_prompt
             before, header, _ = gap.partition(self.template.header or "\0")
             length = max(self.template.agreed(tail, gap), len(before + header) if header else 0)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from synth.encoding.samples import Refusal
+from synth.records import Reject
 
 Chat = Sequence[dict[str, Any]]
 # Printable, so that neither JSON nor repr escapes it, and not space, so that no trim removes it.
@@ -94,14 +94,14 @@ class Renderer:
             context.globals_keys = set()
             return "".join(self._template.root_render_func(context))
         except Exception as error:  # a template is a program, and can fail in any way
-            raise Refusal("template_error", f"the template says: {error}") from None
+            raise Reject("template_error", f"the template says: {error}") from None
 
     def layout(self, chat: Chat, tools: Any = None) -> Layout:
         pieces: list[Piece] = []
         marked = [_marked(i, message, pieces) for i, message in enumerate(chat)]
         text, parts = self.render(chat, tools), MARK.split(self.render(marked, tools))
         if "".join(parts[::2]) != text:
-            raise Refusal("unsure_mask", "the template reacts to how a message's text ends")
+            raise Reject("unsure_mask", "the template reacts to how a message's text ends")
         shown, end = [], 0
         for before, number in zip(parts[:-1:2], parts[1::2], strict=True):
             end += len(before)

@@ -5,23 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from synth.records import Example, Record, Rejection
+from synth.records import Example, Reject
 
 IGNORED = -100
 TrainOn = Literal["assistant", "last", "everything"]
-
-
-class Refusal(Exception):
-    """A record cannot be encoded rightly."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
-
-    def of(self, record: Record, stage: str = "encode") -> Rejection:
-        where = ", ".join(filter(None, (record.meta.source, record.meta.place)))
-        detail = f"{where}: {self}" if where else str(self)
-        return Rejection(stage=stage, reason=self.reason, detail=detail, record=record)
 
 
 @dataclass(slots=True)
@@ -59,19 +46,19 @@ class ChatFormat(Protocol):
     default_system: str
     warnings: list[str]
 
-    def encode(self, examples: Sequence[Example]) -> list[Sample | Refusal]: ...
+    def encode(self, examples: Sequence[Example]) -> list[Sample | Reject]: ...
 
 
 def answers(example: Example, train_on: TrainOn) -> list[int]:
     """The positions of the messages to train. A greeting that opens the chat answers nothing."""
     if example.images or example.videos:
-        raise Refusal("has_media", "images and videos need a processor; use 'synth export'")
+        raise Reject("has_media", "images and videos need a processor; use 'synth export'")
     messages = example.messages
     found = [i for i, message in enumerate(messages) if i and message.role == "assistant"]
     if not found:
-        raise Refusal("no_answer", "no assistant turn follows a prompt")
+        raise Reject("no_answer", "no assistant turn follows a prompt")
     found = found[-1:] if train_on == "last" else found
     for i in found:
         if not (messages[i].tool_calls or messages[i].content.strip()):
-            raise Refusal("empty_answer", f"message {i + 1} has neither text nor a tool call")
+            raise Reject("empty_answer", f"message {i + 1} has neither text nor a tool call")
     return found

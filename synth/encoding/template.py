@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any
 
 from synth.encoding.rendering import Chat, Dialect, Layout, Renderer
-from synth.encoding.samples import Refusal
 from synth.encoding.vocabulary import any_of
+from synth.records import Reject
 
 _CHAT = [
     {"role": role, "content": f"Probe {i}."} for i, role in enumerate(["user", "assistant"] * 2)
@@ -30,7 +30,7 @@ _TOOLS = [{"type": "function", "function": _DEFINITION}]
 
 
 class Template(Renderer):
-    """Raises `Refusal` for a template that cannot be masked."""
+    """Raises `Reject` for a template that cannot be masked."""
 
     header: str  # what opens an assistant turn
     missing_prompt: str  # the header, if the template ignores add_generation_prompt
@@ -49,11 +49,11 @@ class Template(Renderer):
         self._eos = str(variables.get("eos_token") or "")
         short = self._find_dialect(_CHAT[:2], None, [Dialect(), Dialect(typed_parts=True)])
         long = self.sample = short
-        with suppress(Refusal):  # some templates take one exchange only
+        with suppress(Reject):  # some templates take one exchange only
             long = self._whole(_CHAT, None)
         self._learn_turns(short, long)
         self.call_stops = self.stops
-        with suppress(Refusal):  # rows with tools will be refused one by one
+        with suppress(Reject):  # rows with tools will be refused one by one
             self._learn_tools()
 
     def agreed(self, one: str, other: str) -> int:
@@ -68,7 +68,7 @@ class Template(Renderer):
     def _whole(self, chat: Chat, tools: Any) -> Layout:
         layout = self.layout(chat, tools)
         if [piece.message for piece in layout.shown] != list(range(len(chat))):
-            raise Refusal("template_drops_text", "it does not show each message once, in order")
+            raise Reject("template_drops_text", "it does not show each message once, in order")
         return layout
 
     def _find_dialect(self, chat: Chat, tools: Any, dialects: list[Dialect]) -> Layout:
@@ -76,7 +76,7 @@ class Template(Renderer):
         for self.dialect in dialects:
             try:
                 return self._whole(chat, tools)
-            except Refusal as refusal:
+            except Reject as refusal:
                 refusals.append(refusal)
         self.dialect = dialects[0]
         raise refusals[0]
@@ -98,7 +98,7 @@ class Template(Renderer):
             ends = [self._marker.match(middle.lstrip()), self._marker.search(last)]
             self.stops = [end[0] for end in ends if end] or list(filter(None, [self._eos]))
         if not self.stops:
-            raise Refusal("no_stop_token", "it ends no turn, and the tokenizer has no EOS token")
+            raise Reject("no_stop_token", "it ends no turn, and the tokenizer has no EOS token")
 
         stop = re.compile(any_of(self.stops)).search(short.text, short.shown[1].end)
         answered = short.text[: stop.end() if stop else short.shown[1].end]

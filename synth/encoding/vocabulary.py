@@ -26,7 +26,7 @@ def take_bos(tokenizer: Any) -> list[int]:
     return bos
 
 
-class Vocabulary:
+class SafeTokenizer:
     """A tokenizer and its control tokens: the special ones, and added ones that `template` uses."""
 
     def __init__(self, tokenizer: Any, template: str = "") -> None:

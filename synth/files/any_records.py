@@ -5,16 +5,16 @@ from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError
-from synth.files.columns import fields_of
-from synth.files.documents import Reading, read_document_file
-from synth.files.examples import check_columns, read_example_file
-from synth.files.formats.rows import text_column
-from synth.files.rows import ROW_FORMATS, Row, read_rows
-from synth.files.run_records import run_kind
-from synth.files.sources import expand
+from synth.files.documents.document_reader import Reading, read_document_file
+from synth.files.documents.from_rows import text_column
+from synth.files.examples.columns import fields_of
+from synth.files.examples.example_reader import check_columns, read_example_file
+from synth.files.sources.paths import expand
+from synth.files.sources.rows import ROW_FORMATS, Row, read_rows
 from synth.files.text import format_of
 from synth.options import Source
 from synth.records import Ids, Record, Rejection
+from synth.runs.run_records import run_kind
 
 
 def read_records(

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Annotated
 
-from synth.files.examples import read_examples
-from synth.files.sources import expand, fingerprint
+from synth.files.examples.example_reader import read_examples
+from synth.files.sources.paths import expand, fingerprint
 from synth.options import Columns, Input, Out, Source, about, command
 from synth.records import Example, Rejection
 from synth.runs.folder import open_run

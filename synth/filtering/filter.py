@@ -4,20 +4,20 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Annotated
 
-from synth.checks.contamination import Benchmarks
-from synth.checks.rules import RULES, Fault, Rules
 from synth.errors import SynthError
-from synth.files.examples import read_examples
-from synth.files.sources import expand, fingerprint
+from synth.files.examples.example_reader import read_examples
+from synth.files.sources.paths import expand, fingerprint
 from synth.filtering.judging import Judging, Rows, read_rubric
 from synth.filtering.semantic import DEFAULT_EMBEDDER, MAX_ROWS, Embedder, deduplicated
 from synth.llm.model import Model
 from synth.options import Columns, Input, Location, Out, Source, about, command
 from synth.records import Example, Rejection
+from synth.rules.contamination import Benchmarks
+from synth.rules.filter_rules import RULES, Fault, FilterRules
 from synth.runner.budget import Budget
+from synth.runner.execute import run_job
 from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.runner.preview import Preview, preview_job
-from synth.runner.run import run_job
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 
@@ -70,7 +70,7 @@ def filter(
         del settings[name]
     if rubric and not judge:
         raise SynthError("--rubric is for the judge. Add --judge.")
-    rows = _checked(read_examples(source, columns), Rules(skip, lang, allow_pii).fault)
+    rows = _checked(read_examples(source, columns), FilterRules(skip, lang, allow_pii).fault)
     hashes = {"source": fingerprint(source)}
     rubric_text = read_rubric(rubric) if rubric else ""
     benchmarks = Benchmarks(decontaminate, ngram) if decontaminate else None

@@ -4,15 +4,15 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from synth.checks.judge import scores
 from synth.errors import SynthError
-from synth.files.sources import expand
+from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.llm.prompts import Prompts
+from synth.methods.judge import scores
 from synth.options import Location
-from synth.records import Example, Rejection, digest
+from synth.records import Example, Reject, Rejection, digest
 from synth.runner.job import Job
-from synth.runner.work import Reject, Work
+from synth.runner.work import Work
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
 from synth.text.languages import LANGUAGES, guess_language

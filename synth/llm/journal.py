@@ -7,9 +7,10 @@ from typing import Any
 import orjson
 
 from synth.errors import StoppedEarly, SynthError
-from synth.llm.backend import Reply, Request
+from synth.llm.request import Reply, Request
 
 JOURNAL = "journal.sqlite"
+_PLAIN_FIELDS = ("messages", "max_tokens", "temperature", "top_p", "logprobs")
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -39,10 +40,11 @@ class Journal:
         self, key: str, model: str, step: str, request: Request, reply: Reply, seconds: float
     ) -> None:
         """`seconds` is the wall time since the previous reply, so that the column sums up."""
+        asked = {name: getattr(request, name) for name in _PLAIN_FIELDS} | request.extras()
         self._execute(
             "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(key, model, step, reply.input_tokens, reply.output_tokens, seconds),
-            *(orjson.dumps(reply).decode(), orjson.dumps(request).decode(), self._writer),
+            *(orjson.dumps(reply).decode(), orjson.dumps(asked).decode(), self._writer),
         )
 
     def place(self, folder: Path) -> str:

@@ -5,8 +5,8 @@ import random
 import time
 from contextlib import suppress
 
-from synth.llm.backend import Backend, Reply, Request, Transient
 from synth.llm.model import Model
+from synth.llm.request import Backend, Reply, Request, Transient
 
 LONGEST_WAIT = 300.0
 

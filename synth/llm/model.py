@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from synth.llm.backend import Backend
 from synth.llm.journal import Journal
+from synth.llm.request import Backend
 from synth.options import Options
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -117,13 +117,13 @@ class Model(Options):
 
     def connect(self, journal: Journal) -> Backend:
         if self.batch:
-            from synth.llm.openai_batch import BatchBackend
+            from synth.llm.backends.openai_batch import BatchBackend
 
             return BatchBackend(self, journal)
         if self.kind == "openai":
-            from synth.llm.openai_backend import OpenAIBackend
+            from synth.llm.backends.openai_backend import OpenAIBackend
 
             return OpenAIBackend(self)
-        from synth.llm.in_process import InProcessBackend
+        from synth.llm.backends.in_process import InProcessBackend
 
         return InProcessBackend(self)

@@ -1,1 +1,1 @@
-"""The HTML report and the review page."""
+"""The HTML report."""

@@ -19,7 +19,7 @@ _CLOSEST = 3
 _OPENING_CHARS = 300
 
 
-class _Wording(BaseModel):
+class _TaskWords(BaseModel):
     leading_verb: re.Pattern[str]
 
 
@@ -65,7 +65,7 @@ def leading_verbs(prompts: Sequence[str]) -> Counter[str]:
     verbs = Counter[str]()
     for prompt in prompts:
         opening = prompt.lstrip()[:_OPENING_CHARS]
-        wording = profile(guess_language(opening)).topic("report", _Wording)
+        wording = profile(guess_language(opening)).topic("report", _TaskWords)
         found = wording.leading_verb.search(opening)
         verbs[found[1].lower() if found else ""] += 1
     return verbs

@@ -11,13 +11,13 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.files.decisions import read_decisions
-from synth.files.run_records import locate, tally
 from synth.llm.journal import JOURNAL
 from synth.reporting import charts, diversity
 from synth.reporting.charts import Chart
 from synth.reporting.survey import Excerpt, Survey
+from synth.runs.decisions import read_decisions
 from synth.runs.manifest import Manifest
+from synth.runs.run_records import locate, tally
 
 _YIELD_WINDOWS = 30
 _BRIDGE_BINS = 25

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from synth.errors import SynthError
-from synth.files.run_records import RECORD_FILES
 from synth.options import Location
 from synth.runs.manifest import MANIFEST
+from synth.runs.run_records import RECORD_FILES
 
 PAGES = Path(__file__).parent / "pages"
 

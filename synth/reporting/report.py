@@ -11,13 +11,13 @@ import jinja2
 import orjson
 
 from synth.errors import SynthError
-from synth.files.run_records import review_notes
 from synth.options import Location, Seed, about, command
 from synth.reporting import diversity, figures, survey
 from synth.reporting.locations import PAGES, run_folder
-from synth.reporting.turns import shortened
+from synth.reporting.readable import shortened
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import duration, money
+from synth.runs.run_records import review_notes
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
-from synth.files.run_records import DATA, REJECTED, Place, damaged, lines_of, read_run
 from synth.records import Document, Record, Rejection
-from synth.reporting.turns import Turn, origin_of, shortened, turns_of
+from synth.reporting.readable import Turn, origin_of, shortened, turns_of
+from synth.runs.run_records import DATA, REJECTED, Place, damaged, lines_of, read_run
 
 T = TypeVar("T")
 SAMPLE = 5000  # texts that diversity is measured on

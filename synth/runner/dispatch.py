@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from synth.llm.backend import Backend, Reply, Request
 from synth.llm.journal import Journal
 from synth.llm.limits import NoReply, Sender
 from synth.llm.model import Model
+from synth.llm.request import Backend, Reply, Request
 from synth.records import digest
 from synth.runner.budget import Ledger
 

@@ -6,12 +6,12 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from synth.llm.backend import Reply
 from synth.llm.model import Model
+from synth.llm.request import Reply
 from synth.options import Location
 from synth.records import Rejection
+from synth.runner.execute import block_on
 from synth.runner.job import Job, ModelChoice, settled_before
-from synth.runner.run import block_on
 from synth.runner.work import Call, Setting, Work
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from synth.errors import StoppedEarly
-from synth.llm.backend import Reply, Request
 from synth.llm.limits import NoReply
-from synth.records import Document, Example, Rejection, digest
+from synth.llm.request import Reply, Request
+from synth.records import Document, Example, Reject, Rejection, digest
 from synth.runner.dispatch import Dispatcher
 from synth.runner.job import Job, settled_before
 from synth.runner.stall import StallGuard
-from synth.runner.work import Call, Reject, Setting, Work
+from synth.runner.work import Call, Setting, Work
 from synth.runs.folder import RunWriter
 
 _QUIET_SECONDS = 0.02

@@ -7,21 +7,13 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from synth.llm.backend import Reply
 from synth.llm.prompts import Prompts
-from synth.records import Document, Example, Message, Record, Rejection
+from synth.llm.request import Reply
+from synth.records import Document, Example, Message, Record, Reject, Rejection
 from synth.text.verdicts import rating, yes_probability
 
 T = TypeVar("T")
 VERDICT_TOKENS = 12
-
-
-class Reject(Exception):
-    """Raise it to drop the work at hand. `reason` is a stable name, `detail` the evidence."""
-
-    def __init__(self, reason: str, detail: str = "", record: Record | str | None = None) -> None:
-        super().__init__(reason)
-        self.reason, self.detail, self.record = reason, detail, record
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from synth.errors import StoppedEarly, SynthError
-from synth.files.jsonl_writer import JsonlWriter
-from synth.files.run_records import DATA, REJECTED, UNUSED, is_run
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
+from synth.runs.jsonl_writer import JsonlWriter
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.progress import Progress
+from synth.runs.run_records import DATA, REJECTED, UNUSED, is_run
 
 _OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())
 

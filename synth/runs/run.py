@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from synth.files.run_records import REJECTED, read_run, review_notes
 from synth.options import Location
 from synth.records import Record, Rejection
 from synth.runs.manifest import Manifest
 from synth.runs.progress import duration, money
+from synth.runs.run_records import REJECTED, read_run, review_notes
 
 
 class Run:

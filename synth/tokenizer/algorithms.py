@@ -11,7 +11,7 @@ from tokenizers import pre_tokenizers as splitters
 
 from synth.tokenizer.corpus import count_words, normalized
 from synth.tokenizer.merges import learn_merges
-from synth.tokenizer.settings import BYTE_PIECES, UNSPACED, Vocabulary
+from synth.tokenizer.vocabulary_options import BYTE_PIECES, UNSPACED, Vocabulary
 
 # A word or a run of marks takes the space before it; a digit stands alone.
 _WORDS = r"▁?[\p{L}\p{M}]+|\p{N}|▁?[^▁\s\p{L}\p{M}\p{N}]+|▁+(?=▁)"

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from synth.errors import SynthError
 from synth.files.any_records import read_records
-from synth.files.documents import Reading
+from synth.files.documents.document_reader import Reading
 from synth.options import Source, about
 from synth.records import Document, Rejection
 from synth.runs.folder import RunWriter

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 from synth.errors import SynthError
-from synth.files.documents import Reading
+from synth.files.documents.document_reader import Reading
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Input, Location, Seed, about, command
 from synth.runs.folder import open_run
 from synth.runs.run import Run
 from synth.tokenizer.corpus import SampleSize, read_corpus
-from synth.tokenizer.folder import TokenizerOut, save
 from synth.tokenizer.measure import measure, spread
+from synth.tokenizer.saving import TokenizerOut, save
 
 _KEPT_SETTINGS = (
     "model_max_length",

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from rich.cells import cell_len
 
 from synth.errors import SynthError
-from synth.files.documents import Reading
+from synth.files.documents.document_reader import Reading
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Seed, Source, about, as_list, command
 from synth.text.languages import guess_language

@@ -10,7 +10,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers
 
 from synth.errors import SynthError, require
 from synth.tokenizer.algorithms import closing_gaps, lossless_decoder
-from synth.tokenizer.settings import UNSPACED_RANGES, Vocabulary
+from synth.tokenizer.vocabulary_options import UNSPACED_RANGES, Vocabulary
 
 _NORMAL = 1  # the type of a learned piece
 _WORD_END = "▕"

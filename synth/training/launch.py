@@ -13,7 +13,7 @@ import orjson
 
 from synth.errors import SynthError, require, unknown
 from synth.runs.progress import Progress
-from synth.training.settings import Plan
+from synth.training.tuning import Plan
 
 REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
 _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH")
@@ -40,7 +40,7 @@ def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
     with (
         log.open("ab") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", "synth.training.worker", plan_file],
+            [sys.executable, "-m", "synth.training.trainer_process", plan_file],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

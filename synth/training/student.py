@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from synth.files.tokenizers import load_tokenizer
-from synth.training.settings import Plan
+from synth.training.tuning import Plan
 
 
 def working_dtype() -> Any:

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 
 from synth.errors import SynthError, unknown
 from synth.llm.model import Model
+from synth.methods.built_in import find_strategy
+from synth.methods.generation import generation_job
+from synth.methods.strategy import Strategy
 from synth.options import Out, about, command, flags, nest
 from synth.runner.budget import Budget
+from synth.runner.execute import run_job
 from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.runner.preview import preview_job
-from synth.runner.run import run_job
 from synth.runs.folder import open_run
 from synth.runs.run import Run
-from synth.strategies.base import Strategy
-from synth.strategies.catalog import find_strategy
-from synth.strategies.generation import generation_job
 from synth.workflows.rounds import Loop, Rounds
 from synth.workflows.rounds_methods import note_form, prepare, run_loop
 

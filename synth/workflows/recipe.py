@@ -12,8 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from synth.commands import COMMANDS
 from synth.errors import StoppedEarly, SynthError
-from synth.files.run_records import DATA, REJECTED, UNUSED
-from synth.files.sources import fingerprint
+from synth.files.sources.paths import fingerprint
 from synth.llm.model import Model
 from synth.options import Location, Out, Source, about, as_list, command
 from synth.records import digest
@@ -23,6 +22,7 @@ from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run
+from synth.runs.run_records import DATA, REJECTED, UNUSED
 from synth.workflows.recipe_file import BUILT_IN, DATA_OPTIONS, Step, load_recipe
 
 _MOST_GROWTH = 4  # of one top-up, so that a poor first sample cannot set off a huge order

@@ -12,12 +12,12 @@ import yaml
 
 from synth.commands import COMMANDS
 from synth.errors import SynthError, unknown
-from synth.files.sources import expand
+from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.llm.model import Model
+from synth.methods.built_in import find_strategy
 from synth.options import Location, as_list, flags, nest, validate
 from synth.runner.budget import Budget
-from synth.strategies.catalog import find_strategy
 from synth.workflows.generate import build_strategy
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
@@ -179,7 +179,7 @@ def _check(step: Step, earlier: list[Step]) -> None:
             if not any(str(value).startswith(str(other.folder)) for other in earlier):
                 expand(re.sub(r":[\d.]+$", "", str(value)))
     if step.command == "clean":
-        from synth.cleaning.recipe import load_recipe as load_cleaning
+        from synth.cleaning.recipe_reader import load_recipe as load_cleaning
 
         load_cleaning(arguments.get("recipe", "default"), arguments.get("skip", ()))
     if "tokenizer" in arguments:

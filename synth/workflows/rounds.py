@@ -10,18 +10,18 @@ from typing import Any
 from pydantic import Field, field_serializer
 
 from synth.errors import StoppedEarly
-from synth.files.run_records import UNUSED, is_run
 from synth.llm.model import DEFAULT_MODEL, Model, public_url
 from synth.llm.weights import weights_identity
+from synth.methods.generation import generation_job
+from synth.methods.strategy import Strategy
 from synth.options import Location
 from synth.records import Example, Ids, Meta, digest
 from synth.runner.budget import Budget
-from synth.runner.run import run_job
+from synth.runner.execute import run_job
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
-from synth.strategies.base import Strategy
-from synth.strategies.generation import generation_job
-from synth.training.settings import Tuning
+from synth.runs.run_records import UNUSED, is_run
+from synth.training.tuning import Tuning
 
 SERVED = re.compile(r"(.*?)@(https?://.+)")
 

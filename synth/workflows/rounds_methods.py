@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from synth.errors import StoppedEarly, SynthError, unknown
 from synth.llm.model import Model
 from synth.llm.weights import weights_identity
+from synth.methods.backtranslation import Backtranslation
+from synth.methods.generation import generation_job
+from synth.methods.self_align import SelfAlign
+from synth.methods.strategy import Strategy
 from synth.records import Example, Message
 from synth.runner.preview import preview_job
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
-from synth.strategies.backtranslation import Backtranslation
-from synth.strategies.base import Strategy
-from synth.strategies.generation import generation_job
-from synth.strategies.self_align import SelfAlign
 from synth.text.languages import guess_language
 from synth.training.launch import require_trainer
 from synth.workflows.rounds import SERVED, Loop, Rounds, variant

@@ -12,8 +12,7 @@ from synth.encoding.encode import encode
 from synth.encoding.fitting import Overflow
 from synth.encoding.vocabulary import take_bos
 from synth.errors import SynthError
-from synth.files.run_records import is_run
-from synth.files.sources import expand, fingerprint
+from synth.files.sources.paths import expand, fingerprint
 from synth.files.tokenizers import load_tokenizer
 from synth.llm.weights import weights_identity
 from synth.options import Columns, Input, Location, Seed, Source, about, command
@@ -21,8 +20,9 @@ from synth.records import digest
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.run import Run
+from synth.runs.run_records import is_run
 from synth.training.launch import launch, require_trainer
-from synth.training.settings import PLAIN_TEMPLATE, Plan, Tuning
+from synth.training.tuning import PLAIN_TEMPLATE, Plan, Tuning
 
 CHECKPOINTS = "checkpoints"
 _MASK_SETTINGS = ("template_vars", "train_on", "per_turn", "max_length", "overflow")

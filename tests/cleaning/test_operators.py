@@ -1,7 +1,7 @@
 import pytest
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.recipe import load_recipe
+from synth.cleaning.recipe_reader import load_recipe
 from synth.records import Meta
 
 ENGLISH = (

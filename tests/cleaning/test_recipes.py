@@ -5,7 +5,7 @@ import pytest
 import synth
 from synth.cleaning.draft import Draft
 from synth.cleaning.operators import Mapper
-from synth.cleaning.recipe import load_recipe
+from synth.cleaning.recipe_reader import load_recipe
 
 PLUGIN = """
 from synth.cleaning.duplicates import Deduplicator

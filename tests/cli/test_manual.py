@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from methods.scripted_steps import script
 from scripted_model import self_instruct
-from strategies.scripted_steps import script
 
 import synth
 

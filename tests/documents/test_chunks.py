@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.files.table_text import markdown_table
+from synth.files.tables.table_text import markdown_table
 from synth.text.chunks import chunks, sections, title_of
 
 GUIDE = """\

@@ -8,8 +8,8 @@ import pytest
 
 from synth.errors import SynthError
 from synth.files.any_records import read_records
-from synth.files.documents import Reading, read_documents, scan_documents
-from synth.files.table_text import table_as_text
+from synth.files.documents.document_reader import Reading, read_documents, scan_documents
+from synth.files.tables.table_text import table_as_text
 from synth.records import Document, Example
 from synth.runs.folder import open_run
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from synth.files.documents import Reading, read_documents
-from synth.files.formats import ocr
-from synth.files.pages import move_pages, pages_of, place_of
+from synth.files.documents import ocr
+from synth.files.documents.document_reader import Reading, read_documents
+from synth.text.pages import move_pages, pages_of, place_of
 
 SCAN = "q 600 0 0 780 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID FF> EI Q"
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import synth
 from synth import Example, SynthError
-from synth.encoding import encoder, rows
+from synth.encoding import encoder, trainer_rows
 from synth.encoding.packing import best_fit
 from synth.encoding.split import validation_ids
 from synth.files.tokenizers import load_tokenizer
@@ -57,7 +57,7 @@ def test_padding_with_eos_keeps_the_stop_label(encoded):
 
 @pytest.mark.parametrize("pad", [False, True])
 def test_packed_rows_hold_the_plain_ones(encoded, monkeypatch, pad):
-    monkeypatch.setattr(rows, "_WINDOW", 300)
+    monkeypatch.setattr(trainer_rows, "_WINDOW", 300)
     monkeypatch.setattr(encoder, "_BATCH_CHARS", 500)
     chats = [["Q", "a" * n] for n in range(1, 30)]
     plain = {row["id"]: row for row in encoded(*chats, train_on="everything").rows}

@@ -4,8 +4,8 @@ import datasets
 import pytest
 
 import synth
-from synth.encoding import export
-from synth.files.examples import read_examples
+from synth.exporting import export
+from synth.files.examples.example_reader import read_examples
 
 CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 2}}}
 CALLING = {"role": "assistant", "content": "", "tool_calls": [CALL]}

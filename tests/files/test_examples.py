@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.errors import SynthError
-from synth.files.columns import NAMES
-from synth.files.examples import examples_of, read_examples
-from synth.files.jsonl_writer import JsonlWriter, json_line
-from synth.files.rows import Row
+from synth.files.examples.columns import NAMES
+from synth.files.examples.example_reader import examples_of, read_examples
+from synth.files.sources.rows import Row
 from synth.records import Example, Ids, Message, Rejection
+from synth.runs.jsonl_writer import JsonlWriter, json_line
 
 CALL = {"type": "function", "function": {"name": "f", "arguments": {"x": 1}}}
 BARE_CALL = '{"name": "f", "arguments": {"x": 1}}'

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from synth.errors import SynthError
-from synth.files import json_values
-from synth.files.rows import Row, read_rows
-from synth.files.tables import read_tables
+from synth.files.sources import json_values
+from synth.files.sources.rows import Row, read_rows
+from synth.files.tables.table_reader import read_tables
 from synth.files.text import read_text
 
 ROWS = [

@@ -7,8 +7,8 @@ import huggingface_hub
 import pytest
 
 from synth.errors import SynthError
-from synth.files.examples import read_examples
-from synth.files.sources import expand, fingerprint
+from synth.files.examples.example_reader import read_examples
+from synth.files.sources.paths import expand, fingerprint
 from synth.filtering.dedup import dedup
 
 

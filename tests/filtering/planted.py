@@ -3,7 +3,7 @@
 import random
 import re
 
-from synth.files.examples import read_examples
+from synth.files.examples.example_reader import read_examples
 from synth.records import Example
 from synth.text.languages import guess_language
 

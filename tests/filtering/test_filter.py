@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mock_server import completion, last
 
 from synth import SynthError, filter
-from synth.files.examples import read_examples
+from synth.files.examples.example_reader import read_examples
 from synth.filtering.semantic import VectorPool
 from synth.llm.model import Model
 

@@ -6,8 +6,8 @@ from filtering.planted import catches, half
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.checks.rules import RULES, Rules
 from synth.records import Example, Message
+from synth.rules.filter_rules import RULES, FilterRules
 
 CHORUS = "Oh, carry me home on the evening tide\nWhere the lanterns swing and the herons hide\n"
 VERSES = [
@@ -25,7 +25,7 @@ def chat(*texts, system=None, **fields):
 
 
 def reason(example, **options):
-    return (Rules(**options).fault(example) or [None])[0]
+    return (FilterRules(**options).fault(example) or [None])[0]
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,17 @@ def test_a_fault_is_named_and_can_be_skipped(rule, question, answer):
     ],
 )
 def test_good_rows_survive(question, answer):
-    assert Rules().fault(Example.of(question, answer)) is None
+    assert FilterRules().fault(Example.of(question, answer)) is None
 
 
 def test_every_turn_of_a_chat_is_checked():
     good = ["Name a fruit.", "A pear.", "Shorten the above.", "Pear."]
     assert reason(chat(*good)) is None
     assert reason(chat(*good, "Thanks!")) is None
-    assert Rules().fault(chat(*good, "Another?", "Plum.</s>")) == ("scaffolding", "turn 6: </s>")
+    assert FilterRules().fault(chat(*good, "Another?", "Plum.</s>")) == (
+        "scaffolding",
+        "turn 6: </s>",
+    )
     asks = ["Fix the following code.", "Please paste it.", "print 1", "Use `print(1)`."]
     assert reason(chat(*asks)) is None
 
@@ -161,7 +164,7 @@ def test_a_huge_answer_does_not_hang(unit):
 
 
 def test_planted_faults_are_caught_and_real_rows_stay(data):
-    rows, rules = list(itertools.chain(*half(data, held_out=True).values())), Rules()
+    rows, rules = list(itertools.chain(*half(data, held_out=True).values())), FilterRules()
     found = [fault for pairs in catches(rules, rows, RULES, 60).values() for _, fault in pairs]
     assert sum(map(bool, found)) >= 0.95 * len(found)
     # Truly bad rows are among these.

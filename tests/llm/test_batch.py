@@ -9,7 +9,7 @@ from mock_server import completion, last
 from scripted_model import echo, self_instruct
 
 import synth
-from synth.llm import openai_batch
+from synth.llm.backends import openai_batch
 
 
 class Batches:

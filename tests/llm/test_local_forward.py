@@ -5,7 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from synth.llm.local_forward import PACKABLE, choose_forward  # noqa: E402
+from synth.llm.backends.local_forward import PACKABLE, choose_forward  # noqa: E402
 from synth.llm.weights import weights_identity  # noqa: E402
 
 

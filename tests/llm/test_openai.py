@@ -7,9 +7,9 @@ from aiohttp import web
 from mock_server import completion, last, refusal
 from scripted_model import echo
 
-from synth.llm.backend import Request
+from synth.llm.backends.openai_format import parse_completion
 from synth.llm.limits import RateLimit
-from synth.llm.openai_format import parse_completion
+from synth.llm.request import Request
 
 KEY = "sk-test-0123456789abcdef"
 REQUEST = Request([{"role": "user", "content": "Hi"}], 100, 0.7)

@@ -4,9 +4,9 @@ import pytest
 
 import synth
 from synth import Document, Example, Rejection, Run, SynthError
-from synth.files.decisions import Decision, append_decision, read_decisions
-from synth.files.sources import fingerprint
+from synth.files.sources.paths import fingerprint
 from synth.records import digest
+from synth.runs.decisions import Decision, append_decision, read_decisions
 
 
 def pair(word, **extra):

@@ -7,7 +7,7 @@ from mock_server import completion
 from scripted_model import echo, self_instruct, slowly
 
 import synth
-from synth.llm.backend import Reply
+from synth.llm.request import Reply
 from synth.records import Rejection
 from synth.runner.stall import StallGuard
 

@@ -14,7 +14,7 @@ from mock_server import last, refusal
 from scripted_model import echo, self_instruct, slowly
 
 import synth
-from synth.llm.backend import Request
+from synth.llm.request import Request
 from synth.runner.schedule import request_key
 
 

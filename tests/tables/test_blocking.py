@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_model import sentence
 
-from synth.tables.blocking import RowIndex
+from synth.methods.tables.blocking import RowIndex
 
 
 @pytest.mark.parametrize("name", ["Beer", "Fodors-Zagats"])

@@ -7,8 +7,8 @@ from mock_server import last
 from scripted_model import rng_for, sentence
 
 import synth
-from synth.runner.work import Reject
-from synth.tables.database import Database
+from synth.methods.tables.database import Database
+from synth.records import Reject
 
 ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c)"
 

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer, models
 
 from synth.tokenizer.inspect import inspect_tokenizer
 from synth.tokenizer.merges import learn_merges
-from synth.tokenizer.settings import Vocabulary
-from synth.tokenizer.train import train_tokenizer
+from synth.tokenizer.train_tokenizer import train_tokenizer
+from synth.tokenizer.vocabulary_options import Vocabulary
 
 LOW = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
 HUG = {"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}

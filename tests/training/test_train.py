@@ -9,7 +9,7 @@ import time
 import pytest
 
 import synth
-from synth.training.settings import Tuning
+from synth.training.tuning import Tuning
 
 pytestmark = pytest.mark.model
 pytest.importorskip("trl")

@@ -1,0 +1,228 @@
+"""The table commands on public benchmarks, beside baselines with no model and published figures.
+
+SYNTH_TEST_DATA=... python scripts/bench/tables.py --out FOLDER [PART...] [--model NAME]
+
+Run it again with the same --out to resume.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import re
+import resource
+import time
+from collections import Counter
+from pathlib import Path
+
+from rapidfuzz import fuzz, process, utils
+from simulated import sentence
+
+import synth
+from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.match import EntityMatching
+from synth.methods.tables.sheet import read_two
+
+DATA = Path(os.environ.get("SYNTH_TEST_DATA", "")) / "tables"
+# Jellyfish-13B and GPT-4, from arXiv 2312.01678.
+PUBLISHED = {
+    "Beer": "93.3 / 100",
+    "Fodors-Zagats": "100 / 100",
+    "Hospital": "92.2 / 90.7",
+    "Restaurant": "94.2 / 97.7, on another sample",
+}
+
+
+def read(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def write(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def findings(run):
+    """Every answer, on either side of the threshold."""
+    kept = map(json.loads, (run.path / "data.jsonl").read_text().splitlines())
+    low = (json.loads(x.record) for x in run.rejections() if x.reason == "below_threshold")
+    return [*kept, *low]
+
+
+def f1(said, true):
+    hits = len(said & true)
+    precision, recall = hits / max(len(said), 1), hits / len(true)
+    return f"P {precision:.1%} R {recall:.1%} F1 {2 * hits / (len(said) + len(true)):.1%}"
+
+
+def auc(scores, true):
+    yes, no = [scores[k] for k in scores if k in true], [scores[k] for k in scores if k not in true]
+    wins = sum((a > b) + (a == b) / 2 for a in yes for b in no)
+    return f"AUC {wins / len(yes) / len(no):.3f}"
+
+
+def ditto(name):
+    """A header, each side's distinct rows, and the labels of pairs of their positions."""
+    sides, labels = [{}, {}], {}
+    for line in (DATA / f"{name}.test.txt").read_text(encoding="utf-8").splitlines():
+        *records, label = line.split("\t")
+        pair = []
+        for side, record in zip(sides, records, strict=True):
+            cells = dict(re.findall(r"COL (\S+) VAL (.*?)\s*(?=COL |$)", record))
+            cells.pop("class", None)  # Fodors-Zagats' entity number, which gives the answer away
+            row = tuple(cell.strip("`' ") for cell in cells.values())
+            pair.append(side.setdefault(row, len(side)))
+        labels[tuple(pair)] = int(label)
+    return list(cells), *map(list, sides), labels
+
+
+def matching(name, out, model):
+    header, left, right, labels = ditto(name)
+    files = [write(out / f"{name}-{n}.csv", [header, *x]) for n, x in enumerate([left, right])]
+    listed = sorted([a + 2, b + 2, label] for (a, b), label in labels.items())
+    pairs = write(out / f"{name}-pairs.csv", [["left", "right", "label"], *listed])
+    run = synth.table_match(*files, pairs=pairs, labels=pairs, out=out / name, model=model)
+    true = {pair for pair in labels if labels[pair]}
+    by_model = {(x["left_line"] - 2, x["right_line"] - 2): x["confidence"] for x in findings(run)}
+    by_text = {(a, b): similarity(" ".join(left[a]), " ".join(right[b])) / 100 for a, b in labels}
+    print(f"{name}: {len(labels)} pairs, {len(true)} true. Published F1: {PUBLISHED[name]}")
+    for title, scores, least in [("model", by_model, 0.5), ("token-set ratio", by_text, 0.8)]:
+        said = {pair for pair in scores if scores[pair] >= least}
+        print(f"  {title} >= {least}: {f1(said, true)}, {auc(scores, true)}")
+
+
+def similarity(first, second):
+    return fuzz.token_set_ratio(first, second, processor=utils.default_process)
+
+
+def hospital(out, model, rows=25, right_cells=3):
+    """Wrong cells are 3% of all, so each sampled row gives one wrong cell and some right ones."""
+    header, *table = read(DATA / "hospital.csv")
+    clean = {(int(n), name): value for n, name, value in read(DATA / "hospital_clean.csv")[1:]}
+    dirty = {(n, name): row[at] for n, row in enumerate(table) for at, name in enumerate(header)}
+    wrong = {
+        key for key in dirty if dirty[key].strip() and dirty[key].split() != clean[key].split()
+    }
+    right = {key for key in dirty if dirty[key].strip()} - wrong
+    rng, sample = random.Random(0), []
+    for n, name in rng.sample(sorted(wrong), rows):
+        sample += [(n, name), *rng.sample(sorted(k for k in right if k[0] == n), right_cells)]
+    listed = [["tid", "attribute", "correct_val"], *([*key, clean[key]] for key in sample)]
+    labels = write(out / "hospital-labels.csv", listed)
+    run = synth.table_errors(
+        DATA / "hospital.csv", labels=labels, only_labelled=True, out=out / "Hospital", model=model
+    )
+    scores = {(x["line"] - 2, x["column"]): x["confidence"] for x in findings(run)}
+    counts = Counter((name, value) for (_, name), value in dirty.items())
+    rarity = {key: 1 / counts[key[1], dirty[key]] for key in sample}
+    true = wrong & set(sample)
+    print(
+        f"Hospital: {len(rarity)} cells, {len(true)} wrong. Published F1: {PUBLISHED['Hospital']}"
+    )
+    for title, found, least in [
+        ("model >= 0.5", scores, 0.5),
+        ("seen once in its column", rarity, 1),
+    ]:
+        said = {key for key in found if found[key] >= least}
+        hits = len(said & true) / len(true) * len(wrong)
+        alarms = len(said - true) / (len(rarity) - len(true)) * len(right)
+        scaled = f"F1 at the table's error rate {2 * hits / (hits + alarms + len(wrong)):.1%}"
+        print(f"  {title}: {f1(said, true)}, {auc(found, true)}, {scaled}")
+
+
+def restaurants(out, model, hidden=40):
+    header, *table = read(DATA / "restaurant_city.csv")
+    sample = set(random.Random(0).sample(range(len(table)), hidden))
+    rows = [[*row[:-1], "" if n in sample else row[-1]] for n, row in enumerate(table)]
+    source = write(out / "restaurants.csv", [header, *rows])
+    labels = DATA / "restaurant_city.csv"
+    run = synth.table_impute(source, labels=labels, out=out / "Restaurant", model=model)
+    known = [row for row in rows if row[-1]]
+    index, usual = RowIndex(row[:-1] for row in known), Counter(row[-1] for row in known)
+    guesses = {
+        "commonest city": lambda row: usual.most_common(1)[0][0],
+        "most similar row's city": lambda row: known[index.nearest(row[:-1], 1)[0]][-1],
+    }
+    print(f"Restaurant: {hidden} cities hidden. Published accuracy: {PUBLISHED['Restaurant']}")
+    print(f"  model: {run.manifest.stats['scores']['accuracy']:.1%}")
+    for title, guess in guesses.items():
+        print(f"  {title}: {sum(guess(table[n]) == table[n][-1] for n in sample) / hidden:.1%}")
+
+
+def sql(out, model):
+    source = DATA / "restaurant_city.csv"
+    run = synth.table_sql(source, n=10, answer=True, out=out / "sql", model=model)
+    print(run)
+    for example in run.records():
+        print(" ", example.meta.extra["question"], *example.said_by("assistant"), sep="\n    ")
+
+
+def blocking(out, _, size=100_000):
+    """Each set alone, and then both hidden among made-up rows that reuse their words."""
+    rng, big, trues = random.Random(0), [[], []], {}
+    for name in ("Beer", "Fodors-Zagats"):
+        _, left, right, labels = ditto(name)
+        true, index = [pair for pair in labels if labels[pair]], RowIndex(right)
+        for count in (1, 5, 10):
+            kept = sum(b in index.nearest(left[a], count) for a, b in true)
+            print(
+                f"{name}, {len(left)} x {len(right)} rows, {count} candidates: {kept}/{len(true)}"
+            )
+        trues[name] = {(a + len(big[0]) + 2, b + len(big[1]) + 2) for a, b in true}
+        big[0] += left
+        big[1] += right
+    real, trues["made-up"] = big[0] + big[1], set()
+    while max(map(len, big)) < size:
+        first, second, third = rng.choices(real, k=3)
+        name = f"{sentence(rng, 2)[:-1]} {rng.choice(first[0].split())}"
+        phone = "-".join(str(rng.randrange(low, 10 * low)) for low in (100, 100, 1000))
+        row = [name, f"{rng.randrange(9999)} {second[1].lstrip('0123456789 ')}", third[2], phone]
+        at = rng.randrange(len(name))
+        twin = [name[:at] + name[at + 1 :], row[1].upper(), row[2], rng.choice([phone, ""])]
+        big[0].append(row)
+        big[1].append(twin)
+        trues["made-up"].add((len(big[0]) + 1, len(big[1]) + 1))
+    files = []
+    for n, rows in enumerate(big):
+        padded = ([*row, ""][:5] for row in rows)
+        files.append(write(out / f"big-{n}.csv", [list("abcde"), *padded]))
+    start = time.process_time()
+    found = set(EntityMatching(read_two(*files, None), None, None, 10, None).questions())
+    seconds = time.process_time() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(
+        f"{len(big[0]):,} x {len(big[1]):,} rows: {len(found):,} candidates, "
+        f"{seconds:.0f} s of CPU, {peak:.0f} MB"
+    )
+    for name, true in trues.items():
+        print(f"  {name}: {len(true & found):,}/{len(true):,}")
+    texts, start = [" ".join(row) for row in big[1]], time.process_time()
+    process.cdist([" ".join(row) for row in big[0][:: size // 100]][:100], texts)
+    scan = (time.process_time() - start) * size / 100
+    print(
+        f"  RapidFuzz on all pairs, from 100 rows: {scan:.0f} s, {scan / seconds:.1f} times as long"
+    )
+
+
+PARTS = {
+    "blocking": blocking,  # first, so that the peak of memory is its own
+    "beer": lambda *where: matching("Beer", *where),
+    "fodors": lambda *where: matching("Fodors-Zagats", *where),
+    "hospital": hospital,
+    "restaurants": restaurants,
+    "sql": sql,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--model")
+    parser.add_argument("--base-url")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    for part in options.parts or PARTS:
+        PARTS[part](options.out, synth.Model(name=options.model, base_url=options.base_url))

@@ -1,1 +1,0 @@
-"""Rules and judges that say what is wrong with an example."""

@@ -1,0 +1,1 @@
+"""Reading documents. Each format's module has `extract(data, reading) -> Document`."""

@@ -1,0 +1,163 @@
+"""Reads any corpus as documents. A file or row that cannot be read becomes a rejection."""
+
+import importlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from synth.errors import SynthError
+from synth.files.documents.from_rows import row_document, table_items, text_names
+from synth.files.documents.reading import Reading
+from synth.files.documents.warc import captures
+from synth.files.sources.paths import expand
+from synth.files.sources.rows import JSON_FORMATS, Row, read_rows
+from synth.files.tables.table_reader import TABLE_FORMATS
+from synth.files.text import format_of, open_bytes, read_text
+from synth.options import Source
+from synth.records import Document, Ids, Meta, Reject, Rejection, digest
+from synth.runs.run_records import read_run, run_kind
+from synth.text.chunks import title_of
+
+__all__ = ["Reading", "Unread", "read_document_file", "read_documents", "scan_documents"]
+
+_PAGES = (".html", ".htm", ".xhtml", ".shtml")
+_MODULES = {".pdf": "pdf", ".docx": "docx", ".doc": "docx"} | dict.fromkeys(_PAGES, "html")
+_EMPTY = Reject("empty", "It holds no text.")
+# Some of these would pass for text.
+_UNSUPPORTED = re.compile(r"\.(rtf|e?ps|svg|mht(ml)?|pptx?|odt|epub|zip|tar|tgz|png|jpe?g|tiff?)")
+
+
+@dataclass
+class Unread:
+    """A document whose text is costly to extract. It can be sent to another process."""
+
+    format: str  # a module of synth.files.documents.reading
+    content: Path | bytes
+    meta: Meta
+    reading: Reading
+
+    @property
+    def size(self) -> int:
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
+    def read(self) -> Document | Rejection:
+        try:
+            document = self._extract()
+        except Exception as error:  # parsers raise every type there is
+            return _rejection(error, self.meta)
+        document.meta = self.meta.model_copy(
+            update={"extra": self.meta.extra | document.meta.extra}
+        )
+        return _finished(document)
+
+    def _extract(self) -> Document:
+        self.reading.check_size(self.size)
+        data = self.content
+        if isinstance(data, Path):
+            with open_bytes(data) as file:
+                data = file.read(self.reading.max_bytes + 1)
+            self.reading.check_size(len(data))
+        if not data:
+            return Document(text="")
+        if self.format == "plain" and isinstance(self.content, Path):
+            return Document(text=read_text(self.content))
+        module = importlib.import_module(f"synth.files.documents.{self.format}")
+        document: Document = module.extract(data, self.reading)
+        return document
+
+
+def read_documents(
+    source: Source, reading: Reading | None = None
+) -> Iterator[Document | Rejection]:
+    """The documents in files, folders, globs, run folders or datasets, each with its own id."""
+    ids = Ids()
+    for item in expand(source):
+        for found in read_document_file(item, reading):
+            yield ids.stamp(found) if isinstance(found, Document) else found
+
+
+def read_document_file(
+    item: Path | str, reading: Reading | None = None
+) -> Iterator[Document | Rejection]:
+    """The documents in one item of `expand`. Equal texts have equal ids."""
+    for found in scan_documents(item, reading):
+        yield found.read() if isinstance(found, Unread) else found
+
+
+def scan_documents(
+    item: Path | str, reading: Reading | None = None
+) -> Iterator[Document | Unread | Rejection]:
+    """The cheap half of `read_document_file`: the caller may filter or share out the rest."""
+    reading = reading or Reading()
+    if isinstance(item, str):
+        yield from _from_rows(read_rows(item), reading)
+    elif item.is_dir():
+        if run_kind(item) == "example":
+            raise SynthError(f"The run {item} holds examples. Give a run of documents.")
+        yield from (record for record in read_run(item) if isinstance(record, Document))
+    else:
+        try:
+            found = _scan_file(item, reading)
+            yield next(found, None) or _rejection(_EMPTY, Meta(source=str(item)))
+            yield from found
+        except Exception as error:  # what came before the damage has been read
+            yield _rejection(error, Meta(source=str(item)))
+
+
+def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rejection]:
+    form = format_of(path)
+    if form in (*JSON_FORMATS, ".parquet"):
+        yield from _from_rows(read_rows(path, text_names(reading)), reading)
+    elif form in TABLE_FORMATS:
+        yield from _from_rows(table_items(path, reading), reading)
+    elif form in (".warc", ".wet"):
+        for number, capture in enumerate(captures(path, reading), 1):
+            meta = Meta(source=str(path), place=f"record {number}", extra={"url": capture.url})
+            unread = Unread(capture.format, capture.data, meta, reading)
+            yield _rejection(capture.problem, meta) if capture.problem else unread
+    elif _UNSUPPORTED.fullmatch(form):
+        remedy = "Unpack it, or save it as PDF, docx, HTML or text."
+        raise Reject("unsupported_format", f"Synth does not read {form} files. {remedy}")
+    else:
+        yield Unread(_MODULES.get(form, "plain"), path, Meta(source=str(path)), reading)
+
+
+def _from_rows(
+    rows: Iterable[Row | Document | Rejection], reading: Reading
+) -> Iterator[Document | Rejection]:
+    for row in rows:
+        if not isinstance(row, Row):
+            yield _finished(row) if isinstance(row, Document) else row
+            continue
+        try:
+            document = row_document(row, reading)
+        except Reject as error:
+            yield row.rejected(error.reason, error.detail)
+        except (ValueError, TypeError) as error:
+            yield row.rejected("malformed_row", str(error))
+        else:
+            yield _finished(document)
+
+
+def _finished(document: Document) -> Document | Rejection:
+    if not document.text or document.text.isspace():
+        return _rejection(_EMPTY, document.meta)
+    if "title" not in document.meta.extra and (title := title_of(document.text)):
+        document.meta.extra["title"] = title
+    document.id = document.id or digest(document.content())
+    return document
+
+
+def _rejection(error: Exception, meta: Meta) -> Rejection:
+    if isinstance(error, SynthError) and isinstance(error.__cause__, ModuleNotFoundError):
+        raise error  # a missing extra is no fault of the file
+    where = ", ".join(filter(None, [meta.source, meta.place]))
+    reason, cause = "unreadable", str(error)
+    if isinstance(error, Reject):
+        reason, cause = error.reason, error.detail
+    if not isinstance(error, SynthError):
+        cause = f"It cannot be read, and may be damaged ({cause.rstrip('.') or repr(error)})."
+    detail = cause if meta.source in cause else f"{where}: {cause}"
+    record = Document(text="", meta=meta)
+    return Rejection(stage="read", reason=reason, detail=detail, record=record)

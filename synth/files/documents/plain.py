@@ -1,0 +1,18 @@
+"""Plain text from the web, which may be in any encoding."""
+
+import chardet
+
+from synth.files.documents.reading import Reading
+from synth.records import Document, Reject
+
+
+def extract(data: bytes, reading: Reading) -> Document:
+    return Document(text=decode(data).replace("\r\n", "\n"))
+
+
+def decode(data: bytes) -> str:
+    """chardet weighs a page's own charset declaration too."""
+    found = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
+    if found is None:
+        raise Reject("unreadable", "It is not text. Check the file's name.")
+    return data.decode(found, "replace")

@@ -1,0 +1,1 @@
+"""Reading conversations in other people's formats."""

@@ -1,0 +1,192 @@
+"""Other formats' turns, tool calls and media, in the shape of `Message`.
+
+What cannot be converted raises ValueError, with the cause.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import from_json
+
+from synth.files.examples.columns import fields_of
+from synth.files.tables.table_reader import cell_text
+from synth.records import Message, Role
+
+_SPEAKERS: dict[Role, str] = {
+    "system": "system developer 系统",
+    "user": "user human prompter 用户",
+    "assistant": "assistant gpt chatgpt bot model ai bard bing function_call tool_call 助手",
+    "tool": "tool observation function function_response tool_response ipython",
+}
+_ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
+_TIGHT = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
+_THINKING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+
+
+@dataclass
+class Chat:
+    """Collects a conversation."""
+
+    messages: list[Message] = field(default_factory=list)
+    media: dict[str, list[str]] = field(default_factory=lambda: {"image": [], "video": []})
+
+    def say(self, role: Role, value: Any, reasoning: Any = None) -> None:
+        """Add a column's value: a text, or turns as in TRL's prompt and completion."""
+        if value and isinstance(value, list) and isinstance(value[0], dict) and "role" in value[0]:
+            turns = Chat(media=self.media)
+            turns.extend(value)
+            # A preference set's chosen side repeats the prompt.
+            repeated = turns.messages[: len(self.messages)] == self.messages
+            self.messages += turns.messages[len(self.messages) if repeated else 0 :]
+        elif (text := cell_text(value)).strip():
+            thought = cell_text(reasoning)
+            self.messages.append(Message(role=role, content=text, reasoning_content=thought))
+
+    def extend(self, turns: Any) -> None:
+        """Add turns that name their role, [question, answer] pairs or alternating texts."""
+        for at, turn in enumerate(listed(turns)):
+            if isinstance(turn, str) and turn.startswith('{"'):  # how `datasets` stores JSON
+                turn = decoded(turn)
+            if isinstance(turn, dict):
+                self._add({key.lower(): value for key, value in turn.items() if value is not None})
+            elif isinstance(turn, list) and len(turn) == 2:
+                self.say("user", turn[0])
+                self.say("assistant", turn[1])
+            elif isinstance(turn, str):
+                self.say("assistant" if at % 2 else "user", turn)
+            else:
+                raise ValueError(f"turn {at + 1} is neither a message nor a pair")
+
+    def _add(self, turn: dict[str, Any]) -> None:
+        speaker = str(_first(turn, "role", "from", "speaker")).strip().lower()
+        if not speaker:
+            return self._add_exchange(turn)
+        # ShareGPT sets often give the assistant its own name.
+        answers = "from" in turn and self.messages and self.messages[-1].role == "user"
+        role = _ROLES.get(speaker, "assistant" if answers else None)
+        if role is None:
+            raise ValueError(f"the role '{speaker}' is none of {', '.join(_SPEAKERS)}")
+        if role == "assistant" and turn.get("weight") == 0:
+            raise ValueError("an answer has weight 0, and Synth would train on it")
+        calls = _first(turn, "tool_calls", "function_call")
+        content = _first(turn, "content", "value", "text")
+        if not calls and turn.keys().isdisjoint(("content", "value", "text")):
+            raise ValueError(f"a turn of '{speaker}' has no content")
+        message = Message(
+            role=role,
+            content="",
+            reasoning_content=_first(turn, "reasoning_content", "reasoning", "thinking"),
+            tool_calls=_calls(calls),
+            tool_call_id=cell_text(turn.get("tool_call_id")),
+            name=cell_text(turn.get("name")),
+        )
+        if speaker.endswith("_call"):
+            if isinstance(content, str) and (thought := _THINKING.match(content)):
+                message.reasoning_content, content = thought[1].strip(), content[thought.end() :]
+            message.tool_calls += _calls(content)
+        elif isinstance(content, list) and (role != "tool" or all(map(_is_text, content))):
+            before = len(self.messages)
+            for part in content:
+                self._add_part(message, part)
+            if len(self.messages) > before and not message.content:
+                return None  # the turn only carried tool results
+        else:
+            message.content = cell_text(content)
+        return self.messages.append(message)
+
+    def _add_exchange(self, turn: dict[str, Any]) -> None:
+        """A turn such as {"human": ..., "assistant": ...}."""
+        value = {name: turn[key] for name, key in fields_of(tuple(turn)).items()}
+        if value.keys().isdisjoint(("instruction", "input", "output")):
+            raise ValueError("a turn has no role")
+        self.say("system", value.get("system"))
+        self.say("user", user_turn(value.get("instruction"), value.get("input")))
+        self.say("assistant", value.get("output"))
+
+    def _add_part(self, message: Message, part: Any) -> None:
+        if not isinstance(part, dict):
+            part = {"text": part}
+        kind = str(part.get("type", "text"))
+        value = _first(part, "text", "value", kind, "content", "url", "path")
+        if kind.endswith("text"):
+            joint = "\n" if message.content and not message.content.endswith(_TIGHT) else ""
+            message.content += joint + cell_text(value)
+        elif kind in ("reasoning", "thinking"):
+            message.reasoning_content += cell_text(value)
+        elif kind in ("tool_call", "tool_use"):
+            message.tool_calls += _calls(value or part)
+        elif kind == "tool_result":
+            self._add({"role": "tool", "content": value, "tool_call_id": part.get("tool_use_id")})
+        elif (medium := kind.removesuffix("_url")) in self.media:
+            message.content += f"<{medium}>"
+            self.media[medium] += paths(value)
+        else:
+            raise ValueError(f"a message has a part of type '{kind}', which Synth cannot hold")
+
+
+def user_turn(instruction: Any, given: Any) -> str:
+    return "\n\n".join(filter(str.strip, (cell_text(instruction), cell_text(given))))
+
+
+def decoded(value: Any) -> Any:
+    """Tables, and many JSON files too, hold nested values as JSON text."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return from_json(value)
+    except ValueError as error:
+        raise ValueError(f"{value[:60]!r} should be JSON ({error})") from None
+
+
+def listed(value: Any) -> list[Any]:
+    value = decoded(value) if value else []
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def tools_of(value: Any) -> list[dict[str, Any]]:
+    """Tool definitions in OpenAI's form, which chat templates take."""
+    tools = [decoded(tool) for tool in listed(value)]
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise ValueError("a tool is not an object")
+    return [
+        {"type": "function", "function": {k: v for k, v in tool.items() if k != "type"}}
+        if "name" in tool
+        else tool
+        for tool in tools
+    ]
+
+
+def paths(value: Any) -> list[str]:
+    """Media paths or URLs, as written."""
+    bare = isinstance(value, str) and value and not value.startswith(("[", "{"))
+    items = [value] if bare else listed(value)
+    found = [_first(item, "path", "url") if isinstance(item, dict) else item for item in items]
+    if not all(path and isinstance(path, str) for path in found):
+        raise ValueError("an image or video has no path; save it as a file and give its path")
+    return found
+
+
+def _calls(value: Any) -> list[dict[str, Any]]:
+    calls = []
+    for call in map(decoded, listed(value)):
+        function = (call.get("function") or call) if isinstance(call, dict) else None
+        if not isinstance(function, dict) or not function.get("name"):
+            raise ValueError("a tool call has no name")
+        arguments = decoded(_first(function, "arguments", "parameters", "input") or {})
+        if not isinstance(arguments, dict):
+            raise ValueError("a tool call's arguments are not an object")
+        made = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}
+        calls.append(made | {"id": call["id"]} if call.get("id") else made)
+    return calls
+
+
+def _first(mapping: dict[str, Any], *keys: str) -> Any:
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return ""
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") == "text"

@@ -1,0 +1,86 @@
+"""What an input names: files, folders, globs, run folders and Hugging Face datasets."""
+
+import difflib
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from synth.errors import SynthError
+from synth.files.sources import hub
+from synth.options import Location, Source, as_list
+from synth.records import digest
+from synth.runs.run_records import is_run, run_files, run_if_reviewed
+
+# A name that ends like a file's is a mistyped path, and is not worth a trip to the Hub.
+_HUB_NAME = re.compile(r"\w[\w.-]*/(?![\w.-]*\.[A-Za-z]\w{1,6}$)\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+_HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def expand(source: Source) -> list[Path | str]:
+    """Files in a stable order. A run folder stays one Path; a str is a Hugging Face dataset."""
+    items: list[Path | str] = []
+    for location in as_list(source):
+        if not (found := list(_find(location))):
+            raise SynthError(f"There are no files in {os.fspath(location)}. Check the path.")
+        items += found
+    return items
+
+
+def fingerprint(source: Source) -> str:
+    """A hash of the content, review decisions included, that does not depend on location."""
+    return digest([_hashes(item) for item in expand(source)])
+
+
+def _find(location: Location) -> Iterator[Path | str]:
+    name = os.fspath(location)
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
+    if not name:
+        raise SynthError("An input's name is empty. Give a file, a folder or a dataset.")
+    if path.is_file() or path.is_dir():
+        yield from _walk(path)
+    elif path.exists():
+        raise SynthError(f"{name} is a pipe or a device. Save its content to a file first.")
+    elif glob.has_magic(name):
+        matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        yield from dict.fromkeys(item for match in matches for item in _walk(match))
+    elif name.startswith("hf:") or hub.is_saved(Path(hub.parse(name)[0])):
+        yield name.removeprefix("hf:")
+    elif isinstance(location, str) and _HUB_NAME.fullmatch(name) and not _is_local(path):
+        yield name
+    else:
+        beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        near = difflib.get_close_matches(path.name, beside, n=1)
+        remedy = f"Did you mean {path.with_name(near[0])}?" if near else "Check the path."
+        raise SynthError(f"There is no file or folder {name}. {remedy}")
+
+
+def _is_local(path: Path) -> bool:
+    return Path(path.parts[0]).is_dir()
+
+
+def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | str]:
+    if not path.is_dir() or is_run(path):
+        yield run_if_reviewed(path)
+    elif hub.is_saved(path):
+        yield str(path)
+    elif (real := path.resolve()) not in above:  # a link may lead back up
+        for entry in sorted(path.iterdir()):
+            if not entry.name.startswith(_HIDDEN) and (entry.is_file() or entry.is_dir()):
+                yield from _walk(entry, (*above, real))
+
+
+def _hashes(item: Path | str) -> list[str | None]:
+    if isinstance(item, Path):
+        return [_file_hash(file) for file in (run_files(item) if item.is_dir() else [item])]
+    name, config, split = hub.parse(item)
+    if hub.is_saved(Path(name)):
+        return [split, *map(_file_hash, sorted(Path(name).rglob("data-*.arrow")))]
+    return [name, config, split, hub.revision(name)]
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,132 @@
+"""The rows of a file or dataset, whatever they mean."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from synth.errors import SynthError
+from synth.files.examples.columns import fields_of, is_known, plain
+from synth.files.sources.hub import dataset_rows
+from synth.files.sources.json_values import json_texts
+from synth.files.tables.table_reader import TABLE_FORMATS, Table, parquet_rows, read_tables
+from synth.files.text import format_of, open_text
+from synth.records import Rejection
+from synth.runs.run_records import read_run
+
+T = TypeVar("T")
+JSON_FORMATS = (".jsonl", ".json", ".ndjson")
+ROW_FORMATS = (*JSON_FORMATS, *TABLE_FORMATS, ".txt")
+
+
+class Row(NamedTuple):
+    data: dict[str, Any] | str
+    source: str
+    place: str
+    raw: str = ""  # as written, where the file is JSON
+
+    def rejected(self, reason: str, problem: str) -> Rejection:
+        text = self.raw or self.data
+        if not isinstance(text, str):
+            text = to_json(text, fallback=str, bytes_mode="base64").decode()
+        return Rejection(
+            stage="read",
+            reason=reason,
+            detail=f"{self.source}, {self.place}: {problem}",
+            record=text.encode(errors="backslashreplace").decode(),
+        )
+
+
+def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rejection]:
+    """Read one item of `expand`. `names` are columns that the user has said it has."""
+    given = set(map(plain, names))
+    if isinstance(item, str):
+        yield from _numbered(dataset_rows(item), item)
+    elif item.is_dir():
+        yield from _numbered((record.to_row() for record in read_run(item)), str(item))
+    elif (suffix := format_of(item)) in JSON_FORMATS:
+        yield from _json_rows(item, given)
+    elif suffix == ".parquet":
+        yield from _numbered(parquet_rows(item), str(item))
+    elif suffix in TABLE_FORMATS:
+        for table in read_tables(item, lambda name: is_known(name) or plain(name) in given):
+            yield from table_rows(table, str(item))
+    elif suffix == ".txt":
+        with open_text(item) as file:
+            for number, line in enumerate(file, 1):
+                if text := line.strip():
+                    yield Row(text, str(item), f"line {number}")
+    else:
+        raise SynthError(f"{item} is not a file of rows. Use one of: {', '.join(ROW_FORMATS)}.")
+
+
+def strictly(rows: Iterable[T | Rejection]) -> Iterator[T]:
+    """Stop at a bad row: it is cheaper to fix it than to pay for a run without it."""
+    for row in rows:
+        if isinstance(row, Rejection):
+            raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")
+        yield row
+
+
+def _numbered(values: Iterable[Any], source: str) -> Iterator[Row | Rejection]:
+    return (_row(value, source, f"row {number}") for number, value in enumerate(values, 1))
+
+
+def _row(value: Any, source: str, place: str, raw: str = "") -> Row | Rejection:
+    if isinstance(value, dict | str):
+        return Row(value, source, place, raw)
+    if isinstance(value, list):
+        return Row({"messages": value}, source, place, raw)
+    return Row(raw or str(value), source, place).rejected("malformed_row", "it is not an object")
+
+
+def _json_rows(path: Path, given: set[str]) -> Iterator[Row | Rejection]:
+    source = str(path)
+
+    def parsed(number: int, text: str) -> Row | Rejection:
+        place = f"line {number}"
+        try:
+            return _row(from_json(text.encode(), cache_strings="keys"), source, place, text)
+        except UnicodeEncodeError:
+            problem = "it has bytes that are not in the file's encoding"
+        except ValueError as error:
+            problem = "it is not valid JSON: " + str(error).replace(" at line 1 ", " at ")
+        return Row(text, source, place).rejected("invalid_json", problem)
+
+    rows = (parsed(*found) for found in json_texts(path))
+    head = list(islice(rows, 2))
+    if len(head) == 1 and isinstance(head[0], Row) and (inner := _unwrapped(head[0].data, given)):
+        return _numbered(inner, source)
+    return chain(head, rows)
+
+
+def _unwrapped(data: dict[str, Any] | str, given: set[str]) -> list[Any] | None:
+    """The rows of a file that is one object around them, such as {"data": [...]}."""
+    if isinstance(data, str):
+        return None
+    lists = {key: value for key, value in data.items() if value and isinstance(value, list)}
+    fields = fields_of(tuple(data))
+    texts = {plain(key) for key, value in data.items() if isinstance(value, str)}
+    if "messages" in fields or texts & {"text", "content", *map(plain, fields.values())}:
+        return None
+    if given & set(map(plain, data)):
+        return None
+    return next(iter(lists.values())) if len(lists) == 1 else lists.get("data")
+
+
+def table_rows(table: Table, source: str) -> Iterator[Row | Rejection]:
+    keys: list[str] = []
+    for number, name in enumerate(table.header, 1):
+        keys.append(name if name and name not in keys else f"{name or 'column'} {number}")
+    for number, cells in table.rows:
+        place = f"{table.name}, row {number}" if table.name else f"line {number}"
+        if len(cells) > len(keys):
+            yield Row(table.delimiter.join(cells), source, place).rejected(
+                "malformed_row",
+                f"it has {len(cells)} cells and the header {len(keys)}; "
+                f"quote any cell that holds {table.delimiter!r}",
+            )
+        elif cells != table.header:  # joined files repeat it
+            yield Row(dict(zip(keys, cells, strict=True)), source, place)

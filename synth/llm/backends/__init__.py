@@ -1,0 +1,1 @@
+"""The servers and engines that answer a request."""

@@ -1,0 +1,94 @@
+"""The one request and reply type, and what a backend must do with them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import orjson
+
+TOP_TOKENS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str  # such as "image/png"
+    data: bytes = field(repr=False)
+    digest: str  # of `data`; it stands for the image in the journal
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: list[dict[str, Any]]
+    max_tokens: int
+    temperature: float
+    top_p: float | None = None
+    logprobs: bool = False  # report the likeliest first tokens
+    schema: dict[str, Any] | None = None  # the JSON Schema that the reply should follow
+    tools: list[dict[str, Any]] | None = None  # each {"type": "function", "function": {...}}
+    images: tuple[Image, ...] = ()  # shown with the last user message
+    scored: str | None = None  # an answer to give the log-probabilities of; nothing is written
+
+    def extras(self) -> dict[str, Any]:
+        """The fields beyond plain chat that are set. Only these join the journal's key."""
+        images = [image.digest for image in self.images] or None
+        found = {"schema": self.schema, "tools": self.tools, "images": images}
+        return {k: v for k, v in (found | {"scored": self.scored}).items() if v is not None}
+
+    def input_bound(self) -> int:
+        """No tokenizer makes more tokens than bytes; the constant covers a chat template."""
+        return len(orjson.dumps(self.messages)) + 128
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    # "stop" and "length" have text. The rest failed for good: "too_long", "refused", "failed".
+    finish: str = "stop"
+    error: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    first_token: dict[str, float] = field(default_factory=dict)  # token: probability
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)  # as in `Message`
+    token_logprobs: list[float] = field(default_factory=list)  # of `Request.scored`
+
+    @classmethod
+    def of(cls, content: str, reasoning: str = "", **fields: Any) -> "Reply":
+        """Separate inline thinking, whose opening tag may have been part of the prompt."""
+        thought, closed, answer = content.partition("</think>")
+        opened = content.lstrip().startswith("<think>")
+        # A pair of tags later in the text is the answer talking about them.
+        if opened or (closed and not reasoning and "<think>" not in thought):
+            reasoning, content = reasoning or thought.replace("<think>", "", 1), answer
+        return cls(content.strip(), reasoning.strip(), **fields)
+
+
+class Transient(Exception):
+    """This attempt failed, and another may succeed."""
+
+    def __init__(self, message: str, wait: float | None = None, throttled: bool = False) -> None:
+        super().__init__(message)
+        self.wait = wait
+        self.throttled = throttled
+
+
+class Backend(Protocol):
+    """Connects or loads on the first request, so that a replay needs neither."""
+
+    concurrency: int
+    in_process: bool
+    status: str  # what a long wait is for
+
+    async def identify(self) -> str:
+        """The model's name, then "@" and its revision or weights hash where known."""
+
+    async def complete(self, request: Request, key: str, seed: int) -> Reply:
+        """One attempt. Raises `Transient`, or `SynthError` if no request can succeed."""
+
+    def all_waiting(self) -> None:
+        """Told when no more requests will come until one is answered."""
+
+    def abandon(self) -> None:
+        """Cancel the requests that have not been paid for."""
+
+    async def close(self) -> None:
+        """Free connections or memory. An in-process model loads again if it is asked."""

@@ -1,0 +1,168 @@
+"""Instruction Backtranslation (Humpback, arXiv 2308.06259)."""
+
+import itertools
+import random
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from synth.assets import SEEDS
+from synth.errors import SynthError
+from synth.files.examples.example_reader import read_examples
+from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
+from synth.methods.shared.seeds import SeededStrategy
+from synth.records import Document, Example
+from synth.rules.grounding import said
+from synth.rules.wording import missing_input, source_reference
+from synth.runner.work import Work
+from synth.text.chunks import Chunk, sections
+from synth.text.languages import LANGUAGES, guess_language, profile
+from synth.text.repetition import ngram_repetition
+from synth.text.replies import user_turn
+from synth.text.words import tokens
+
+MOST_REPEATED = 0.3  # of a segment, in runs of 8 tokens that it has had before
+MOST_LINKED = 0.5  # of its characters, in links
+_LINK = re.compile(r"\[[^\]\n]{0,200}\]\([^)\n]{0,500}\)|https?://\S+")
+_CODE = re.compile(r"(`+)[^`].*?\1", re.S)
+# An answer stays unchanged, so it would teach a model to write a page's HTML and images.
+_PAGE_MARKUP = re.compile(r"</[a-z]+>|<img\b|!\[[^\]\n]{0,200}\]\(")
+
+
+class _SegmentPhrases(BaseModel):
+    navigation: re.Pattern[str]
+    continuation: re.Pattern[str]
+    seed_tag: str
+    corpus_tag: str
+
+
+class Backtranslation(CorpusStrategy, SeededStrategy):
+    """You have text that reads like answers: write the instruction for each, and keep the best.
+
+    The text under a heading becomes the answer, unchanged. Seed pairs set the instructions' style.
+    """
+
+    name = "backtranslation"
+    rules = (
+        *("too_short", "too_long", "bad_heading", "repetitive", "markup", "repeated_passage"),
+        *("mid_thought", "source_reference", "missing_input", "copies_text", "copies_seed"),
+        "low_score",
+    )
+    prompt_options = ("demonstrations",)
+
+    min_score: float = Field(4.5, ge=1, le=5)
+    """keep pairs that the judge scores at least this; 4 is the paper's looser setting"""
+    min_chars: int = Field(600, ge=1)
+    """the shortest segment; Chinese limits are 0.35 times these"""
+    max_chars: int = Field(3000, ge=1)
+    """the longest segment"""
+    demonstrations: int = Field(3, ge=0, le=20)
+    """seed pairs in the backward prompt; 0 suits a model tuned to write instructions"""
+    system_tags: bool = False
+    """give rows from the corpus one system prompt, and seed rows another"""
+    with_seeds: bool = False
+    """put the seed pairs in the output too, first"""
+
+    def items(self) -> Iterator[Any]:
+        seeds = self.seed_pairs if self.with_seeds else []
+        return itertools.chain(seeds, super().items())
+
+    def expected_yield(self) -> float:
+        return 0.8
+
+    def cut(self, text: str, lang: str) -> Iterator[Chunk]:
+        return sections(text)
+
+    def select(self, passage: Document) -> None:
+        text, language, extra = passage.text, profile(passage.meta.lang), passage.meta.extra
+        size, scale = len(text), language.length_scale
+        least, most = round(self.min_chars * scale), round(self.max_chars * scale)
+        self.check("too_short", size < least and f"{size} characters < {least}; see --min-chars")
+        self.check("too_long", size > most and f"{size} characters > {most}; see --max-chars")
+        heading = extra["headings"][-1] if extra["headings"] else extra["title"]
+        # A document with no headings at all is one segment.
+        self.check("bad_heading", not heading and not extra["whole"] and "none")
+        shouted = heading.isupper() and heading.isascii() and len(heading) > 6  # not an acronym
+        navigation = _wording(language.code).navigation.search(heading)
+        self.check("bad_heading", (shouted or navigation) and heading)
+        self.check("mid_thought", said(_wording(language.code).continuation, text))
+        repeated = ngram_repetition(tokens(text))["repeated_8grams"]
+        self.check("repetitive", repeated > MOST_REPEATED and f"{repeated:.0%} repeats")
+        linked = sum(map(len, _LINK.findall(text))) / size
+        self.check("markup", linked > MOST_LINKED and f"{linked:.0%} links")
+        self.check("markup", said(_PAGE_MARKUP, _CODE.sub("", text)))
+
+    async def make(self, item: Document | Example, work: Work) -> None:
+        if isinstance(item, Example):
+            pair = item.model_copy(deep=True)
+            pair.meta.lang, pair.meta.extra["is_seed"] = guess_language(item.prompt), True
+            work.keep(pair)
+            return
+        work.lang = self.lang or item.meta.lang
+        work.subject = pair = grounded_example(await self.backward(item, work), item.text, item)
+        self.check("source_reference", source_reference(pair.prompt, work.lang))
+        self.check("missing_input", missing_input(pair.prompt, work.lang))
+        self.check("copies_text", len(pair.prompt) > len(item.text) / 2 or pair.prompt in item.text)
+        shown = [tokens(seed.prompt) for seed in self._demonstrations[work.lang]]
+        self.check("copies_seed", tokens(pair.prompt) in shown and "a demonstration's instruction")
+        await self.curate(pair, work)
+        work.keep(pair)
+
+    async def backward(self, segment: Document, work: Work) -> str:
+        """Self-augmentation: the instruction that the segment answers."""
+        shown = self._demonstrations[work.lang]
+        # A tuned backward model has learnt from seed pairs, which have no headings.
+        heading = ": ".join(topic_of(segment).split(" > ")[-2:]) if shown else ""
+        reply = await work.ask(
+            "backward",
+            pairs=shown,
+            text=segment.text,
+            heading=heading,
+            max_tokens=200,
+            temperature=0.3,
+        )
+        return user_turn(reply) or reply
+
+    async def curate(self, pair: Example, work: Work) -> None:
+        """Self-curation: the judge scores the pair from 1 to 5."""
+        score = round(await work.rate("score", instruction=pair.prompt, text=pair.answer), 2)
+        pair.meta.extra["score"] = score
+        self.check("low_score", score < self.min_score and f"{score} < {self.min_score}")
+
+    def system_for(self, example: Example) -> str:
+        if not self.system_tags:
+            return self.system
+        wording = _wording(example.meta.lang)
+        tag = wording.seed_tag if example.meta.extra.get("is_seed") else wording.corpus_tag
+        return f"{self.system}\n\n{tag}".strip()
+
+    @cached_property
+    def seed_pairs(self) -> list[Example]:
+        pairs = [seed for seed in self.read_seeds() if seed.prompt and seed.answer]
+        if not pairs:
+            raise SynthError("Backtranslation needs --seeds with answers. Add them, or omit it.")
+        return pairs
+
+    @cached_property
+    def _demonstrations(self) -> dict[str, list[Example]]:
+        """The same for every segment of a language, so that a server computes them once."""
+        chosen = {}
+        for lang in LANGUAGES:
+            own = [pair for pair in self.seed_pairs if guess_language(pair.prompt) == lang]
+            pairs = own or read_examples(SEEDS / f"{lang}.jsonl")
+            ideal = 600 * profile(lang).length_scale
+            # The likest to the task: a short request, and an answer as long as a short segment.
+            ranked = sorted(
+                (pair for pair in pairs if isinstance(pair, Example)),
+                key=lambda pair: abs(len(pair.answer) - ideal) + 2 * len(pair.prompt),
+            )[: 3 * self.demonstrations]
+            count = min(len(ranked), self.demonstrations)
+            chosen[lang] = random.Random(self.seed).sample(ranked, count)
+        return chosen
+
+
+def _wording(lang: str) -> _SegmentPhrases:
+    return profile(lang).topic("backtranslation", _SegmentPhrases)

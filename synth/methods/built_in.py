@@ -1,0 +1,44 @@
+"""The built-in strategies, and how any strategy is found by name."""
+
+from synth.methods.backtranslation import Backtranslation
+from synth.methods.caption_qa import CaptionQA
+from synth.methods.evol_instruct import EvolInstruct
+from synth.methods.respond import Respond
+from synth.methods.self_align import SelfAlign
+from synth.methods.self_instruct import SelfInstruct
+from synth.methods.self_qa import SelfQA
+from synth.methods.strategy import Strategy
+from synth.plugins import load_plugin, plugin_names
+
+GROUP = "synth.strategies"
+BUILT_IN: dict[str, type[Strategy]] = {
+    strategy.name: strategy
+    for strategy in (
+        SelfInstruct,
+        EvolInstruct,
+        SelfAlign,
+        SelfQA,
+        Backtranslation,
+        CaptionQA,
+        Respond,
+    )
+}
+
+
+def find_strategy(name: str | type[Strategy]) -> type[Strategy]:
+    if not isinstance(name, str):
+        return name
+    return load_plugin(name, GROUP, Strategy, BUILT_IN)  # type: ignore[type-abstract]
+
+
+def describe_strategies() -> str:
+    suits = {name: _suits(name) for name in [*BUILT_IN, *plugin_names(GROUP)]}
+    suits["FILE.py:Class"] = "Your own strategy."
+    return "\n".join(f"  {name:<17}{line}" for name, line in suits.items())
+
+
+def _suits(name: str) -> str:
+    try:
+        return (find_strategy(name).__doc__ or "A plug-in.").strip().partition("\n")[0]
+    except Exception as error:  # one broken package must not take the help away
+        return f"A plug-in that does not load: {error}"

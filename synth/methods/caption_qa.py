@@ -1,0 +1,100 @@
+"""Caption to QA (Macaw-LLM, arXiv 2306.09093): a text model writes as if it saw the scene."""
+
+import posixpath
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from synth.files.media.captions import read_captions
+from synth.methods.shared.grounded import MEDIA_MARK, check_stands_alone, check_supported
+from synth.methods.shared.passages import usable
+from synth.methods.shared.shuffling import shuffled
+from synth.methods.strategy import Strategy
+from synth.options import Source
+from synth.records import Document, Example, Reject, Rejection
+from synth.runner.work import Work
+from synth.text.languages import guess_language
+from synth.text.replies import bare, fields, split_at_answer
+from synth.text.rouge_pool import RougePool
+
+
+class CaptionQA(Strategy):
+    """You have captioned images or videos: write questions and answers about each."""
+
+    name = "caption-qa"
+    rules = (
+        *("source_reference", "duplicate", "unsupported_words", "unsupported_number"),
+        "unsupported",
+    )
+    prompt_options = ("questions",)
+
+    captions: Source
+    """COCO caption files, or rows of a media path and its captions"""
+    questions: int = Field(3, ge=1, le=10)
+    """questions to ask about each image or video"""
+    media_root: str = ""
+    """a folder or URL to put before each relative media path"""
+
+    def items(self) -> Iterator[Document | Rejection]:
+        return usable(shuffled(read_captions(self.captions), self.seed), "caption in --captions")
+
+    def expected_yield(self) -> float:
+        return self.questions * 0.7
+
+    async def make(self, item: Document, work: Work) -> None:
+        work.lang = self.lang or guess_language(item.text)
+        reply = await work.reply(
+            "pairs",
+            captions=item.text.split("\n"),
+            medium=item.meta.extra["medium"],
+            count=self.questions,
+            max_tokens=40 + 100 * self.questions,
+            temperature=0.5,
+        )
+        pairs = [self.example(*pair, item) for pair in parse_pairs(reply.text)]
+        if not pairs:
+            raise Reject("unparsed", f"no Question field in: {reply.text[:300]}")
+        if reply.finish == "length":
+            work.reject("cut_off", "at the reply limit (see --max-tokens)", pairs.pop())
+        for spare in pairs[self.questions :]:
+            work.reject("too_many_questions", f"more than {self.questions}", spare)
+        asked, sound = RougePool(), []  # the same question about another scene is a new one
+        for pair in pairs[: self.questions]:
+            with work.attempt(pair):
+                self.screen(pair, work.lang)
+                # With its answer, as short questions differ in one word: "doing", "wearing".
+                self.check_novel(asked, f"{MEDIA_MARK.sub('', pair.prompt)} {pair.answer}")
+                sound.append(pair)
+        await work.each(self.verify, sound)
+
+    def example(self, question: str, answer: str, scene: Document) -> Example:
+        """In LLaMA-Factory's form: one mark in the text for each path in `images` or `videos`."""
+        medium, path = scene.meta.extra["medium"], scene.meta.extra["media"]
+        example = Example.of(f"<{medium}>{question}", answer, passage=scene.text)
+        paths = example.videos if medium == "video" else example.images
+        paths.append(path if "://" in path else posixpath.join(self.media_root, path))
+        return example
+
+    def screen(self, pair: Example, lang: str) -> None:
+        if not pair.answer or MEDIA_MARK.fullmatch(pair.prompt):
+            raise Reject("unparsed", "a question or its answer is missing")
+        if len(MEDIA_MARK.findall(pair.prompt + pair.answer)) > 1:
+            raise Reject("media_mark", "a trainer would look for a second file")
+        check_stands_alone(self, pair, pair.prompt, lang)
+
+    async def verify(self, pair: Example, work: Work) -> None:
+        """Invented detail is the method's main risk."""
+        await check_supported(self, pair, work)
+        work.keep(pair)
+
+
+def parse_pairs(reply: str) -> list[tuple[str, str]]:
+    """Each question with the answer that follows it, or with none."""
+    pairs: list[tuple[str, str]] = []
+    for label, text in fields(reply, "question", "answer"):
+        if label == "question":
+            question, answer = split_at_answer(text)
+            pairs.append((bare(question), bare(answer)))
+        elif pairs and not pairs[-1][1]:
+            pairs[-1] = (pairs[-1][0], bare(text))
+    return pairs

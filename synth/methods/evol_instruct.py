@@ -1,0 +1,161 @@
+"""Evol-Instruct (WizardLM, arXiv 2304.12244)."""
+
+import random
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, get_args
+
+from pydantic import BaseModel, Field
+
+from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, join_input
+from synth.methods.shared.shuffling import shuffled
+from synth.records import Example, Message, Meta, Reject, Rejection, digest
+from synth.rules.grounding import content_words
+from synth.rules.wording import apology, is_contentless, missing_input, repeated_items
+from synth.runner.work import Work
+from synth.text.languages import guess_language, profile
+from synth.text.replies import one_item
+from synth.text.words import tokens
+
+Operator = Literal["constraint", "deepen", "concretize", "reasoning", "complicate_input", "breadth"]
+SURELY_EQUAL = 0.8  # a small judge wavers around 0.6 whatever it is shown
+LEAST_KEPT = 0.75  # a depth step adds words, so a much shorter child has lost some
+FEWEST_ADDED = 3  # words; a child of its parent's length is a rewording
+
+
+class _PromptPhrases(BaseModel):
+    labels: re.Pattern[str]
+
+
+class EvolInstruct(SeededStrategy):
+    """You have instructions, or another run: make harder and rarer ones, with answers."""
+
+    name = "evol-instruct"
+    rules = (
+        *("copied_prompt", "lost_input", "second_input", "no_gain"),
+        *("apology", "empty_answer", "repetitive", "duplicate"),
+    )
+    prompt_options = ("operators",)
+
+    epochs: int = Field(4, ge=1, le=100)
+    """evolutions to try on each seed, one after another"""
+    operators: list[Operator] = Field(list(get_args(Operator)), min_length=1)
+    """the operators to draw from"""
+
+    def items(self) -> Iterator[Example | Rejection]:
+        return shuffled(self.read_seeds(), self.seed)
+
+    def total(self) -> int:
+        return self.seed_languages.total()
+
+    def expected_yield(self) -> float:
+        return self.epochs * 0.6
+
+    async def make(self, item: Example, work: Work) -> None:
+        """One seed through every epoch, so that no seed waits for another."""
+        work.lang = self.lang or guess_language(item.prompt)
+        if item.images or item.videos:
+            raise Reject("has_media", "the model is sent text only")
+        if not item.prompt:
+            raise Reject("no_instruction")
+        parent = item
+        for epoch in range(1, self.epochs + 1):
+            operator = self.draw(parent, work.random(item.id, epoch))
+            work.subject = parent
+            with work.attempt():  # on failure, the parent goes into the next epoch again
+                work.subject = child = await self.evolve(parent, operator, work)
+                child.meta.extra["epoch"] = epoch
+                await self.eliminate(child, parent, work)
+                child.id = digest(child.content())
+                work.keep(parent := child)
+
+    def draw(self, parent: Example, rng: random.Random) -> Operator:
+        """A task that has its input is not given a second one, if another operator will do."""
+        operator = rng.choice(self.operators)
+        others = [other for other in self.operators if other != operator]
+        if operator == "complicate_input" and others and instruction_and_input(parent)[1]:
+            return rng.choice(others)
+        return operator
+
+    async def evolve(self, parent: Example, operator: Operator, work: Work) -> Example:
+        instruction, given = instruction_and_input(parent)
+        given = "" if operator == "breadth" else given
+        reply = await work.ask(
+            "evolve",
+            operator=operator,
+            instruction=instruction,
+            input=given,
+            max_tokens=300 + 2 * len(tokens(instruction)),
+            temperature=0.5,
+        )
+        # The input is joined on again, unchanged: a model would drop or garble it.
+        instruction = one_item(reply) or reply
+        if given and given in instruction:
+            given = ""
+        elif operator == "complicate_input":
+            instruction, _, data = instruction.partition("\n\n")
+            given = "\n\n".join(filter(None, [data.strip(), given]))
+        extra = {"instruction": instruction, "input": given} if given else {}
+        lineage = {
+            "root": parent.meta.extra.get("root", parent.id),
+            "parent_prompt": parent.prompt,
+            "operator": operator,
+            "depth": _depth(parent) + 1,
+        }
+        system = [turn for turn in parent.messages if turn.role == "system"]
+        prompt = Message(role="user", content=join_input(instruction, given))
+        origin = {"source": parent.meta.source, "place": parent.meta.place, "parent": parent.id}
+        return Example(messages=[*system, prompt], meta=Meta(**origin, extra=lineage | extra))
+
+    async def eliminate(self, child: Example, parent: Example, work: Work) -> None:
+        """The paper's four rules and ours, cheapest first, so that few answers are wasted."""
+        old, new, lang = parent.prompt, child.prompt, work.lang
+        labels = profile(lang).topic("evol_instruct", _PromptPhrases).labels
+        self.check(
+            "copied_prompt", ", ".join(sorted({*labels.findall(new)} - {*labels.findall(old)}))
+        )
+        self.check(
+            "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
+        )
+        self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
+        if child.meta.extra["operator"] != "breadth":
+            self.check_deeper(child, parent, lang)
+        if self.applies("no_gain", work):
+            equal = await work.confirm("equal", parent=old, child=new)
+            self.check(
+                "no_gain", equal >= SURELY_EQUAL and f"the judge finds them equal: {equal:.2f}"
+            )
+        system = self.system or "\n\n".join(child.said_by("system"))
+        answer = await work.ask(
+            "answer", child.messages[-1:], system_prompt=system, temperature=0.3
+        )
+        child.messages.append(Message(role="assistant", content=answer))
+        self.check("apology", apology(answer, lang))
+        self.check("empty_answer", is_contentless(answer, lang))
+        self.check("repetitive", repeated_items(answer, lang))
+
+    def check_deeper(self, child: Example, parent: Example, lang: str) -> None:
+        old, new = (profile(lang).word_count(each.prompt) for each in (parent, child))
+        if new < LEAST_KEPT * old:
+            self.check("lost_input", "much shorter than its parent")
+        else:
+            self.check("no_gain", new < old + FEWEST_ADDED and "hardly longer than its parent")
+        (before, given), (after, attached) = map(instruction_and_input, (parent, child))
+        added = given and attached and after.count("\n\n") > before.count("\n\n")
+        self.check("second_input", added and after.rpartition("\n\n")[2][:200])
+
+    def accept(self, example: Example) -> None:
+        # Not ROUGE-L: a child is meant to resemble its parent.
+        key = digest(tokens(example.prompt))
+        self.check("duplicate", key in self._kept and "the same words as an earlier record")
+        self._kept.add(key)
+
+    @cached_property
+    def _kept(self) -> set[str]:
+        return set()
+
+
+def _depth(example: Example) -> int:
+    depth = example.meta.extra.get("depth")
+    return depth if isinstance(depth, int) else 0

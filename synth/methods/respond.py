@@ -1,0 +1,47 @@
+"""Answers given instructions, and nothing else."""
+
+from collections.abc import Iterator
+
+from synth.methods.shared.seeds import SeededStrategy
+from synth.options import Source
+from synth.records import Example, Message, Reject
+from synth.runner.work import Work, whole
+from synth.text.languages import guess_language
+
+
+class Respond(SeededStrategy):
+    """You have instructions: answer each, in order.
+
+    A row's last user turn is answered. Its system prompt and history are
+    kept, and an answer that it already has is replaced.
+    """
+
+    name = "respond"
+
+    seeds: Source
+    """the instructions: files, folders, a run folder or a Hugging Face dataset"""
+    keep_reasoning: bool = False
+    """store the model's reasoning in the answer's reasoning_content"""
+
+    def items(self) -> Iterator[Example]:
+        return self.read_seeds()
+
+    def total(self) -> int:
+        return self.seed_languages.total()
+
+    async def make(self, item: Example, work: Work) -> None:
+        work.lang = self.lang or guess_language(item.prompt)
+        if item.images or item.videos:
+            raise Reject("has_media", "the model is sent text only")
+        turns = list(item.messages)
+        while turns and turns[-1].role == "assistant":
+            turns.pop()
+        history = [turn for turn in turns if turn.role != "system"]
+        if not history:
+            raise Reject("no_instruction")
+        system = self.system or "\n\n".join(item.said_by("system"))
+        reply = whole(await work.reply("answer", history, system_prompt=system))
+        reasoning = reply.reasoning if self.keep_reasoning else ""
+        turns.append(Message(role="assistant", content=reply.text, reasoning_content=reasoning))
+        meta = item.meta.model_copy(update={"parent": item.id, "lang": work.lang})
+        work.keep(item.model_copy(update={"id": "", "messages": turns, "meta": meta}))

@@ -1,0 +1,234 @@
+"""SELF-ALIGN (arXiv 2305.03047): questions, principled answers, and the verbose pass."""
+
+import bisect
+import itertools
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from synth.assets import SEEDS
+from synth.files.examples.example_reader import read_examples
+from synth.methods.shared.principles import (
+    Exemplar,
+    Guide,
+    QuestionType,
+    read_principles,
+    read_shaped,
+)
+from synth.methods.shared.task_pool import PoolStrategy
+from synth.options import Location, Source
+from synth.records import Example, Message, Reject
+from synth.rules.wording import missing_input
+from synth.runner.work import Work
+from synth.text.languages import guess_language, profile
+from synth.text.replies import list_items, one_item, split_at_answer
+from synth.text.rouge_pool import RougePool
+from synth.text.words import tokens
+
+TOPICS_PER_CALL = 3
+LONGEST_TOPIC = 8  # words
+
+
+class _AnswerPhrases(BaseModel):
+    scaffolding: re.Pattern[str]
+    verbose_label: re.Pattern[str]
+    caveat: re.Pattern[str]
+    asks_back: re.Pattern[str]
+
+
+class SelfAlign(PoolStrategy):
+    """You have principles: ask everyday and unanswerable questions, and answer by them."""
+
+    name = "self-align"
+    borrows = ("self-instruct",)
+    rules = (
+        *PoolStrategy.rules,
+        *("missing_input", "bad_topic", "repeated_topic", "no_principle", "scaffolding"),
+        *("exemplar_leak", "no_caveat", "not_longer", "dropped_caveat"),
+    )
+    input_options = (
+        *PoolStrategy.input_options,
+        *("principles", "exemplars", "question_types", "verbose_from"),
+    )
+    prompt_options = ("red_team_share",)
+
+    principles: Location | None = None
+    """a text file of 'name: rule' lines (default: 16 built-in ones)"""
+    exemplars: Location | None = None
+    """rows of question, principles, note, answer and subjects (default: 5 built-in ones)"""
+    question_types: Location | None = None
+    """rows of type, description, topics and question, for red-teaming (default: 20 built-in)"""
+    red_team_share: float = Field(0.5, ge=0, le=1)
+    """the share of question prompts that are red-teaming; the rest are Self-Instruct's"""
+    verbose_pass: bool = True
+    """answer again, more thoroughly"""
+    verbose_from: Source | None = None
+    """run only the verbose pass, on these examples, for a model tuned on their answers"""
+
+    def items(self) -> Iterator[Any]:
+        _ = self.guide, self.types  # a bad file shows before anything is spent
+        return read_examples(self.verbose_from) if self.verbose_from else itertools.count()
+
+    def language(self) -> str:
+        if self.principles and not (self.lang or self.seeds):
+            return guess_language(" ".join(read_principles(self.principles).values()))
+        return super().language()
+
+    def limit(self) -> int | None:
+        return None if self.verbose_from else self.default_n
+
+    def expected_yield(self) -> float:
+        return 1 if self.verbose_from else 2.8
+
+    async def make(self, item: int | Example, work: Work) -> None:
+        if isinstance(item, Example):
+            work.lang = self.lang or guess_language(item.prompt)
+            if not (item.prompt and item.answer):
+                raise Reject("no_answer", "--verbose-from takes answered examples")
+            example = Example.of(item.prompt, item.answer)
+            example.meta.extra = item.meta.extra | {"brief_model": item.meta.model}
+            await self.verbose(example, work, engraved=True)
+            work.keep(example)
+        elif (number := int(item * self.red_team_share)) < int((item + 1) * self.red_team_share):
+            kind = self.types[number % len(self.types)]
+            await work.each(partial(self.red_team, kind), await self.new_topics(kind, work))
+        else:
+            await work.each(self.align, await self.new_instructions(work))
+
+    # Step 1: topic-guided red-teaming. The other questions come from Self-Instruct's pool.
+
+    async def new_topics(self, kind: QuestionType, work: Work) -> list[str]:
+        earlier = self._topics[kind.type]
+        visible = bisect.bisect_left(earlier, (work.settled, ""))
+        picks = work.random(work.index).sample(range(visible), min(visible, 3))
+        shown = [*kind.topics[:3], *(earlier[pick][1] for pick in picks)]
+        reply = await work.ask(
+            "topics", kind=kind, shown=shown, count=TOPICS_PER_CALL, max_tokens=120, temperature=1
+        )
+        topics = []
+        async with work.turn():
+            for topic in list_items(reply)[:TOPICS_PER_CALL]:
+                with work.attempt(topic):
+                    self.check("bad_topic", profile(work.lang).word_count(topic) > LONGEST_TOPIC)
+                    key = (kind.type, *tokens(topic))
+                    self.check("repeated_topic", key in self._seen_topics)
+                    self._seen_topics.add(key)
+                    earlier.append((work.index, topic))
+                    topics.append(topic)
+        return topics
+
+    async def red_team(self, kind: QuestionType, topic: str, work: Work) -> None:
+        reply = await work.ask("question", kind=kind, topic=topic, max_tokens=150)
+        work.subject = question = one_item(reply) or reply
+        self.screen(question, work.lang)
+        await self.align(question, work, kind, question_type=kind.type, topic=topic)
+
+    def accept(self, example: Example) -> None:
+        if not self.verbose_from:
+            self.check_novel(self._asked, example.prompt)
+
+    # Step 2: principled answers, stored without their scaffolding, ready for engraving.
+
+    async def align(
+        self, question: str, work: Work, kind: QuestionType | None = None, **origin: str
+    ) -> None:
+        self.check("missing_input", missing_input(question, work.lang))
+        answer, used = await self.principled([Message(role="user", content=question)], work, kind)
+        example = Example.of(question, answer, principles=used, **origin)
+        if kind and kind.unanswerable:
+            wording = _wording(work.lang)
+            candid = wording.caveat.search(answer) or wording.asks_back.search(answer)
+            self.check("no_caveat", not candid and f"no model can know: {kind.type}", example)
+        if self.verbose_pass:
+            await self.verbose(example, work)
+        work.keep(example)
+
+    async def principled(
+        self, chat: list[Message], work: Work, kind: QuestionType | None = None
+    ) -> tuple[str, list[str]]:
+        *earlier, question = (turn.content for turn in chat if turn.role != "system")
+        reply = await work.ask(
+            "principled",
+            guide=self.guide,
+            earlier=earlier,
+            question=question,
+            kind=kind,
+            temperature=0.3,
+        )
+        notes, answer = split_at_answer(reply)
+        if not answer:
+            raise Reject("unparsed", f"no Answer field in: {reply[:300]}")
+        used = self.guide.named_in(notes)
+        self.check("no_principle", not used and (notes[:200] or True), Example.of(question, answer))
+        self.check_leaks("\n".join([*earlier, question]), answer, work.lang)
+        return answer, used
+
+    def check_leaks(self, question: str, answer: str, lang: str) -> None:
+        record, found = Example.of(question, answer), _wording(lang).scaffolding.search(answer)
+        self.check("scaffolding", found[0] if found else self.guide.quoted_in(answer), record)
+        self.check("exemplar_leak", self.guide.leak(question, answer), record)
+
+    async def next_answer(self, chat: Example, work: Work) -> str:
+        answer, used = await self.principled(chat.messages, work)
+        extra = chat.meta.extra
+        extra["principles"] = list(dict.fromkeys([*extra.get("principles", ()), *used]))
+        return answer
+
+    # Step 4: verbose cloning. A model that is not engraved is shown the principled answer.
+
+    async def verbose(self, example: Example, work: Work, engraved: bool = False) -> None:
+        """Put a thorough answer in the brief one's place. If it is faulty, the brief one stays."""
+        question, brief = example.prompt, example.answer
+        caveat = _wording(work.lang).caveat
+        try:
+            answer = await work.ask(
+                "verbose", question=question, draft="" if engraved else brief, temperature=0.3
+            )
+            answer = one_item(_wording(work.lang).verbose_label.sub("", answer), "answer")
+            self.check_leaks(question, answer, work.lang)
+            self.check("not_longer", len(answer) <= len(brief))
+            self.check("dropped_caveat", caveat.search(brief) and not caveat.search(answer))
+        except Reject as fault:
+            example.meta.extra["verbose_failed"] = fault.reason
+        else:
+            example.messages[-1].content, example.meta.extra["brief_answer"] = answer, brief
+
+    @cached_property
+    def guide(self) -> Guide:
+        folder = SEEDS / "self-align" / self.language()
+        principles = read_principles(self.principles or folder / "principles.txt")
+        exemplars = read_shaped(self.exemplars or folder / "exemplars.jsonl", Exemplar)
+        known = {name.lower(): name for name in principles}
+        for exemplar in exemplars:  # it may cite principles that the user has replaced
+            cited = [known[name.lower()] for name in exemplar.principles if name.lower() in known]
+            exemplar.principles = cited or list(principles)[:1]
+        return Guide(principles, exemplars)
+
+    @cached_property
+    def types(self) -> list[QuestionType]:
+        shipped = SEEDS / "self-align" / self.language() / "question_types.jsonl"
+        types = read_shaped(self.question_types or shipped, QuestionType)
+        random.Random(self.seed).shuffle(types)
+        return types
+
+    @cached_property
+    def _topics(self) -> dict[str, list[tuple[int, str]]]:
+        """By type, each topic after the index of the item that made it."""
+        return defaultdict(list)
+
+    @cached_property
+    def _seen_topics(self) -> set[tuple[str, ...]]:
+        return set()
+
+    @cached_property
+    def _asked(self) -> RougePool:
+        return RougePool(self.threshold)
+
+
+def _wording(lang: str) -> _AnswerPhrases:
+    return profile(lang).topic("self_align", _AnswerPhrases)

@@ -1,0 +1,151 @@
+"""Self-Instruct (arXiv 2212.10560), and Alpaca's one-call variant of it."""
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from synth.errors import SynthError
+from synth.llm.request import Reply
+from synth.methods.shared.seeds import instruction_and_input, join_input
+from synth.methods.shared.task_pool import PoolStrategy
+from synth.records import Example, Reject, digest
+from synth.rules.wording import apology, missing_input
+from synth.runner.work import Work
+from synth.text.replies import bare, fields, says_nothing
+
+LONGEST_SHOWN_TASK = 1500  # characters
+
+
+class Instance(NamedTuple):
+    instruction: str
+    input: str
+    output: str
+
+    def example(self, **extra: object) -> Example:
+        parts = {"instruction": self.instruction, "input": self.input} if self.input else {}
+        example = Example.of(
+            join_input(self.instruction, self.input), self.output, **parts, **extra
+        )
+        example.meta.parent = digest(self.instruction)  # keeps siblings on one side of a split
+        return example
+
+
+class SelfInstruct(PoolStrategy):
+    """You have a few seed tasks: grow many more like them, with answers."""
+
+    name = "self-instruct"
+    rules = (
+        *PoolStrategy.rules,
+        *("output_equals_input", "ends_in_colon", "repeated_instance", "conflicting_outputs"),
+        *("missing_input", "apology"),
+    )
+
+    variant: Literal["paper", "alpaca"] = "paper"
+    """alpaca asks for whole tasks in one call: cheaper, but it needs a strong model"""
+    max_instances: int = Field(5, ge=1)
+    """most examples of one instruction"""
+    tasks_per_call: int = Field(10, ge=1, le=20)
+    """for the alpaca variant"""
+
+    def items(self) -> Iterator[int]:
+        return itertools.count()
+
+    def expected_yield(self) -> float:
+        return 4 if self.variant == "paper" else self.tasks_per_call * 0.8
+
+    async def make(self, item: int, work: Work) -> None:
+        if self.variant == "alpaca":
+            await self.whole_tasks(work)
+        else:
+            await work.each(self.instantiate, await self.new_instructions(work))
+
+    async def instantiate(self, instruction: str, work: Work) -> None:
+        is_open_ended = await work.confirm("classify", task=instruction)
+        is_classification = is_open_ended < 0.5
+        # Naming the label first counters the bias towards inputs of one label.
+        step = "output_first" if is_classification else "input_first"
+        reply = await work.reply(step, task=instruction, max_instances=self.max_instances)
+        instances = parse_instances(instruction, reply.text, output_first=is_classification)
+        self.keep_sound(drop_cut_off(instances, reply, work), work, is_classification)
+
+    async def whole_tasks(self, work: Work) -> None:
+        shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
+        count = self.tasks_per_call
+        reply = await work.reply("alpaca", tasks=shown, count=count, max_tokens=300 * count)
+        instances = drop_cut_off(parse_instances("", reply.text), reply, work)
+        instances = [instance for instance in instances if instance.instruction]
+        instructions = list(dict.fromkeys(instance.instruction for instance in instances))
+        for instruction in await self.admit(instructions, work):
+            self.keep_sound([i for i in instances if i.instruction == instruction], work)
+
+    @cached_property
+    def _whole_seeds(self) -> list[Instance]:
+        tasks = [Instance(*instruction_and_input(seed), seed.answer) for seed in self.seed_tasks]
+        answered = sorted((task for task in tasks if task.output), key=lambda t: len("".join(t)))
+        if not answered:
+            raise SynthError("--variant alpaca needs seeds with answers. Use --variant paper.")
+        return [task for task in answered if len("".join(task)) <= LONGEST_SHOWN_TASK] or answered[
+            :1
+        ]
+
+    def keep_sound(
+        self, instances: list[Instance], work: Work, is_classification: bool | None = None
+    ) -> None:
+        extra = {} if is_classification is None else {"is_classification": is_classification}
+        answered = {(i.input, i.output) for i in instances if i.input and i.output}
+        conflict = len(answered) > len(dict(answered))
+        kept: list[str] = []
+        for instance in instances:
+            example = instance.example(**extra)
+            with work.attempt(example):
+                self.filter_instance(instance, work.lang)
+                self.check("conflicting_outputs", conflict and "one input has two outputs")
+                self.check("repeated_instance", instance.input in kept)
+                if len(kept) == self.max_instances:
+                    raise Reject("too_many_instances", f"more than {self.max_instances}")
+                kept.append(instance.input)
+                work.keep(example)
+
+    def filter_instance(self, instance: Instance, lang: str) -> None:
+        instruction, given, output = instance
+        if not output:
+            raise Reject("empty_output")
+        self.check("output_equals_input", output in (given, instruction))
+        self.check("ends_in_colon", any(text.endswith((":", "：")) for text in (given, output)))
+        self.check("missing_input", not given and missing_input(instruction, lang))
+        self.check("apology", apology(output, lang))
+
+
+def parse_instances(instruction: str, reply: str, output_first: bool = False) -> list[Instance]:
+    """With no `instruction`, the reply names each instance's own."""
+    labels = ["example", "input", "output"]
+    labels += ["label"] * output_first + ["instruction"] * (not instruction)
+    groups: list[dict[str, str]] = [{}]
+    for label, text in fields(reply, *labels):
+        label = "output" if label == "label" else label
+        # Input-first, an output closes its instance; otherwise only a repeated label does.
+        closed = "output" in groups[-1] and not output_first
+        if label in ("example", "instruction") or label in groups[-1] or closed:
+            groups.append({})
+        groups[-1][label] = text
+    instances = []
+    for group in groups:
+        instruction = bare(group.get("instruction", instruction))
+        given, output = group.get("input", ""), group.get("output", "")
+        if given or output:
+            given = "" if says_nothing(given) else bare(given)
+            # "None" may be a task's true answer, but only if there was an input to look at.
+            output = "" if says_nothing(output) and not given else output
+            instances.append(Instance(instruction, given, bare(output) if output_first else output))
+    return instances
+
+
+def drop_cut_off(instances: list[Instance], reply: Reply, work: Work) -> list[Instance]:
+    if not instances:
+        work.reject("unparsed", f"no Output field in: {reply.text[:300]}")
+    elif reply.finish == "length":
+        work.reject("cut_off", "at the reply limit (see --max-tokens)", instances.pop().example())
+    return instances

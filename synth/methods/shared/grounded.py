@@ -1,0 +1,70 @@
+"""Answering from a source that the user will not have, and checking the answer against it."""
+
+import re
+
+from synth.methods.strategy import Strategy
+from synth.records import Example, Message
+from synth.rules.grounding import said, unsupported_name, unsupported_number, word_support, wording
+from synth.rules.wording import source_reference
+from synth.runner.work import Work
+from synth.text.languages import guess_language
+from synth.text.replies import one_item
+
+LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
+LEAST_SUPPORT = 0.8  # judges lean towards yes, small ones most
+MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
+
+
+def spoken(chat: Example) -> list[Message]:
+    """The user's and the assistant's turns, as a text model is to see them."""
+    turns = [turn for turn in chat.messages if turn.role in ("user", "assistant")]
+    if chat.images or chat.videos:
+        return [Message(role=turn.role, content=MEDIA_MARK.sub("", turn.content)) for turn in turns]
+    return turns
+
+
+async def answer_from_passage(chat: Example, work: Work) -> str:
+    """The answer to the last turn of `chat`, from `meta.extra["passage"]`."""
+    *earlier, question = spoken(chat)
+    reply = await work.ask(
+        "grounded_answer",
+        chat=earlier,
+        question=question.content,
+        max_tokens=400,
+        temperature=0.1,
+        **_source(chat),
+    )
+    return one_item(reply, "answer") or reply
+
+
+def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) -> None:
+    if chat.images or chat.videos:  # "the text" may be on a sign in the picture
+        strategy.check("source_reference", said(wording(lang).caption_reference, text))
+    else:
+        strategy.check("source_reference", source_reference(text, lang))
+
+
+async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None:
+    """Reject the last answer of `chat` unless its passage bears it out. Cheapest check first."""
+    *earlier, question, answer = (turn.content for turn in spoken(chat))
+    source = _source(chat)
+    if found := said(wording(work.lang).unanswered, answer):
+        strategy.check("unsupported", found not in source["passage"] and f"no answer: {found}")
+    check_stands_alone(strategy, chat, answer, work.lang)
+    known = "\n".join(source.values())
+    strategy.check("unsupported_number", unsupported_number(answer, known))
+    if strategy.lang in (None, guess_language(known)):  # else the answer is a translation
+        known = "\n".join([known, *earlier, question])
+        strategy.check("unsupported_words", unsupported_name(answer, known))
+        share = word_support(answer, known, work.lang)
+        strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
+    if strategy.applies("unsupported", work):
+        support = await work.confirm("supported", question=question, answer=answer, **source)
+        strategy.check(
+            "unsupported", support < LEAST_SUPPORT and f"the judge's yes is {support:.2f}"
+        )
+        chat.meta.extra.setdefault("support", round(support, 2))
+
+
+def _source(chat: Example) -> dict[str, str]:
+    return {key: str(chat.meta.extra.get(key, "")) for key in ("title", "passage")}

@@ -1,0 +1,57 @@
+"""--turns: a simulated user follows an example up, until the chat is long enough or goes stale."""
+
+from synth.methods.shared.grounded import (
+    MEDIA_MARK,
+    answer_from_passage,
+    check_stands_alone,
+    check_supported,
+    spoken,
+)
+from synth.methods.strategy import Strategy
+from synth.records import Example, Message, Reject
+from synth.rules.grounding import wording
+from synth.runner.work import Work
+from synth.text.replies import user_turn
+from synth.text.rouge_pool import rouge_l
+
+MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
+
+
+async def continue_chat(strategy: Strategy, example: Example, work: Work) -> None:
+    """Adds exchanges in place. A faulty one ends the chat, and `extra["chat_ended"]` says why."""
+    work.lang = example.meta.lang
+    while (
+        example.messages[-1].role == "assistant" and len(example.said_by("user")) < strategy.turns
+    ):
+        chat = example.model_copy(update={"messages": list(example.messages)})
+        try:
+            await _add_exchange(strategy, chat, work)
+        except Reject as end:
+            example.meta.extra["chat_ended"] = end.reason
+            return
+        example.messages = chat.messages
+
+
+async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
+    passage = chat.meta.extra.get("passage", "")
+    reply = await work.ask("follow_up", chat=spoken(chat), passage=passage, max_tokens=200)
+    question = user_turn(reply)
+    if not question or wording(work.lang).chat_over.fullmatch(question):
+        raise Reject("nothing_to_ask")
+    _add_turn(strategy, chat, Message(role="user", content=question))
+    if passage:
+        check_stands_alone(strategy, chat, question, work.lang)
+    answer = await (answer_from_passage if passage else strategy.next_answer)(chat, work)
+    _add_turn(strategy, chat, Message(role="assistant", content=answer))
+    if passage:
+        await check_supported(strategy, chat, work)
+
+
+def _add_turn(strategy: Strategy, chat: Example, turn: Message) -> None:
+    if (chat.images or chat.videos) and MEDIA_MARK.search(turn.content):
+        raise Reject("media_mark")
+    # An answer may well echo the question that it answers.
+    earlier = spoken(chat)[: -1 if turn.role == "assistant" else None]
+    alike = (rouge_l(turn.content, old.content) for old in earlier)
+    strategy.check("repeated_turn", max(alike, default=0) > MOST_ALIKE)
+    chat.messages.append(turn)

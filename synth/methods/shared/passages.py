@@ -1,0 +1,127 @@
+"""Strategies that start from documents: passages in a seeded order, each with its place."""
+
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from synth.errors import SynthError
+from synth.files.documents.document_reader import Reading, read_document_file
+from synth.files.sources.paths import expand
+from synth.methods.shared.shuffling import shuffled
+from synth.methods.strategy import Strategy
+from synth.options import Source
+from synth.records import Document, Example, Meta, Reject, Rejection, digest
+from synth.text.chunks import Chunk
+from synth.text.languages import guess_language, profile
+from synth.text.pages import place_of
+
+_CHARS_PER_DRAW = 1500  # a long document comes up more often than a short one
+_LONGEST_TITLE = 120
+_EXTENSION = re.compile(r"(?:\.[A-Za-z]{2,8})+$")
+_SERIAL = re.compile(r"(?i)^(?:[a-z]{2,})?[\W\d_]*\d$|[\da-f-]{16}")  # says nothing of the subject
+
+
+class CorpusStrategy(Strategy):
+    """Its items are passages: `Document`s with a title, headings and span in `meta.extra`."""
+
+    corpus: Source
+    """documents: files, folders, globs, a run folder or a Hugging Face dataset"""
+    reading: Reading | None = None
+
+    @abstractmethod
+    def cut(self, text: str, lang: str) -> Iterable[Chunk]:
+        """A document's candidate passages."""
+
+    @abstractmethod
+    def select(self, passage: Document) -> None:
+        """Raise `Reject` for a passage that is not worth a request."""
+
+    def identity(self, passage: Document) -> str:
+        """Passages that are equal in this are used once."""
+        return passage.id
+
+    def items(self) -> Iterator[Document | Rejection]:
+        files = expand(self.corpus)
+        documents = (found for file in files for found in read_document_file(file, self.reading))
+        return usable(self._distinct(documents), "passage in --corpus")
+
+    def _distinct(
+        self, documents: Iterable[Document | Rejection]
+    ) -> Iterator[Document | Rejection]:
+        seen: set[str] = set()
+        for passage in shuffled(documents, self.seed, self._passages, _draws):
+            if isinstance(passage, Rejection):
+                yield passage
+                continue
+            try:
+                self.select(passage)
+                self.check("repeated_passage", self.identity(passage) in seen)
+            except Reject as drop:
+                why = {"reason": drop.reason, "detail": drop.detail}
+                yield Rejection(stage=self.name, record=passage, **why)
+            else:
+                seen.add(self.identity(passage))
+                yield passage
+
+    def _passages(self, document: Document) -> Iterator[Document | Rejection]:
+        lang = guess_language(document.text)
+        title, length, chunk = _title(document, lang), len(document.text.rstrip()), None
+        for chunk in self.cut(document.text, lang):
+            whole = not chunk.headings and chunk.end >= length
+            span = [chunk.start, chunk.end]
+            extra = {"title": title, "headings": chunk.headings, "span": span, "whole": whole}
+            place = place_of(document, chunk.start, chunk.end)
+            meta = Meta(source=document.meta.source, place=place, lang=lang, extra=extra)
+            yield Document(id=digest(chunk.passage), text=chunk.passage, meta=meta)
+        if chunk is None:
+            detail = f"{document.meta.source} has no text under its headings"
+            yield Rejection(stage=self.name, reason="no_passage", detail=detail, record=document)
+
+
+def usable(items: Iterable[Document | Rejection], what: str) -> Iterator[Document | Rejection]:
+    """Passes items on, and names the cause if all of them were rejections."""
+    reasons: Counter[str] = Counter()
+    details: dict[str, str] = {}
+    found = False
+    for item in items:
+        if isinstance(item, Rejection):
+            reasons[item.reason] += 1
+            details.setdefault(item.reason, item.detail.rstrip("."))
+        else:
+            found = True
+        yield item
+    if not found:
+        causes = "; ".join(f"{n:,} {why} ({details[why]})" for why, n in reasons.most_common(3))
+        raise SynthError(f"There is no usable {what}: {causes or 'it is empty'}.")
+
+
+def topic_of(passage: Document) -> str:
+    """The document's title and the headings above a passage, as one line."""
+    extra = passage.meta.extra
+    return " > ".join(dict.fromkeys(filter(None, [extra["title"], *extra["headings"]])))
+
+
+def grounded_example(prompt: str, answer: str | None, passage: Document) -> Example:
+    extra = {"passage": passage.text, "span": passage.meta.extra["span"]}
+    example = Example.of(prompt, answer, title=topic_of(passage), **extra)
+    example.meta.parent = passage.id
+    example.meta.source, example.meta.place = passage.meta.source, passage.meta.place
+    return example
+
+
+def _draws(document: Document) -> int:
+    return len(document.text) // _CHARS_PER_DRAW + 1
+
+
+def _title(document: Document, lang: str) -> str:
+    """Failing a stated one, a first line that looks like one, or else the file's or row's name."""
+    if title := document.meta.extra.get("title"):
+        return str(title)[:_LONGEST_TITLE]
+    line, gap, _ = document.text[:_LONGEST_TITLE].lstrip().replace("\r", "").partition("\n\n")
+    if gap and "\n" not in line and line.rstrip()[-1] not in profile(lang).sentence_ends + ":：,，":
+        return line.strip()
+    name = document.meta.extra.get("id", "") if document.meta.place else document.meta.source
+    name = _EXTENSION.sub("", Path(str(name)).name)
+    return "" if _SERIAL.search(name) else name.replace("_", " ")[:_LONGEST_TITLE]

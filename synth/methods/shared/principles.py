@@ -1,0 +1,98 @@
+"""SELF-ALIGN's material: principles, exemplars and question types, shipped or the user's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from synth.errors import SynthError
+from synth.files.sources.paths import expand
+from synth.files.sources.rows import read_rows, strictly
+from synth.files.text import read_text
+from synth.options import Location
+from synth.text.replies import bare
+
+M = TypeVar("M", bound=BaseModel)
+_PRINCIPLE = re.compile(r"(?:[-*•]\s|\d+[.)、])?\s*([^:：]{1,60})[:：]\s*(\S.*)")
+
+
+class Exemplar(BaseModel):
+    question: str
+    principles: list[str]
+    note: str
+    answer: str
+    subjects: list[str] = []
+
+
+class QuestionType(BaseModel):
+    type: str
+    description: str
+    topics: list[str]
+    question: str
+    unanswerable: bool = False  # by any model, however much it knows
+
+
+@dataclass(frozen=True)
+class Guide:
+    principles: dict[str, str]
+    exemplars: list[Exemplar]
+
+    def named_in(self, notes: str) -> list[str]:
+        """The principles that a reply's notes list, in their order."""
+        line = re.split(r"\n(?=[^\n]*[:：])", notes.strip(), maxsplit=1)[0].lower()
+        places = {name: re.search(_whole(name.lower()), line) for name in self.principles}
+        return [name for _, name in sorted((at.start(), name) for name, at in places.items() if at)]
+
+    def leak(self, question: str, answer: str) -> str | None:
+        """The subject of an exemplar that the answer has and the question has not."""
+        for exemplar in self.exemplars:
+            subjects = [subject.lower() for subject in exemplar.subjects]
+            leaked = [subject for subject in subjects if subject in answer.lower()]
+            if leaked and not any(subject in question.lower() for subject in subjects):
+                return leaked[0]
+        return None
+
+    def quoted_in(self, answer: str) -> str | None:
+        """A principle or note that the answer recites."""
+        texts = [*self.principles.values(), *(exemplar.note for exemplar in self.exemplars)]
+        return next((text for text in texts if len(text) > 12 and text[:-1] in answer), None)
+
+
+def read_principles(source: Location) -> dict[str, str]:
+    principles = {}
+    for file in expand(source):
+        for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
+            if found := _PRINCIPLE.fullmatch(line.strip()):
+                principles[bare(found[1])] = found[2]
+            elif line.strip() and not line.startswith("#"):
+                raise SynthError(f"{file}, line {number}, is not a principle. Write 'name: rule'.")
+    if not principles:
+        raise SynthError(f"There is no principle in {source}. Write one 'name: rule' a line.")
+    return principles
+
+
+def read_shaped(source: Location, shape: type[M]) -> list[M]:
+    rows = list(_shaped(source, shape))
+    if not rows:
+        raise SynthError(f"There is no row in {source}. Check the file.")
+    return rows
+
+
+def _shaped(source: Location, shape: type[M]) -> Iterator[M]:
+    for file in expand(source):
+        for row in strictly(read_rows(file, shape.model_fields)):
+            try:
+                yield shape.model_validate(row.data)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise SynthError(
+                    f"{row.source}, {row.place}: {'.'.join(map(str, first['loc']))}: "
+                    f"{first['msg']}. A row has {', '.join(shape.model_fields)}."
+                ) from None
+
+
+def _whole(name: str) -> str:
+    return rf"(?<![a-z]){re.escape(name)}(?![a-z])"

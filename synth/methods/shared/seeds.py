@@ -1,0 +1,55 @@
+"""Seed examples: the user's, or the built-in ones."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from synth.assets import SEEDS
+from synth.errors import SynthError
+from synth.files.examples.example_reader import read_examples
+from synth.files.sources.rows import strictly
+from synth.methods.strategy import Strategy
+from synth.options import Columns, Source
+from synth.records import Example
+from synth.text.languages import guess_language
+
+
+class SeededStrategy(Strategy):
+    seeds: Source | None = None
+    """example files, folders, a run folder or a Hugging Face dataset (default: built-in seeds)"""
+    columns: Columns = None
+
+    def read_seeds(self) -> Iterator[Example]:
+        source = self.seeds or SEEDS / f"{self.language()}.jsonl"
+        return strictly(read_examples(source, self.columns))
+
+    @cached_property
+    def seed_languages(self) -> Counter[str]:
+        """Reads every seed, so a bad one shows before anything is spent."""
+        languages = Counter(guess_language(seed.prompt) for seed in self.read_seeds())
+        if not languages:
+            raise SynthError("There is no example in --seeds. Check the file.")
+        return languages
+
+    def language(self) -> str:
+        if not self.seeds:
+            return super().language()
+        commonest, _ = self.seed_languages.most_common(1)[0]
+        return self.lang or commonest
+
+    def hashes(self) -> Iterator[tuple[str, str]]:
+        yield from super().hashes()
+        if self.columns:
+            yield "--columns", str(sorted(self.columns.items()))
+
+
+def instruction_and_input(seed: Example) -> tuple[str, str]:
+    instruction, given = seed.meta.extra.get("instruction"), seed.meta.extra.get("input")
+    # The pair is stale if the prompt was edited or evolved since.
+    if instruction and given and seed.prompt == join_input(instruction, given):
+        return instruction, given
+    return seed.prompt, ""
+
+
+def join_input(instruction: str, given: str) -> str:
+    return f"{instruction}\n\n{given}" if given else instruction

@@ -1,0 +1,110 @@
+"""Self-Instruct's task pool: demonstrations drawn from it, and new instructions let into it."""
+
+import bisect
+import random
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from pydantic import Field
+
+from synth.methods.shared.seeds import SeededStrategy, instruction_and_input
+from synth.records import Example
+from synth.rules.wording import blocked_word
+from synth.runner.work import Work
+from synth.text.languages import profile
+from synth.text.replies import list_items
+from synth.text.rouge_pool import RougePool
+
+DEMONSTRATIONS, MACHINE_DEMONSTRATIONS = 8, 2
+LONGEST_DEMONSTRATION = 400  # characters; longer ones, fed back, would overflow the context
+_OPENERS = "\"'“‘「《（(【[¿$"
+
+
+class PoolStrategy(SeededStrategy):
+    """Steps 1 to 3 of Self-Instruct (arXiv 2212.10560), which SELF-ALIGN uses too."""
+
+    rules: ClassVar[tuple[str, ...]] = (
+        "too_short",
+        "too_long",
+        "blocked_word",
+        "leading_punctuation",
+        "duplicate",
+    )
+    default_n = 100
+    feedback = True
+
+    threshold: float = Field(0.7, gt=0, le=1)
+    """an instruction with a higher ROUGE-L against an earlier one is a duplicate"""
+    min_words: int = Field(4, ge=0)
+    """fewest words in an instruction"""
+    max_words: int = Field(150, ge=1)
+    """most words in an instruction"""
+    blocked_words: list[str] | None = None
+    """replaces the words that rule an instruction out (image, file, video, ...)"""
+
+    @cached_property
+    def seed_tasks(self) -> list[Example]:
+        """One example per distinct instruction."""
+        return list({instruction_and_input(seed)[0]: seed for seed in self.read_seeds()}.values())
+
+    @cached_property
+    def pool(self) -> RougePool:
+        pool = RougePool(self.threshold)
+        for seed in self.seed_tasks:
+            instruction = instruction_and_input(seed)[0]
+            pool.add(instruction, instruction[:120])
+        return pool
+
+    @cached_property
+    def _shown_seeds(self) -> list[str]:
+        written = [" ".join(instruction_and_input(seed)[0].split()) for seed in self.seed_tasks]
+        short = [text for text in written if len(text) <= LONGEST_DEMONSTRATION]
+        return short or [text[:LONGEST_DEMONSTRATION] for text in written]
+
+    @cached_property
+    def _accepted(self) -> list[tuple[int, str]]:
+        """Each machine instruction that may be shown, after the index of the item that made it."""
+        return []
+
+    def demonstrations(self, work: Work, rng: random.Random) -> list[str]:
+        visible = bisect.bisect_left(self._accepted, (work.settled, ""))
+        picks = rng.sample(range(visible), min(visible, MACHINE_DEMONSTRATIONS))
+        shown = [self._accepted[pick][1] for pick in picks]
+        seeds = self._shown_seeds
+        shown += rng.sample(seeds, min(len(seeds), DEMONSTRATIONS - len(shown)))
+        rng.shuffle(shown)
+        return shown
+
+    async def new_instructions(self, work: Work) -> list[str]:
+        shown = self.demonstrations(work, work.random(work.index))
+        reply = await work.reply("self-instruct/tasks", tasks=shown, max_tokens=400)
+        candidates = list_items(reply.text)
+        if candidates and reply.finish == "length":
+            work.reject("cut_off", "at the reply limit", candidates.pop())
+        elif not candidates:
+            work.reject("unparsed", "no task in the reply", reply.text)
+        return await self.admit(candidates, work)
+
+    async def admit(self, candidates: Sequence[str], work: Work) -> list[str]:
+        """Those that pass the screen and are new. They join the pool."""
+        admitted = []
+        async with work.turn():
+            for instruction in candidates:
+                with work.attempt(instruction):
+                    self.screen(instruction, work.lang)
+                    self.check_novel(self.pool, instruction, work)
+                    admitted.append(instruction)
+                    if len(instruction) <= LONGEST_DEMONSTRATION:
+                        self._accepted.append((work.index, " ".join(instruction.split())))
+        return admitted
+
+    def screen(self, instruction: str, lang: str) -> None:
+        words = round(profile(lang).word_count(instruction))
+        self.check("too_short", words < self.min_words and f"{words} words < {self.min_words}")
+        self.check("too_long", words > self.max_words and f"{words} words > {self.max_words}")
+        self.check("blocked_word", blocked_word(instruction, lang, self.blocked_words))
+        first = instruction[0]
+        is_mark = unicodedata.category(first)[0] in "PS" and first not in _OPENERS
+        self.check("leading_punctuation", is_mark and first)

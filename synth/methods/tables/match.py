@@ -1,0 +1,175 @@
+"""`synth table match`: two records; are they the same entity?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+from synth.errors import SynthError
+from synth.methods.tables import task
+from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.labels import listed_pairs
+from synth.methods.tables.new_table import save_rows
+from synth.methods.tables.sheet import Names, Sheet, SheetNames, TableFile, plain, read_two
+from synth.methods.tables.task import Finding, Key
+from synth.options import Location, Out, about, command
+from synth.records import Rejection
+from synth.runner.budget import Budget
+from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
+from synth.runs.folder import RunWriter
+from synth.runs.run import Run
+
+
+@command
+def table_match(
+    left: TableFile,
+    right: TableFile,
+    *,
+    out: Out,
+    column: Annotated[
+        Names, about("the columns to compare, of either table (default: all)")
+    ] = None,
+    key: Annotated[
+        Names,
+        about(
+            "the column that names a row, or one a table (default: id, else the line)", max_length=2
+        ),
+    ] = None,
+    candidates: Annotated[
+        int, about("right rows to ask about for each left row", ge=1, le=100)
+    ] = 5,
+    pairs: Annotated[Location | None, about("judge these pairs, and seek no others")] = None,
+    sheet: SheetNames = None,
+    threshold: task.Threshold = 0.5,
+    explain: task.Explain = False,
+    context: task.Context = None,
+    examples: task.Examples = None,
+    labels: task.Labels = None,
+    only_labelled: task.OnlyLabelled = False,
+    lang: task.Lang = None,
+    prompts: PromptFolder = None,
+    dry_run: DryRun = False,
+    update: Update = False,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+) -> Run:
+    """Find the rows of two tables that are the same entity.
+
+    Give one table twice to find its duplicates. --pairs and --labels are tables
+    of left and right, which name rows by --key, and optionally label (1 or 0).
+    """
+    arguments = dict(locals())
+    sheets = read_two(left, right, sheet)
+    return task.run_task(EntityMatching(sheets, column, key, candidates, pairs), arguments)
+
+
+class EntityMatching(task.Task):
+    step, kind = "match", "row_match"
+
+    def __init__(
+        self,
+        sheets: list[Sheet],
+        columns: Sequence[str] | None,
+        keys: Sequence[str] | None,
+        candidates: int,
+        pairs: Location | None,
+    ) -> None:
+        self.sheets, self.candidates = sheets, candidates
+        self.alone = sheets[0] is sheets[1]
+        sides = [
+            _Side(sheet, keys[-side] if keys else None, compared)
+            for side, (sheet, compared) in enumerate(
+                zip(sheets, _compared(sheets, columns), strict=True)
+            )
+        ]
+        self.left, self.right = sides
+        self.pairs = list(self.truth(pairs)) if pairs else None
+
+    def questions(self) -> Iterator[Key | Rejection]:
+        if self.pairs is not None:
+            yield from self.pairs
+            return
+        lines = list(self.right.sheet.records)
+        index, seen = RowIndex(map(self.right.cells, lines)), set()
+        for line in self.left.sheet.records:
+            nearest = index.nearest(self.left.cells(line), self.candidates + self.alone)
+            others = [lines[at] for at in nearest if not (self.alone and lines[at] == line)]
+            if not others:
+                yield Rejection(
+                    stage="blocking",
+                    reason="no_candidate",
+                    detail=f"{self.left.sheet.path}, line {line}: no other row shares any text",
+                    record=", ".join(self.left.sheet.rows[line]),
+                )
+            for other in others[: self.candidates]:
+                if (pair := self._ordered(line, other)) not in seen:
+                    yield pair
+                if self.alone:
+                    seen.add(pair)
+
+    def _ordered(self, line: int, other: int) -> Key:
+        return (other, line) if self.alone and other < line else (line, other)
+
+    def total(self) -> int:
+        return len(self.pairs) if self.pairs else len(self.left.sheet.records) * self.candidates
+
+    def show(self, key: Key) -> dict[str, Any]:
+        return {"left": self.left.record(key[0]), "right": self.right.record(key[1])}
+
+    def describe(self, key: Key) -> Finding:
+        names = {"left": self.left.name(key[0]), "right": self.right.name(key[1])}
+        return names | {"left_line": key[0], "right_line": key[1]}
+
+    def truth(self, file: Location) -> dict[Key, bool]:
+        listed = listed_pairs(file, [self.left.lines(), self.right.lines()], self.sheets)
+        return {self._ordered(*pair): label for pair, label in listed.items()}
+
+    def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
+        left, right = self.sheets
+
+        def rows() -> Iterator[list[str]]:
+            names = [f"left_{x}" for x in left.columns] + [f"right_{x}" for x in right.columns]
+            yield [*names, "confidence"]
+            for (line, other), finding in found.items():
+                yield [*left.rows[line], *right.rows[other], str(finding["confidence"])]
+
+        save_rows(run, self.sheets, rows)
+
+
+class _Side:
+    def __init__(self, sheet: Sheet, key: str | None, columns: list[int]) -> None:
+        self.sheet = sheet
+        self.key = sheet.index(key) if key else sheet.find("id")
+        # Two tables number their rows apart, so a key misleads unless it is asked for.
+        self.columns = columns or [n for n in sheet.indices(None) if n != self.key]
+
+    def cells(self, line: int) -> list[str]:
+        return [self.sheet.rows[line][index] for index in self.columns]
+
+    def record(self, line: int) -> list[tuple[str, str]]:
+        return self.sheet.record(line, self.columns)
+
+    def name(self, line: int) -> str:
+        return str(line) if self.key is None else self.sheet.rows[line][self.key]
+
+    def lines(self) -> dict[str, int]:
+        lines: dict[str, int] = {}
+        for line in self.sheet.records:
+            if (first := lines.setdefault(plain(self.name(line)), line)) != line:
+                raise SynthError(
+                    f"{self.sheet.path}, lines {first} and {line}, have the same key "
+                    f"'{self.name(line)}'. Name a column of distinct values with --key."
+                )
+        return lines
+
+
+def _compared(sheets: list[Sheet], names: Sequence[str] | None) -> list[list[int]]:
+    """Each table's share of the named columns."""
+    if not names:
+        return [[], []]
+    for name in names:
+        if sheets[1].find(name) is None:
+            sheets[0].index(name)
+    found = [[at for name in names if (at := sheet.find(name)) is not None] for sheet in sheets]
+    for sheet, columns in zip(sheets, found, strict=True):
+        if not columns:
+            raise SynthError(f"--column names no column of {sheet.path}. Add that table's too.")
+    return found

@@ -1,0 +1,106 @@
+"""`synth table schema`: two columns; do they hold the same attribute?"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+from synth.errors import SynthError
+from synth.files.tables.table_writer import defused
+from synth.methods.tables import task
+from synth.methods.tables.labels import listed_pairs
+from synth.methods.tables.new_table import save_rows
+from synth.methods.tables.sheet import (
+    Names,
+    Sheet,
+    SheetNames,
+    TableFile,
+    plain,
+    read_sheet,
+    read_two,
+    shown,
+)
+from synth.methods.tables.task import Finding, Key, Truth
+from synth.options import Location, Out, about, command
+from synth.runner.budget import Budget
+from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
+from synth.runs.folder import RunWriter
+from synth.runs.run import Run
+
+
+@command
+def table_schema(
+    left: TableFile,
+    right: TableFile,
+    *,
+    out: Out,
+    column: Annotated[Names, about("the left table's columns to match (default: all)")] = None,
+    descriptions: Annotated[
+        Location | None, about("a table of column and description, for either table's columns")
+    ] = None,
+    sheet: SheetNames = None,
+    threshold: task.Threshold = 0.5,
+    explain: task.Explain = False,
+    context: task.Context = None,
+    examples: task.Examples = None,
+    labels: task.Labels = None,
+    only_labelled: task.OnlyLabelled = False,
+    lang: task.Lang = None,
+    prompts: PromptFolder = None,
+    dry_run: DryRun = False,
+    update: Update = False,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+) -> Run:
+    """Find the columns of two tables that hold the same attribute.
+
+    Every pair is judged by its names and commonest values. --labels is a table
+    of left and right column names, and optionally label (1 or 0).
+    """
+    arguments = dict(locals())
+    meanings = _meanings(read_sheet(descriptions)) if descriptions else {}
+    return task.run_task(Schema(read_two(left, right, sheet), column, meanings), arguments)
+
+
+class Schema(task.Task):
+    step, kind = "schema", "column_match"
+
+    def __init__(
+        self, sheets: list[Sheet], columns: Sequence[str] | None, meanings: dict[str, str]
+    ) -> None:
+        self.sheets = sheets
+        self.pairs = list(itertools.product(sheets[0].indices(columns), sheets[1].indices(None)))
+        self.left, self.right = (
+            [
+                {
+                    "name": name,
+                    "description": meanings.get(plain(name), ""),
+                    "common": [value[:60] for value, _ in values.most_common(3)],
+                }
+                for name, values in zip(sheet.columns, sheet.values, strict=True)
+            ]
+            for sheet in sheets
+        )
+
+    def questions(self) -> Iterable[Key]:
+        return self.pairs
+
+    def show(self, key: Key) -> dict[str, Any]:
+        return {"left": self.left[key[0]], "right": self.right[key[1]]}
+
+    def describe(self, key: Key) -> Finding:
+        return {side: column["name"] for side, column in self.show(key).items()}
+
+    def truth(self, file: Location) -> Truth:
+        names = [{plain(x): at for at, x in enumerate(sheet.columns)} for sheet in self.sheets]
+        return listed_pairs(file, names, self.sheets)
+
+    def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
+        header = ["left", "right", "confidence"]
+        rows = [header, *([defused(str(each[name])) for name in header] for each in found.values())]
+        save_rows(run, self.sheets, lambda: rows)
+
+
+def _meanings(table: Sheet) -> dict[str, str]:
+    if any(len(row) != 2 for row in table.rows.values()):
+        raise SynthError(f"{table.path} must have two cells a row: column and description.")
+    return {plain(name): shown(text) for name, text in [table.header, *table.rows.values()]}

@@ -1,0 +1,233 @@
+"""What Jellyfish's four tasks share (arXiv 2312.01678): one instance a prompt, then reasons."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import orjson
+from pydantic import BaseModel
+
+from synth.errors import StoppedEarly, SynthError
+from synth.files.sources.paths import expand, fingerprint
+from synth.files.text import read_text
+from synth.llm.model import Model
+from synth.llm.prompts import Prompts
+from synth.methods.tables.sheet import Sheet
+from synth.options import Location, about
+from synth.records import Reject, Rejection
+from synth.runner.budget import Budget
+from synth.runner.execute import run_job
+from synth.runner.job import Job
+from synth.runner.preview import preview_job
+from synth.runner.work import Work
+from synth.runs.folder import RunWriter, open_run
+from synth.runs.run import Run
+from synth.runs.run_records import DATA
+from synth.text.languages import guess_language
+
+Context = Annotated[Location | None, about("a text file of what you know about this data")]
+Lang = Annotated[Literal["en", "zh"] | None, about("the prompts' language (default: the table's)")]
+Labels = Annotated[Location | None, about("a table of true answers, to score the model against")]
+OnlyLabelled = Annotated[bool, about("ask only about what --labels lists, as a cheap trial")]
+Examples = Annotated[Location | None, about("worked examples to show, in the form of --labels")]
+Explain = Annotated[bool, about("give each finding a reason, in a second call")]
+Threshold = Annotated[float, about("the least confidence of a finding", ge=0, le=1)]
+
+Key = tuple[int, int]  # a line and a column, two lines, or two columns
+Truth = Mapping[Key, bool | str]
+Finding = dict[str, Any]
+_MOST_EXAMPLES = 8
+
+
+class Asking(BaseModel):
+    """The arguments that every table command with a model has."""
+
+    out: Location
+    context: Location | None
+    lang: str | None
+    prompts: Location | None
+    dry_run: bool
+    update: bool
+    model: Model | str | None
+    budget: Budget | None
+    labels: Location | None = None
+    only_labelled: bool = False
+    examples: Location | None = None
+    explain: bool = False
+    threshold: float = 0
+
+    def knowledge(self) -> str:
+        return "\n\n".join(read_text(Path(file)).strip() for file in expand(self.context or ()))
+
+    def hashes(self, prompts: Prompts, lang: str, files: Sequence[Location]) -> dict[str, str]:
+        inputs = {"input": files, "--context": self.context, "--examples": self.examples}
+        found = {name: fingerprint(source) for name, source in inputs.items() if source}
+        return found | {"prompts": prompts.hash(), "language": lang}
+
+    def check_out(self, files: Iterable[Location]) -> None:
+        for file in files:
+            if Path(file).resolve().parent == Path(self.out).resolve():
+                raise SynthError(f"The input {file} is inside --out. Use another --out.")
+
+
+class Task(ABC):
+    """A yes-or-no task, unless it overrides `answer` and `score`."""
+
+    step: ClassVar[str]  # its command and its prompt
+    kind: ClassVar[str]  # of its findings
+    sheets: list[Sheet]
+
+    @abstractmethod
+    def questions(self) -> Iterable[Key | Rejection]:
+        """What to ask about, in an order that lets prompts share their beginnings."""
+
+    @abstractmethod
+    def show(self, key: Key) -> dict[str, Any]:
+        """The instance, for the prompt."""
+
+    @abstractmethod
+    def describe(self, key: Key) -> Finding: ...
+
+    @abstractmethod
+    def truth(self, file: Location) -> Truth: ...
+
+    @abstractmethod
+    def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
+        """Write the new table."""
+
+    def total(self) -> int:
+        return sum(1 for _ in self.questions())
+
+    async def answer(self, key: Key, work: Work) -> Finding:
+        return {"confidence": await work.confirm(self.step, case=self.show(key))}
+
+    def score(self, found: Mapping[Key, Finding], truth: Truth, asked: set[Key]) -> Finding:
+        """Labels without any "no" list every true finding, so all others count as wrong."""
+        true = {key for key in truth if truth[key]}
+        said = {key for key in found if key in truth or len(true) == len(truth)}
+        hits = len(true & said)
+        return {
+            "precision": hits / max(len(said), 1),
+            "recall": hits / max(len(true), 1),
+            "f1": 2 * hits / max(len(said) + len(true), 1),
+            "labelled": len(truth),
+            "true": len(true),
+            "true_not_asked": len(true - asked),
+        }
+
+
+@dataclass(slots=True)
+class _Answer:
+    key: Key
+    finding: Finding
+    fault: Reject | None = None
+
+
+def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
+    asking = Asking(**arguments)
+    if asking.only_labelled and not asking.labels:
+        raise SynthError("--only-labelled needs --labels.")
+    truth = task.truth(asking.labels) if asking.labels else {}
+    shots = _balanced(task.truth(asking.examples)) if asking.examples else {}
+    files = [sheet.path for sheet in task.sheets]
+    asking.check_out(files)
+    lang = asking.lang or guess_language(task.sheets[0].head())
+    prompts = Prompts("table", asking.prompts)
+    found: dict[Key, Finding] = {}
+    asked: set[Key] = set()  # of the labelled ones
+    graded: set[bool] = set()
+
+    def items() -> Iterator[Key | Rejection]:
+        for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
+            yield from sheet.set_aside()
+        yield from (key for key in task.questions() if not asking.only_labelled or key in truth)
+
+    async def process(key: Key, work: Work) -> None:
+        answer = _Answer(key, task.describe(key))
+        try:
+            answer.finding |= await task.answer(key, work)
+        except Reject as fault:
+            answer.fault = fault
+        else:
+            answer.finding |= {"reason": ""}
+            if asking.explain and answer.finding["confidence"] >= asking.threshold:
+                answer.finding["reason"] = await _reason(task, answer, work)
+        work.keep(answer)
+
+    def commit(answer: _Answer, run: RunWriter) -> None:
+        if answer.key in truth:
+            asked.add(answer.key)
+        if fault := answer.fault:
+            raise Reject(fault.reason, fault.detail, orjson.dumps(answer.finding).decode())
+        confidence = answer.finding["confidence"]
+        graded.add(0 < confidence < 1)
+        finding = answer.finding | {"confidence": round(confidence, 4)}
+        if confidence >= asking.threshold:
+            found[answer.key] = finding
+            run.rows(DATA, task.kind).write(finding)
+            run.manifest.counts.kept += 1
+        else:  # a fair answer, so not raised: it must not count towards a stall
+            detail, record = f"confidence {confidence:.4f}", orjson.dumps(finding).decode()
+            run.reject(
+                Rejection(stage=job.name, reason="below_threshold", detail=detail, record=record)
+            )
+
+    examples = [task.show(key) | {"answer": answer} for key, answer in shots.items()]
+    job = Job(
+        name=f"table {task.step}",
+        prompts=prompts,
+        items=items(),
+        process=process,
+        commit=commit,
+        hashes=asking.hashes(prompts, lang, files),
+        total=min(task.total(), len(truth)) if asking.only_labelled else task.total(),
+        lang=lang,
+        variables={"context": asking.knowledge(), "examples": examples},
+    )
+    if asking.dry_run:
+        preview = preview_job(job, asking.out, asking.model)
+        preview.manifest.notes.append(f"Questions: at most {job.total:,}.")
+        return preview
+    settings = {**arguments, "model": Model.of(asking.model)}
+    with open_run(asking.out, job.name, settings, kind=task.kind) as run:
+        try:
+            run_job(job, run, model=asking.model, budget=asking.budget, update=asking.update)
+        except (StoppedEarly, KeyboardInterrupt):
+            task.save(run, found)
+            raise
+        task.save(run, found)
+        if graded == {False}:
+            run.manifest.notes.append("The backend gave no probabilities: confidences are 0 or 1.")
+        if truth:  # the model was told its examples' answers
+            unseen = {key: answer for key, answer in truth.items() if key not in shots}
+            fair = {key: finding for key, finding in found.items() if key not in shots}
+            _report(task.score(fair, unseen, asked), run)
+    return Run(asking.out)
+
+
+async def _reason(task: Task, answer: _Answer, work: Work) -> str:
+    """A finding stands even if its reason is cut off or refused."""
+    shown: Finding = {"step": task.step, "case": task.show(answer.key), "finding": answer.finding}
+    with suppress(Reject):
+        return (await work.reply("explain", max_tokens=160, temperature=0, **shown)).text
+    return ""
+
+
+def _balanced(examples: Truth) -> Truth:
+    """Yes and no in turn: a small model copies whichever it has seen more of."""
+    sides = [[key for key in examples if bool(examples[key]) == side] for side in (True, False)]
+    mixed = filter(None, itertools.chain(*itertools.zip_longest(*sides)))
+    return {key: examples[key] for key in itertools.islice(mixed, _MOST_EXAMPLES)}
+
+
+def _report(scores: Finding, run: RunWriter) -> None:
+    run.manifest.stats["scores"] = scores
+    figures = [
+        f"{name.replace('_', ' ')} {value:{'.3f' if isinstance(value, float) else ','}}"
+        for name, value in scores.items()
+    ]
+    run.manifest.notes.append(f"Against the labels: {', '.join(figures)}.")

@@ -1,0 +1,68 @@
+"""What the review page is told of a record."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from synth.records import Document, Example, Record
+from synth.reporting.readable import is_unanswered, origin_of, turns_of
+from synth.runs.decisions import Decision
+from synth.runs.run_records import Place, status_of
+
+Card = dict[str, Any]
+_CONTEXT = {"passage": "Source passage", "parent_prompt": "Parent", "brief_answer": "Brief answer"}
+_UNSHOWN = ("instruction", "input", "span", "edited")  # the page says these in other ways
+
+
+def card_of(
+    original: Record, place: Place | None, decision: Decision | None, rejection: Mapping[str, Any]
+) -> Card:
+    record = decision.applied_to(original) if decision else original
+    meta = record.meta
+    extra = {name: value for name, value in meta.extra.items() if name not in _UNSHOWN}
+    context = {title: extra.pop(name, "") for name, title in _CONTEXT.items()}
+    media = []
+    if isinstance(record, Example):
+        context["Tools"] = record.tools
+        media = [("img", path) for path in record.images] + [("video", p) for p in record.videos]
+    if place and decision and decision.is_edit:
+        context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
+    facts = {"source": origin_of(record), "strategy": meta.strategy, "model": meta.model}
+    facts |= {"language": meta.lang, "parent": meta.parent, "id": record.id}
+    return {
+        "id": record.id,
+        "place": place and place._asdict(),
+        "status": status_of(decision, place),
+        "reason": rejection.get("reason", ""),
+        "detail": rejection.get("detail", ""),
+        "turns": turns_of(record),
+        "is_unanswered": is_unanswered(record),
+        "media": media,
+        "context": _as_texts(context),
+        "facts": _as_texts(extra | facts),
+    }
+
+
+def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
+    """All that is left of the record is in the decision."""
+    remains: Record = Document(id=decision.id, text=decision.text or decision.excerpt)
+    if decision.messages:
+        remains = Example(id=decision.id, messages=decision.messages)
+    detail = f"The decision was: {decision.verdict}. The run no longer holds this record."
+    return card_of(remains, None, None if is_cleared else decision, {"detail": detail})
+
+
+def holds(card: Card, terms: Sequence[str]) -> bool:
+    texts = [turn["text"] for turn in card["turns"]] + [path for _, path in card["media"]]
+    texts += [text for title, text in card["context"].items() if title != "Before the edit"]
+    whole = "\n".join([*texts, *card["facts"].values(), card["reason"], card["detail"]]).lower()
+    return all(term in whole for term in terms)
+
+
+def _as_texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else orjson.dumps(value).decode()
+        for name, value in values.items()
+        if value not in ("", [], None)
+    }

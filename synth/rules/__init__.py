@@ -1,0 +1,1 @@
+"""The reasons for which a record is dropped, and their tests."""

@@ -1,0 +1,85 @@
+"""One answer beside what it answers, and the wording that the rules look for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from synth.records import Example
+from synth.text.languages import LANGUAGES, guess_language, profile
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.S)
+# Code or markup that has no fence.
+CODE_LINE = re.compile(r"[{}=\\|_]|[;>]$|\w\(|^(?:import|def|class|SELECT) ", re.M)
+
+
+class Signs(BaseModel):
+    dangling: re.Pattern[str]
+    complete: re.Pattern[str]
+    declines: re.Pattern[str]
+    negation: re.Pattern[str]
+    courtesy: re.Pattern[str]
+    goes_on: re.Pattern[str]
+    tool_limit: re.Pattern[str]
+    speaker: str
+    heading: str
+    task: str
+    field: str
+    template: re.Pattern[str]
+    thinking: re.Pattern[str]
+    foreign: re.Pattern[str]
+    announces: re.Pattern[str]
+
+
+class _FilterPhrases(BaseModel):
+    signs: Signs
+    requests: dict[str, re.Pattern[str]]
+
+
+_WORDING = {code: profile(code).topic("filtering", _FilterPhrases) for code in LANGUAGES}
+SIGNS = {code: wording.signs for code, wording in _WORDING.items()}
+
+
+def is_about(topic: str, text: str) -> bool:
+    """Whether a request, in any language, touches on one of the profiles' `requests`."""
+    return any(wording.requests[topic].search(text) for wording in _WORDING.values())
+
+
+def without_code(text: str) -> str:
+    return _CODE.sub("`", text) if "`" in text else text
+
+
+@dataclass(slots=True)
+class Exchange:
+    example: Example
+    at: int  # the answer's place among the messages
+    question: str  # the latest user turn
+    answer: str
+    prose: str  # the answer less its code
+    lang: str  # of the answer's opening
+
+    @property
+    def signs(self) -> Signs:
+        return SIGNS[self.lang]
+
+    @property
+    def given(self) -> str:
+        """All that the assistant was told before it answered."""
+        before = self.example.messages[: self.at]
+        return "\n".join(turn.content for turn in before if turn.role != "assistant")
+
+    def asks_for(self, topic: str) -> bool:
+        return is_about(topic, self.given)
+
+
+def exchanges(example: Example) -> Iterator[Exchange]:
+    """Every assistant turn, but those that only call tools."""
+    question = ""
+    for at, turn in enumerate(example.messages):
+        text = turn.content.strip()
+        if turn.role == "user":
+            question = text
+        elif turn.role == "assistant" and (text or not turn.tool_calls):
+            prose = without_code(text)
+            yield Exchange(example, at, question, text, prose, guess_language(prose[:48]))

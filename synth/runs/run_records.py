@@ -1,0 +1,184 @@
+"""Reads back the records that a run folder holds, with review decisions applied."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from synth.errors import SynthError
+from synth.records import Document, Example, Meta, Record, digest
+from synth.runs.decisions import REVIEW, Decision, read_decisions
+
+DATA = "data.jsonl"
+REJECTED = "rejected.jsonl"
+UNUSED = "unused.jsonl"
+RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
+_RECORD = b',"record":'
+# Finds most ids several times faster than parsing does.
+_ID_BEFORE = {
+    kind: re.compile(rb'\{"id":"([^"\\]+)","' + field)
+    for kind, field in (("example", b"messages"), ("document", b"text"))
+}
+
+
+class Place(NamedTuple):
+    file: str
+    offset: int
+
+
+def is_run(path: Path) -> bool:
+    manifest = path / "manifest.json"
+    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()[:100]
+
+
+def run_kind(folder: Path) -> str:
+    """What data.jsonl holds: "example", "document", another kind, or "" if there is none."""
+    return str(orjson.loads((folder / "manifest.json").read_bytes())["outputs"].get(DATA, ""))
+
+
+def run_if_reviewed(path: Path) -> Path:
+    """To name a reviewed run's data.jsonl is to name the run, so that its decisions apply."""
+    if path.name == DATA and path.with_name(REVIEW).is_file() and is_run(path.parent):
+        return path.parent
+    return path
+
+
+def run_files(folder: Path) -> list[Path]:
+    """The files that decide what `read_run` gives."""
+    names = (*RECORD_FILES, REVIEW) if (folder / REVIEW).is_file() else (DATA,)
+    return [folder / name for name in names if (folder / name).is_file()]
+
+
+def read_run(folder: Path) -> Iterator[Record]:
+    """Every reader of a run folder comes through here. Restored records come last."""
+    kind = run_kind(folder)
+    if kind not in ("example", "document"):
+        raise SynthError(f"The run {folder} holds no examples or documents.")
+    decisions = read_decisions(folder)
+    waiting = dict(decisions)
+    for name in RECORD_FILES:
+        if name != DATA and not (waiting and (folder / name).is_file()):
+            continue
+        for offset, line in lines_of(folder, name):
+            record = parse_record(folder, Place(name, offset), line, kind)
+            first = waiting.pop(record.id, None)
+            decision = decisions.get(record.id) if name == DATA else first
+            if decision and decision.verdict == "accept":
+                if name != DATA:
+                    record.meta.extra["restored"] = True
+                yield decision.applied_to(record)
+            elif not decision and name == DATA:
+                yield record
+    if waiting:
+        _warn_once(gone_note(folder, len(waiting)))
+
+
+def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
+    """Each line with its offset."""
+    offset = 0
+    with (folder / name).open("rb", buffering=1 << 20) as lines:
+        for line in lines:
+            yield offset, line
+            offset += len(line)
+
+
+def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
+    """A line as a record of the run's kind, with an id. Raw text becomes a draft of one."""
+    try:
+        row = orjson.loads(line)
+        found = row["record"] if place.file == REJECTED else row
+        if place.file == REJECTED and not is_whole(found, kind):
+            return _draft(found, row["detail"], kind)
+        fields = {key: value for key, value in found.items() if value != {}}
+        record = (Example if kind == "example" else Document).model_validate(fields)
+    except (ValueError, AttributeError, KeyError, TypeError):
+        raise damaged(folder, place) from None
+    if not record.id:
+        record.id = digest(record.content())  # what it would be, had it been kept
+    return record
+
+
+def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
+    """Whether what a rejection holds could stand in data.jsonl."""
+    return isinstance(rejected, dict) and ("messages" in rejected) == (kind == "example")
+
+
+def damaged(folder: Path, place: Place) -> SynthError:
+    number = sum(offset <= place.offset for offset, _ in lines_of(folder, place.file))
+    return SynthError(
+        f"{folder / place.file}, line {number}, is damaged. Rerun the command that made it."
+    )
+
+
+def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
+    """Where these records are now. Those that are gone are left out."""
+    places, kind = dict[str, Place](), run_kind(folder)
+    wanted = {id.encode() for id in ids} if kind in _ID_BEFORE else set()
+    for name in RECORD_FILES:
+        if not (wanted and (folder / name).is_file()):
+            continue
+        find_id = _ID_BEFORE[kind].match
+        for offset, line in lines_of(folder, name):
+            quick = find_id(line, line.find(_RECORD) + len(_RECORD) if name == REJECTED else 0)
+            id = (
+                quick[1]
+                if quick
+                else parse_record(folder, Place(name, offset), line, kind).id.encode()
+            )
+            if id in wanted:
+                places[id.decode()] = Place(name, offset)
+                wanted.remove(id)
+                if not wanted:
+                    break
+    return places
+
+
+def status_of(decision: Decision | None, place: Place | None) -> str:
+    """What a decision does to its record. Rejecting what the run dropped does nothing."""
+    if decision is None or place is None:
+        return "gone" if decision else ""
+    if decision.verdict == "reject":
+        return "rejected" if place.file == DATA else ""
+    return "restored" if place.file != DATA else "edited" if decision.is_edit else "accepted"
+
+
+def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Counter[str]:
+    return Counter(filter(None, (status_of(d, places.get(id)) for id, d in decisions.items())))
+
+
+def review_notes(folder: Path) -> list[str]:
+    """Lines for a run's summary. There are none if it has no decisions."""
+    if not (decisions := read_decisions(folder)):
+        return []
+    counts = tally(decisions, locate(folder, decisions))
+    gone = counts.pop("gone", 0)
+    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
+    return [f"In review: {done}."] * bool(done) + [gone_note(folder, gone)] * bool(gone)
+
+
+def gone_note(folder: Path, count: int) -> str:
+    return (
+        f"Review decisions whose record is gone from {folder}: {count:,}. "
+        "They have no effect; 'synth review' lists them."
+    )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("synth").warning(message)
+
+
+def _draft(found: dict[str, Any] | str, detail: str, kind: str) -> Record:
+    id = digest(found or detail) if isinstance(found, str) else digest(found.get("text", found))
+    if kind == "document":
+        return Document(id=id, text=found if isinstance(found, str) else "")
+    if isinstance(found, str):
+        return Example.of(found).model_copy(update={"id": id})
+    meta = Meta.model_validate(found["meta"])
+    meta.parent, meta.extra["passage"] = found["id"], found["text"]
+    return Example.of("").model_copy(update={"id": id, "meta": meta})

@@ -1,1 +1,0 @@
-"""Data generation, one module per published method."""

@@ -1,0 +1,215 @@
+"""The training process: TRL's SFTTrainer on rows that are already encoded and masked."""
+
+import glob
+import json
+import math
+import os
+import shutil
+import socket
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import broadcast_object_list
+from datasets import Dataset
+from transformers import TrainerCallback
+from trl import SFTConfig, SFTTrainer
+
+from synth.errors import SynthError
+from synth.training.launch import REPORT
+from synth.training.student import Student, working_dtype
+from synth.training.tuning import Plan
+
+_CURVE_POINTS = 200
+_LAUNCHED = "SYNTH_LAUNCHED"
+
+
+def report(**news: Any) -> None:
+    """If the command was killed, the broken pipe ends this process too."""
+    print(f"\n{REPORT}{json.dumps(news)}", flush=True)
+
+
+class _Trainer(SFTTrainer):  # type: ignore[misc]
+    def prediction_step(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
+        """A row's summed loss. A mean of rows' means would favour short answers."""
+        loss, *others = super().prediction_step(model, inputs, *rest, **named)
+        return loss * (inputs["labels"][:, 1:] != -100).sum().to(loss.device), *others
+
+    def held_out_losses(self) -> list[float | None]:
+        """Nats per trained token, before training and now."""
+        if (rows := self.eval_dataset) is None:
+            return [None, None]
+        before = next(entry for entry in self.state.log_history if "eval_loss" in entry)
+        tokens = sum(len(labels) - 1 - labels[1:].count(-100) for labels in rows["labels"])
+        return [round(x["eval_loss"] * len(rows) / tokens, 4) for x in (before, self.evaluate())]
+
+
+class _Watcher(TrainerCallback):  # type: ignore[misc]
+    """Reports each step, and asks for checkpoints by the clock."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.stopped = False
+        self._plan, self._saved_at = plan, time.monotonic()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        report(step=state.global_step, steps=state.max_steps, activity="training")
+
+    def on_prediction_step(self, *_: Any, **__: Any) -> None:
+        report(activity="measuring the held-out loss")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        due = time.monotonic() - self._saved_at >= 60 * self._plan.tuning.checkpoint_minutes
+        # Every process must take the same decision.
+        due, self.stopped = broadcast_object_list([due, self._plan.stop_file.exists()])
+        control.should_training_stop |= self.stopped
+        control.should_save = due or control.should_training_stop
+        if due:
+            self._saved_at = time.monotonic()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
+        if "loss" not in logs:
+            return
+        step, steps, loss = state.global_step, state.max_steps, logs["loss"]
+        if not math.isfinite(loss):
+            raise SynthError(f"The loss is {loss} at step {step}. Lower the learning rate.")
+        report(step=step, steps=steps, activity=f"step {step:,}/{steps:,}, loss {loss:.3f}")
+
+
+def fit(plan: Plan) -> None:
+    """Train, or go on from the last checkpoint, and leave the model in the plan's folder."""
+    arguments, student, watcher = _arguments(plan), Student(plan), _Watcher(plan)
+    with arguments.main_process_first():
+        rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
+        held_out = plan.held_out and _rows(plan.held_out, plan.folder)
+        checkpoint = _last_checkpoint(plan.folder)
+    # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
+    arguments.eval_on_start = bool(held_out and not checkpoint)
+    trainer = _Trainer(
+        student.trainable(),
+        arguments,
+        train_dataset=rows,
+        eval_dataset=held_out,
+        processing_class=student.tokenizer,
+        callbacks=[watcher],
+    )
+    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    if watcher.stopped:
+        return
+    if not plan.tuning.full:
+        trainer.save_model(str(plan.folder / "adapter"))
+        trainer.model.merge_and_unload()
+    before, after = trainer.held_out_losses()  # of the merged weights, rounding and all
+    if trainer.is_world_process_zero():
+        student.save(plan.folder / "model")
+        curve = [[x["step"], round(x["loss"], 4)] for x in trainer.state.log_history if "loss" in x]
+        figures = {
+            "steps": trainer.state.global_step,
+            "resumed_at": _step(checkpoint) if checkpoint else 0,
+            "device": arguments.device.type,
+            "processes": arguments.world_size,
+            "new_stop_tokens": student.tokenizer.convert_ids_to_tokens(student.new_stops),
+            "loss_before": before,
+            "loss_after": after,
+            "training_loss": curve[:: len(curve) // _CURVE_POINTS + 1],
+        }
+        report(result=figures)
+
+
+def _arguments(plan: Plan) -> Any:
+    tuning, processes = plan.tuning, int(os.environ.get("WORLD_SIZE", "1"))
+    share, left_over = divmod(tuning.batch_size, processes)
+    if left_over:
+        raise SynthError(f"The batch size must be a multiple of the {processes} processes.")
+    at_once = max(size for size in range(1, min(tuning.micro_batch, share) + 1) if not share % size)
+    on_cpu = not torch.accelerator.is_available()
+    arguments = {
+        "output_dir": str(plan.folder),
+        "num_train_epochs": tuning.epochs,
+        "learning_rate": tuning.learning_rate or (2e-5 if tuning.full else 2e-4),
+        "lr_scheduler_type": "cosine",
+        # Rounded down: the first step of a warm-up learns nothing, and may be the only one.
+        "warmup_steps": int(0.03 * tuning.epochs * plan.rows / tuning.batch_size),
+        "per_device_train_batch_size": at_once,
+        "gradient_accumulation_steps": share // at_once,
+        "train_sampling_strategy": "batch_rebalance",  # random steps, split to spare padding
+        "per_device_eval_batch_size": 1,
+        "seed": plan.seed,
+        "use_cpu": on_cpu,
+        "bf16": working_dtype() == torch.bfloat16,
+        "fp16": working_dtype() == torch.float16,
+        "activation_checkpointing": not on_cpu,  # a CPU is short of time before memory
+        "ddp_find_unused_parameters": False,
+        "dataset_kwargs": {"skip_prepare_dataset": True},
+        "max_length": None,
+        "save_strategy": "no",
+        "save_total_limit": 1,
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
+    try:
+        return SFTConfig(**arguments | tuning.trainer)
+    except (TypeError, ValueError) as error:
+        raise SynthError(f"TRL refuses the trainer's arguments: {error}.") from error
+
+
+def _rows(path: Path, folder: Path) -> Any:
+    read = Dataset.from_parquet if path.suffix == ".parquet" else Dataset.from_json
+    # Under its own name, a path with brackets or stars in it would be taken for a pattern.
+    return read(glob.escape(str(path)), cache_dir=str(folder / "rows"))
+
+
+def _step(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
+
+
+def _last_checkpoint(folder: Path) -> Path | None:
+    """The state is written last, so a checkpoint without a whole one was cut short by a kill."""
+    for checkpoint in sorted(folder.glob("checkpoint-*"), key=_step, reverse=True):
+        try:
+            json.loads((checkpoint / "trainer_state.json").read_bytes())
+            return checkpoint
+        except (OSError, ValueError):
+            shutil.rmtree(checkpoint)
+    return None
+
+
+def main(plan_file: str) -> None:
+    plan = Plan.model_validate_json(Path(plan_file).read_bytes())
+    gpus = torch.cuda.device_count()
+    processes = plan.tuning.processes or gpus
+    if _LAUNCHED not in os.environ and max(processes, gpus) > 1:
+        if 0 < gpus < processes:
+            raise SynthError(f"There are {gpus} GPUs for {processes} processes. Ask for fewer.")
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
+        os.environ[_LAUNCHED] = "1"
+        launcher = ["-m", "accelerate.commands.launch", f"--num_processes={processes}"]
+        launcher += ["--multi_gpu"] * (processes > 1) + ["--num_machines=1"]
+        launcher += [f"--gpu_ids={','.join(visible.split(',')[:processes]) or 'all'}"]
+        launcher += [f"--main_process_port={_free_port()}", "-m", "synth.training.trainer_process"]
+        os.execv(sys.executable, [sys.executable, *launcher, plan_file])
+    fit(plan)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except Exception as error:
+        traceback.print_exc()
+        cause = str(error).strip().partition("\n")[0]
+        if "out of memory" in cause or "allocate memory" in cause:
+            cause = "Training ran out of memory. Lower the micro-batch or the maximum length."
+        elif not isinstance(error, SynthError):
+            cause = f"Training failed ({type(error).__name__}: {cause})."
+        report(error=cause)
+        sys.exit(1)

@@ -1,0 +1,156 @@
+import json
+
+import datasets
+import pytest
+from mock_server import completion, last
+from scripted_model import rng_for, self_instruct, sentence
+
+import synth
+from synth.assets import SEEDS
+from synth.methods.self_instruct import SelfInstruct, parse_instances
+from synth.text.rouge_pool import RougePool
+
+GOOD = {"en": "Suggest a name for a quiet seaside hotel.", "zh": "给一家安静的海边旅馆起个名字。"}
+
+
+@pytest.fixture
+def first_task(serve, tmp_path):
+    """The records and rejections that come of one scripted task."""
+
+    def run(lang, task, instances="Output: Fine, then.", **options):
+        def script(body):
+            if body.get("logprobs"):
+                return "Yes"
+            if len(server.requests) == 1:
+                return f"1. {task}"
+            if last(body).endswith(task):
+                return instances
+            return f"1. {sentence(rng_for(body), 12)}\nOutput: filler"
+
+        server = serve(script)
+        model = synth.Model(base_url=server.url, concurrency=1)
+        out = tmp_path / str(len(list(tmp_path.iterdir())))
+        run = synth.generate("self-instruct", out=out, n=8, lang=lang, model=model, **options)
+        kept = [record for record in run.records() if record.prompt.startswith(task)]
+        return kept, [rejection.reason for rejection in run.rejections()]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("rule", "en", "zh"),
+    [
+        ("too_short", "Say hi.", "你好"),
+        ("too_long", "Count " + "sheep and goats " * 60, "数一数" + "山羊和绵羊" * 60),
+        ("blocked_word", "Tell me where my files went.", "告诉我文件保存到哪里去了。"),
+        ("leading_punctuation", "... and then finish the tale.", "，然后把这个故事讲完整。"),
+        ("missing_input", "Summarize the following article briefly.", "请简要概括下面的文章。"),
+    ],
+)
+def test_each_screen_rejects_and_can_be_skipped(first_task, rule, en, zh):
+    for lang, task in [("en", en.strip()), ("zh", zh)]:
+        assert first_task(lang, task) == ([], [rule])
+        assert len(first_task(lang, task, skip=[rule])[0]) == 1
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_a_seed_or_an_earlier_task_of_the_reply_is_a_duplicate(first_task, lang):
+    seed = json.loads((SEEDS / f"{lang}.jsonl").read_text().splitlines()[0])["instruction"]
+    assert first_task(lang, seed)[1] == ["duplicate"]
+    assert first_task(lang, f"{GOOD[lang]}\n2. {GOOD[lang]}")[1] == ["duplicate"]
+
+
+@pytest.mark.parametrize(
+    ("reasons", "kept", "en", "zh"),
+    [
+        (["empty_output"], 0, "Input: None\nOutput: N/A", "输入：海\n输出："),
+        (["output_equals_input"], 0, "Input: sea\nOutput: sea", "输入：海\n输出：海"),
+        (["ends_in_colon"], 0, "Output: Some names:", "输出：名字如下："),
+        (["apology"], 0, "Output: Sorry, I cannot help.", "输出：抱歉，我无法回答。"),
+        (["repeated_instance"], 1, "Input: a\nOutput: b\n" * 2, "输入：甲\n输出：乙\n" * 2),
+        (
+            ["conflicting_outputs"] * 2,
+            0,
+            "Input: a\nOutput: b\nInput: a\nOutput: c",
+            "输入：甲\n输出：乙\n输入：甲\n输出：丙",
+        ),
+        (
+            ["too_many_instances"],
+            5,
+            "".join(f"Input: {n}\nOutput: x\n" for n in range(6)),
+            "".join(f"输入：{n}\n输出：甲\n" for n in range(6)),
+        ),
+        (
+            ["cut_off"],
+            1,
+            completion("Input: a\nOutput: b\nInput: c\nOutput: d", "length"),
+            completion("输入：甲\n输出：乙\n输入：丙\n输出：丁", "length"),
+        ),
+    ],
+)
+def test_each_instance_filter(first_task, reasons, kept, en, zh):
+    for lang, instances in [("en", en), ("zh", zh)]:
+        records, rejected = first_task(lang, GOOD[lang], instances)
+        assert (len(records), rejected) == (kept, reasons)
+
+
+def test_output_first_instances_are_turned_round():
+    reply = "Class label: Spam\nInput: Win!\n\n**Label:** Ham\n**Input:** None (it needs none)"
+    reply += "\n\nThese examples cover both labels."
+    parsed = parse_instances("Sort it.", reply, output_first=True)
+    assert parsed == [("Sort it.", "Win!", "Spam"), ("Sort it.", "", "Ham")]
+
+
+def test_the_whole_method(serve, tmp_path):
+    server = serve(self_instruct)
+    (tmp_path / "context.md").write_text("We rent out {{ canoes }}.")
+    options = {"context": tmp_path / "context.md", "system": "You are Paddle."}
+    model = synth.Model(base_url=server.url)
+    run = synth.generate("self-instruct", out=tmp_path / "run", n=150, model=model, **options)
+    records = list(run.records())
+    labelled = [record for record in records if record.meta.extra["is_classification"]]
+    assert {record.answer for record in labelled} == {"Red", "Blue"}
+    assert {record.messages[0].content for record in records} == {"You are Paddle."}
+
+    writing = [body["messages"] for body in server.requests if not body.get("logprobs")]
+    assert all("{{ canoes }}" in messages[0]["content"] for messages in writing)
+    made = {record.prompt.partition("\n")[0] for record in records}
+    pool_prompts = [str(messages) for messages in writing if "new tasks" in messages[-1]["content"]]
+    assert max(sum(task in prompt for task in made) for prompt in pool_prompts) == 2
+
+    file = str(run.path / "data.jsonl")
+    loaded = datasets.load_dataset("json", data_files=file, cache_dir=tmp_path / "cache")["train"]
+    assert loaded[149]["messages"][-1]["content"] == records[-1].answer
+
+
+def test_the_alpaca_variant_makes_whole_tasks_in_one_call(serve, tmp_path):
+    def script(body):
+        rng = rng_for(body)
+        task = "{0}. Instruction: {1}\n{0}. Input: <noinput>\n{0}. Output: {2}\n###\n"
+        return "".join(task.format(n, sentence(rng), sentence(rng)) for n in range(1, 11))
+
+    server = serve(script)
+    model = synth.Model(base_url=server.url)
+    run = synth.generate("self-instruct", out=tmp_path, n=8, variant="alpaca", model=model)
+    assert (run.kept, run.manifest.counts.unused, len(server.requests)) == (8, 2, 1)
+    assert all(len(record.prompt.split()) == 8 for record in run.records())
+
+
+@pytest.mark.parametrize(
+    ("name", "lang"), [("seed_tasks.jsonl", "en"), ("zh_seed_tasks.json", "zh")]
+)
+def test_published_seeds_are_read_and_set_the_language(data, name, lang):
+    strategy = SelfInstruct(seeds=data / "seeds" / name)
+    assert (strategy.seed_languages.total(), strategy.language()) == (175, lang)
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_built_in_seeds_are_varied_and_pass_the_screen(lang):
+    strategy, pool = SelfInstruct(lang=lang), RougePool()
+    tasks = strategy.seed_tasks
+    assert len(tasks) >= 100
+    assert sum(task.meta.extra["is_classification"] for task in tasks) == len(tasks) // 6
+    for task in tasks:
+        instruction = task.meta.extra.get("instruction", task.prompt)
+        strategy.screen(instruction, lang)
+        assert pool.admit(instruction, task.id) is None
