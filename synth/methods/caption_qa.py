@@ -13,8 +13,8 @@ from synth.methods.strategy import Strategy
 from synth.options import Source
 from synth.records import Document, Example, Reject, Rejection
 from synth.runner.work import Work
+from synth.text.instances import parse_pairs
 from synth.text.languages import guess_language
-from synth.text.replies import bare, fields, split_at_answer
 from synth.text.rouge_pool import RougePool
 
 
@@ -86,15 +86,3 @@ class CaptionQA(Strategy):
         """Invented detail is the method's main risk."""
         await check_supported(self, pair, work)
         work.keep(pair)
-
-
-def parse_pairs(reply: str) -> list[tuple[str, str]]:
-    """Each question with the answer that follows it, or with none."""
-    pairs: list[tuple[str, str]] = []
-    for label, text in fields(reply, "question", "answer"):
-        if label == "question":
-            question, answer = split_at_answer(text)
-            pairs.append((bare(question), bare(answer)))
-        elif pairs and not pairs[-1][1]:
-            pairs[-1] = (pairs[-1][0], bare(text))
-    return pairs

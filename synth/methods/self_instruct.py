@@ -14,7 +14,7 @@ from synth.methods.shared.task_pool import PoolStrategy
 from synth.records import Example, Reject, digest
 from synth.rules.wording import apology, missing_input
 from synth.runner.work import Work
-from synth.text.replies import bare, fields, says_nothing
+from synth.text.instances import instances_in
 
 LONGEST_SHOWN_TASK = 1500  # characters
 
@@ -120,27 +120,7 @@ class SelfInstruct(PoolStrategy):
 
 
 def parse_instances(instruction: str, reply: str, output_first: bool = False) -> list[Instance]:
-    """With no `instruction`, the reply names each instance's own."""
-    labels = ["example", "input", "output"]
-    labels += ["label"] * output_first + ["instruction"] * (not instruction)
-    groups: list[dict[str, str]] = [{}]
-    for label, text in fields(reply, *labels):
-        label = "output" if label == "label" else label
-        # Input-first, an output closes its instance; otherwise only a repeated label does.
-        closed = "output" in groups[-1] and not output_first
-        if label in ("example", "instruction") or label in groups[-1] or closed:
-            groups.append({})
-        groups[-1][label] = text
-    instances = []
-    for group in groups:
-        instruction = bare(group.get("instruction", instruction))
-        given, output = group.get("input", ""), group.get("output", "")
-        if given or output:
-            given = "" if says_nothing(given) else bare(given)
-            # "None" may be a task's true answer, but only if there was an input to look at.
-            output = "" if says_nothing(output) and not given else output
-            instances.append(Instance(instruction, given, bare(output) if output_first else output))
-    return instances
+    return [Instance(*parts) for parts in instances_in(instruction, reply, output_first)]
 
 
 def drop_cut_off(instances: list[Instance], reply: Reply, work: Work) -> list[Instance]:

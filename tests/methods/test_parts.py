@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from synth import Document, Rejection
 from synth.files.media.captions import read_captions
-from synth.methods.caption_qa import parse_pairs
 from synth.methods.shared.shuffling import shuffled
 from synth.rules.grounding import QuestionPool, unnamed_subject, unsupported_number
 from synth.rules.wording import missing_input, repeated_items
+from synth.text.instances import parse_pairs
 from synth.text.replies import split_at_answer, user_turn
 
 plain = st.text("abcxyz 问海", min_size=1).map(lambda text: f"w{text}w")
