@@ -6,8 +6,8 @@ from functools import partial
 
 import orjson
 
-from synth.errors import unknown
 from synth.records import Example
+from synth.rules.catalog import skipped_rules
 from synth.rules.degenerate import echo, empty_answer, loop, unfinished
 from synth.rules.exchange import SIGNS, Exchange, exchanges, is_about
 from synth.rules.leaks import refusal, scaffolding, thinking
@@ -53,13 +53,7 @@ class FilterRules:
     def __init__(
         self, skip: Collection[str] = (), lang: str | None = None, allow_pii: Collection[str] = ()
     ) -> None:
-        self._skip = {
-            word.lower().replace("-", "_")
-            for name in skip
-            for word in name.replace(",", " ").split()
-        }
-        for name in sorted(self._skip - set(RULES)):
-            raise unknown("rule", name, RULES)
+        self._skip = skipped_rules(skip, RULES)
         wanted = profile(lang.lower()).code if lang else None
         rules = _ANSWER_RULES | {"wrong_language": partial(wrong_language, wanted=wanted)}
         self._answer_rules = [item for item in rules.items() if item[0] not in self._skip]

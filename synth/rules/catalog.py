@@ -1,0 +1,176 @@
+"""Every reason for which a record is dropped, with one sentence that explains it to a user.
+
+Help, `--skip`, the docs' tables, the report and the review page all read `SENTENCES`.
+"""
+
+import textwrap
+from collections.abc import Collection, Iterable, Mapping
+
+from synth.errors import unknown
+
+_REPLIES = {
+    "cut_off": "The reply stopped at its length limit (see --max-tokens).",
+    "empty_reply": "The model's reply is empty.",
+    "only_thinking": "The model reasoned and gave no answer in time (see --thinking-tokens).",
+    "prompt_too_long": "The prompt does not fit in the model's context.",
+    "refused": "The model or its server refused the request.",
+    "request_failed": "The server gave an error for this request.",
+    "no_verdict": "The reply has no yes, no or score where one was asked for.",
+    "unparsed": "The reply lacks a part that the prompt asked for.",
+    "invalid_shape": "The reply did not fit its declared schema, even after the retries.",
+    "invalid_tool_call": "The reply calls an unknown tool, or gives arguments that do not fit.",
+    "unreadable_image": "An image for the prompt cannot be read.",
+}
+
+_METHODS = {
+    "too_short": "The instruction or passage is under its shortest allowed length.",
+    "too_long": "The instruction, passage or encoded chat is over its longest allowed length.",
+    "duplicate": "It repeats an earlier record or a seed, or comes too close to one.",
+    "low_score": "The judge scored it under --min-score.",
+    "has_media": "It has images or videos, and this step takes only text.",
+    "no_instruction": "The row has no user turn.",
+    "no_answer": "The chat has no answer where this step needs one.",
+    "blocked_word": "The instruction speaks of what a text model cannot see or make.",
+    "missing_input": "The request points at a text or data that does not come with it.",
+    "empty_answer": "The answer is blank, or has only stop words and punctuation.",
+    "apology": "The answer is short, and opens with an apology or a refusal.",
+    "wrong_language": "The text is not in the language that was wanted.",
+    "source_reference": 'It points at a source that the reader lacks, such as "the passage".',
+    # Self-Instruct
+    "leading_punctuation": "The instruction starts with a mark other than a quote or a bracket.",
+    "output_equals_input": "The output only copies the instruction or its input.",
+    "ends_in_colon": "The input or the output breaks off at a colon.",
+    "empty_output": "The instance has no output.",
+    "repeated_instance": "An earlier instance of the task has the same input.",
+    "conflicting_outputs": "The task's instances give one input two different outputs.",
+    "too_many_instances": "The task already has --max-instances examples.",
+    # Evol-Instruct
+    "copied_prompt": "The evolved task copies the labels of the evolving prompt.",
+    "copied_demonstration": "The evolved task takes wording from the prompt's worked examples.",
+    "lost_input": "The evolved task is much shorter than its parent, or has lost its input.",
+    "second_input": "The evolved task invents an input beside the one that it has.",
+    "no_gain": "The evolved task adds next to nothing, or the judge finds it equal to its parent.",
+    "repetitive": "The passage, or a list in the answer, is padded with repeats of itself.",
+    # SELF-ALIGN
+    "bad_topic": "The topic is too long to be one.",
+    "repeated_topic": "This type of question has had the topic before.",
+    "no_principle": "The model's notes name no principle.",
+    "exemplar_leak": "The answer has an exemplar's subject, and the question does not.",
+    "no_caveat": "No model could know the answer, yet it neither admits a limit nor asks back.",
+    "not_longer": "The verbose answer is no longer than the brief one.",
+    "dropped_caveat": "The brief answer admits a limit, and the verbose one does not.",
+    # From documents and captions
+    "no_passage": "The document has no text under its headings.",
+    "repeated_passage": "The same passage came earlier.",
+    "not_a_question": "The question is missing, a fragment, or a sentence copied from the passage.",
+    "no_subject": "The question does not name what it is about, so it cannot stand alone.",
+    "too_many_questions": "The model wrote more questions than --questions.",
+    "unsupported_number": "The answer has a number that its source does not have.",
+    "unsupported_words": "The answer has a name, or mostly words, that its source lacks.",
+    "unsupported": "The judge doubts that the source bears the answer out, or it gives no answer.",
+    "bad_heading": "The passage's heading is missing, in capitals, or a site's navigation.",
+    "mid_thought": 'The passage leans on the section before it, as with "However, ...".',
+    "markup": "The passage is mostly links, or has HTML or images outside code.",
+    "copies_text": "The instruction copies its passage, or is over half as long.",
+    "copies_seed": "The instruction repeats that of a demonstration.",
+    "media_mark": "The text has a mark such as <image> with no file to go with it.",
+    # --turns
+    "nothing_to_ask": "The simulated user has no further question.",
+    "repeated_turn": "The new turn nearly repeats an earlier one.",
+}
+
+_FILTER = {
+    "pii": "It has an email, a phone, ID or card number, a public IP address or a key.",
+    "thinking": 'The answer shows the model\'s thinking: <think>, or "Okay, the user wants".',
+    "scaffolding": "The answer shows its prompt: special tokens, labels, turns or principles.",
+    "echo": "The answer is the question again, or opens with all of it.",
+    "loop": "The answer repeats itself over and over.",
+    "refusal": "The answer declines, or apologises that it cannot help.",
+    "unfinished": "The answer breaks off in a sentence, a list, a table or a code block.",
+    "contaminated": "It overlaps with an evaluation set given to --decontaminate.",
+    "semantic_duplicate": "The request means the same as an earlier one.",
+    "near_duplicate": "Its wording is nearly that of an earlier record.",
+}
+
+_TABLES = {
+    "below_threshold": "The model said no, or was not sure enough.",
+    "no_value": "The model does not know the cell's value.",
+    "not_a_value": "The value is far longer than the column's, or has words where it has numbers.",
+    "no_candidate": "No other row shares any text with this one.",
+    "not_a_record": "The row is a total, a row of units, or the header again.",
+    "forbidden_sql": "The query does more than read tables, or depends on chance or the clock.",
+    "invalid_sql": "SQLite refuses the query, or it has a string in double quotes.",
+    "too_slow": "The query runs past --query-seconds.",
+    "result_too_large": "The result has over --max-rows rows, or takes too much memory.",
+    "empty_result": "The query gives no rows, only NULL, or one row of zeros.",
+    "reads_no_table": "The query reads none of the tables.",
+}
+
+_READERS = {
+    "invalid_json": "The line is not JSON, or has bytes outside the file's encoding.",
+    "unknown_columns": "No column holds an instruction or messages.",
+    "malformed_row": "The row does not have the form of a record.",
+    "empty_file": "The file is empty.",
+    "unsupported_format": "Synth does not read this kind of file here.",
+    "unreadable": "The file is damaged, cut short, or not text.",
+    "encrypted": "The file needs a password.",
+    "too_large": "The document is over --max-document-mb, or has too many HTML elements.",
+    "needs_ocr": "Most of the PDF's pages are scans, and OCR is off or not installed.",
+    "http_error": "The archived page came with an error status.",
+    "empty": "The document has no text, or none is left.",
+    "no_text": "The row has no column of text.",
+    "no_media": "The caption comes with no image or video path.",
+    "no_caption": "The image or video comes with no caption.",
+}
+
+_ENCODE_AND_EXPORT = {
+    "template_error": "The chat template refuses the chat.",
+    "template_drops_text": "The chat template would leave out a message or a tool call.",
+    "unsure_mask": "It cannot be verified which tokens belong to the answers.",
+    "no_stop_token": "An answer has no token that ends it.",
+    "nothing_trained": "No token would be left to train on.",
+    "roles_not_alternating": "A role speaks twice, the assistant opens, or a system turn is late.",
+    "cannot_hold": "The format has no place for a tool call, or for text beside one.",
+}
+
+_CLEAN = {
+    "crashed": "The document crashed the process that was cleaning it.",
+    "exact_duplicate": "An earlier document has the same text.",
+    "url_duplicate": "An earlier document has the same address.",
+    "substring_duplicate": "Too little is left once the passages seen earlier are cut.",
+}
+
+SENTENCES: Mapping[str, str] = (
+    _REPLIES | _METHODS | _FILTER | _TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN
+)
+
+
+def skipped_rules(names: Iterable[str], known: Collection[str]) -> frozenset[str]:
+    """The rules that `--skip` names, spelt as in `known`. An unknown name is an error.
+
+    Letter case and dashes do not matter, and one argument may hold several names with commas.
+    """
+    spellings = {_plain(rule): rule for rule in known}
+    skipped = set()
+    for name in names:
+        for word in [name] if name in known else name.replace(",", " ").split():
+            if word not in known and _plain(word) not in spellings:
+                raise unknown("rule", word, known)
+            skipped.add(word if word in known else spellings[_plain(word)])
+    return frozenset(skipped)
+
+
+def describe_rules(sentences: Mapping[str, str]) -> str:
+    """Each rule's name beside its sentence, in aligned lines for `--help`."""
+    indent = max(map(len, sentences), default=0) + 4
+    return "\n".join(
+        f"  {name}".ljust(indent)
+        + f"\n{' ' * indent}".join(textwrap.wrap(sentence, max(100 - indent, 40)))
+        if sentence
+        else f"  {name}"
+        for name, sentence in sentences.items()
+    )
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "_")
