@@ -5,8 +5,8 @@ import random
 import time
 from contextlib import suppress
 
-from synth.llm.model import Model
 from synth.llm.request import Backend, Reply, Request, Transient
+from synth.llm.settings import ModelSettings
 
 LONGEST_WAIT = 300.0
 
@@ -38,7 +38,7 @@ class RateLimit:
 
 
 class Sender:
-    def __init__(self, backend: Backend, model: Model) -> None:
+    def __init__(self, backend: Backend, model: ModelSettings) -> None:
         self.fault = ""  # the latest passing fault, until a reply arrives
         self._backend = backend
         self._retries = model.retries

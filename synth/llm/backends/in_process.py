@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 from synth.errors import StoppedEarly, SynthError
-from synth.llm.model import DEFAULT_MODEL, Model
 from synth.llm.request import Reply, Request
+from synth.llm.settings import DEFAULT_MODEL, ModelSettings
 from synth.llm.weights import weights_identity
 
 
@@ -30,7 +30,7 @@ class InProcessBackend:
     in_process = True
     status = ""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelSettings) -> None:
         self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 16)
         self._model = model
         self._name = model.name or DEFAULT_MODEL

@@ -14,8 +14,8 @@ import orjson
 
 from synth.errors import StoppedEarly, SynthError
 from synth.llm.backends.openai_format import failure_kind, parse_completion, request_body
-from synth.llm.model import Model, public_url
 from synth.llm.request import Reply, Request, Transient
+from synth.llm.settings import ModelSettings, public_url
 
 # Fields that some models refuse, and that a run can do without.
 _DISPENSABLE = {
@@ -29,7 +29,7 @@ class OpenAIBackend:
     in_process = False
     status = ""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelSettings) -> None:
         self.concurrency = model.concurrency or 32
         self._model = model
         self._name = model.name or ""

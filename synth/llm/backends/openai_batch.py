@@ -11,8 +11,8 @@ from synth.errors import StoppedEarly, SynthError
 from synth.llm.backends.openai_backend import OpenAIBackend
 from synth.llm.backends.openai_format import failure_kind, parse_completion
 from synth.llm.journal import Journal
-from synth.llm.model import Model
 from synth.llm.request import Reply, Request, Transient
+from synth.llm.settings import ModelSettings
 
 ENDPOINT: Final = "/v1/chat/completions"
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000  # in one file
@@ -21,7 +21,7 @@ _ENDED = ("completed", "failed", "expired", "cancelled")
 
 
 class BatchBackend(OpenAIBackend):
-    def __init__(self, model: Model, journal: Journal) -> None:
+    def __init__(self, model: ModelSettings, journal: Journal) -> None:
         super().__init__(model)
         self.concurrency = model.concurrency or 2 * MOST_REQUESTS
         self._journal = journal
