@@ -39,6 +39,7 @@ def _lines(file: TextIO, path: Path) -> Iterator[tuple[int, str]]:
             yield number, text
 
 
+# Not ijson: it gives no line numbers, and loses all rows after one with a bad byte or a NaN.
 def _spanning(file: TextIO, path: Path) -> Iterator[tuple[int, str]]:
     decode = json.JSONDecoder().raw_decode
     buffer, at, line, in_array, ended = "", 0, 1, False, False
