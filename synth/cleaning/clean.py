@@ -1,6 +1,5 @@
 """`synth clean`"""
 
-import hashlib
 import os
 import shutil
 import sys
@@ -19,7 +18,7 @@ from synth.cleaning.recipe_reader import Steps, load_recipe
 from synth.cleaning.shards import Pass
 from synth.errors import SynthError, require
 from synth.files.documents.document_reader import Reading
-from synth.files.sources.paths import expand, fingerprint
+from synth.files.sources.paths import expand, file_hash, fingerprint
 from synth.options import Input, Location, Out, about, command
 from synth.records import digest
 from synth.runs.folder import open_run
@@ -121,19 +120,15 @@ def _passes(steps: Steps, reading: Reading, root: Path, inputs: str) -> list[Pas
 def _code() -> list[str]:
     package = Path(__file__).parent.parent
     paths = sorted(p for part in ("cleaning", "files", "text") for p in (package / part).rglob("*"))
-    own = [_hash(path.read_bytes()) for path in paths if path.suffix in (".py", ".toml")]
+    own = [file_hash(path) for path in paths if path.suffix in (".py", ".toml")]
     return own + [found.version for name in _LIBRARIES for found in distributions(name=name)]
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _identity(step: Operator) -> list[str]:
     file = getattr(sys.modules[type(step).__module__], "__file__", None)
     # A notebook's class has no file, so there is no telling whether it was edited.
-    code = Path(file).read_bytes() if file and Path(file).is_file() else os.urandom(16)
-    return [type(step).__qualname__, _hash(code), _hash(step.model_dump_json().encode())]
+    code = file_hash(Path(file)) if file and Path(file).is_file() else os.urandom(16).hex()
+    return [type(step).__qualname__, code, step.model_dump_json()]
 
 
 def _parameters(step: Operator) -> dict[str, Any]:

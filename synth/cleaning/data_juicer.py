@@ -290,23 +290,7 @@ class DocumentSimhashDeduplicator(NearDedup):
         return 1 - self.hamming_distance / 64
 
 
-OPERATORS: dict[str, type[Operator]] = {
-    "language_id_score_filter": LanguageIdScoreFilter,
-    "alphanumeric_filter": AlphanumericFilter,
-    "special_characters_filter": SpecialCharactersFilter,
-    "character_repetition_filter": CharacterRepetitionFilter,
-    "word_repetition_filter": WordRepetitionFilter,
-    "text_length_filter": TextLengthFilter,
-    "average_line_length_filter": AverageLineLengthFilter,
-    "maximum_line_length_filter": MaximumLineLengthFilter,
-    "words_num_filter": WordsNumFilter,
-    "flagged_words_filter": FlaggedWordsFilter,
-    "stopwords_filter": StopwordsFilter,
-    "fix_unicode_mapper": FixUnicodeMapper,
-    "punctuation_normalization_mapper": Punctuation,
-    "whitespace_normalization_mapper": Whitespace,
-    "clean_email_mapper": CleanEmailMapper,
-    "clean_links_mapper": CleanLinksMapper,
-    "document_deduplicator": DocumentDeduplicator,
-    "document_simhash_deduplicator": DocumentSimhashDeduplicator,
-}
+class PunctuationNormalizationMapper(Punctuation): ...
+
+
+class WhitespaceNormalizationMapper(Whitespace): ...

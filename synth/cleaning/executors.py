@@ -29,6 +29,7 @@ class Executor:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
+        self._closed = False
         self._threads = ThreadPoolExecutor(workers)
 
     def submit(self, function: Callable[..., None], *arguments: Any) -> Future[None]:
@@ -39,8 +40,10 @@ class Executor:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+        self._closed = True
 
 
+# Not loky: it cannot start inside a multiprocessing.Pool, and its workers outlive a killed parent.
 class Local(Executor):
     """Unlike `multiprocessing`, it never imports the user's script, and outlives a crash."""
 
@@ -48,7 +51,6 @@ class Local(Executor):
         super().__init__(workers)
         self._idle = queue.SimpleQueue[subprocess.Popen[bytes]]()
         self._started: list[subprocess.Popen[bytes]] = []
-        self._closed = False
         self._lock = threading.Lock()
 
     def _take(self) -> subprocess.Popen[bytes]:
@@ -82,10 +84,9 @@ class Local(Executor):
 
     def close(self) -> None:
         super().close()
-        with self._lock:
-            self._closed = True
-        for worker in self._started:
-            worker.kill()
+        with self._lock:  # a worker may be starting
+            for worker in self._started:
+                worker.kill()
         self._threads.shutdown()
         for worker in self._started:
             with suppress(BrokenPipeError), worker:  # closes its pipes, and waits for it
@@ -116,7 +117,6 @@ class Ray(Executor):
                 problem = str(error).partition("\n")[0].rstrip(".")
                 raise SynthError(f"Cannot reach Ray at {address}: {problem}.") from None
         self._remote = ray.remote(max_retries=_RAY_RETRIES)(_in_folder)
-        self._closed = False
         super().__init__(workers or int(ray.cluster_resources().get("CPU", 1)))
 
     def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
@@ -139,7 +139,6 @@ class Ray(Executor):
 
     def close(self) -> None:
         super().close()
-        self._closed = True
         self._threads.shutdown()
         if self._owned:
             self._ray.shutdown()

@@ -61,6 +61,7 @@ def mix(
 
     Records that the mix has no room for go to unused.jsonl.
     """
+    settings = {name: value for name, value in locals().items() if name != "out"}
     parts = [_parse(one) for one in as_list(source)]
     if (by == "tokens") != bool(tokenizer):
         raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
@@ -68,14 +69,6 @@ def mix(
         raise SynthError("Give at least one input a weight above 0.")
     hashes = {"input": digest([fingerprint(part.source) for part in parts])}
     measure = _token_counter(tokenizer) if tokenizer else lambda records: [1] * len(records)
-    settings: dict[str, object] = {
-        "source": source,
-        "by": by,
-        "n": n,
-        "repeat": repeat,
-        "seed": seed,
-    }
-    settings |= {"tokenizer": tokenizer, "columns": columns, "reading": reading}
     with (
         open_run(out, "mix", settings, inputs=[part.source for part in parts]) as run,
         tempfile.TemporaryFile(dir=run.path) as scratch,

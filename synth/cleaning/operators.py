@@ -73,13 +73,13 @@ def _listed(value: Any, info: ValidationInfo) -> Any:
     raise ValueError(f"{path} has no entries. Write one a line")
 
 
-# A list, or the name of a file with one entry a line, relative to the recipe.
 def _language_code(name: str) -> str:
     if not (code := re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)*", name.lower())):
         raise ValueError(f"{name} is not a language code, such as en or zh")
     return code[1]
 
 
+# A list, or the name of a file with one entry a line, relative to the recipe.
 Entries = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_listed)]
 Share = Annotated[float, Field(ge=0, le=1)]
 LanguageCodes = Annotated[

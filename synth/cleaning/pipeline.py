@@ -23,6 +23,7 @@ from synth.cleaning.letters import Indices
 from synth.cleaning.shards import SHARD_BYTES, Pass, Summary, load, save
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError, require
+from synth.files.batching import batches
 from synth.records import Document, Ids
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
@@ -71,7 +72,7 @@ class Pipeline:
         return sorted(path.stem for path in self._plan.folder.glob(f"[0-9]*.{suffix}"))
 
     def _read(self, plan: Pass, items: list[Path | str]) -> None:
-        for number, batch in enumerate(shards.batches(items)):
+        for number, batch in enumerate(batches(items, shards.weight, SHARD_BYTES)):
             name, first = f"{number:08}", batch[0]
             if shards.weight(first) < SHARD_BYTES:
                 if name not in self._submitted:

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar
 
 import yaml
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
 
 from synth.cleaning import boilerplate, data_juicer, duplicates, filters, mappers, near_duplicates
 from synth.cleaning.operators import Filter, Mapper, Operator
@@ -19,32 +21,23 @@ from synth.plugins import load_plugin, plugin_names
 
 GROUP = "synth.operators"
 BUILT_IN = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.yaml")}
-OPERATORS: dict[str, type[Operator]] = {
-    "unicode": mappers.Unicode,
-    "whitespace": mappers.Whitespace,
-    "pii": mappers.Pii,
-    "case": mappers.Case,
-    "punctuation": mappers.Punctuation,
-    "stop_words": mappers.StopWords,
-    "chinese_script": mappers.ChineseScript,
-    "boilerplate": boilerplate.Boilerplate,
-    "boilerplate_share": boilerplate.BoilerplateShare,
-    "url": filters.Url,
-    "language": filters.Language,
-    "repetition": filters.Repetition,
-    "quality": filters.Quality,
-    "junk": filters.Junk,
-    "length": filters.Length,
-    "sensitive_words": filters.SensitiveWords,
-    "exact_dedup": duplicates.ExactDedup,
-    "url_dedup": duplicates.UrlDedup,
-    "paragraph_dedup": duplicates.ParagraphDedup,
-    "substring_dedup": duplicates.SubstringDedup,
-    "minhash_dedup": near_duplicates.MinhashDedup,
-    **data_juicer.OPERATORS,
-}
 _JUICER_TUNING = {"num_proc", "batch_size", "cpu_required", "mem_required", "accelerator"}
 Steps = dict[str, Operator]
+
+
+def _operators_in(*modules: ModuleType) -> dict[str, type[Operator]]:
+    """The modules' own public, concrete operators by recipe name: `url_dedup` for `UrlDedup`."""
+    return {
+        to_snake(name): kind
+        for module in modules
+        for name, kind in inspect.getmembers(module, inspect.isclass)
+        if kind.__module__ == module.__name__ and issubclass(kind, Operator)
+        if not name.startswith("_") and not inspect.isabstract(kind)
+    }
+
+
+_JUICER = _operators_in(data_juicer)
+OPERATORS = _operators_in(mappers, boilerplate, filters, duplicates, near_duplicates) | _JUICER
 
 
 @dataclass
@@ -165,7 +158,7 @@ def _operator(name: str, given: Any, folder: Path, old: Operator | None) -> Oper
     kind = type(old) if old else _operator_class(name, folder)
     if not isinstance(given, dict | None):
         raise SynthError(f"The parameters of {name} must be written as 'name: value'.")
-    ignored = _JUICER_TUNING if name in data_juicer.OPERATORS else ()
+    ignored = _JUICER_TUNING if name in _JUICER else ()
     given = {key: value for key, value in (given or {}).items() if key not in ignored}
     for key in given.keys() - kind.model_fields.keys():
         if not kind.model_fields:
@@ -186,7 +179,7 @@ def _operator_class(name: str, folder: Path) -> type[Operator]:
         raise SynthError(f"{name} is not supported: it would download a model. Remove the step.")
     is_known = name in OPERATORS or ":" in name or name in plugin_names(GROUP)
     if not is_known and name.endswith(("_mapper", "_filter", "_deduplicator", "_selector")):
-        hint = unknown("operator", name, [*data_juicer.OPERATORS, *plugin_names(GROUP)])
+        hint = unknown("operator", name, [*_JUICER, *plugin_names(GROUP)])
         raise SynthError(f"Synth runs only some of Data-Juicer's operators. {hint}")
     kind = load_plugin(str(folder / name) if ".py:" in name else name, GROUP, Operator, OPERATORS)
     if inspect.isabstract(kind) or not issubclass(kind, Mapper | Filter | duplicates.Comparison):

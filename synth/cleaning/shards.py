@@ -6,7 +6,7 @@ A shard keeps its rejections in place, so a row has the same number in every pas
 import os
 import pickle
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +22,7 @@ from synth.cleaning.mappers import Pii
 from synth.cleaning.operators import Filter, Mapper, Operator
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError
+from synth.files.batching import batches
 from synth.files.documents.document_reader import Reading, Unread, scan_documents
 from synth.records import Document, Meta, Reject, Rejection
 from synth.text.languages import LANGUAGES
@@ -85,19 +86,6 @@ def weight(item: Item) -> int:
     return item.stat().st_size * (8 if item.suffix.lower() == ".pdf" else 1) + 4000
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """Lists of about a shard's weight. A heavier item is alone in its list."""
-    batch: list[Item] = []
-    total = 0
-    for item in items:
-        if (total := total + (own := weight(item))) > SHARD_BYTES and batch:
-            yield batch
-            batch, total = [], own
-        batch.append(item)
-    if batch:
-        yield batch
-
-
 @lru_cache(1)
 def _plan(path: Path) -> Pass:
     if not path.is_file():
@@ -109,7 +97,7 @@ def _plan(path: Path) -> Pass:
 def split(plan_path: Path, name: str, item: Path | str) -> None:
     """Cut one large input into shards, leaving the costly extraction to them."""
     plan = _plan(plan_path)
-    for part, batch in enumerate(batches(scan_documents(item, plan.reading))):
+    for part, batch in enumerate(batches(scan_documents(item, plan.reading), weight, SHARD_BYTES)):
         if not (plan.folder / f"{name}-{part:08}.done").exists():
             save(plan.folder / f"{name}-{part:08}.todo", pickle.dumps(batch))
     save(plan.folder / f"{name}.split", b"")
@@ -150,9 +138,9 @@ def _opened(item: Item | Row, plan: Pass) -> Iterator[Document | Rejection | Row
 def crash_rejection(item: Item | Row) -> Rejection:
     item = Document.model_validate(item) if isinstance(item, dict) else item
     meta = item.meta if isinstance(item, Document | Unread) else Meta(source=str(item))
-    detail = f"{_where(meta)}: It killed its worker. It may be damaged, or need too much memory."
+    detail = "It killed its worker. It may be damaged, or need too much memory."
     record = item if isinstance(item, Document) else Document(text="", meta=meta)
-    return Rejection(stage="worker", reason="crashed", detail=detail, record=record)
+    return Reject("crashed", detail).located("worker", record)
 
 
 def _where(meta: Meta) -> str:
@@ -196,8 +184,8 @@ class _Work:
                     text = self._apply(step, draft, stats)
                 if not text or text.isspace():
                     raise Reject("empty", "No text is left after this step")
-            except Reject as dropped:
-                verdict = dropped.reason, dropped.detail
+            except Reject as error:  # before SynthError, of which it is a subclass
+                verdict = str(error.reason), str(error.detail)
             except (SynthError, MemoryError):
                 raise
             except Exception as error:

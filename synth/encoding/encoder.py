@@ -12,6 +12,7 @@ from synth.encoding.fitting import Fitter
 from synth.encoding.samples import Sample
 from synth.encoding.vocabulary import SafeTokenizer
 from synth.errors import SynthError
+from synth.files.batching import batches
 from synth.records import Document, Example, Record, Reject, Rejection
 
 _BATCH_CHARS = 250_000
@@ -26,34 +27,30 @@ class Encoder:
         self.fitter: Fitter | None = None
 
     def encode(self, records: Iterable[Record | Rejection]) -> Iterator[Outcome]:
+        grouped = batches(records, self._size, _BATCH_CHARS)
         if _one_core():  # threads would only take turns, and spoil each other's caches
-            for batch in self._batches(records):
+            for batch in grouped:
                 yield from self._encode(batch)
             return
         # The tokenizer works outside the GIL, so one batch is rendered while another is tokenized.
         pending: deque[Future[list[Outcome]]] = deque()
         with ThreadPoolExecutor(2) as pool:
-            for batch in self._batches(records):
+            for batch in grouped:
                 pending.append(pool.submit(self._encode, batch))
                 if len(pending) > 2:
                     yield from pending.popleft().result()
             for future in pending:
                 yield from future.result()
 
-    def _batches(self, records: Iterable[Record | Rejection]) -> Iterator[list[Record | Rejection]]:
-        batch, size = [], 0
-        for record in records:
-            batch.append(record)
-            size += 200  # what a template adds, and a bound on the number of records
-            if isinstance(record, Example):
-                self.fitter = self.fitter or self._make_fitter()
-                size += sum(len(message.content) for message in record.messages)
-            elif isinstance(record, Document):
-                size += len(record.text)
-            if size >= _BATCH_CHARS:
-                yield batch
-                batch, size = [], 0
-        yield batch
+    def _size(self, record: Record | Rejection) -> int:
+        """Roughly the record's characters. The first example also makes the fitter."""
+        size = 200  # what a template adds, and a bound on the number of records
+        if isinstance(record, Example):
+            self.fitter = self.fitter or self._make_fitter()
+            size += sum(len(message.content) for message in record.messages)
+        elif isinstance(record, Document):
+            size += len(record.text)
+        return size
 
     def _encode(self, batch: list[Record | Rejection]) -> list[Outcome]:
         chats = iter(self._examples([one for one in batch if isinstance(one, Example)]))

@@ -1,11 +1,13 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 import synth
 from synth.cleaning.draft import Draft
 from synth.cleaning.operators import Mapper
-from synth.cleaning.recipe_reader import load_recipe
+from synth.cleaning.recipe_reader import OPERATORS, load_recipe
 
 PLUGIN = """
 from synth.cleaning.duplicates import Deduplicator
@@ -137,3 +139,24 @@ def test_an_operator_made_on_the_spot(run_clean):
             return draft.text + self.text
 
     assert [d.text for d in run_clean(["a"], [Suffix(text="!"), "case"]).records()] == ["a!"]
+
+
+def test_an_operator_rejects_with_its_own_reason_and_detail(run_clean):
+    class NoShouting(Mapper):
+        def map(self, draft):
+            if draft.text.isupper():
+                raise synth.Reject("shouting", len(draft.text))
+            return draft.text
+
+    run = run_clean(["HELLO", "hello"], [NoShouting()])
+    (found,) = run.rejections()
+    assert (found.stage, found.reason, found.detail) == ("NoShouting", "shouting", "5")
+    assert (found.record.text, run.kept) == ("HELLO", 1)
+
+
+def test_the_manual_names_every_operator():
+    """A recipe name comes from a class name, so renaming or adding a class must be noticed."""
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
+    stems = [re.sub("_(filter|mapper|deduplicator)$", "", name) for name in OPERATORS]
+    assert [stem for stem in stems if f"`{stem}`" not in page] == []
+    assert len(OPERATORS) == 39

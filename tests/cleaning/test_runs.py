@@ -216,3 +216,13 @@ def test_placeholders_do_not_make_a_document_english(run_clean):
         [table], ["pii", {"language": {"keep": ["ZH-cn"], "min_score": 0.3}}]
     ).records()
     assert kept.meta.lang == "zh"
+
+
+def test_a_worker_of_multiprocessing_can_clean(write, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, synth\n"
+        f"def kept(out): return synth.clean({str(write(['A', 'B']))!r}, out=out).kept\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.Pool(1) as pool: print(pool.map(kept, ['out']))"
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path) == b"[2]\n"

@@ -6,7 +6,7 @@ from typing import Any
 from synth.files.examples.columns import plain
 from synth.files.sources.paths import expand
 from synth.files.sources.rows import Row, read_rows
-from synth.options import Source
+from synth.options import Source, as_list
 from synth.records import Document, Meta, Rejection, digest
 
 _MEDIA = (
@@ -45,7 +45,7 @@ def _coco_rows(coco: dict[str, Any], source: str) -> Iterator[Row | Rejection]:
     captions: dict[str, list[Any]] = {}
     for note in map(_fields, coco["annotations"]):
         captions.setdefault(str(note.get("image_id")), []).append(note.get("caption"))
-    for image in map(_fields, _listed(coco.get("images"))):
+    for image in map(_fields, as_list(coco.get("images") or [])):
         key = str(image.get("id"))
         fields = {"file_name": image.get("file_name"), "captions": captions.pop(key, [])}
         yield Row(fields, source, f"image {key}")
@@ -57,13 +57,13 @@ def _coco_rows(coco: dict[str, Any], source: str) -> Iterator[Row | Rejection]:
 def _scene(row: Row) -> tuple[Meta, list[str]] | Rejection:
     fields = {plain(name): value for name, value in _fields(row.data).items() if value}
     column = next((name for name in _MEDIA if plain(name) in fields), "")
-    paths = _listed(fields.get(plain(column)))
+    paths = as_list(fields.get(plain(column)))
     path = _fields(paths[0]).get("path", paths[0]) if len(paths) == 1 else None
     if not isinstance(path, str) or not path.strip():
         return row.rejected("no_media", "it needs one path, in a column such as image or video")
     # Numbered columns too: caption_1, caption_2.
     names = [name for name in fields if name.rstrip("0123456789_ ") in _CAPTIONS]
-    cells = [_fields(cell).get("raw", cell) for name in names for cell in _listed(fields[name])]
+    cells = [_fields(cell).get("raw", cell) for name in names for cell in as_list(fields[name])]
     captions = [" ".join(cell.split()) for cell in cells if isinstance(cell, str) and cell.strip()]
     if not captions:
         return row.rejected("no_caption", "it needs text in a column such as caption or captions")
@@ -75,7 +75,3 @@ def _scene(row: Row) -> tuple[Meta, list[str]] | Rejection:
 
 def _fields(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] * (value is not None)

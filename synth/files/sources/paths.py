@@ -74,13 +74,13 @@ def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | str]:
 
 def _hashes(item: Path | str) -> list[str | None]:
     if isinstance(item, Path):
-        return [_file_hash(file) for file in (run_files(item) if item.is_dir() else [item])]
+        return [file_hash(file) for file in (run_files(item) if item.is_dir() else [item])]
     name, config, split = hub.parse(item)
     if hub.is_saved(Path(name)):
-        return [split, *map(_file_hash, sorted(Path(name).rglob("data-*.arrow")))]
+        return [split, *map(file_hash, sorted(Path(name).rglob("data-*.arrow")))]
     return [name, config, split, hub.revision(name)]
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,7 @@
 """Tables as Markdown, as sentences, or as both."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from synth.errors import unknown
+from synth.files.batching import batches
 from synth.files.tables.table_reader import Table
 from synth.records import Document, Meta
 from synth.text.languages import guess_language, profile
@@ -58,27 +59,11 @@ def table_documents(
     # A workbook's "Sheet1" says nothing, and a CSV file has no sheets.
     named = table.name and not table.name[-1].isdigit() and table.name != Path(source).stem
     title = title or (table.name if named else "")
-    for piece in _pieces(table.rows, max_chars):
+    for piece in batches(table.rows, lambda row: sum(len(cell) + 3 for cell in row[1]), max_chars):
         text = table_as_text([table.header, *(cells for _, cells in piece)], form, template)
         place = f"{table.name}, rows {piece[0][0]}-{piece[-1][0]}".removeprefix(", ")
         meta = Meta(source=source, place=place, extra={"title": title} if title else {})
         yield Document(text=f"# {title}\n\n{text}" if title else text, meta=meta)
-
-
-def _pieces(
-    rows: Iterable[tuple[int, list[str]]], max_chars: int
-) -> Iterator[list[tuple[int, list[str]]]]:
-    piece: list[tuple[int, list[str]]] = []
-    size = 0
-    for row in rows:
-        length = sum(len(cell) + 3 for cell in row[1])
-        if piece and size + length > max_chars:
-            yield piece
-            piece, size = [], 0
-        piece.append(row)
-        size += length
-    if piece:
-        yield piece
 
 
 def _speaker(rows: Sequence[Cells]) -> Callable[[Cells], str]:
