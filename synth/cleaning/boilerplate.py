@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language_id import SENTENCE_ENDS, rules
+from synth.cleaning.language_limits import SENTENCE_ENDS, limits_of
 from synth.cleaning.mappers import outside_code
 from synth.cleaning.operators import Filter, Mapper, Measure, Operator, Share
 from synth.text.languages import profile
@@ -36,7 +36,7 @@ def _kinds_of(line: str, draft: Draft) -> Iterator[LineKind]:
         yield "digits"
     if letters > 3 and sum(map(str.isupper, line)) > 0.8 * letters:
         yield "upper_case"
-    if not (known := rules(draft.lang)):
+    if not (known := limits_of(draft.lang)):
         return
     language, lower = profile(draft.lang), line.lower()
     words = language.word_count(line)

@@ -22,7 +22,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Deduplicator
 from synth.cleaning.filters import Language
-from synth.cleaning.language_id import rules
+from synth.cleaning.language_limits import limits_of
 from synth.cleaning.letters import code_points, window_hashes
 from synth.cleaning.mappers import Punctuation, Unicode, Whitespace
 from synth.cleaning.near_duplicates import NearDedup, Signatures
@@ -204,7 +204,7 @@ class FlaggedWordsFilter(Listed):
     _name, _topic = "flagged_word_ratio", "flagged_words"
 
     def built_in(self, code: str) -> frozenset[str]:
-        return known.flagged_words if (known := rules(code)) else frozenset()
+        return known.flagged_words if (known := limits_of(code)) else frozenset()
 
 
 class StopwordsFilter(Listed):

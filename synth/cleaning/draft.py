@@ -2,10 +2,9 @@
 
 from functools import cached_property
 
-from synth.cleaning.language_id import identify
 from synth.cleaning.letters import Codes, Indices, letters_of
 from synth.records import Meta
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import LANGUAGES, identify_language, profile
 from synth.text.words import tokens
 
 
@@ -43,7 +42,7 @@ class Draft:
 
     @cached_property
     def _language(self) -> tuple[str, float]:
-        return identify(self.text)
+        return identify_language(self.text)
 
     def _split(self, text: str) -> list[str]:
         return profile(self.lang).words(text) if self.lang in LANGUAGES else tokens(text)

@@ -16,7 +16,7 @@ from pydantic import PositiveInt
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.filters import plain_url
-from synth.cleaning.language_id import SENTENCE_ENDS
+from synth.cleaning.language_limits import SENTENCE_ENDS
 from synth.cleaning.letters import Indices, letters_of, span_hashes, token_edges
 from synth.cleaning.mappers import FENCED_CODE
 from synth.cleaning.operators import Operator

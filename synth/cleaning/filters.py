@@ -12,10 +12,11 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.language_id import SENTENCE_ENDS, identify, rules
+from synth.cleaning.language_limits import SENTENCE_ENDS, limits_of
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
 from synth.errors import require, unknown
+from synth.text.languages import identify_language
 from synth.text.repetition import line_repetition, ngram_repetition
 
 # Gopher's rules that count no words, and so hold for a language without a profile.
@@ -85,7 +86,7 @@ class Language(Filter):
             evidence = f"{draft.lang} is not among {', '.join(self.keep)}"
             yield Measure("other_language", int(draft.lang not in self.keep), None, 0, evidence)
         if (score := draft._language[1]) < self.min_score:
-            score = identify(draft.text, self.min_score)[1]
+            score = identify_language(draft.text, self.min_score)[1]
         yield Measure("language_score", score, self.min_score, evidence=draft.lang)
 
 
@@ -103,7 +104,7 @@ class _Gopher(Filter):
         return self
 
     def _judged(self, draft: Draft, values: dict[str, float]) -> Iterator[Measure]:
-        limits = known.limits if (known := rules(draft.lang)) else {}
+        limits = known.limits if (known := limits_of(draft.lang)) else {}
         for name, value in values.items():
             low, high = limits.get(name) or _ANY_LANGUAGE.get(name, (0, inf))
             low, high = self.min.get(name, low), self.max.get(name, high)
@@ -127,7 +128,7 @@ class Quality(_Gopher):
     )
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
-        text, words, lines, known = draft.text, draft.words, draft.lines, rules(draft.lang)
+        text, words, lines, known = draft.text, draft.words, draft.lines, limits_of(draft.lang)
         count, line_count = len(words) or 1, len(lines) or 1
         hashes = text.count("#") and _HEADING_MARKS.sub("", text).count("#")
         ellipses = len(_ELLIPSIS.findall(text)) if "..." in text or "…" in text else 0

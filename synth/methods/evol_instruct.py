@@ -12,7 +12,8 @@ from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, jo
 from synth.methods.shared.shuffling import shuffled
 from synth.records import Example, Message, Meta, Reject, Rejection, digest
 from synth.rules.grounding import content_words
-from synth.rules.wording import apology, is_contentless, missing_input, repeated_items
+from synth.rules.loops import loop
+from synth.rules.wording import apology, empty_answer, missing_input
 from synth.runner.work import Work
 from synth.text.languages import guess_language, profile
 from synth.text.replies import one_item
@@ -132,8 +133,8 @@ class EvolInstruct(SeededStrategy):
         )
         child.messages.append(Message(role="assistant", content=answer))
         self.check("apology", apology(answer, lang))
-        self.check("empty_answer", is_contentless(answer, lang))
-        self.check("repetitive", repeated_items(answer, lang))
+        self.check("empty_answer", empty_answer(answer, lang))
+        self.check("repetitive", loop(answer, lang))
 
     def check_deeper(self, child: Example, parent: Example, lang: str) -> None:
         old, new = (profile(lang).word_count(each.prompt) for each in (parent, child))

@@ -99,7 +99,9 @@ class SelfQA(CorpusStrategy):
         self.check("source_reference", source_reference(question, lang))
         title = passage.meta.extra["title"]
         self.check("no_subject", unnamed_subject(question, title, lang, passage.text))
-        self.check("no_subject", missing_input(question, lang))
+        self.check(
+            "no_subject", not source_reference(question, lang) and missing_input(question, lang)
+        )
         if "duplicate" not in self.skip and (old := self._pool.admit(question, topic_of(passage))):
             self.check("duplicate", f"ROUGE-L {old.score:.2f} with: {old.key}")
 

@@ -1,12 +1,23 @@
 """Every reason for which a record is dropped, with one sentence that explains it to a user.
 
 Help, `--skip`, the docs' tables, the report and the review page all read `SENTENCES`.
+A rule with a test function of its own is defined there: the function's name is the reason, and
+its docstring's first line is the sentence. The tables below define the other reasons.
 """
 
 import textwrap
 from collections.abc import Collection, Iterable, Mapping
 
 from synth.errors import unknown
+from synth.rules import degenerate, grounding, leaks, loops, wording, wrong_language
+
+_TESTS = (
+    *(wording.missing_input, wording.empty_answer, wording.apology, wording.refusal),
+    *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
+    *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
+    *(loops.loop, grounding.unsupported_number),
+)
+_TESTED = {test.__name__: (test.__doc__ or "").partition("\n")[0] for test in _TESTS}
 
 _REPLIES = {
     "cut_off": "The reply stopped at its length limit (see --max-tokens).",
@@ -30,12 +41,6 @@ _METHODS = {
     "has_media": "It has images or videos, and this step takes only text.",
     "no_instruction": "The row has no user turn.",
     "no_answer": "The chat has no answer where this step needs one.",
-    "blocked_word": "The instruction speaks of what a text model cannot see or make.",
-    "missing_input": "The request points at a text or data that does not come with it.",
-    "empty_answer": "The answer is blank, or has only stop words and punctuation.",
-    "apology": "The answer is short, and opens with an apology or a refusal.",
-    "wrong_language": "The text is not in the language that was wanted.",
-    "source_reference": 'It points at a source that the reader lacks, such as "the passage".',
     # Self-Instruct
     "leading_punctuation": "The instruction starts with a mark other than a quote or a bracket.",
     "output_equals_input": "The output only copies the instruction or its input.",
@@ -50,7 +55,7 @@ _METHODS = {
     "lost_input": "The evolved task is much shorter than its parent, or has lost its input.",
     "second_input": "The evolved task invents an input beside the one that it has.",
     "no_gain": "The evolved task adds next to nothing, or the judge finds it equal to its parent.",
-    "repetitive": "The passage, or a list in the answer, is padded with repeats of itself.",
+    "repetitive": "The passage or the answer is padded with repeats of itself.",
     # SELF-ALIGN
     "bad_topic": "The topic is too long to be one.",
     "repeated_topic": "This type of question has had the topic before.",
@@ -65,7 +70,6 @@ _METHODS = {
     "not_a_question": "The question is missing, a fragment, or a sentence copied from the passage.",
     "no_subject": "The question does not name what it is about, so it cannot stand alone.",
     "too_many_questions": "The model wrote more questions than --questions.",
-    "unsupported_number": "The answer has a number that its source does not have.",
     "unsupported_words": "The answer has a name, or mostly words, that its source lacks.",
     "unsupported": "The judge doubts that the source bears the answer out, or it gives no answer.",
     "bad_heading": "The passage's heading is missing, in capitals, or a site's navigation.",
@@ -81,12 +85,6 @@ _METHODS = {
 
 _FILTER = {
     "pii": "It has an email, a phone, ID or card number, a public IP address or a key.",
-    "thinking": 'The answer shows the model\'s thinking: <think>, or "Okay, the user wants".',
-    "scaffolding": "The answer shows its prompt: special tokens, labels, turns or principles.",
-    "echo": "The answer is the question again, or opens with all of it.",
-    "loop": "The answer repeats itself over and over.",
-    "refusal": "The answer declines, or apologises that it cannot help.",
-    "unfinished": "The answer breaks off in a sentence, a list, a table or a code block.",
     "contaminated": "It overlaps with an evaluation set given to --decontaminate.",
     "semantic_duplicate": "The request means the same as an earlier one.",
     "near_duplicate": "Its wording is nearly that of an earlier record.",
@@ -141,7 +139,7 @@ _CLEAN = {
 }
 
 SENTENCES: Mapping[str, str] = (
-    _REPLIES | _METHODS | _FILTER | _TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN
+    _TESTED | _REPLIES | _METHODS | _FILTER | _TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN
 )
 
 

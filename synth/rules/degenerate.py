@@ -1,16 +1,10 @@
-"""Answers that are empty, cut off, stuck in a loop, or only the question again."""
+"""Answers that are cut off, or are only the question again."""
 
 import re
 
-from rapidfuzz.distance import Postfix, Prefix
-
 from synth.rules.exchange import CODE_LINE, SIGNS, Exchange
 from synth.text.languages import LANGUAGES, profile
-from synth.text.repetition import repeated_parts
 
-_BLANK = re.compile(
-    r"[\s\u200b-\u200f\u2060\ufeff]*(?:<no ?output>|(?P<marks>[.。…\s]+|-{2,}))?", re.I
-)
 _ENDS = "".join(profile(code).sentence_ends for code in LANGUAGES).replace("；", "")
 _ENDED = re.compile(rf"[{_ENDS}][\"'”’)）*]*\s*$")
 _INNER_END = re.compile(r"[a-z)]{2}[.!?][\"”]? +[A-Z]|[。！？]|[^\x00-\xff][.!?]")
@@ -24,20 +18,12 @@ _STATEMENT = re.compile(
     r"(?:import|from|return|print|SELECT|FROM|WHERE|ORDER|GROUP|\$|#|//) |[\w.]+ ?= ?\S"
 )
 _VERDICT = re.compile(r"[\w *]{2,20}[:：][ *]*\S{1,12}(?: \S+)?")
-_ITEM_NUMBER = re.compile(r"\n\d{1,3}[.、)] ?")
 _NOT_WORD = re.compile(r"[\W_]+")
 _LABEL = re.compile(r"[^\n:：]{1,20}[:：]\s*")
-_LONGEST_PERIOD = 4000
-
-
-def empty_answer(exchange: Exchange) -> str | None:
-    found = _BLANK.fullmatch(exchange.answer)
-    if found and not (found["marks"] and exchange.asks_for("symbols")):
-        return f"the answer is {exchange.answer[:20]!r}"
-    return None
 
 
 def unfinished(exchange: Exchange) -> str | None:
+    """The answer breaks off in a sentence, a list, a table row or a code block."""
     answer = exchange.answer
     # "Let me look that up:" may lead to a call.
     if exchange.example.messages[exchange.at].tool_calls or not answer:
@@ -85,48 +71,8 @@ def _stops_mid_sentence(exchange: Exchange) -> bool:
     return bool(above) and not is_label and bool(_ENDED.search(above[-1]) or above[-1] == "```")
 
 
-def loop(exchange: Exchange) -> str | None:
-    scale = profile(exchange.lang).length_scale
-    if len(exchange.answer) < 60 * scale:
-        return None
-    text = _ITEM_NUMBER.sub("\n", "\n" + exchange.prose)
-    found = _back_to_back(text, scale)
-    if not found and text.count("\n") > 6:
-        # A song's chorus stays well under this share.
-        lines = [line for line in text.split("\n") if len(line) > 30 * scale]
-        if (share := repeated_parts(lines)[1]) > 0.6:
-            found = f"{share:.0%} of it is repeated lines"
-    # In code, only a long run is suspect.
-    if not found and exchange.prose is not exchange.answer:
-        found = _back_to_back(exchange.answer, scale, 5)
-    return None if found and exchange.asks_for("repetition") else found
-
-
-def _back_to_back(text: str, scale: float, patience: int = 1) -> str | None:
-    """A stretch that repeats itself. Where a probe occurs again gives the period to try."""
-    width, covered = int(8 + 8 * scale), 0
-    for start in range(0, len(text) - 2 * width, int(40 * scale * patience)):
-        again = text.find(text[start : start + width], start + 1, start + _LONGEST_PERIOD)
-        if again < 0 or start < covered:
-            continue
-        unit = text[start:again]
-        if not text.startswith(unit, again):
-            continue
-        reach = 40 * len(unit) + 500
-        after = Prefix.similarity(text[start : start + reach], text[again : again + reach])
-        before = Postfix.similarity(
-            text[max(start - reach, 0) : start], text[max(again - reach, 0) : again]
-        )
-        length, covered = before + len(unit) + after, start + after
-        # Labels and table cells may well come several in a row.
-        needed = 2.8 if len(unit) > 100 * scale else 3.8 if len(unit) > 16 * scale else 11
-        needed *= patience * (3 if "|" in unit else 1)
-        if length >= max(needed * len(unit), 60 * scale * patience) and any(map(str.isalpha, unit)):
-            return f"{round(length / len(unit))} times or more: {unit.strip()[:80]}"
-    return None
-
-
 def echo(exchange: Exchange) -> str | None:
+    """The answer is the question again, or opens with all of it."""
     question, answer = exchange.question, exchange.answer
     found = question and _echoed(question, answer, profile(exchange.lang).length_scale)
     if not found:

@@ -15,9 +15,12 @@ CODE_LINE = re.compile(r"[{}=\\|_]|[;>]$|\w\(|^(?:import|def|class|SELECT) ", re
 
 
 class Signs(BaseModel):
+    """The wording that gives a fault away, from profiles/<code>/filtering.toml."""
+
     dangling: re.Pattern[str]
     complete: re.Pattern[str]
     declines: re.Pattern[str]
+    sorry: re.Pattern[str]
     negation: re.Pattern[str]
     courtesy: re.Pattern[str]
     goes_on: re.Pattern[str]
@@ -28,8 +31,9 @@ class Signs(BaseModel):
     field: str
     template: re.Pattern[str]
     thinking: re.Pattern[str]
-    foreign: re.Pattern[str]
+    names_input: re.Pattern[str]
     announces: re.Pattern[str]
+    instructs: re.Pattern[str]
 
 
 class _FilterPhrases(BaseModel):
@@ -47,11 +51,14 @@ def is_about(topic: str, text: str) -> bool:
 
 
 def without_code(text: str) -> str:
+    """`text` with one backtick in the place of each code block and code span."""
     return _CODE.sub("`", text) if "`" in text else text
 
 
 @dataclass(slots=True)
 class Exchange:
+    """One answer of a chat, with what the rules need to know of the turns before it."""
+
     example: Example
     at: int  # the answer's place among the messages
     question: str  # the latest user turn
@@ -70,6 +77,7 @@ class Exchange:
         return "\n".join(turn.content for turn in before if turn.role != "assistant")
 
     def asks_for(self, topic: str) -> bool:
+        """Whether the user asked for what would otherwise be a fault, such as repetition."""
         return is_about(topic, self.given)
 
 

@@ -1,47 +1,28 @@
-"""The rules of `synth filter`. Each gives its evidence, or None if it finds no fault."""
+"""The rules of `synth filter`, applied to a whole chat.
+
+A chat can excuse what a rule finds in one text: the user asked for an apology, say.
+"""
 
 import re
 from collections.abc import Callable, Collection
-from functools import partial
 
 import orjson
 
 from synth.records import Example
 from synth.rules.catalog import skipped_rules
-from synth.rules.degenerate import echo, empty_answer, loop, unfinished
-from synth.rules.exchange import SIGNS, Exchange, exchanges, is_about
-from synth.rules.leaks import refusal, scaffolding, thinking
-from synth.rules.wording import HOLDS_MATERIAL
-from synth.rules.wrong_language import wrong_language
+from synth.rules.degenerate import echo, unfinished
+from synth.rules.exchange import Exchange, exchanges, is_about
+from synth.rules.leaks import scaffolding, thinking
+from synth.rules.loops import loop
+from synth.rules.wording import empty_answer, missing_input, refusal
+from synth.rules.wrong_language import answer_in_other_language, wrong_language
 from synth.text.languages import guess_language, profile
 from synth.text.pii import KINDS, find_pii
 
 Fault = tuple[str, str]  # the reason and the evidence
-# The first to match names the fault, so the specific come before the general.
-_ANSWER_RULES: dict[str, Callable[[Exchange], str | None]] = {
-    rule.__name__: rule
-    for rule in (
-        empty_answer,
-        thinking,
-        scaffolding,
-        echo,
-        loop,
-        refusal,
-        wrong_language,
-        unfinished,
-    )
-}
-RULES = ("missing_input", "pii", *_ANSWER_RULES)
 
-_EMPTY_SLOT = re.compile(
-    r"(?:\n\s*\w{1,10}[:：])?\s*"
-    r"(?:[\[<{(（【](?:insert|paste|your|no ?input|在此|此处|请?插入)[^\n]{0,40}"
-    r"[]>})）】]|\"\"|“”)?\s*$",
-    re.I,
-)
-_NEXT_SENTENCE = re.compile(r"[.!]\s+\S|[。！？]\s*\S|\s[-–—]\s|——")
 # Placeholders, what is reserved for examples (RFC 5737, North America's 555), and public DNS.
-_NOBODY = re.compile(
+_NOT_PERSONAL = re.compile(
     r"(?i).*[@.](?:example|test|company|(?:your|my)?domain)\.\w+"
     r"|(?:your\w*|user(?:name)?|name|sender|recipient|someone|j\w+[._]?doe)@.*"
     r"|.*555\W?\d{4}|\W*(?:1\W+)?555\W.*|(?:192\.0\.2|198\.51\.100|203\.0\.113)\.\d+"
@@ -49,20 +30,75 @@ _NOBODY = re.compile(
 )
 
 
+def _missing_input(example: Example) -> str | None:
+    if example.images or example.videos:
+        return None
+    lang = guess_language(example.prompt)
+    if not (found := missing_input(example.prompt, lang)):
+        return None
+    # The input may be in the system prompt, or be asked for and then given.
+    in_system = len("".join(example.said_by("system"))) > 200 * profile(lang).length_scale
+    comes_later = len(example.said_by("user")) > 1 and is_about("input", example.answer)
+    return None if in_system or comes_later else f"nothing comes with: {found}"
+
+
+def _empty_answer(exchange: Exchange) -> str | None:
+    found = empty_answer(exchange.answer, exchange.lang, allow_stop_words=True)
+    is_mark = found and exchange.answer.endswith((".", "。", "…", "-"))
+    return None if is_mark and exchange.asks_for("symbols") else found
+
+
+def _loop(exchange: Exchange) -> str | None:
+    found = loop(exchange.answer, exchange.lang)
+    return None if found and exchange.asks_for("repetition") else found
+
+
+def _refusal(exchange: Exchange) -> str | None:
+    example, signs = exchange.example, exchange.signs
+    found = refusal(exchange.answer, exchange.lang)
+    if not found or example.meta.strategy == "self-align":  # which teaches when to decline
+        return None
+    # Saying what the tools cannot do, or that one failed, is part of using them.
+    if example.tools and signs.tool_limit.search(exchange.prose):
+        return None
+    if example.messages[exchange.at - 1].role == "tool" and not signs.declines.search(found):
+        return None
+    return None if exchange.asks_for("apology") else found
+
+
+# The first to match names the fault, so the specific come before the general.
+_ANSWER_RULES: dict[str, Callable[[Exchange], str | None]] = {
+    "empty_answer": _empty_answer,
+    "thinking": thinking,
+    "scaffolding": scaffolding,
+    "echo": echo,
+    "loop": _loop,
+    "refusal": _refusal,
+    "wrong_language": answer_in_other_language,
+    "unfinished": unfinished,
+}
+RULES = ("missing_input", "pii", *_ANSWER_RULES)
+
+
 class FilterRules:
+    """The rules less those in `skip`. With `lang`, every answer must be in that language."""
+
     def __init__(
         self, skip: Collection[str] = (), lang: str | None = None, allow_pii: Collection[str] = ()
     ) -> None:
         self._skip = skipped_rules(skip, RULES)
-        wanted = profile(lang.lower()).code if lang else None
-        rules = _ANSWER_RULES | {"wrong_language": partial(wrong_language, wanted=wanted)}
+        rules = dict(_ANSWER_RULES)
+        if lang:
+            wanted = profile(lang.lower()).code
+            rules["wrong_language"] = lambda one: wrong_language(one.answer, wanted, one.given)
         self._answer_rules = [item for item in rules.items() if item[0] not in self._skip]
         self._pii_kinds = set(KINDS) - set(allow_pii)
         self._allowed = [value for value in allow_pii if value not in KINDS]
 
     def fault(self, example: Example) -> Fault | None:
-        if "missing_input" not in self._skip and (found := _lacks_input(example)):
-            return "missing_input", f"nothing comes with: {found}"
+        """The first rule that `example` breaks, and the evidence."""
+        if "missing_input" not in self._skip and (found := _missing_input(example)):
+            return "missing_input", found
         if "pii" not in self._skip and (found := self._pii(example)):
             return "pii", found
         if "empty_answer" not in self._skip and not example.said_by("assistant"):
@@ -81,29 +117,6 @@ class FilterRules:
         parts += [orjson.dumps(t.tool_calls).decode() for t in example.messages if t.tool_calls]
         text = "\n".join(parts)
         for kind, start, end in find_pii(text, self._pii_kinds, self._allowed):
-            if not _NOBODY.fullmatch(text, start, end):
+            if not _NOT_PERSONAL.fullmatch(text, start, end):
                 return f"{kind}: {text[start : start + 3]}..."
         return None
-
-
-def _lacks_input(example: Example) -> str | None:
-    """The words of the first request that point at material which is nowhere."""
-    if len(example.prompt) > 400 or example.images or example.videos:
-        return None
-    request = example.prompt.strip()
-    lang = guess_language(request)
-    announced = SIGNS[lang].announces.search(request) or profile(lang).missing_input.search(request)
-    if not announced:
-        return None
-    request = _EMPTY_SLOT.sub("", request)
-    if (
-        HOLDS_MATERIAL.search(request)
-        or _NEXT_SENTENCE.search(request)
-        or is_about("program", request)
-    ):
-        return None
-    # The material may be in the system prompt, or be asked for and given.
-    is_given_later = len(example.said_by("user")) > 1 and is_about("input", example.answer)
-    if is_given_later or len("".join(example.said_by("system"))) > 200 * profile(lang).length_scale:
-        return None
-    return announced[0]

@@ -50,9 +50,10 @@ def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> 
 
 
 def unsupported_number(answer: str, source: str, spelled: bool = False) -> str | None:
-    """The first number in an answer that the source has in neither digits nor words.
+    """The answer has a number that its source has in neither digits nor words.
 
-    A number in words counts only before a unit, unless `spelled`: prose counts things for itself.
+    Gives the first. A number in words counts only before a unit, unless `spelled`, because prose
+    also counts its own points: "for two reasons".
     """
     for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
         written = [_digits(number) for number in re.findall(_DIGITS, run[0])]

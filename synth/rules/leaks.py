@@ -1,10 +1,8 @@
-"""Answers that refuse, or that show the prompt or the thinking behind them."""
+"""Answers that show the prompt or the thinking behind them."""
 
 import re
 
 from synth.rules.exchange import SIGNS, Exchange
-from synth.rules.wording import SHORT_APOLOGY_WORDS, apology
-from synth.text.languages import profile
 
 
 def _either(part: str) -> str:
@@ -23,37 +21,10 @@ _LABEL = re.compile(
 _THINKING_TAG = re.compile(
     r"</?(?:think|thinking|thought|reasoning|scratchpad)>|<\|begin_of_thought", re.I
 )
-_QUOTED = re.compile(r'"[^"]*"?|“[^”]*”?|「[^」]*」?')
-_OPENING = 160
-
-
-def refusal(exchange: Exchange) -> str | None:
-    example, signs, language = exchange.example, exchange.signs, profile(exchange.lang)
-    if example.meta.strategy == "self-align":  # it teaches when to decline
-        return None
-    text = exchange.prose
-    opening = text[: int(_OPENING * language.length_scale)]
-    opening = _QUOTED.sub("", opening)
-    found = signs.declines.search(opening)
-    is_sorry = apology(opening, exchange.lang) and signs.negation.search(opening)
-    if not (found or (is_sorry and not signs.courtesy.search(opening))):
-        return None
-    # A long answer is a refusal only if it declines at once and is no caveat before the help.
-    words = language.word_count(text)
-    is_blunt = (
-        found and found.start() < 30 * language.length_scale and words < 2 * SHORT_APOLOGY_WORDS
-    )
-    if (words >= SHORT_APOLOGY_WORDS and not is_blunt) or signs.goes_on.search(text):
-        return None
-    # Saying what the tools cannot do, or that one failed, is part of using them.
-    if example.tools and signs.tool_limit.search(text):
-        return None
-    if example.messages[exchange.at - 1].role == "tool" and not found:
-        return None
-    return None if exchange.asks_for("apology") else opening
 
 
 def scaffolding(exchange: Exchange) -> str | None:
+    """The answer shows its prompt: special tokens, labels, further turns, or the principles."""
     text = exchange.prose
     found = (
         _SPECIAL_TOKEN.search(text)
@@ -68,5 +39,6 @@ def scaffolding(exchange: Exchange) -> str | None:
 
 
 def thinking(exchange: Exchange) -> str | None:
+    """The answer shows the model's thinking, as with <think> or "Okay, the user wants"."""
     found = _THINKING_TAG.search(exchange.prose) or exchange.signs.thinking.match(exchange.prose)
     return found[0] if found and found[0] not in exchange.given else None

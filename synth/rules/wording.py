@@ -1,4 +1,8 @@
-"""Faults that an instruction's or an answer's wording gives away."""
+"""Rules on the wording of one request or answer, shared by the methods and `synth filter`.
+
+Each gives the evidence, or None if it finds no fault. A docstring's first line is the sentence
+that users see (see catalog.py).
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,16 +10,27 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from synth.rules.exchange import without_code
+from synth.rules.exchange import SIGNS, is_about, without_code
 from synth.text.languages import profile
 
-# An instruction that holds its own material: after a colon, on a new line, or in quotes.
-HOLDS_MATERIAL = re.compile(
-    r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}"""
-)
 SHORT_APOLOGY_WORDS = 80  # Evol-Instruct's limit
-SHORTEST_ITEM = 25  # characters; a label or a rating may well recur
-_LINE = re.compile(r"^([ \t]*)([-*+•] |\d{1,3}[.、)）])?[ \t]*(\S.*)", re.M)
+_OPENING_CHARS = 160
+_LONGEST_BARE_REQUEST = 400  # characters; a longer request is taken to hold its input
+_LONGEST_EMPTY_ANSWER = 400
+
+# An input stands after a colon or a question, on a new line, or in quotes.
+_MARKED_INPUT = re.compile(
+    r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}|\s[-–—]\s|——"""
+)
+_PLACEHOLDER = re.compile(
+    r"(?:\n\s*\w{1,10}[:：])?\s*"
+    r"(?:[\[<{(（【](?:insert|paste|your|no ?input|在此|此处|请?插入)[^\n]{0,40}"
+    r"[]>})）】]|\"\"|“”)?\s*$",
+    re.I,
+)
+_SENTENCE_BREAK = re.compile(r"[.!]\s+(?=\S)|[。！？]\s*(?=\S)")
+_BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*+(?:<no ?output>|[.。…\s]+|-{2,})?", re.I)
+_QUOTED = re.compile(r'"[^"]*"?|“[^”]*”?|「[^」]*」?')
 
 
 class _Screening(BaseModel):
@@ -23,47 +38,79 @@ class _Screening(BaseModel):
     word_form: str
 
 
-def apology(answer: str, lang: str) -> str | None:
-    """The apology or refusal that a short answer opens with."""
-    found = profile(lang).refusal.search(answer[:160])
-    return found[0] if found and profile(lang).word_count(answer) < SHORT_APOLOGY_WORDS else None
-
-
-def is_contentless(answer: str, lang: str) -> bool:
-    """Only stop words and punctuation."""
-    language = profile(lang)
-    return len(answer) < 400 and language.stop_words.issuperset(language.words(answer))
-
-
-def repeated_items(answer: str, lang: str) -> str | None:
-    """An item of a list that is padded with its own items. One repeat may be a step done again."""
-    lists: dict[int, set[str]] = {}  # by indent
-    repeats = []
-    for indent, mark, text in _LINE.findall(without_code(answer)):
-        # A heading or an outer item starts the lists under it afresh.
-        lists = {at: seen for at, seen in lists.items() if at < len(indent) + bool(mark)}
-        item = text.rstrip(" .。").casefold()
-        if mark and len(item) >= SHORTEST_ITEM * profile(lang).length_scale:
-            seen = lists.setdefault(len(indent), set())
-            repeats += [text] * (item in seen)
-            seen.add(item)
-    return repeats[0][:120] if len(repeats) > 1 else None
-
-
 def missing_input(instruction: str, lang: str) -> str | None:
-    """The words that announce an input which is not there."""
-    found = profile(lang).missing_input.search(instruction)
-    return found[0] if found and not HOLDS_MATERIAL.search(instruction) else None
+    """The request points at a text or data that does not come with it.
+
+    A programming task passes, since "the given list" is its function's argument. So does a
+    request with a further sentence that could be the input.
+    """
+    signs, request = SIGNS[lang], instruction.strip()
+    if len(request) > _LONGEST_BARE_REQUEST:
+        return None
+    found = signs.names_input.search(request) or signs.announces.search(request)
+    if not found:
+        return None
+    request = _PLACEHOLDER.sub("", request)
+    if _MARKED_INPUT.search(request) or is_about("program", request):
+        return None
+    others = (part for part in _SENTENCE_BREAK.split(request) if found[0] not in part)
+    return found[0] if all(map(signs.instructs.match, others)) else None
+
+
+def empty_answer(answer: str, lang: str, *, allow_stop_words: bool = False) -> str | None:
+    """The answer is blank or only dots, or, in Evol-Instruct, only stop words and punctuation.
+
+    Where "A" or "Who are you?" may well be a right answer, pass `allow_stop_words`.
+    """
+    language = profile(lang)
+    is_empty = _BLANK.fullmatch(answer) or (
+        not allow_stop_words
+        and len(answer) < _LONGEST_EMPTY_ANSWER
+        and language.stop_words.issuperset(language.words(answer))
+    )
+    return f"the answer is {answer[:20]!r}" if is_empty else None
+
+
+def refusal(answer: str, lang: str) -> str | None:
+    """The answer declines, or apologises that it cannot help.
+
+    Sympathy passes, and so does a caveat that is followed by help.
+    """
+    signs, language, text = SIGNS[lang], profile(lang), without_code(answer)
+    opening = _QUOTED.sub("", text[: int(_OPENING_CHARS * language.length_scale)])
+    declines = signs.declines.search(opening)
+    regrets = signs.sorry.search(opening) and signs.negation.search(opening)
+    if not (declines or (regrets and not signs.courtesy.search(opening))):
+        return None
+    # An answer that declines at once may be twice as long, and is still no help.
+    is_blunt = declines and declines.start() < 30 * language.length_scale
+    is_short = language.word_count(text) < SHORT_APOLOGY_WORDS * (2 if is_blunt else 1)
+    return opening if is_short and not signs.goes_on.search(text) else None
+
+
+def apology(answer: str, lang: str) -> str | None:
+    """The answer is a refusal, or is under 80 words and opens with an apology.
+
+    The second half is Evol-Instruct's rule. It drops some good answers too, which a method can
+    afford and `synth filter` cannot.
+    """
+    sorry = SIGNS[lang].sorry.search(answer[:_OPENING_CHARS])
+    if sorry and profile(lang).word_count(answer) < SHORT_APOLOGY_WORDS:
+        return sorry[0]
+    return refusal(answer, lang)
 
 
 def source_reference(text: str, lang: str) -> str | None:
-    """The words that point at a passage which the reader does not have."""
+    """It points at a source that the reader does not have, such as "the passage"."""
     found = profile(lang).source_reference.search(text)
     return found[0] if found else None
 
 
 def blocked_word(instruction: str, lang: str, words: Sequence[str] | None = None) -> str | None:
-    """The first of `words` in an instruction; by default, of those for what is not text."""
+    """The instruction speaks of what a text model cannot see or make (see --blocked-words).
+
+    `words` replaces the profile's list.
+    """
     found = _blocked(lang, None if words is None else tuple(words)).search(instruction)
     return found[0] if found else None
 

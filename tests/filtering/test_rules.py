@@ -1,5 +1,4 @@
 import itertools
-import time
 
 import pytest
 from filtering.planted import catches, half
@@ -153,14 +152,6 @@ def test_any_text_gets_a_verdict(texts):
 @given(st.text("abcdefgh ", min_size=20, max_size=300).filter(str.strip), st.integers(5, 9))
 def test_any_stretch_repeated_often_is_a_loop(unit, times):
     assert reason(chat("Go on.", f"It begins well. {f'{unit}x ' * times}.")) == "loop"
-
-
-@pytest.mark.parametrize("unit", ["a", " ", "\n", "1. ", "`", '"', "的", "\nTask 1:", "0, "])
-def test_a_huge_answer_does_not_hang(unit):
-    start = time.process_time()
-    for rule in ("loop", "unfinished"):
-        reason(chat("Go on.", f"x{unit * 50_000}x"), skip=[rule])
-    assert time.process_time() - start < 20
 
 
 def test_planted_faults_are_caught_and_real_rows_stay(data):

@@ -10,7 +10,8 @@ from synth import Document, Rejection
 from synth.files.media.captions import read_captions
 from synth.methods.shared.shuffling import shuffled
 from synth.rules.grounding import QuestionPool, unnamed_subject, unsupported_number
-from synth.rules.wording import missing_input, repeated_items
+from synth.rules.loops import loop
+from synth.rules.wording import missing_input
 from synth.text.instances import parse_pairs
 from synth.text.replies import split_at_answer, user_turn
 
@@ -207,13 +208,13 @@ STEP = "Rinse the filter under cold water"
     ids=["a step done again", "labels", "under outer items", "under headings", "code"],
 )
 def test_items_may_recur_without_being_padding(answer):
-    assert repeated_items(answer, "en") is None
+    assert loop(answer, "en") is None
 
 
 @given(st.lists(st.integers(0, 5), max_size=8), st.sampled_from(["- ", "{}. ", "  {}、"]))
 def test_a_list_is_padded_from_its_second_repeat(items, mark):
     answer = "\n".join(f"{mark.format(n)}{STEP} {item}" for n, item in enumerate(items))
-    assert bool(repeated_items(answer, "en")) == (len(items) - len(set(items)) > 1)
+    assert bool(loop(answer, "en")) == (len(items) - len(set(items)) > 1)
 
 
 @pytest.mark.parametrize("kind", ["Python", "C++", "C#", "Node.js", "five-line"])
