@@ -1,0 +1,82 @@
+"""A scripted model that does each step of one release well, in made-up words.
+
+It knows a step by how the release's prompt opens, so today's prompts do not matter to it. A reply
+depends on the request alone.
+"""
+
+import json
+import random
+import re
+
+from mock_server import MockServer, completion, last
+
+_OPENING = re.compile(r"call system\(\) %}\n([^{\n]{8,40})")
+_SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
+_HAN = [chr(code) for code in range(0x6C40, 0x7000)]  # no numerals or stop words
+_TASK = re.compile(r"(?:rewrite: |改写的任务：)(.*)\n\n", re.S)
+_SENTENCE = re.compile(r"[^.。\n:：\d]{20,}[.。]")
+_YES_OR_NO = ("classify", "errors", "match", "schema")
+_WORDY_SCORES = ("Score: 5", "**5**", "I would give it 5 out of 5.", "5/5. Clear.", "It depends.")
+MODELS = ("base", "judge", "wordy", "tuned-1", "tuned-2", "tuned-3")
+
+
+def openings(prompts):
+    """The step that each opening of a system turn stands for, in a folder of prompts."""
+    texts = {path: path.read_text(encoding="utf-8") for path in sorted(prompts.rglob("*.jinja"))}
+    found = {path: _OPENING.search(text) for path, text in texts.items()}
+    return {opening[1]: path.stem for path, opening in found.items() if opening}
+
+
+def serve_release(steps):
+    """`steps` is what `openings` gave for the release."""
+
+    def script(body):
+        first = body["messages"][0]["content"]
+        step = next((step for opening, step in steps.items() if first.startswith(opening)), "")
+        return _reply(step, body, random.Random(json.dumps([body["model"], body["messages"]])))
+
+    return MockServer(script, models=MODELS)
+
+
+def _reply(step, body, rng):
+    asked = last(body)
+    is_chinese = re.search("[一-鿿]", body["messages"][0]["content"] + asked)
+
+    def new(count=8):
+        if is_chinese:
+            return "".join(rng.choices(_HAN, k=2 * count))
+        return " ".join("".join(rng.choices(_SYLLABLES, k=3)) for _ in range(count)).capitalize()
+
+    def quoted():
+        return rng.choice(_SENTENCE.findall(asked) or [new()]).strip()
+
+    def verdict(**chances):
+        return completion(max(chances, key=chances.get), first_token=chances)
+
+    if step in _YES_OR_NO or asked.endswith("Reply Yes or No."):
+        yes = rng.choice([0.9, 0.8, 0.7, 0.2])
+        return verdict(Yes=yes, No=1 - yes)
+    if step in ("score", "answer", "instruction", "rubric") or asked.endswith("from 1 to 5."):
+        if body["model"] == "wordy":
+            return rng.choice(_WORDY_SCORES)
+        return verdict(**rng.choice([{"5": 0.9, "4": 0.1}] * 4 + [{"2": 0.7, "3": 0.3}]))
+    if rng.random() < 0.08:
+        return completion(new(), finish="length")
+    return {
+        "tasks": lambda: f"1. {new()}?\n2. {new()}?",
+        "input_first": lambda: f"Input: None\nOutput: {new()}.",
+        "output_first": lambda: f"Label: Red\nInput: {new()}.\n\nLabel: Blue\nInput: {new()}.",
+        "alpaca": lambda: f"Instruction: {new()}?\nInput: None\nOutput: {new()}.",
+        "topics": lambda: f"1. {new(2)}\n2. {new(2)}",
+        "question": lambda: f"{new()}?",
+        "questions": lambda: f"1. {new()}?\n2. {new()}?",
+        "pairs": lambda: "".join(f"Q: {new()}?\nA: {quoted()}\n" for _ in range(2)),
+        "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}.",
+        "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}?",
+        "verbose": lambda: f"{new(30)}.",
+        "grounded_answer": quoted,
+        "equal": lambda: "No",
+        "supported": lambda: "Yes",
+        "impute": lambda: new(1),
+        "query": lambda: f"SELECT name FROM plants WHERE height < {rng.randrange(10, 900)};",
+    }.get(step, lambda: f"{new()}.")()
