@@ -1,13 +1,27 @@
-"""Prints docs/commands.md from the commands' signatures."""
+"""Writes the parts of the docs that come from the source.
+
+python scripts/write_reference.py > docs/commands.md     from the commands' signatures
+python scripts/write_reference.py --rules                the rule tables in docs/, in place
+
+A rule table follows a line such as `<!-- rules: self-qa -->`, which names a method, `filter`, or
+the reasons themselves.
+"""
 
 import inspect
+import re
+import sys
+from pathlib import Path
 
 from synth.cli.arguments import argument_settings
 from synth.commands import COMMANDS
 from synth.methods.built_in import BUILT_IN
 from synth.methods.strategy import Strategy
 from synth.options import flags
+from synth.rules.catalog import SENTENCES
+from synth.rules.filter_rules import RULES
 
+DOCS = Path(__file__).parents[1] / "docs"
+RULE_TABLE = re.compile(r"^(<!-- rules: (.+) -->)\n(?:\n?\|.*\n)*", re.M)
 INTRODUCTION = """# Command reference
 
 `synth COMMAND --help` gives the same. In [Python](python.md) and in [recipes](recipes.md), an
@@ -57,5 +71,24 @@ def reference():
     return "\n".join(parts)
 
 
+def rule_table(found):
+    groups = {name: method.rules for name, method in BUILT_IN.items()} | {"filter": RULES}
+    names = [name for word in found[2].split() for name in groups.get(word, [word])]
+    sentences = {name: re.sub(r"(<\w+>|--[a-z-]+)", r"`\1`", SENTENCES[name]) for name in names}
+    rows = "".join(f"| `{name}` | {sentence} |\n" for name, sentence in sentences.items())
+    return f"{found[1]}\n\n| Reason | Meaning |\n|---|---|\n{rows}"
+
+
+def outdated_pages():
+    """The new text of each page whose rule tables differ from the catalog."""
+    pages = {page: page.read_text("utf-8") for page in sorted(DOCS.glob("*.md"))}
+    written = {page: RULE_TABLE.sub(rule_table, text) for page, text in pages.items()}
+    return {page: text for page, text in written.items() if text != pages[page]}
+
+
 if __name__ == "__main__":
-    print(reference(), end="")
+    if sys.argv[1:] == ["--rules"]:
+        for page, text in outdated_pages().items():
+            page.write_text(text, "utf-8")
+    else:
+        print(reference(), end="")

@@ -14,17 +14,18 @@ from typing import Any, NamedTuple
 from synth.llm.journal import JOURNAL
 from synth.reporting import charts, diversity
 from synth.reporting.charts import Chart
+from synth.reporting.reasons import sentences_of
 from synth.reporting.survey import Excerpt, Survey
 from synth.runs.decisions import read_decisions
 from synth.runs.manifest import Manifest
 from synth.runs.run_records import locate, tally
 
 _YIELD_WINDOWS = 30
-_BRIDGE_BINS = 25
+_MOST_EMPTY_BINS = 25
 _EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
 
 
-class Flow(NamedTuple):
+class FunnelRow(NamedTuple):
     """One row of the funnel. Its bar covers the records from `start` to `start + size`."""
 
     kind: str
@@ -36,11 +37,14 @@ class Flow(NamedTuple):
 
 
 class Figures:
+    """What the template shows of the run in `folder`, which is `root` or one of its steps."""
+
     def __init__(self, folder: Path, root: Path, seed: int) -> None:
         self.folder, self.root = folder, root
         self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
         self.manifest = Manifest.load(folder)
         self.stats = self.manifest.stats
+        self.sentences = sentences_of(folder)
         decisions = read_decisions(folder)
         places = locate(folder, decisions)
         accepted = {place for id, place in places.items() if decisions[id].verdict == "accept"}
@@ -53,24 +57,24 @@ class Figures:
         self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
         self.is_chats = "Prompts" in self.survey.lengths
 
-    def funnel(self) -> Iterator[Flow]:
+    def funnel(self) -> Iterator[FunnelRow]:
         """Reasons in the order of a cleaning recipe, or else the commonest first."""
         order = {step["name"]: number for number, step in enumerate(self.recipe)}
         drops = sorted(
             self.survey.drops.items(), key=lambda d: (order.get(d[0][0], -1), -d[1].seen)
         )
-        yield Flow("all", "Candidates", 0, left := self.candidates)
+        yield FunnelRow("all", "Candidates", 0, left := self.candidates)
         for (stage, reason), found in drops:
-            yield Flow(
+            yield FunnelRow(
                 "rejected", reason, left := left - found.seen, found.seen, stage, found.items
             )
         if unused := self.manifest.counts.unused:
-            yield Flow("unused", "Not needed", left := left - unused, unused)
+            yield FunnelRow("unused", "Not needed", left := left - unused, unused)
         if rejected := self.review["rejected"]:
-            yield Flow("rejected", "Rejected in review", left := left - rejected, rejected)
+            yield FunnelRow("rejected", "Rejected in review", left := left - rejected, rejected)
         if restored := self.review["restored"]:
-            yield Flow("kept", "Restored in review", left, restored)
-        yield Flow("kept", "Kept", 0, self.kept, samples=self.survey.kept.items)
+            yield FunnelRow("kept", "Restored in review", left, restored)
+        yield FunnelRow("kept", "Kept", 0, self.kept, samples=self.survey.kept.items)
 
     @cached_property
     def lengths(self) -> list[Chart]:
@@ -173,10 +177,10 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
     low, high = measure["min"], measure["max"]
     width = min(end - start for start, end in pairwise(edges))
     if low is not None and low < edges[0]:  # empty bins bring a distant limit into view
-        added = _bridge(edges[0], low, width)[::-1]
+        added = _edges_towards(edges[0], low, width)[::-1]
         edges, counts = added + edges, [0] * len(added) + counts
     if high is not None and high > edges[-1]:
-        added = _bridge(edges[-1], high, width)
+        added = _edges_towards(edges[-1], high, width)
         edges, counts = edges + added, counts + [0] * len(added)
     beyond = [
         count * ((low is not None and end <= low) or (high is not None and start >= high))
@@ -188,9 +192,9 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
     return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
 
 
-def _bridge(edge: float, limit: float, width: float) -> list[float]:
+def _edges_towards(edge: float, limit: float, width: float) -> list[float]:
     """The edges after `edge`, as far as `limit`."""
-    steps = min(max(round(abs(limit - edge) / width), 1), _BRIDGE_BINS)
+    steps = min(max(round(abs(limit - edge) / width), 1), _MOST_EMPTY_BINS)
     return [edge + (limit - edge) * step / steps for step in range(1, steps)] + [limit]
 
 

@@ -11,6 +11,7 @@ import orjson
 from synth.errors import SynthError
 from synth.records import Record
 from synth.reporting.readable import is_unanswered, opening_of, shortened, with_texts
+from synth.reporting.reasons import sentences_of
 from synth.reviewing.record_view import Card, card_of, gone_card, holds
 from synth.reviewing.search import candidates, terms_of
 from synth.runs.decisions import REVIEW, Decision, Verdict, append_decision, read_decisions
@@ -44,6 +45,7 @@ class ReviewedRun:
         """Take in a rerun, or decisions that were written by another process."""
         if (stamp := self._read_stamp()) != self._stamp:
             self._manifest = Manifest.load(self.folder)
+            self._sentences = sentences_of(self.folder)
             self._kind = self._manifest.outputs.get(DATA, "")
             self._decisions = read_decisions(self.folder)
             self._places = locate(self.folder, self._decisions)
@@ -163,7 +165,8 @@ class ReviewedRun:
         decision = self._decisions.get(original.id)
         if place.file != DATA and self._places.get(original.id, place).file == DATA:
             decision = None  # it is about a copy of this record that the run kept
-        return card_of(original, place, decision, rejection)
+        card = card_of(original, place, decision, rejection)
+        return card | {"sentence": self._sentences.get(card["reason"], "")}
 
     def _read(self, place: Place, line: bytes = b"") -> tuple[Record, Card]:
         """A record, and the rejection that holds it, if one does."""

@@ -136,6 +136,36 @@ _CLEAN = {
     "exact_duplicate": "An earlier document has the same text.",
     "url_duplicate": "An earlier document has the same address.",
     "substring_duplicate": "Too little is left once the passages seen earlier are cut.",
+    # The filters' measures
+    "blocked_domain": "Its address is under a listed domain.",
+    "blocked_url": "Its address is listed.",
+    "blocked_url_substring": "Its address contains a listed string.",
+    "blocked_url_word": "Its address has a listed word.",
+    "blocked_url_soft_words": "Its address has two or more of the listed soft words.",
+    "other_language": "It is in none of the languages to keep.",
+    "language_score": "Its language cannot be told surely enough.",
+    "letters": "It has no letter or digit.",
+    "garbled": "Too much of it is wrongly decoded characters.",
+    "symbols": "Too much of it is symbols.",
+    "repeated_text": "Nearly all of it is one stretch of text, repeated.",
+    "char_count": "It has too few or too many characters.",
+    "word_count": "It has too few or too many words.",
+    "word_length": "Its words are too short or too long on average.",
+    "sentence_length": "Its sentences are too short or too long on average.",
+    "hashes_per_word": "It has too many # signs.",
+    "ellipses_per_word": "It has too many ellipses.",
+    "bullet_lines": "Too many of its lines start with a bullet.",
+    "ellipsis_lines": "Too many of its lines end with an ellipsis.",
+    "words_with_letters": "Too few of its words have a letter.",
+    "stop_words": "It has too few of the common words that prose has.",
+    "sensitive_words": "It has too many of the listed words.",
+    "boilerplate_words": "Too many of its words are in menus, notices and the like.",
+    "repeated_lines": "Too many of its lines repeat earlier ones.",
+    "repeated_paragraphs": "Too many of its paragraphs repeat earlier ones.",
+    "repeated_line_chars": "Too much of its text is in repeated lines.",
+    "repeated_paragraph_chars": "Too much of its text is in repeated paragraphs.",
+    **{f"top_{n}gram": f"Too much of it is one phrase of {n} words." for n in range(2, 5)},
+    **{f"repeated_{n}grams": f"Too much of it is repeated {n}-word runs." for n in range(5, 11)},
 }
 
 SENTENCES: Mapping[str, str] = (
@@ -160,14 +190,12 @@ def skipped_rules(names: Iterable[str], known: Collection[str]) -> frozenset[str
 
 def describe_rules(sentences: Mapping[str, str]) -> str:
     """Each rule's name beside its sentence, in aligned lines for `--help`."""
-    indent = max(map(len, sentences), default=0) + 4
-    return "\n".join(
-        f"  {name}".ljust(indent)
-        + f"\n{' ' * indent}".join(textwrap.wrap(sentence, max(100 - indent, 40)))
-        if sentence
-        else f"  {name}"
-        for name, sentence in sentences.items()
-    )
+    indent = " " * (max(map(len, sentences), default=0) + 4)
+    lines = []
+    for name, sentence in sentences.items():
+        wrapped = textwrap.wrap(sentence, max(100 - len(indent), 40))
+        lines.append(f"  {name}".ljust(len(indent)) + f"\n{indent}".join(wrapped))
+    return "\n".join(map(str.rstrip, lines))
 
 
 def _plain(name: str) -> str:

@@ -15,7 +15,8 @@ def hostile(make_run):
         return record
 
     drop = Rejection(stage=HOSTILE, reason=HOSTILE, detail=HOSTILE, record=example("c"))
-    return make_run(example("a"), example("b"), drop, stats={HOSTILE: HOSTILE})
+    stats = {HOSTILE: HOSTILE, "rules": {HOSTILE: HOSTILE + "!"}}
+    return make_run(example("a"), example("b"), drop, stats=stats)
 
 
 def is_narrow_enough(page):
@@ -28,6 +29,7 @@ def test_the_report_is_offline_and_shows_markup_as_text(page, hostile):
     page.locator("#funnel-1 summary").first.click()
     expect(page.locator(".why")).to_have_text(HOSTILE)
     expect(page.locator(".why")).to_be_visible()
+    expect(page.locator(".sentence")).to_have_text(HOSTILE + "!")
     assert page.locator("script, img").count() == 0
     assert page.locator("#scores-1 rect.rejected").bounding_box()["height"] > 10
     assert page.requested == [address]
@@ -41,6 +43,7 @@ def test_the_review_page_shows_markup_as_text(page, hostile, launch):
     expect(page.locator("#record .text").first).to_have_text(HOSTILE + "a")
     page.keyboard.type("/<script>alert(\n3")
     expect(page.locator("#record .warning")).to_have_text(HOSTILE)
+    expect(page.locator("#record .sentence")).to_have_text(f"{HOSTILE}: {HOSTILE}!")
     expect(page.locator("#beside mark").first).to_have_text("<script>alert(")
     page.keyboard.press("e")
     expect(page.locator("textarea").first).to_have_value(HOSTILE + "c")

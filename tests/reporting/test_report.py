@@ -35,6 +35,16 @@ def test_a_generate_run_shows_its_funnel_yield_and_cost(serve, tmp_path):
     assert "classify mock" in text and "Share kept, over time" in text
 
 
+def test_each_reason_is_explained_by_the_catalog_or_by_a_steps_plug_in(make_run):
+    drops = [Rejection(stage="s", reason=reason) for reason in ("echo", "no_rhyme", "unexplained")]
+    run = make_run(*drops)
+    make_run(name="run/steps/poems", stats={"rules": {"no_rhyme": "It does not <rhyme>."}})
+    text = words(run)
+    assert "echo 1 33.3% The answer is the question again, or opens with all of it." in text
+    assert "no_rhyme 1 33.3% It does not <rhyme>." in text
+    assert "unexplained 1 33.3% Kept 0" in text
+
+
 def test_the_funnel_adds_up_with_review_decisions(make_run, decide):
     rows = [Example.of(f"Write {i}", "A", score=5) for i in range(6)]
     low = [

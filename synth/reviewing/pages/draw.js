@@ -46,9 +46,10 @@ const box = (label, className, ...content) =>
 const prose = (text, terms) => el("div", { className: "text", dir: "auto" }, marked(text, terms));
 
 export function record(card, terms) {
+  const rule = card.sentence && el("p", { className: "sentence soft text" }, `${card.reason}: ${card.sentence}`);
   const why = card.detail && el("p", { className: "warning text" }, card.detail);
   const turns = card.turns.map((turn) => box(turn.role, turn.role, prose(turn.text, terms)));
-  return [why, ...turns].filter(Boolean);
+  return [rule, why, ...turns].filter(Boolean);
 }
 
 export function editor(card) {
