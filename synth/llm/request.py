@@ -1,11 +1,15 @@
 """The one request and reply type, and what a backend must do with them."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import orjson
 
 TOP_TOKENS = 10
+LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
+# Most models take an image as a few thousand tokens; GPT-4o mini bills up to 48,169.
+_MOST_IMAGE_TOKENS = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +34,27 @@ class Request:
     def extras(self) -> dict[str, Any]:
         """The fields beyond plain chat that are set. Only these join the journal's key."""
         images = [image.digest for image in self.images] or None
-        found = {"schema": self.schema, "tools": self.tools, "images": images}
+        found = {"schema": self.schema, "tools": self.tools or None, "images": images}
         return {k: v for k, v in (found | {"scored": self.scored}).items() if v is not None}
 
+    def conversation(self) -> list[dict[str, Any]]:
+        """The messages, ending with any text to score. That is stripped, as every reply is."""
+        if self.scored is None:
+            return self.messages
+        return [*self.messages, {"role": "assistant", "content": self.scored.strip()}]
+
+    def image_turn(self) -> int:
+        """The index of the message that the images go with."""
+        users = [n for n, message in enumerate(self.messages) if message["role"] == "user"]
+        return users[-1] if users else len(self.messages) - 1
+
     def input_bound(self) -> int:
-        """No tokenizer makes more tokens than bytes; the constant covers a chat template."""
-        return len(orjson.dumps(self.messages)) + 128
+        """No tokenizer makes more tokens than bytes; the constants cover a chat template."""
+        bound = len(orjson.dumps(self.conversation())) + 128
+        for declaration in filter(None, (self.schema, self.tools)):
+            # Templates indent and escape a declaration, and explain its use.
+            bound += len(json.dumps(declaration, indent=4)) + 512
+        return bound + _MOST_IMAGE_TOKENS * len(self.images)
 
 
 @dataclass(slots=True)

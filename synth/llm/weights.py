@@ -17,6 +17,11 @@ def weights_identity(name: str, engine: dict[str, Any]) -> str:
     return "+".join(filter(None, [identity, engine.get("quantization")]))
 
 
+def hub_options(engine: dict[str, Any]) -> dict[str, Any]:
+    """The engine's options that choose among the Hub's files, for the tokenizer and the like."""
+    return {key: engine[key] for key in ("revision", "token") if key in engine}
+
+
 def _folder_hash(folder: Path) -> str:
     if not (folder / "config.json").is_file():
         raise SynthError(f"{folder} is not a model folder: it has no config.json.")

@@ -6,10 +6,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-from synth.errors import StoppedEarly, SynthError
+from synth.errors import StoppedEarly, SynthError, require
+from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.request import Reply, Request
 from synth.llm.settings import DEFAULT_MODEL, ModelSettings
-from synth.llm.weights import weights_identity
+from synth.llm.weights import hub_options, weights_identity
 
 
 class Engine(Protocol):
@@ -17,11 +18,15 @@ class Engine(Protocol):
 
     tokenizer: Any
     context_length: int
+    takes_images: bool
 
-    def add(self, key: str, prompt: list[int], request: Request, seed: int) -> None: ...
+    def add_images(self, prompt: EnginePrompt, chat: ChatFormat) -> None:
+        """Set the prompt's `image_inputs`, and put each image's tokens in its place."""
 
-    def step(self) -> dict[str, Reply]:
-        """Advance the batch, and give the replies that ended, by key."""
+    def add(self, key: str, prompt: EnginePrompt, request: Request, seed: int) -> None: ...
+
+    def step(self) -> dict[str, tuple[Reply, list[int]]]:
+        """Advance the batch, and give the replies that ended, with their tokens, by key."""
 
     def close(self) -> None: ...
 
@@ -36,6 +41,8 @@ class InProcessBackend:
         self._name = model.name or DEFAULT_MODEL
         self._thread = ThreadPoolExecutor(1)
         self._engine: Engine | None = None
+        self._chat: ChatFormat
+        self._running: dict[str, tuple[EnginePrompt, Request]] = {}
         self._arrivals: list[tuple[str, Request, int]] = []
         self._replies: dict[str, asyncio.Future[Reply]] = {}
         self._driver: asyncio.Task[None] | None = None
@@ -70,15 +77,29 @@ class InProcessBackend:
         engine = self._engine = self._engine or self._load()
         ended = {}
         for key, request, seed in arrivals:
-            prompt = self._prompt(engine.tokenizer, request)
+            prompt = self._prompt(engine, request)
             if isinstance(prompt, Reply):
                 ended[key] = prompt
-            elif len(prompt) >= engine.context_length:
-                sizes = f"{len(prompt):,} prompt tokens; the model takes {engine.context_length:,}"
-                ended[key] = Reply(finish="too_long", error=sizes)
             else:
                 engine.add(key, prompt, request, seed)
-        return ended | engine.step()
+                self._running[key] = prompt, request
+        for key, (reply, written) in engine.step().items():
+            prompt, request = self._running.pop(key)
+            if request.tools and request.scored is None:
+                reply = self._chat.with_calls(reply, prompt, written, request.tools)
+            ended[key] = reply
+        return ended
+
+    def _prompt(self, engine: Engine, request: Request) -> EnginePrompt | Reply:
+        prompt = self._chat.prompt(request)
+        if isinstance(prompt, Reply):
+            return prompt
+        if prompt.images and len(prompt.tokens) < engine.context_length:
+            engine.add_images(prompt, self._chat)
+        if (length := len(prompt.tokens)) >= engine.context_length:
+            sizes = f"{length:,} prompt tokens; the model takes {engine.context_length:,}"
+            return Reply(finish="too_long", error=sizes)
+        return prompt
 
     def _load(self) -> Engine:
         from synth.llm.backends.local_engine import LocalEngine
@@ -86,29 +107,20 @@ class InProcessBackend:
 
         kind = VllmEngine if self._model.kind == "vllm" else LocalEngine
         sampling = dict(self._model.extra_body)
-        sampling.pop("chat_template_kwargs", None)
+        variables = sampling.pop("chat_template_kwargs", {})
         try:
             engine = kind(self._name, dict(self._model.engine), sampling)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise SynthError(f"Cannot load {self._name} ({cause}). Check --engine.") from error
-        if not engine.tokenizer.chat_template:
-            raise SynthError(f"{self._name} has no chat template. Choose an instruct model.")
+        load_processor = self._load_processor if engine.takes_images else None
+        self._chat = ChatFormat(self._name, engine.tokenizer, load_processor, variables)
         return engine
 
-    def _prompt(self, tokenizer: Any, request: Request) -> list[int] | Reply:
-        from jinja2 import TemplateError
-
-        controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
-        messages = [m | {"content": _defused(m["content"], controls)} for m in request.messages]
-        variables = self._model.extra_body.get("chat_template_kwargs", {})
-        try:
-            text = tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False, **variables
-            )
-        except TemplateError as error:
-            return Reply(finish="failed", error=f"the chat template says: {error}")
-        return list(tokenizer.encode(text, add_special_tokens=False))
+    def _load_processor(self) -> Any:
+        hub = hub_options(self._model.engine)
+        processors = require("transformers", "local").AutoProcessor
+        return processors.from_pretrained(self._name, trust_remote_code=False, **hub)
 
     def all_waiting(self) -> None:
         pass
@@ -127,14 +139,7 @@ class InProcessBackend:
     def _unload(self) -> None:
         if self._engine:
             self._engine.close()
-            self._engine = None
+            self._engine, self._running = None, {}
             gc.collect()
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()
-
-
-def _defused(text: str, controls: list[str]) -> str:
-    """A zero-width space keeps a control token's spelling from becoming the token."""
-    for control in controls:
-        text = text.replace(control, f"{control[0]}\u200b{control[1:]}")
-    return text

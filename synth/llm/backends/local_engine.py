@@ -3,20 +3,24 @@
 import random
 from collections import deque
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from synth.errors import SynthError, require
-from synth.llm.request import TOP_TOKENS, Reply, Request
+from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
+from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request
+from synth.llm.weights import hub_options
 
 
 @dataclass(eq=False)
 class _Row:
     key: str
     request: Request
-    tokens: list[int]
-    prompt_length: int
+    prompt: EnginePrompt
     rng: random.Random
-    cache: Any = None
+    sequence: Any = None
+    constraint: Any = None
+    written: list[int] = field(default_factory=list)
     first_token: dict[str, float] = field(default_factory=dict)
 
 
@@ -35,58 +39,110 @@ class LocalEngine:
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         device = torch.device(options.pop("device", accelerator or "cpu"))
         options.setdefault("dtype", _fastest_dtype(torch, device))
-        hub = {key: options[key] for key in ("revision", "token") if key in options}
+        hub = hub_options(options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, trust_remote_code=False, **hub
         )
-        options.setdefault("trust_remote_code", False)
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
+        remote = options.setdefault("trust_remote_code", False)
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=remote, **hub)
+        self.takes_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        kind = "AutoModelForImageTextToText" if self.takes_images else "AutoModelForCausalLM"
+        model = getattr(transformers, kind).from_pretrained(name, **options)
         model = model if "device_map" in options else model.to(device)
         config = model.config.get_text_config()
         self.context_length: int = getattr(config, "max_position_embeddings", 1 << 17)
+        self._vocabulary_size: int = config.vocab_size
         stops = model.generation_config.eos_token_id
-        self._stops = {
-            self.tokenizer.eos_token_id,
-            *(stops if isinstance(stops, list) else [stops]),
-        }
+        stops = [self.tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+        self._stops = [stop for stop in dict.fromkeys(stops) if stop is not None]
         self._forward = choose_forward(model.eval())
         self._queue: deque[_Row] = deque()
         self._batch: list[_Row] = []
 
-    def add(self, key: str, prompt: list[int], request: Request, seed: int) -> None:
-        self._queue.append(_Row(key, request, prompt, len(prompt), random.Random(seed)))
+    def add_images(self, prompt: EnginePrompt, chat: ChatFormat) -> None:
+        inputs = chat.processor(
+            text=[prompt.text],
+            images=[prompt.images],
+            add_special_tokens=False,
+            return_tensors="pt",
+        )
+        prompt.tokens = inputs.pop("input_ids")[0].tolist()
+        prompt.image_inputs = inputs
 
-    def step(self) -> dict[str, Reply]:
+    def add(self, key: str, prompt: EnginePrompt, request: Request, seed: int) -> None:
+        self._queue.append(_Row(key, request, prompt, random.Random(seed)))
+
+    def step(self) -> dict[str, tuple[Reply, list[int]]]:
         if self._queue:  # one at a time, so that the next can reuse this one's prefix
             row = self._queue.popleft()
-            row.cache = self._forward.start(row.tokens)
-            self._batch.append(row)
+            if row.prompt.scored_tokens:
+                return {row.key: (self._score(row.prompt), [])}
+            self._start(row)
         if not self._batch:
             return {}
-        logits = self._forward([row.cache for row in self._batch])
-        top = logits.float().log_softmax(-1).topk(min(self._top_k, logits.shape[-1]))
+        logits = self._forward([row.sequence for row in self._batch]).float().clone()
+        for row, own in zip(self._batch, logits, strict=True):
+            if row.constraint:  # before top-k, which might leave no allowed token
+                row.constraint.mask(own)
+        top = logits.log_softmax(-1).topk(min(self._top_k, logits.shape[-1]))
         ended = {}
         for row, scores, ids in zip(
             self._batch, top.values.cpu(), top.indices.tolist(), strict=True
         ):
-            if row.request.logprobs and len(row.tokens) == row.prompt_length:
-                for token, score in zip(ids[:TOP_TOKENS], scores.exp().tolist(), strict=False):
-                    row.first_token.setdefault(self.tokenizer.decode([token]), score)
-            row.tokens.append(ids[_sample(scores, row)])
-            limit = min(row.prompt_length + row.request.max_tokens, self.context_length)
-            if row.tokens[-1] in self._stops or len(row.tokens) >= limit:
-                ended[row.key] = self._reply(row)
-                self._forward.finish(row.cache)
+            if self._write(row, scores, ids):
+                ended[row.key] = self._reply(row), row.written
+                self._forward.finish(row.sequence)
         self._batch = [row for row in self._batch if row.key not in ended]
         return ended
 
+    def _start(self, row: _Row) -> None:
+        row.sequence = self._forward.start(list(row.prompt.tokens))
+        row.sequence.image_inputs = row.prompt.image_inputs
+        # With tools, the model must stay free to write a call instead.
+        if row.request.schema is not None and not row.request.tools and self._schemas:
+            row.constraint = self._schemas.constraint(row.request.schema, row.prompt.text)
+        self._batch.append(row)
+
+    @cached_property
+    def _schemas(self) -> Any:
+        from synth.llm.backends.local_constraint import SchemaCompiler
+
+        try:
+            return SchemaCompiler(self.tokenizer, self._vocabulary_size, self._stops)
+        except ValueError:  # a kind of tokenizer that llguidance cannot read
+            return None
+
+    def _write(self, row: _Row, scores: Any, ids: list[int]) -> bool:
+        """Add one token, chosen among the likeliest. Gives whether the reply has ended."""
+        if row.request.logprobs and not row.written:
+            for token, score in zip(ids[:TOP_TOKENS], scores.exp().tolist(), strict=False):
+                row.first_token.setdefault(self.tokenizer.decode([token]), score)
+        token = ids[_sample(scores, row)]
+        row.written.append(token)
+        row.sequence.tokens.append(token)
+        if row.constraint:
+            row.constraint.advance(token)
+        room = min(row.request.max_tokens, self.context_length - len(row.prompt.tokens))
+        return token in self._stops or len(row.written) >= room
+
+    def _score(self, prompt: EnginePrompt) -> Reply:
+        count = prompt.scored_tokens
+        sequence = self._forward.start(prompt.tokens, wanted=count + 1)
+        sequence.image_inputs = prompt.image_inputs
+        logits = self._forward([sequence])[:-1]  # each position foretells the next one's token
+        self._forward.finish(sequence)
+        scores = [
+            max(row.float().log_softmax(-1)[token].item(), LOWEST_LOGPROB)
+            for row, token in zip(logits, prompt.tokens[-count:], strict=True)
+        ]
+        return Reply(input_tokens=len(prompt.tokens), token_logprobs=scores)
+
     def _reply(self, row: _Row) -> Reply:
-        written = row.tokens[row.prompt_length :]
         return Reply.of(
-            self.tokenizer.decode(written, skip_special_tokens=True),
-            finish="stop" if written[-1] in self._stops else "length",
-            input_tokens=row.prompt_length,
-            output_tokens=len(written),
+            self.tokenizer.decode(row.written, skip_special_tokens=True),
+            finish="stop" if row.written[-1] in self._stops else "length",
+            input_tokens=len(row.prompt.tokens),
+            output_tokens=len(row.written),
             first_token=row.first_token,
         )
 

@@ -1,11 +1,14 @@
 """One forward pass over sequences of unequal length, with no padding and shared prefixes."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, DynamicCache
+
+from synth.llm.backends.chat_format import shared_length
 
 _KEPT_PREFIXES = 8
 _GROWTH = 128
@@ -16,7 +19,10 @@ class Sequence:
     tokens: list[int]  # the engine appends to it
     computed: int = 0
     layers: dict[int, Any] = field(default_factory=dict)  # [key or value, head, position, dim]
+    wanted: int = 1  # how many of the last positions' logits a pass gives
     native_cache: Any = None
+    image_inputs: Any = None  # a processor's tensors, for the first pass
+    rope_deltas: Any = None
 
 
 class PackedForward:
@@ -27,13 +33,14 @@ class PackedForward:
         self._known: list[Sequence] = []  # running, or kept for their prefix
         self._finished: list[Sequence] = []
 
-    def start(self, tokens: list[int]) -> Sequence:
+    def start(self, tokens: list[int], wanted: int = 1) -> Sequence:
         """Begin from the longest prefix that another sequence has computed."""
+        head = tokens[:-wanted]
         shares = [
-            (_shared(other.tokens[: other.computed], tokens[:-1]), other) for other in self._known
+            (shared_length(other.tokens[: other.computed], head), other) for other in self._known
         ]
         shared, donor = max(shares, key=lambda share: share[0], default=(0, None))
-        sequence = Sequence(tokens, shared)
+        sequence = Sequence(tokens, shared, wanted=wanted)
         if donor:
             sequence.layers = {n: kv[:, :, :shared].clone() for n, kv in donor.layers.items()}
             if donor in self._finished and shared > donor.computed // 3:
@@ -48,7 +55,7 @@ class PackedForward:
 
     def _redundancy(self, sequence: Sequence) -> float:
         others = (other.tokens for other in self._known if other is not sequence)
-        shared = max(_shared(sequence.tokens, tokens) for tokens in others)
+        shared = max(shared_length(sequence.tokens, tokens) for tokens in others)
         return shared / len(sequence.tokens) - self._finished.index(sequence) / 100
 
     def _forget(self, sequence: Sequence) -> None:
@@ -56,27 +63,25 @@ class PackedForward:
         self._known.remove(sequence)
 
     def __call__(self, batch: list[Sequence]) -> Any:
-        """The next-token logits of each sequence."""
+        """The next-token logits at each sequence's `wanted` positions, in order."""
         ids = [token for row in batch for token in row.tokens[row.computed :]]
         positions = [n for row in batch for n in range(row.computed, len(row.tokens))]
-        lengths = torch.tensor([len(row.tokens) - row.computed for row in batch])
+        ends = accumulate(len(row.tokens) - row.computed for row in batch)
+        kept = [
+            n for row, end in zip(batch, ends, strict=True) for n in range(end - row.wanted, end)
+        ]
         device = self._model.device
         with torch.inference_mode():
             output = self._model(
                 torch.tensor([ids], device=device),
                 position_ids=torch.tensor([positions], device=device),
-                logits_to_keep=(lengths.cumsum(0) - 1).to(device),
+                logits_to_keep=torch.tensor(kept, device=device),
                 use_cache=False,
                 sequences=batch,
             )
         for row in batch:
             row.computed = len(row.tokens)
         return output.logits[0]
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
 
 
 def _attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> Any:
@@ -114,21 +119,28 @@ class SingleForward:
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def start(self, tokens: list[int]) -> Sequence:
-        return Sequence(tokens, native_cache=DynamicCache(config=self._model.config))
+    def start(self, tokens: list[int], wanted: int = 1) -> Sequence:
+        return Sequence(tokens, wanted=wanted, native_cache=DynamicCache(config=self._model.config))
 
     def finish(self, sequence: Sequence) -> None:
         pass
 
     def __call__(self, batch: list[Sequence]) -> Any:
-        logits = []
-        for row in batch:
-            ids = torch.tensor([row.tokens[row.computed :]], device=self._model.device)
-            with torch.inference_mode():
-                output = self._model(ids, past_key_values=row.native_cache, use_cache=True)
-            logits.append(output.logits[0, -1])
-            row.computed = len(row.tokens)
-        return torch.stack(logits)
+        return torch.cat([self._advance(row) for row in batch])
+
+    def _advance(self, row: Sequence) -> Any:
+        model, inputs = self._model, {}
+        ids = torch.tensor([row.tokens[row.computed :]], device=model.device)
+        if row.image_inputs and not row.computed:
+            inputs = row.image_inputs.to(model.device, dtype=model.dtype)
+        # Qwen-VL and its like keep, on the model, how far a sequence's images shift its positions.
+        model.base_model.rope_deltas = row.rope_deltas
+        with torch.inference_mode():
+            output = model(
+                input_ids=ids, past_key_values=row.native_cache, use_cache=True, **inputs
+            )
+        row.computed, row.rope_deltas = len(row.tokens), model.base_model.rope_deltas
+        return output.logits[0, -row.wanted :]
 
 
 # Architectures whose only mixing across positions is plain, maybe windowed, attention.

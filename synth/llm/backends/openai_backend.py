@@ -5,6 +5,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,7 +14,15 @@ import openai
 import orjson
 
 from synth.errors import StoppedEarly, SynthError
-from synth.llm.backends.openai_format import failure_kind, parse_completion, request_body
+from synth.llm.backends.openai_format import NoScores, parse_completion, request_body
+from synth.llm.backends.openai_refusals import (
+    failure_kind,
+    features_named,
+    lacking,
+    needs,
+    probe_for,
+    says_unsupported,
+)
 from synth.llm.request import Reply, Request, Transient
 from synth.llm.settings import ModelSettings, public_url
 
@@ -51,7 +60,9 @@ class OpenAIBackend:
         self._listing: asyncio.Task[list[str]] | None = None
         self._dropped: set[str] = set()
         self._limit_field = "max_tokens"
-        self._has_answered = False
+        self._proven: set[str] = set()  # the `needs` of the requests that were answered
+        self._refused_schemas: set[bytes] = set()
+        self._schemaless_keys: set[str] = set()
 
     async def identify(self) -> str:
         if not self._name:
@@ -63,17 +74,24 @@ class OpenAIBackend:
 
     async def complete(self, request: Request, key: str, seed: int) -> Reply:
         await self._served()
-        body = self._body(request)
+        sent = self._as_sent(request, key)
+        body = self._body(sent)
         try:
-            return await self._post(body, request)
+            return await self._post(body, sent)
         except openai.APIStatusError as error:
-            complaint = await self._complaint(error)
+            complaint = await self._complaint(error, sent)
+        if self._adapt(complaint, sent, key) and self._body(self._as_sent(request, key)) != body:
+            return await self.complete(request, key, seed)
         if kind := failure_kind(complaint):
             return Reply(finish=kind, error=complaint)
-        if self._adapt(complaint) and self._body(request) != body:
-            return await self.complete(request, key, seed)
-        probe = Reply() if self._has_answered else await self._probe(request)
+        probe = Reply() if needs(request) <= self._proven else await self._probe(request)
         return Reply("", "", "failed", complaint, probe.input_tokens, probe.output_tokens)
+
+    def _as_sent(self, request: Request, key: str) -> Request:
+        """Without a schema that the server refuses: the reply is validated anyway."""
+        if key in self._schemaless_keys or orjson.dumps(request.schema) in self._refused_schemas:
+            return replace(request, schema=None)
+        return request
 
     def _body(self, request: Request) -> dict[str, Any]:
         body = request_body(request, self._name)
@@ -95,10 +113,12 @@ class OpenAIBackend:
             raise Transient(f"{self._url} answered with something other than JSON") from None
         except ValueError as error:
             raise Transient(f"at {self._url}, {error}") from None
-        self._has_answered = True
+        except NoScores as error:
+            raise SynthError(lacking(self._url, {"scored"}, str(error))) from None
+        self._proven |= needs(request)
         return reply
 
-    async def _complaint(self, error: openai.APIStatusError) -> str:
+    async def _complaint(self, error: openai.APIStatusError, request: Request | None = None) -> str:
         """What the server holds against this one request. Any other fault is raised."""
         status, text = error.status_code, self._message(error)
         if status in (401, 403) and failure_kind(text) != "refused":
@@ -108,6 +128,8 @@ class OpenAIBackend:
             ) from None
         if status == 402 or error.code == "insufficient_quota":
             raise StoppedEarly(f"The account is out of credit ({text}). Top it up.") from None
+        if status in (404, 500, 501) and request and says_unsupported(text, request):
+            return text
         if status in (408, 409, 429) or status >= 500:
             wait = _retry_after(error.response.headers)
             raise Transient(f"{self._url} answered {status} ({text})", wait, status == 429)
@@ -124,8 +146,23 @@ class OpenAIBackend:
         text = text.replace(self._key, "***") if len(self._key) > 5 else text
         return " ".join(text.split())[:300]
 
-    def _adapt(self, complaint: str) -> bool:
-        """Whether the complaint is about a field that is now sent otherwise, or not at all."""
+    def _adapt(self, complaint: str, request: Request, key: str) -> bool:
+        """Whether the complaint may be about a field that is now sent otherwise, or not at all."""
+        named = features_named(complaint, request)
+        if failure_kind(complaint):
+            if "schema" not in named:
+                return False
+        elif "schema" in named:
+            self._refused_schemas.add(orjson.dumps(request.schema))
+        # A complaint that quotes a schema or a tool may hold any word, such as "temperature".
+        if not named and self._adapt_sampling(complaint):
+            return True
+        if request.schema is None or key in self._schemaless_keys:
+            return False
+        self._schemaless_keys.add(key)  # not every server says what it refuses
+        return True
+
+    def _adapt_sampling(self, complaint: str) -> bool:
         if adapted := "max_completion_tokens" in complaint:
             self._limit_field = "max_completion_tokens"
         for name, fields in _DISPENSABLE.items():
@@ -137,14 +174,14 @@ class OpenAIBackend:
 
     async def _probe(self, refused: Request) -> Reply:
         """A tiny request tells one bad row, which is journalled, from settings that fail all."""
-        greeting = [{"role": "user", "content": "Hi"}]
-        probe = Request(greeting, 16, refused.temperature, refused.top_p, refused.logprobs)
+        probe = probe_for(refused)
         try:
             return await self._post(self._body(probe), probe)
         except openai.APIStatusError as error:
-            complaint = await self._complaint(error)
+            complaint = await self._complaint(error, probe)
         raise SynthError(
-            f"{self._url} refuses every request ({complaint}). Check the model options. "
+            lacking(self._url, needs(probe) - self._proven, complaint)
+            or f"{self._url} refuses every request ({complaint}). Check the model options. "
             + self._offer(await self._served())
         )
 

@@ -9,7 +9,8 @@ import orjson
 
 from synth.errors import StoppedEarly, SynthError
 from synth.llm.backends.openai_backend import OpenAIBackend
-from synth.llm.backends.openai_format import failure_kind, parse_completion
+from synth.llm.backends.openai_format import parse_completion
+from synth.llm.backends.openai_refusals import failure_kind, lacking, needs
 from synth.llm.journal import Journal
 from synth.llm.request import Reply, Request, Transient
 from synth.llm.settings import ModelSettings
@@ -32,6 +33,8 @@ class BatchBackend(OpenAIBackend):
         self._round: asyncio.Task[None] | None = None
 
     async def complete(self, request: Request, key: str, seed: int) -> Reply:
+        if request.scored is not None:
+            raise SynthError("The Batch API cannot score a given text. Leave out --batch.")
         await self._served()
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting[key] = request, reply
@@ -96,7 +99,7 @@ class BatchBackend(OpenAIBackend):
         lines: dict[str, bytes] = {}
         size = 0
         for key in keys:
-            body = self._body(self._waiting[key][0])
+            body = self._body(self._as_sent(self._waiting[key][0], key))
             line = orjson.dumps({"custom_id": key, "method": "POST", "url": ENDPOINT, "body": body})
             if lines and (len(lines) == MOST_REQUESTS or size + len(line) >= MOST_BYTES):
                 yield lines
@@ -138,13 +141,15 @@ class BatchBackend(OpenAIBackend):
             for line in (await self._api.files.content(name)).content.splitlines():
                 if line.strip() and (result := orjson.loads(line)).get("response"):
                     responses[result["custom_id"]] = result["response"]
-        self._has_answered |= any(r["status_code"] == 200 for r in responses.values())
+        for key, response in responses.items():
+            if response["status_code"] == 200:
+                self._proven |= needs(self._waiting[key][0]) if key in self._waiting else {"chat"}
         fault, entry, owed = _fault(batch), self._out[file], []
         for key in entry["keys"]:
             if key not in self._waiting:
                 owed.append(key)
                 continue
-            outcome = self._outcome(responses.get(key), self._waiting[key][0])
+            outcome = self._outcome(responses.get(key), self._waiting[key][0], key)
             if isinstance(outcome, Reply):
                 owed.append(key)  # until the journal has it
                 self._settle(key, outcome)
@@ -156,23 +161,26 @@ class BatchBackend(OpenAIBackend):
         self._save()
         return fault
 
-    def _outcome(self, response: Any, request: Request) -> Reply | Exception:
+    def _outcome(self, response: Any, request: Request, key: str) -> Reply | Exception:
         status = response["status_code"] if response else 500
-        if status in (408, 429) or status >= 500:
-            return Transient("a batch left requests unanswered")
         if status == 200:
             try:
                 return parse_completion(response["body"], request)
             except ValueError as error:
                 return Transient(f"in a batch, {error}")
+        if status in (408, 429) or status >= 500:
+            return Transient("a batch left requests unanswered")
         complaint = str((response["body"].get("error") or {}).get("message"))[:300]
+        if self._adapt(complaint, request, key):
+            return Transient(complaint)
         if kind := failure_kind(complaint):
             return Reply(finish=kind, error=complaint)
-        if self._adapt(complaint):
-            return Transient(complaint)
-        if self._has_answered:
-            return Reply(finish="failed", error=complaint)
-        return SynthError(f"{self._url} refused a whole batch ({complaint}). Check the options.")
+        if unproven := needs(request) - self._proven:
+            return SynthError(
+                lacking(self._url, unproven, complaint)
+                or f"{self._url} refused a whole batch ({complaint}). Check the options."
+            )
+        return Reply(finish="failed", error=complaint)
 
     def _settle(self, key: str, outcome: Reply | Exception) -> None:
         _, reply = self._waiting.pop(key)
