@@ -58,7 +58,7 @@ def clean(
         raise SynthError("Name the files or folders to clean.")
     folder = Path(out).resolve()
     items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
-    inputs = digest([[str(item), _content(item)] for item in items])
+    inputs = digest([[str(item), _content_hash(item)] for item in items])
     passes = _passes(plan.steps, reading, folder / SHARDS, inputs)
     hashes = {"input": inputs, "plan": passes[-1].folder.name}
     if finished := _unchanged(Path(out), hashes):
@@ -96,7 +96,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _content(item: Path | str) -> str:
+def _content_hash(item: Path | str) -> str:
     try:
         return fingerprint(item if isinstance(item, Path) else f"hf:{item}")
     except OSError as error:  # reading will make a rejection of it
@@ -104,27 +104,27 @@ def _content(item: Path | str) -> str:
 
 
 def _passes(steps: Steps, reading: Reading, root: Path, inputs: str) -> list[Pass]:
-    scrubbers = [step for step in steps.values() if isinstance(step, Pii)]
-    passes = [Pass(root, None, None, [], reading, scrubbers)]
+    pii_steps = [step for step in steps.values() if isinstance(step, Pii)]
+    passes = [Pass(root, None, None, [], reading, pii_steps)]
     for name, step in steps.items():
         passes[-1].steps.append((name, step))
         if isinstance(step, Comparison):
-            passes.append(Pass(root, None, (name, step), [], reading, scrubbers))
-    key = digest([inputs, _code(), reading.model_dump(), list(map(_identity, scrubbers))])
+            passes.append(Pass(root, None, (name, step), [], reading, pii_steps))
+    key = digest([inputs, _versions(), reading.model_dump(), list(map(_step_version, pii_steps))])
     for number, plan in enumerate(passes):
-        key = digest([key, [[name, _identity(step)] for name, step in plan.steps]])
+        key = digest([key, [[name, _step_version(step)] for name, step in plan.steps]])
         plan.folder, plan.previous = root / key, passes[number - 1].folder if number else None
     return passes
 
 
-def _code() -> list[str]:
+def _versions() -> list[str]:
     package = Path(__file__).parent.parent
     paths = sorted(p for part in ("cleaning", "files", "text") for p in (package / part).rglob("*"))
     own = [file_hash(path) for path in paths if path.suffix in (".py", ".toml")]
     return own + [found.version for name in _LIBRARIES for found in distributions(name=name)]
 
 
-def _identity(step: Operator) -> list[str]:
+def _step_version(step: Operator) -> list[str]:
     file = getattr(sys.modules[type(step).__module__], "__file__", None)
     # A notebook's class has no file, so there is no telling whether it was edited.
     code = file_hash(Path(file)) if file and Path(file).is_file() else os.urandom(16).hex()
@@ -132,7 +132,7 @@ def _identity(step: Operator) -> list[str]:
 
 
 def _parameters(step: Operator) -> dict[str, Any]:
-    """For the manifest, which has no room for a blocklist."""
+    """A step's parameters for the manifest. A long list is replaced by its length."""
     return {
         name: f"{len(value):,} entries"
         if isinstance(value, list | dict) and len(str(value)) > 500
@@ -142,7 +142,7 @@ def _parameters(step: Operator) -> dict[str, Any]:
 
 
 def _unchanged(out: Path, hashes: dict[str, str]) -> Run | None:
-    """The finished run in `out`, if the same work would only make it again."""
+    """The finished run in `out`, if its inputs, recipe, code and output sizes are unchanged."""
     if not (out / MANIFEST).is_file():
         return None
     manifest = (run := Run(out)).manifest

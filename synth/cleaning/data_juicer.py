@@ -47,7 +47,7 @@ Pattern = Annotated[str | None, BeforeValidator(_compiles)]
 
 
 class _Range(Filter):
-    """One value, between the fields whose names start with min_ and max_."""
+    """A filter on one value. Its limits are the fields min_UNIT and max_UNIT."""
 
     _name: ClassVar[str]
     _unit: ClassVar[str] = "ratio"
@@ -66,7 +66,7 @@ class _Ratio(_Range):
 
 
 class _Words(Operator):
-    """Words are split by the document's own language, whatever these two say."""
+    """Accepts Data-Juicer's options for splitting words, but splits by the document's language."""
 
     lang: str = "en"
     tokenization: bool = False
@@ -156,7 +156,7 @@ class WordsNumFilter(_Words, _Range):
 
 
 def _word_lists(folder: Any) -> Any:
-    """Data-Juicer's JSON files map languages to words."""
+    """Load a folder of Data-Juicer's JSON files, each of which maps languages to words."""
     if not isinstance(folder, str):
         return folder
     paths = sorted(Path(folder).expanduser().glob("*.json"))
@@ -166,7 +166,7 @@ def _word_lists(folder: Any) -> Any:
 WordLists = Annotated[dict[str, dict[str, list[str]]], BeforeValidator(_word_lists)]
 
 
-class Listed(_Words, _Ratio):
+class WordListFilter(_Words, _Ratio):
     use_words_aug: bool = False  # also try neighbouring words joined
     words_aug_group_sizes: tuple[PositiveInt, ...] = (2,)
     words_aug_join_char: str = ""
@@ -198,7 +198,7 @@ class Listed(_Words, _Ratio):
         return sum(map(self.listed.__contains__, words)) / (len(words) or 1)
 
 
-class FlaggedWordsFilter(Listed):
+class FlaggedWordsFilter(WordListFilter):
     max_ratio: float | None = 0.045
     flagged_words_dir: WordLists = Field(default_factory=dict)
     _name, _topic = "flagged_word_ratio", "flagged_words"
@@ -207,7 +207,7 @@ class FlaggedWordsFilter(Listed):
         return known.flagged_words if (known := limits_of(code)) else frozenset()
 
 
-class StopwordsFilter(Listed):
+class StopwordsFilter(WordListFilter):
     min_ratio: float = 0.3
     max_ratio: float | None = None
     stopwords_dir: WordLists = Field(default_factory=dict)

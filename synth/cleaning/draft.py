@@ -1,4 +1,4 @@
-"""A document on its way through a recipe."""
+"""A document's current text, as it is handed to each step of a recipe."""
 
 from functools import cached_property
 
@@ -28,12 +28,12 @@ class Draft:
 
     @cached_property
     def words(self) -> list[str]:
-        """In lower case, without punctuation."""
+        """The words, in lower case and without punctuation."""
         return self._split(self.text)
 
     @cached_property
     def lines(self) -> list[str]:
-        """Stripped, and without the blank ones."""
+        """The lines that are not blank, stripped."""
         return list(filter(None, map(str.strip, self.text.split("\n"))))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Steps that compare documents, and the ones that look for exact repeats.
+"""The base classes of deduplicators, and those that look for exact repeats.
 
 Workers turn each document into `keys`; one process runs `find` over the keys of all shards;
 workers then `settle` each document that matched. The earliest copy is the one that stays.
@@ -43,14 +43,14 @@ class Repeat(NamedTuple):
 
 class Comparison(Operator):
     _kind = "deduplicator"
-    _memory_per_byte: ClassVar[float] = 0  # of text, where that is more than a trifle
+    _memory_per_byte: ClassVar[float] = 0  # of text, for a step that needs much memory
 
     @abstractmethod
     def keys(self, draft: Draft) -> NDArray[Any]: ...
 
     @abstractmethod
     def settle(self, draft: Draft, matches: list[Repeat]) -> str:
-        """The text that stays, unless it raises `Reject`."""
+        """The document's text less its repeats. Raises `Reject` to drop all of it."""
 
     def find(self, shards: Shards) -> Iterator[Indices]:
         """Rows of (document, earlier document, start, end), in the documents' order."""
@@ -105,7 +105,7 @@ class Deduplicator(Comparison):
 
     @abstractmethod
     def key(self, draft: Draft) -> str | None:
-        """A document without a key is never a duplicate."""
+        """The text to compare by. A document whose key is empty or None is always kept."""
 
     def keys(self, draft: Draft) -> Hashes:
         return _hashed(filter(None, [self.key(draft)]))
@@ -129,7 +129,7 @@ class UrlDedup(Deduplicator):
 
 
 class ParagraphDedup(Comparison):
-    """Cuts paragraphs seen before. Headings, tables and code are meant to repeat."""
+    """Cuts paragraphs seen before, except headings, tables and code, which may well repeat."""
 
     min_chars: PositiveInt = 50  # in English; other languages scale it
 

@@ -25,7 +25,7 @@ class Crashed(Exception):
 
 
 class Executor:
-    """Threads that each see one call through at a time."""
+    """Runs calls in other processes, `workers` at a time. One thread waits for each call."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
@@ -45,7 +45,10 @@ class Executor:
 
 # Not loky: it cannot start inside a multiprocessing.Pool, and its workers outlive a killed parent.
 class Local(Executor):
-    """Unlike `multiprocessing`, it never imports the user's script, and outlives a crash."""
+    """Worker processes on this machine. A crash fails only the call that the worker ran.
+
+    Unlike `multiprocessing`, it never imports the user's script, so that needs no main guard.
+    """
 
     def __init__(self, workers: int) -> None:
         super().__init__(workers)
@@ -102,7 +105,7 @@ def _in_folder(folder: Path, function: Callable[..., None], arguments: tuple[Any
 
 
 class Ray(Executor):
-    """Every node needs Synth, and the inputs and the run folder at the same paths."""
+    """Runs calls as Ray tasks. Each node needs Synth, and the same paths to inputs and --out."""
 
     def __init__(self, workers: int | None, address: str | None) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

@@ -36,7 +36,7 @@ _LAYOUT = " \t\n\u3000|-"  # the last two draw Markdown tables
 
 
 def plain_url(url: str) -> str:
-    """Without what does not change the page: scheme, www, fragment, tracking, the last slash."""
+    """The URL less its scheme, www, fragment, tracking parameters and last slash."""
     url = re.sub(r"^(?:\w+://)?(?:www\.)?|#(?![!/]).*", "", url.strip(), flags=re.I)
     host, path = re.split(r"(?=[/?])|$", url, maxsplit=1)
     path = re.sub(r"(?<=[?&])(?:utm_\w+|fbclid|gclid)=[^&]*&?", "", path)
@@ -91,7 +91,7 @@ class Language(Filter):
 
 
 class _Gopher(Filter):
-    """Limits come from the language's profile; `min` and `max` replace them by measure."""
+    """Gopher's rules, with limits from the language's profile unless `min` or `max` sets them."""
 
     min: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
     max: dict[str, float] = {}  # noqa: RUF012
@@ -148,7 +148,7 @@ class Quality(_Gopher):
 
 
 class Junk(Filter):
-    """Only what is useless in any language and at any length."""
+    """Rejects garbled, symbol-only or looping text. It holds for any language and any length."""
 
     max_symbols: Share = 0.7
     max_garbled: Share = 0.2
@@ -179,7 +179,7 @@ class Length(Filter):
 
 
 class SensitiveWords(Filter):
-    """Case does not matter. A Latin entry matches whole words: "ass" is not in "class"."""
+    """Rejects a document that has listed words, in any case. "ass" does not match in "class"."""
 
     words: Entries
     max_hits: NonNegativeInt = 0

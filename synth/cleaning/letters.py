@@ -44,7 +44,7 @@ def token_edges(letters: Codes, places: Indices) -> Indices:
 
 
 def widened(letters: Codes) -> Codes:
-    """Each Han or kana character twice, since it tells at least as much as two letters."""
+    """The letters with each Han or kana character doubled: it says as much as two letters."""
     wide = _tables()[2].take(letters)
     return letters.repeat(wide + 1) if wide.any() else letters
 

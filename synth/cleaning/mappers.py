@@ -82,7 +82,7 @@ class Pii(Mapper):
         return replace_pii(text, self.kinds, self.allow)
 
     def replace_raw(self, row: str) -> str:
-        """For a row that was not read. A JSON escape runs into the value after it, and hides it."""
+        """`replace` for the raw text of an unreadable row, where JSON escapes can hide a match."""
         row = self.replace(_ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)), row))
         return "".join(map(self.replace, _ESCAPE.split(row)))
 

@@ -75,7 +75,7 @@ def mix(
     ):
         kinds: dict[type[Record], Location] = {}
         for part in parts:
-            _spool(read_records(part.source, columns, reading), part, scratch, run, measure, kinds)
+            _store(read_records(part.source, columns, reading), part, scratch, run, measure, kinds)
         (kind,) = kinds
         run.rows(DATA, kind.__name__.lower())
         fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
@@ -119,14 +119,14 @@ def _token_counter(name: Location) -> Callable[[list[Record]], list[int]]:
     backend = load_tokenizer(name).backend_tokenizer
 
     def count(records: list[Record]) -> list[int]:
-        texts = [r.text if isinstance(r, Document) else _spoken(r) for r in records]
+        texts = [r.text if isinstance(r, Document) else _text_of(r) for r in records]
         encoded = backend.encode_batch_fast(texts, add_special_tokens=False)
         return [max(len(tokens), 1) for tokens in encoded]
 
     return count
 
 
-def _spoken(example: Example) -> str:
+def _text_of(example: Example) -> str:
     return "\n".join(
         m.reasoning_content
         + m.content
@@ -135,7 +135,7 @@ def _spoken(example: Example) -> str:
     )
 
 
-def _spool(
+def _store(
     found: Iterator[Record | Rejection],
     part: _Part,
     scratch: IO[bytes],
@@ -174,7 +174,7 @@ def _apportion(total: int, shares: list[float]) -> list[int]:
 def _draw(
     part: _Part, quota: int, by: str, repeat: bool, generator: np.random.Generator
 ) -> Indices:
-    """No record is drawn again before all have been drawn."""
+    """Positions of random records that fill the quota. None repeats until all are used."""
     sizes = np.asarray(part.sizes)
     epochs, rest = divmod(quota, available := int(sizes.sum()))
     if quota > available * (_MOST_EPOCHS if repeat else 1):

@@ -23,7 +23,7 @@ _SHINGLE_LETTERS = 10
 
 
 class NearDedup(Comparison):
-    """`keys` gives one signature or none. Those that share a band are compared in full."""
+    """Compares signatures (from `keys`) only where a band, a part of the signature, is equal."""
 
     @abstractmethod
     def _bands(self, signatures: Signatures) -> Iterator[Hashes]: ...

@@ -29,7 +29,7 @@ from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
 from synth.runs.run_records import DATA, REJECTED
 
-_MOST_CRASHES = 8  # in one shard; more are no fault of the documents
+_MOST_CRASHES = 8  # in one shard; with more, the cause is not the documents
 
 
 class Pipeline:
@@ -47,8 +47,8 @@ class Pipeline:
             shutil.rmtree(stale, ignore_errors=True)
         for plan in self.passes:
             self._begin(plan)
-            if plan.settled:
-                self._settle(plan, *plan.settled)
+            if plan.compared:
+                self._deduplicate(plan, *plan.compared)
             else:
                 self._read(plan, items)
             self._finish(plan)
@@ -90,7 +90,7 @@ class Pipeline:
                 return
             self._collect()
 
-    def _settle(self, plan: Pass, step_name: str, step: Comparison) -> None:
+    def _deduplicate(self, plan: Pass, step_name: str, step: Comparison) -> None:
         def keys() -> Iterator[tuple[Any, Indices]]:
             for name, start in self._starts.items():
                 if plan.previous and (path := plan.previous / f"{name}.keys").exists():
@@ -186,7 +186,7 @@ class Pipeline:
                 self._places.append(place)
         if not plan.previous:
             self._starts = dict(zip(names, accumulate([0, *sizes]), strict=False))
-            for name, step in filter(None, (later.settled for later in self.passes)):
+            for name, step in filter(None, (later.compared for later in self.passes)):
                 self._check_memory(name, step._memory_per_byte * text_bytes)
 
     def _check_memory(self, name: str, need: float) -> None:
@@ -212,7 +212,7 @@ class Pipeline:
 
 
 def _pickled(value: object, passes: list[Pass]) -> bytes:
-    """A class from a plug-in file, script or notebook travels whole: workers cannot import it."""
+    """Pickle with the code of plug-in, script and notebook classes: workers cannot import it."""
     cloudpickle = require("cloudpickle", "clean")
     for module in {type(step).__module__ for plan in passes for _, step in plan.steps}:
         if module.startswith("synth_plugin_"):

@@ -52,7 +52,7 @@ class CleaningRecipe:
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars for each parameter's type to convert: YAML takes 0101234567 for octal."""
+    """Keeps scalars as text for pydantic to convert, since YAML reads 0101234567 as octal."""
 
     yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
         first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
@@ -128,13 +128,13 @@ def _from_juicer(content: dict[str, Any], folder: Path) -> CleaningRecipe:
     if content:
         recipe.notes.append(f"Not used from the recipe: {', '.join(map(str, content))}.")
     for name, step in recipe.steps.items():
-        if isinstance(step, data_juicer.Listed) and not step.own_lists():
+        if isinstance(step, data_juicer.WordListFilter) and not step.own_lists():
             recipe.notes.append(f"{name} used Synth's word list, which is shorter than theirs.")
     return recipe
 
 
 def _steps(entries: Any, folder: Path, inherited: Steps) -> Steps:
-    """An inherited step is changed in place. A second use of an operator is named NAME_2."""
+    """Steps by name. An inherited step keeps its place; an operator's second use is NAME_2."""
     if not isinstance(entries, list | tuple):
         raise SynthError("The steps must be a list: start each with '- '.")
     steps, uses = dict(inherited), dict[str, int]()

@@ -1,4 +1,4 @@
-"""The work on one shard. It runs in a worker, and meets the other shards only through files.
+"""What a worker does with a shard, about 1 MB of input. Workers communicate only through files.
 
 A shard keeps its rejections in place, so a row has the same number in every pass.
 """
@@ -29,25 +29,25 @@ from synth.text.languages import LANGUAGES
 from synth.text.pages import move_pages
 
 SHARD_BYTES = 1 << 20
-Item = Path | str | Document | Unread | Rejection
-Row = dict[str, Any]
+ShardItem = Path | str | Document | Unread | Rejection
+StoredRow = dict[str, Any]
 
 
 @dataclass
 class Pass:
-    """One trip over all shards: from one deduplicator's verdicts to the next one's keys."""
+    """Applies one deduplicator's matches to all shards, then runs the steps up to the next one."""
 
     folder: Path
     previous: Path | None
-    settled: tuple[str, Comparison] | None
+    compared: tuple[str, Comparison] | None  # the deduplicator that ended the previous pass
     steps: list[tuple[str, Operator]]  # only the last may be a deduplicator
     reading: Reading
-    scrubbers: list[Pii]  # for what is rejected before it reaches them
+    pii_steps: list[Pii]  # for what is rejected before it reaches them
 
 
 @dataclass
 class Summary:
-    """Written last, so it marks a shard as finished."""
+    """A shard's counts. Its file is written last, so it also marks the shard as finished."""
 
     kept: int = 0
     text_bytes: int = 0
@@ -57,24 +57,24 @@ class Summary:
 
 
 def save(path: Path, content: bytes) -> None:
-    """All or nothing, whether the process is killed or the disk fills."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    """Write the file whole or not at all, even if the process is killed or the disk fills."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
+        with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        partial.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 def load(path: Path) -> Any:
     return (orjson if path.suffix == ".json" else pickle).loads(path.read_bytes())
 
 
-def weight(item: Item) -> int:
-    """Roughly the work that an item is, in bytes of text."""
+def weight(item: ShardItem) -> int:
+    """An estimate of the item's cost, in bytes of text, so that shards take similar times."""
     if isinstance(item, Document):
         return 2 * len(item.text) + 200
     if isinstance(item, Rejection):
@@ -103,9 +103,9 @@ def split(plan_path: Path, name: str, item: Path | str) -> None:
     save(plan.folder / f"{name}.split", b"")
 
 
-def items_of(plan: Pass, name: str) -> list[Item | Row]:
+def items_of(plan: Pass, name: str) -> list[ShardItem | StoredRow]:
     path = plan.previous / f"{name}.json" if plan.previous else plan.folder / f"{name}.todo"
-    items: list[Item | Row] = load(path)
+    items: list[ShardItem | StoredRow] = load(path)
     return items
 
 
@@ -116,18 +116,21 @@ def process(
     crashed: list[int],
     only: int | None = None,
 ) -> None:
-    """Run a pass over a shard. With `only`, just try whether that item is survived."""
+    """Run a pass over a shard, rejecting the items at `crashed` unopened.
+
+    With `only`, run just that item and save nothing, to learn whether it kills the worker.
+    """
     plan = _plan(plan_path)
-    work = _Work(plan)
+    shard = _ShardPass(plan)
     for index, item in enumerate(items_of(plan, name)):
         if only in (None, index):
             for found in [crash_rejection(item)] if index in crashed else _opened(item, plan):
-                work.add(found, matches.get(index))
+                shard.add(found, matches.get(index))
     if only is None:
-        work.finish(plan.folder / name)
+        shard.finish(plan.folder / name)
 
 
-def _opened(item: Item | Row, plan: Pass) -> Iterator[Document | Rejection | Row]:
+def _opened(item: ShardItem | StoredRow, plan: Pass) -> Iterator[Document | Rejection | StoredRow]:
     if isinstance(item, dict):
         yield item if "reason" in item else Document.model_validate(item)
         return
@@ -135,7 +138,7 @@ def _opened(item: Item | Row, plan: Pass) -> Iterator[Document | Rejection | Row
         yield found.read() if isinstance(found, Unread) else found
 
 
-def crash_rejection(item: Item | Row) -> Rejection:
+def crash_rejection(item: ShardItem | StoredRow) -> Rejection:
     item = Document.model_validate(item) if isinstance(item, dict) else item
     meta = item.meta if isinstance(item, Document | Unread) else Meta(source=str(item))
     detail = "It killed its worker. It may be damaged, or need too much memory."
@@ -147,21 +150,21 @@ def _where(meta: Meta) -> str:
     return f"{meta.source}, {meta.place}" if meta.place else meta.source
 
 
-class _Work:
+class _ShardPass:
     def __init__(self, plan: Pass) -> None:
         self.plan = plan
         self.summary = Summary()
-        self.rows: list[Row] = []
+        self.rows: list[StoredRow] = []
         self.keys: dict[int, NDArray[Any]] = {}
 
-    def add(self, found: Document | Rejection | Row, matches: list[Repeat] | None) -> None:
+    def add(self, found: Document | Rejection | StoredRow, matches: list[Repeat] | None) -> None:
         if not self.plan.previous:
             label = (found.id, _where(found.meta)) if isinstance(found, Document) else ("", "")
             self.summary.labels.append(label)
         if isinstance(found, Document):
             found = self._clean(found, matches)
         if isinstance(found, Rejection):
-            self._scrub(found)
+            self._replace_pii(found)
         row = found if isinstance(found, dict) else found.to_row()
         if "reason" in row:
             self.summary.reasons[row["reason"]] += 1
@@ -171,14 +174,14 @@ class _Work:
         self.rows.append(row)
 
     def _clean(self, document: Document, matches: list[Repeat] | None) -> Document | Rejection:
-        old_text, meta, settled = document.text, document.meta, self.plan.settled
+        old_text, meta, compared = document.text, document.meta, self.plan.compared
         draft = Draft(old_text, meta, meta.lang if self.plan.previous else "")
         verdict = None
-        for name, step in [settled, *self.plan.steps] if settled and matches else self.plan.steps:
+        for name, step in [compared, *self.plan.steps] if compared and matches else self.plan.steps:
             stats = self.summary.stats[name]
             try:
-                if settled and matches and name == settled[0]:
-                    text = settled[1].settle(draft, matches)
+                if compared and matches and name == compared[0]:
+                    text = compared[1].settle(draft, matches)
                 else:
                     stats.seen += 1
                     text = self._apply(step, draft, stats)
@@ -216,8 +219,8 @@ class _Work:
                     raise Reject(measure.name, problem)
         return draft.text
 
-    def _scrub(self, rejection: Rejection) -> None:
-        for pii in self.plan.scrubbers:
+    def _replace_pii(self, rejection: Rejection) -> None:
+        for pii in self.plan.pii_steps:
             if isinstance(record := rejection.record, Document):
                 record.text = pii.map(Draft(record.text, record.meta))
             elif isinstance(record, str):

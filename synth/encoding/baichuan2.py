@@ -39,8 +39,8 @@ class Baichuan2Format:
             return Reject("template_drops_text", "the baichuan2 format has no tool calls")
         try:
             trained = answers(example, self._train_on)
-        except Reject as refusal:
-            return refusal
+        except Reject as error:
+            return error
         ids, spans, markers = list[int](), [], []
         for i, (message, text) in enumerate(zip(messages, texts, strict=True)):
             if message.role == "user" and (self._train_on != "last" or i - 1 in trained):

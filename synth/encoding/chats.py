@@ -15,7 +15,7 @@ from synth.errors import SynthError
 from synth.records import Example, Reject
 
 
-class _Draft(NamedTuple):
+class _Rendered(NamedTuple):
     id: str
     text: str
     spans: list[Span]
@@ -24,7 +24,7 @@ class _Draft(NamedTuple):
 
 
 class TemplateFormat:
-    """`tool_source` is the second template that a few tokenizers have for chats with tools."""
+    """Encodes with the template `source`, or for chats with tools with `tool_source`, if given."""
 
     def __init__(
         self,
@@ -61,18 +61,18 @@ class TemplateFormat:
             return Masker(Template(source, variables, self._vocabulary.controls))
         except TemplateSyntaxError as error:
             problem = f"it is not valid Jinja at line {error.lineno} ({error.message})"
-        except Reject as refusal:
-            problem = f"on a plain question and answer, {refusal.detail}"
+        except Reject as error:
+            problem = f"on a plain question and answer, {error.detail}"
         raise SynthError(
             f"The chat template cannot be masked: {problem.rstrip('.')}. "
             "Give another with --chat-template FILE, or --chat-template chatml."
         )
 
     def _find_preamble(self) -> tuple[str, int, list[int]]:
-        """What most chats start with, such as a default system prompt, is tokenized only once.
+        """Find the text that most chats start with, so that it is tokenized only once.
 
-        That is exact if it is cut off before a control token, where tokenizers start afresh.
-        Gives the text with that token, and the length and ids without it.
+        A default system prompt is one. The ids are exact if the text is cut before a control
+        token. Returns the text with that token, and the length and ids without it.
         """
         sample, vocabulary = self._plain.template.sample, self._vocabulary
         opening = sample.text[: sample.start(sample.shown[0])]
@@ -84,13 +84,13 @@ class TemplateFormat:
         return "", 0, []
 
     def encode(self, examples: Sequence[Example]) -> list[Sample | Reject]:
-        drafts = [self._draft(example) for example in examples]
-        good = [draft for draft in drafts if isinstance(draft, _Draft)]
-        escaped = ["control_text" in draft.remarks for draft in good]
-        encodings = iter(self._vocabulary.encode([d.text[d.skipped :] for d in good], escaped))
-        return [self._label(d, next(encodings)) if isinstance(d, _Draft) else d for d in drafts]
+        chats = [self._render(example) for example in examples]
+        good = [chat for chat in chats if isinstance(chat, _Rendered)]
+        escaped = ["control_text" in chat.remarks for chat in good]
+        encodings = iter(self._vocabulary.encode([c.text[c.skipped :] for c in good], escaped))
+        return [self._label(c, next(encodings)) if isinstance(c, _Rendered) else c for c in chats]
 
-    def _draft(self, example: Example) -> _Draft | Reject:
+    def _render(self, example: Example) -> _Rendered | Reject:
         masker = self._with_tools if example.tools else self._plain
         plain = [message.to_row() for message in example.messages]
         chat, tools = list(map(self._escaped, plain)), self._vocabulary.escape(example.tools)
@@ -100,10 +100,10 @@ class TemplateFormat:
         try:
             trained = answers(example, self._train_on)
             text, spans = masker.mask(chat, tools, trained, remarks)
-        except Reject as refusal:
-            return refusal
+        except Reject as error:
+            return error
         skipped = self._skipped if text.startswith(self._preamble) else 0
-        return _Draft(example.id, text, spans, skipped, remarks)
+        return _Rendered(example.id, text, spans, skipped, remarks)
 
     def _escaped(self, message: dict[str, Any]) -> dict[str, Any]:
         if len(message) == 2 and not self._vocabulary.spelled(message["content"]):
@@ -114,23 +114,23 @@ class TemplateFormat:
             escaped["content"] = parts[1] + escape(parts[2]) + parts[3] + escape(parts[4])
         return escaped
 
-    def _label(self, draft: _Draft, encoding: Any) -> Sample | Reject:
-        vocabulary, skipped, trained = self._vocabulary, draft.skipped, []
+    def _label(self, rendered: _Rendered, encoding: Any) -> Sample | Reject:
+        vocabulary, skipped, trained = self._vocabulary, rendered.skipped, []
         head, ids = self._preamble_ids if skipped else [], encoding.ids
-        for span in draft.spans:
+        for span in rendered.spans:
             start, end = vocabulary.covering(encoding, span.start - skipped, span.end - skipped)
             if ids[start] in vocabulary.control_ids:
                 # A header's token overlaps the answer if it swallows the space after it.
                 left, right = (skipped + edge for edge in encoding.token_to_chars(start))
-                start += left < span.start and not draft.text[span.start : right].strip()
+                start += left < span.start and not rendered.text[span.start : right].strip()
             if span.stop in vocabulary.controls:
                 clean = ids[end - 1] == vocabulary.controls[span.stop]
             else:  # ordinary text, whose last token must not reach into the next header
                 right = skipped + encoding.token_to_chars(end - 1)[1]
-                clean = not (span.stop and draft.text[span.end : right].strip())
+                clean = not (span.stop and rendered.text[span.end : right].strip())
             if not clean:
                 return Reject("no_stop_token", f"{span.stop} is not one token after an answer")
             trained.append((len(head) + start, len(head) + end))
         if self._train_on == "everything":
             trained = [(0, len(head) + len(ids))]
-        return Sample.masked(draft.id, head + ids, trained, draft.remarks)
+        return Sample.masked(rendered.id, head + ids, trained, rendered.remarks)

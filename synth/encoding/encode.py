@@ -12,7 +12,7 @@ from synth.encoding.formats import chat_format
 from synth.encoding.samples import TrainOn
 from synth.encoding.split import validation_ids
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
-from synth.encoding.trainer_rows import RowWriter, Shape
+from synth.encoding.trainer_rows import RowShape, RowWriter
 from synth.encoding.vocabulary import take_bos
 from synth.errors import SynthError
 from synth.files.any_records import read_records
@@ -86,7 +86,7 @@ def encode(
     limit = length if pad or pack else limit
     choice = None if chat_template is None else os.fspath(chat_template)
     pad_ids = [0] if choice == "baichuan2" else [loaded.pad_token_id, loaded.eos_token_id, 0]
-    shape = Shape(length, pad, pack, next(id for id in pad_ids if id is not None))
+    shape = RowShape(length, pad, pack, next(id for id in pad_ids if id is not None))
 
     def fitter() -> Fitter:
         chosen = chat_format(loaded, choice, template_vars or {}, train_on, bool(bos))
@@ -124,7 +124,7 @@ def encode(
 def _by_turn(
     records: Iterable[Record | Rejection], held_out: set[str]
 ) -> Iterator[Record | Rejection]:
-    """A chat's samples join `held_out` if the chat is in it."""
+    """Split each chat into one example per answer. Those of a held-out chat join `held_out`."""
     for record in records:
         if not isinstance(record, Example):
             yield record
@@ -139,11 +139,11 @@ def _write(
     run: RunWriter,
     outcomes: Iterable[Outcome],
     held_out: set[str],
-    shape: Shape,
+    shape: RowShape,
     file_format: str,
     tally: Tally,
 ) -> dict[str, int]:
-    """Returns the number of rows in each file."""
+    """Write the samples and the rejections. Returns the number of rows in each file."""
     names = [f"data.{file_format}"] + [f"validation.{file_format}"] * bool(held_out)
     with ExitStack() as stack:
         writers = [stack.enter_context(RowWriter(run.stage(n, "tokens"), shape)) for n in names]

@@ -20,7 +20,7 @@ Outcome = tuple[Record, Sample] | Rejection
 
 
 class Encoder:
-    """`fitter` is called at the first example: documents need no chat template."""
+    """Turns records into samples. `fitter` is called at the first example: documents need none."""
 
     def __init__(self, tokenizer: Any, bos: list[int], fitter: Callable[[], Fitter]) -> None:
         self._tokenizer, self._bos, self._make_fitter = tokenizer, bos, fitter
@@ -28,7 +28,7 @@ class Encoder:
 
     def encode(self, records: Iterable[Record | Rejection]) -> Iterator[Outcome]:
         grouped = batches(records, self._size, _BATCH_CHARS)
-        if _one_core():  # threads would only take turns, and spoil each other's caches
+        if _one_core():  # threads would gain nothing, and evict each other's CPU caches
             for batch in grouped:
                 yield from self._encode(batch)
             return

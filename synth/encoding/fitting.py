@@ -13,7 +13,7 @@ Overflow = Literal["drop", "turns", "cut"]
 
 
 def one_per_turn(example: Example) -> Iterator[Example]:
-    """The chat up to each of its answers."""
+    """One example for each answer, holding the chat up to and including that answer."""
     ends = _answer_ends(example.messages)
     if len(ends) < 2:
         yield example

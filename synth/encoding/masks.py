@@ -33,7 +33,7 @@ class Masker:
     def mask(
         self, chat: Chat, tools: Any, trained: Collection[int], remarks: set[str]
     ) -> tuple[str, list[Span]]:
-        """The text, and the spans of the `trained` messages. Adds to `remarks`."""
+        """The rendered text and the `trained` messages' spans. Warnings go into `remarks`."""
         layout = self.template.layout(chat, tools)
         self._check_losses(layout, trained, remarks)
         text, shown, first = layout.text, layout.shown, 0
@@ -97,16 +97,16 @@ class Masker:
 
     def _start(self, layout: Layout, first: int, tools: Any, last: bool, remarks: set[str]) -> int:
         """Where the turn whose first piece is `shown[first]` starts."""
-        piece, anchor = layout.shown[first], layout.shown[first - 1]
+        piece, previous = layout.shown[first], layout.shown[first - 1]
         if not first:
             raise Reject("unsure_mask", f"no text comes before message {piece.message + 1}")
-        if anchor.message > piece.message:  # text that the template moved behind the tool results
+        if previous.message > piece.message:  # text that the template moved behind the tool results
             return layout.start(piece)
         gap = layout.after(first - 1)
-        key = (layout.marked[anchor.message]["role"], gap)
+        key = (layout.marked[previous.message]["role"], gap)
         if not (opening := self._openings.get(key)):
             prompt = self.template.render(layout.marked[: piece.message], tools, prompt=True)
-            _, found, tail = prompt.rpartition(anchor.mark)
+            _, found, tail = prompt.rpartition(previous.mark)
             if not found:
                 raise Reject("unsure_mask", f"the prompt for message {piece.message + 1} differs")
             tail = MARK.sub("", tail) + self.template.missing_prompt
@@ -117,4 +117,4 @@ class Masker:
                 self._openings[key] = opening
         if last and not opening[1]:
             remarks.add("prompt_differs")
-        return anchor.end + opening[0]
+        return previous.end + opening[0]

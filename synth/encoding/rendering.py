@@ -1,6 +1,6 @@
 """Renders a chat with a template, and finds where each message's text went.
 
-A numbered mark is put after every text. The marks are believed only if removing them from the
+A numbered mark is put after every text. The marks are used only if removing them from the
 rendering gives exactly the rendering without marks.
 """
 
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     marked: Chat
 
     def start(self, piece: Piece) -> int:
-        """Where a piece starts, or else ends, if the template has changed its text."""
+        """The offset at which a piece starts. If the template edited its text, that of its end."""
         return piece.end - len(piece.text) * self.text.endswith(piece.text, 0, piece.end)
 
     def after(self, position: int) -> str:

@@ -1,4 +1,4 @@
-"""What an encoder makes of a record."""
+"""An encoded record, the interface of chat formats, and the choice of messages to train."""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,7 @@ class Sample:
         return Sample(self.id, self.ids[start:end], self.labels[start:end], self.remarks)
 
     def trained(self) -> int:
-        """Nothing predicts the first token, so its label does not count."""
+        """How many tokens are trained. The first never is, since no token comes before it."""
         return len(self.labels) - 1 - self.labels[1:].tobytes().count(_IGNORED_BYTES)
 
 

@@ -8,7 +8,7 @@ from synth.records import Record, Rejection, digest
 
 
 def validation_ids(records: Iterable[Record | Rejection], share: float, seed: int) -> set[str]:
-    """Whole families, in a seeded order, as long as each brings the total nearer to `share`."""
+    """The ids to hold out: whole families, in a seeded order, until they are nearest `share`."""
     families = _families(record for record in records if not isinstance(record, Rejection))
     if len(families) < 2:
         raise SynthError(
@@ -24,7 +24,7 @@ def validation_ids(records: Iterable[Record | Rejection], share: float, seed: in
 
 
 def _families(records: Iterable[Record]) -> list[list[str]]:
-    """Union-find over ids, parents and roots. A parent need not be among the records."""
+    """Group ids that share a parent or a root, which need not be among the records."""
     leaders: dict[str, str] = {}
 
     def leader(id: str) -> str:

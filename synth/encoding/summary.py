@@ -107,7 +107,7 @@ def notes(stats: dict[str, Any]) -> list[str]:
 
 
 class EncodedRun(Run):
-    """Its summary starts with the samples that --show asked for."""
+    """A run whose printed summary starts with the samples that --show asked for."""
 
     def __str__(self) -> str:
         coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -115,11 +115,11 @@ class EncodedRun(Run):
         lines = []
         shown = self.manifest.stats["samples"][: self.manifest.settings["show"]]
         for number, pieces in enumerate(shown, 1):
-            parts = [(style if trained else "{}").format(_inert(text)) for text, trained in pieces]
+            parts = [(style if trained else "{}").format(_shown(text)) for text, trained in pieces]
             lines += [f"--- Sample {number}: trained tokens are {legend}", "".join(parts)]
         return "\n".join([*lines, super().__str__()])
 
 
-def _inert(text: str) -> str:
-    """Data must not steer the terminal."""
+def _shown(text: str) -> str:
+    """Escape control characters, which a terminal would otherwise act on."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -30,7 +30,7 @@ _TOOLS = [{"type": "function", "function": _DEFINITION}]
 
 
 class Template(Renderer):
-    """Raises `Reject` for a template that cannot be masked."""
+    """A template with its turn markers and stop tokens. Raises `Reject` if it cannot be masked."""
 
     header: str  # what opens an assistant turn
     missing_prompt: str  # the header, if the template ignores add_generation_prompt
@@ -59,10 +59,10 @@ class Template(Renderer):
     def agreed(self, one: str, other: str) -> int:
         """The length of the common start, which never ends inside a marker or a word."""
         length = 0
-        for unit, twin in zip(self._unit.finditer(one), self._unit.finditer(other), strict=False):
-            if unit[0] != twin[0]:
+        for left, right in zip(self._unit.finditer(one), self._unit.finditer(other), strict=False):
+            if left[0] != right[0]:
                 break
-            length = unit.end()
+            length = left.end()
         return length
 
     def _whole(self, chat: Chat, tools: Any) -> Layout:
@@ -72,14 +72,14 @@ class Template(Renderer):
         return layout
 
     def _find_dialect(self, chat: Chat, tools: Any, dialects: list[Dialect]) -> Layout:
-        refusals = []
+        failures = []
         for self.dialect in dialects:
             try:
                 return self._whole(chat, tools)
-            except Reject as refusal:
-                refusals.append(refusal)
+            except Reject as error:
+                failures.append(error)
         self.dialect = dialects[0]
-        raise refusals[0]
+        raise failures[0]
 
     def _learn_turns(self, short: Layout, long: Layout) -> None:
         closed, prompted = self.render(_CHAT[:1]), self.render(_CHAT[:1], prompt=True)
@@ -106,7 +106,7 @@ class Template(Renderer):
         self.default_system = self._added_text(long) if long is not short else ""
 
     def _added_text(self, long: Layout) -> str:
-        """What stands before the first user turn, less that turn's header and any markers."""
+        """The default system prompt: what precedes the first user turn, less any markers."""
         before = self._unit.findall(long.text[: long.start(long.shown[0])])
         header = self._unit.findall(long.after(1))
         while before and header and before[-1] == header.pop():

@@ -19,7 +19,7 @@ _WINDOW = 2_000_000
 
 
 @dataclass(frozen=True)
-class Shape:
+class RowShape:
     length: int  # of padded rows, packed rows and documents' blocks
     pad: bool
     pack: bool
@@ -29,7 +29,7 @@ class Shape:
 class RowWriter:
     """Writes one split. The file's suffix gives its format."""
 
-    def __init__(self, path: Path, shape: Shape) -> None:
+    def __init__(self, path: Path, shape: RowShape) -> None:
         self.rows = 0
         self._shape = shape
         self._waiting: list[Sample] = []
@@ -51,7 +51,7 @@ class RowWriter:
             self._flush()
 
     def add_document(self, sample: Sample) -> None:
-        """Packed, a document's blocks stand alone. Otherwise it runs on from the one before."""
+        """Cut a document into blocks. Unless packing, it first fills the last open block."""
         length, start = self._shape.length, 0
         if block := self._block:
             start = length - len(block.ids)

@@ -1,4 +1,4 @@
-"""Tokenizes text in which only the template's control tokens are real."""
+"""Tokenizes so that a control token spelt out in a message stays ordinary text."""
 
 import copy
 import re
@@ -64,7 +64,7 @@ class SafeTokenizer:
         return encodings
 
     def encode_plain(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of texts in which no control token is real."""
+        """The ids of each text, with any control token's spelling encoded as ordinary text."""
         escaped = [self.escape(text) for text in texts]
         changed = [new != old for new, old in zip(escaped, texts, strict=True)]
         return [encoding.ids for encoding in self.encode(escaped, changed)]

@@ -13,7 +13,7 @@ _SIGNATURE = "<!-- Written by synth export: {} -->\n"
 _MOST_VALUES = 10
 
 
-class Card:
+class DatasetCard:
     def __init__(self) -> None:
         self._origins: dict[str, Counter[str]] = defaultdict(Counter)
 

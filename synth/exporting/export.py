@@ -11,8 +11,8 @@ from typing import IO, Annotated, Any, Literal
 import orjson
 
 from synth.errors import SynthError
-from synth.exporting.dataset_card import Card
-from synth.exporting.export_formats import FORMATS, OPTIONAL_COLUMNS, Format, Row
+from synth.exporting.dataset_card import DatasetCard
+from synth.exporting.export_formats import FORMATS, OPTIONAL_COLUMNS, ExportRow, Format
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
@@ -62,11 +62,11 @@ def export(
     result, chosen = Export(Path(out)), FORMATS[format]
     path, info = result.path, _checked_target(result.path, source)
     rejected = path.with_name(f"{path.name}.rejected.jsonl")
-    card, changes = Card(), Counter[str]()
+    card, changes = DatasetCard(), Counter[str]()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as folder:
         with Path(folder, "rows").open("w+b") as kept, Path(folder, "drops").open("wb") as drops:
-            spool = _Spool(kept)
+            pending = _PendingRows(kept)
             for record in read_examples(source, columns):
                 row = _converted(record, chosen, changes, card)
                 if isinstance(row, Rejection):
@@ -74,9 +74,9 @@ def export(
                     drops.write(json_line(row.to_row()))
                 else:
                     result.kept += 1
-                    spool.add(row)
-            spool.save(Path(folder, "data"), as_array=path.suffix == ".json")
-        name = _register(info, path, chosen, spool.optional)
+                    pending.add(row)
+            pending.save(Path(folder, "data"), as_array=path.suffix == ".json")
+        name = _register(info, path, chosen, pending.optional)
         Path(folder, _INFO).write_text(
             json.dumps(info, ensure_ascii=False, indent=2) + "\n", "utf-8"
         )
@@ -87,8 +87,8 @@ def export(
             Path(folder, "drops").replace(rejected)
             reasons = ", ".join(f"{why} {count:,}" for why, count in result.reasons.most_common())
             result.notes.append(f"Rejected for: {reasons}. They are in {rejected.name}.")
-    if spool.late and path.suffix == ".jsonl":
-        changes["Moved to the top, so that `datasets` sees every field early"] = len(spool.late)
+    if pending.late and path.suffix == ".jsonl":
+        changes["Moved to the top, so that `datasets` sees every field early"] = len(pending.late)
     result.notes += [
         f"{what}: {count:,} row{'s' * (count > 1)}." for what, count in changes.items()
     ]
@@ -104,15 +104,15 @@ def export(
 
 
 def _converted(
-    record: Example | Rejection, chosen: Format, changes: Counter[str], card: Card
-) -> Row | Rejection:
+    record: Example | Rejection, chosen: Format, changes: Counter[str], card: DatasetCard
+) -> ExportRow | Rejection:
     if isinstance(record, Rejection):
         return record
     changed: set[str] = set()
     try:
         row = chosen.convert(record, changed)
-    except Reject as refusal:
-        return refusal.located("export", record)
+    except Reject as error:
+        return error.located("export", record)
     answers = (message for message in record.messages if message.role == "assistant")
     if not all(answer.tool_calls or answer.content.strip() for answer in answers):
         changed.add("Kept with a blank answer, which a trainer would learn")
@@ -121,19 +121,19 @@ def _converted(
     return row
 
 
-class _Spool:
+class _PendingRows:
     """Holds rows on disk until it is known which columns they use."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.late: dict[int, Row] = {}  # by offset: rows that are the first to have some field
+        self.late: dict[int, ExportRow] = {}  # by offset: the first rows to have some field
         self._file = file
         self._fields: set[str] = set()
 
     @property
-    def optional(self) -> Row:
+    def optional(self) -> ExportRow:
         return {name: empty for name, empty in OPTIONAL_COLUMNS.items() if name in self._fields}
 
-    def add(self, row: Row) -> None:
+    def add(self, row: ExportRow) -> None:
         fields = set(row).union(*row.get("messages", ()))
         if not fields <= self._fields and self._file.tell() > TYPES_FIXED_AFTER // 2:
             self.late[self._file.tell()] = row
@@ -149,7 +149,7 @@ class _Spool:
                 file.write((b",\n" if i else b"\n") + line[:-1] if as_array else line)
             file.write(b"\n]\n" * as_array)
 
-    def _rows(self, first: dict[int, Row]) -> Iterator[Row]:
+    def _rows(self, first: dict[int, ExportRow]) -> Iterator[ExportRow]:
         yield from first.values()
         offset = self._file.seek(0)
         for line in self._file:
@@ -159,7 +159,7 @@ class _Spool:
 
 
 def _checked_target(path: Path, source: Source) -> dict[str, Any]:
-    """What dataset_info.json holds so far."""
+    """Refuse an unsuitable --out, and return the content of the dataset_info.json beside it."""
     if path.suffix not in (".json", ".jsonl") or path.is_dir() or path.name == _INFO:
         raise SynthError(f"--out takes a .json or .jsonl file other than {_INFO}, not {path}.")
     if path.resolve() in (Path(item).resolve() for item in expand(source)):
@@ -176,7 +176,7 @@ def _checked_target(path: Path, source: Source) -> dict[str, Any]:
     return info
 
 
-def _register(info: dict[str, Any], path: Path, chosen: Format, optional: Row) -> str:
+def _register(info: dict[str, Any], path: Path, chosen: Format, optional: ExportRow) -> str:
     """Add the file's entry under a name that no other dataset has, and return that name."""
     name, number = path.stem.replace(",", "_"), 1  # LLaMA-Factory splits names at commas
     base = name

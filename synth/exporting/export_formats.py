@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from synth.files.examples.messages import user_turn
 from synth.records import Example, Message, Reject
 
-Row = dict[str, Any]
+ExportRow = dict[str, Any]
 
 
-def _messages(example: Example, changes: set[str]) -> Row:
+def _messages(example: Example, changes: set[str]) -> ExportRow:
     if any(message.tool_calls or message.reasoning_content for message in example.messages):
         changes.add("LLaMA-Factory reads tool calls and reasoning only from --format sharegpt")
     try:
@@ -23,7 +23,7 @@ def _messages(example: Example, changes: set[str]) -> Row:
     return example.content()
 
 
-def _sharegpt(example: Example, changes: set[str]) -> Row:
+def _sharegpt(example: Example, changes: set[str]) -> ExportRow:
     speakers = {"user": "human", "assistant": "gpt", "tool": "observation"}
     turns = []
     for message in _alternating(example, changes):
@@ -33,10 +33,10 @@ def _sharegpt(example: Example, changes: set[str]) -> Row:
                 raise Reject("cannot_hold", "ShareGPT has no place for text beside a tool call")
             speaker, text = "function_call", _json(calls if calls[1:] else calls[0])
         turns.append({"from": speaker, "value": _reasoning(message, changes) + text})
-    return {"conversations": turns, **_beside(example)}
+    return {"conversations": turns, **_other_columns(example)}
 
 
-def _alpaca(example: Example, changes: set[str]) -> Row:
+def _alpaca(example: Example, changes: set[str]) -> ExportRow:
     if any(message.tool_calls or message.role == "tool" for message in example.messages):
         raise Reject("cannot_hold", "Alpaca has no place for tool calls; use --format sharegpt")
     texts = [_reasoning(one, changes) + one.content for one in _alternating(example, changes)]
@@ -46,7 +46,7 @@ def _alpaca(example: Example, changes: set[str]) -> Row:
         user_turn(*parts.values()) != prompt  # the turn was edited after it was joined
     ):
         parts = {"instruction": prompt, "input": ""}
-    return {**parts, "output": answer, **_beside(example, history=history)}
+    return {**parts, "output": answer, **_other_columns(example, history=history)}
 
 
 def _alternating(example: Example, changes: set[str]) -> list[Message]:
@@ -78,7 +78,7 @@ def _reasoning(message: Message, changes: set[str]) -> str:
     return f"<think>\n{message.reasoning_content.strip()}\n</think>\n\n"
 
 
-def _beside(example: Example, **more: Any) -> Row:
+def _other_columns(example: Example, **more: Any) -> ExportRow:
     tools = [tool.get("function", tool) for tool in example.tools]
     columns = {
         "system": "".join(example.said_by("system")),
@@ -94,7 +94,7 @@ def _json(value: Any) -> str:
 
 
 class Format(NamedTuple):
-    convert: Callable[[Example, set[str]], Row]
+    convert: Callable[[Example, set[str]], ExportRow]
     formatting: str  # this and the rest make an entry of dataset_info.json
     columns: dict[str, str]
     tags: dict[str, str]
@@ -125,4 +125,4 @@ FORMATS = {
 }
 # Every row gets each of these that any row has: LLaMA-Factory looks them up without a default.
 # TRL parses `tools` whenever it is a string, so an empty one must still be JSON.
-OPTIONAL_COLUMNS: Row = {"system": "", "history": [], "tools": "[]", "images": [], "videos": []}
+OPTIONAL_COLUMNS = {"system": "", "history": [], "tools": "[]", "images": [], "videos": []}

@@ -1,4 +1,4 @@
-"""For commands that take either examples or documents."""
+"""Reads an input that may hold either examples or documents."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -20,7 +20,7 @@ from synth.runs.run_records import run_kind
 def read_records(
     source: Source, columns: Mapping[str, str] | None = None, reading: Reading | None = None
 ) -> Iterator[Record | Rejection]:
-    """Each file's first rows decide whether it holds examples or documents."""
+    """The input's records, with ids. Each file's first rows decide which kind it holds."""
     ids, items, reading = Ids(), expand(source), reading or Reading()
     check_columns(items, columns)
     for item in items:

@@ -1,4 +1,4 @@
-"""Bytes into text: decompression and the encoding."""
+"""Opens files as bytes or as text, decompressing them and detecting their encoding."""
 
 import io
 import lzma
@@ -23,7 +23,7 @@ else:
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 FENCE = re.compile(r"```\w*\s*")  # left around rows that were copied from a chat
 _SAMPLE_BYTES = 100_000
-# Among all code pages, a few accented letters are a coin toss, and some page fits damaged UTF-8.
+# Only these: among all code pages, a few accented letters fit many, and damaged UTF-8 fits some.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "big5hkscs", "cp932", "cp1252"),
@@ -31,7 +31,7 @@ _ENCODINGS = (
 
 
 def format_of(path: Path) -> str:
-    """The lower-case suffix less compression: ".jsonl" for A.JSONL.gz."""
+    """The lower-case suffix, ignoring that of compression: ".jsonl" for A.JSONL.gz."""
     if path.suffix.lower() in COMPRESSIONS:
         path = path.with_suffix("")
     return path.suffix.lower()
@@ -39,7 +39,7 @@ def format_of(path: Path) -> str:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    """The decompressed content."""
+    """Open a file, decompressed. A damaged or unreadable one raises `SynthError`."""
     try:
         with xopen(path, "rb", threads=0) as file:
             yield file
@@ -49,7 +49,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
-    """A stream of text whose lines end in a line feed, whatever the file's end in."""
+    """Open a file as text in its detected encoding. Every line ending becomes a line feed."""
     guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
     if (found := guess["encoding"]) is None:
         raise SynthError(f"{path} is not a text file. Check its name, or save it as UTF-8.")
@@ -69,7 +69,7 @@ def read_text(path: Path) -> str:
 
 
 def _sample(path: Path) -> bytes:
-    """The first block that is not plain ASCII, which says nothing of the encoding."""
+    """Bytes to detect the encoding by. Blocks of plain ASCII are skipped: they fit any."""
     with open_bytes(path) as file:
         while block := file.read(_SAMPLE_BYTES):
             if not block.isascii() or b"\0" in block:

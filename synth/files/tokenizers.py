@@ -54,7 +54,7 @@ def load_tokenizer(name_or_path: str | os.PathLike[str]) -> Any:
 
 
 def _load(name: str) -> Any:
-    """The tokenizer, or why there is none."""
+    """The tokenizer, or the cause of the failure as a string, which a child process can return."""
     path = Path(name)
     if not path.exists() and (name[:1] in "./" or path.suffix in (".json", ".model")):
         return "there is no such file or folder"

@@ -58,8 +58,8 @@ def lossless_decoder() -> Any:
     return decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
 
 
-def closing_gaps(decoder: Any) -> Any:
-    """For models that cut Chinese into characters, and so would decode it with spaces."""
+def without_han_spaces(decoder: Any) -> Any:
+    """The decoder, followed by removing the spaces that it puts between Chinese characters."""
     gaps = decoders.Replace(Regex(f"(?<={UNSPACED}) +| +(?={UNSPACED})"), "")
     return decoders.Sequence([decoder, decoders.Fuse(), gaps])
 
@@ -77,7 +77,7 @@ def _pipeline(asked: Vocabulary, unknown: str) -> Any:
         tokenizer = Tokenizer(model(unk_token=unknown))
         steps.append(normalizers.BertNormalizer(lowercase=False, strip_accents=False))
         tokenizer.pre_tokenizer = splitters.BertPreTokenizer()
-        tokenizer.decoder = closing_gaps(decoders.WordPiece())
+        tokenizer.decoder = without_han_spaces(decoders.WordPiece())
     else:
         tokenizer = Tokenizer(models.Unigram() if asked.algorithm == "unigram" else models.BPE())
         steps.append(normalizers.Replace(" ", "▁"))
@@ -121,7 +121,7 @@ def _numbered(pieces: list[str]) -> dict[str, int]:
 
 
 def _finished(tokenizer: Any, asked: Vocabulary, specials: list[str]) -> Any:
-    """Trainers know nothing of byte fallback, and take the byte pieces for special tokens."""
+    """Set byte fallback and the special tokens: trainers would make the byte pieces special."""
     spec = json.loads(tokenizer.to_str())
     spec["added_tokens"] = []
     if asked.algorithm in ("bpe", "char", "unigram"):

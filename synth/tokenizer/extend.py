@@ -11,7 +11,7 @@ from synth.options import Input, Location, Seed, about, command
 from synth.runs.folder import open_run
 from synth.runs.run import Run
 from synth.tokenizer.corpus import SampleSize, read_corpus
-from synth.tokenizer.measure import measure, spread
+from synth.tokenizer.measure import evenly_spaced, measure
 from synth.tokenizer.saving import TokenizerOut, save
 
 _KEPT_SETTINGS = (
@@ -59,7 +59,7 @@ def extend_tokenizer(
         config |= loaded.special_tokens_map
         config["extra_special_tokens"] = list(map(str, loaded.extra_special_tokens))
         save(run, grown, config, loaded.chat_template)
-        before, after = (measure(each, spread(corpus.passages)) for each in (base, grown))
+        before, after = (measure(each, evenly_spaced(corpus.passages)) for each in (base, grown))
         added, size = len(new) - len(old), max(new.values()) + 1
         run.manifest.stats = {
             "added": added,

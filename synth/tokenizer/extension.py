@@ -42,7 +42,7 @@ def extended(base: Any, passages: list[str], size: int, min_frequency: int) -> A
     words = Counter({word: count for word, count in words.items() if not _DIGITS.fullmatch(word)})
     old = base.get_vocab()
     characters = _missing(words, old, prefix, model.get("byte_fallback", False), min_frequency)
-    spelled = _grown(base, characters).model
+    spelled = _with_merges(base, characters).model
     unknown = model.get("unk_token") or ""
     segmented = (([token.value for token in spelled.tokenize(w)], n) for w, n in words.items())
     known = old.keys() | {character.piece for character in characters}
@@ -64,7 +64,7 @@ def extended(base: Any, passages: list[str], size: int, min_frequency: int) -> A
         if len(new) == size:
             break
     total = sum(count * len(word) for word, count in words.items())
-    tokenizer = _grown(base, chosen, total)
+    tokenizer = _with_merges(base, chosen, total)
     tokenizer.add_tokens([AddedToken(x, normalized=False) for x in sorted(whole & new)])
     return tokenizer
 
@@ -95,13 +95,13 @@ def _missing(
 
 
 def _han_words(passages: list[str], min_frequency: int, seen: set[str]) -> Iterator[Merge]:
-    """BERT cuts Han text into characters, so longer pieces have to be matched before that."""
+    """Merges of Han characters. They join `seen`, to be matched before BERT splits them apart."""
     for merge in learn_merges(_cut(Counter(passages), _HAN).items(), min_frequency=min_frequency):
         seen.add(merge.piece)
         yield merge
 
 
-def _grown(base: Any, merges: Iterable[Merge], total: int = 10**9) -> Any:
+def _with_merges(base: Any, merges: Iterable[Merge], total: int = 10**9) -> Any:
     spec = json.loads(base.to_str())
     model = spec["model"]
     # Added tokens that lie outside the model would be renumbered to follow it.

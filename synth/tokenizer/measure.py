@@ -32,6 +32,6 @@ def measure(tokenizer: Any, passages: list[str]) -> Fit:
     return Fit(tokens / sum(map(len, passages)), unknowns / max(tokens, 1), exact / len(passages))
 
 
-def spread(passages: list[str]) -> list[str]:
-    """Enough of them for a summary."""
+def evenly_spaced(passages: list[str]) -> list[str]:
+    """At most 1,000 evenly spaced passages, which is enough for a summary's figures."""
     return passages[:: len(passages) // 1000 + 1]

@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers
 
 from synth.errors import SynthError, require
-from synth.tokenizer.algorithms import closing_gaps, lossless_decoder
+from synth.tokenizer.algorithms import lossless_decoder, without_han_spaces
 from synth.tokenizer.vocabulary_options import UNSPACED_RANGES, Vocabulary
 
 _NORMAL = 1  # the type of a learned piece
@@ -85,7 +85,10 @@ def _by_piece(proto: Any, asked: Vocabulary) -> Any:
 
 
 def _by_word(proto: Any) -> Any:
-    """Not WordLevel: a run of unknown words has to give one id. An end mark keeps words whole."""
+    """A word model built on Unigram: WordLevel would not give one id for a run of unknown words.
+
+    A mark at the end of each word keeps it from matching inside a longer one.
+    """
     scored = [(p.piece + _WORD_END * (p.type == _NORMAL), p.score) for p in proto.pieces]
     tokenizer = Tokenizer(models.Unigram(scored, 0, False))
     tokenizer.normalizer = normalizers.Sequence(
@@ -99,7 +102,7 @@ def _by_word(proto: Any) -> Any:
         ]
     )
     words = [decoders.Replace(_WORD_END, ""), lossless_decoder(), decoders.Strip(" ", 1)]
-    tokenizer.decoder = closing_gaps(decoders.Sequence(words))
+    tokenizer.decoder = without_han_spaces(decoders.Sequence(words))
     return tokenizer
 
 

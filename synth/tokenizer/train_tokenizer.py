@@ -15,7 +15,7 @@ from synth.options import Input, Location, Seed, about, command
 from synth.runs.folder import open_run
 from synth.runs.run import Run
 from synth.tokenizer.corpus import SampleSize, read_corpus
-from synth.tokenizer.measure import measure, spread
+from synth.tokenizer.measure import evenly_spaced, measure
 from synth.tokenizer.saving import TokenizerOut, save
 from synth.tokenizer.vocabulary_options import Vocabulary
 
@@ -69,7 +69,7 @@ def train_tokenizer(
         else:
             tokenizer = algorithms.train(corpus.passages, asked, specials)
         save(run, tokenizer, config, template)
-        size, fit = tokenizer.get_vocab_size(), measure(tokenizer, spread(corpus.passages))
+        size, fit = tokenizer.get_vocab_size(), measure(tokenizer, evenly_spaced(corpus.passages))
         run.manifest.stats = {"vocab_size": size, **asdict(fit)}
         notes = run.manifest.notes
         notes += [f"Learned {size:,} pieces from {corpus.summary}.", f"On that text: {fit}."]

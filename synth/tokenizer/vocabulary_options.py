@@ -1,4 +1,4 @@
-"""What the trainers are asked for."""
+"""The options for training a tokenizer: its algorithm and its vocabulary."""
 
 from typing import Literal
 

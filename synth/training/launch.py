@@ -20,7 +20,7 @@ _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS"
 
 
 def require_trainer(arguments: Collection[str] = ()) -> None:
-    """Refuse now, and not after hours of other work, what the training process would."""
+    """Check the libraries and the trainer's arguments now, before hours of other work."""
     for module in ("torch", "trl", "peft"):
         if not find_spec(module):  # importing one takes seconds
             require(module, "train")
@@ -31,12 +31,12 @@ def require_trainer(arguments: Collection[str] = ()) -> None:
 
 
 def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
-    """Carry out the plan, and return its figures."""
+    """Train in a child process that writes its errors to `log`, and return the run's figures."""
     plan.stop_file.unlink(missing_ok=True)
     plan_file = plan.folder / "plan.json"
     plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
     progress.activity = f"loading {plan.model}"
-    news: dict[str, Any] = {}
+    reported: dict[str, Any] = {}
     with (
         log.open("ab") as errors,
         subprocess.Popen(
@@ -50,31 +50,31 @@ def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
     ):
         lines = worker.stdout or ()
         try:
-            _follow(lines, news, progress)
+            _follow(lines, reported, progress)
         except KeyboardInterrupt:
-            if "step" in news:
+            if "step" in reported:
                 progress.total, progress.activity = None, "saving a checkpoint"
                 plan.stop_file.touch()
                 for _ in lines:
                     pass
             raise
         finally:
-            if "result" not in news:
+            if "result" not in reported:
                 worker.terminate()
-    if "result" not in news:
+    if "result" not in reported:
         ended = f"Training ended with status {worker.returncode}; -9 means that memory ran out."
-        raise SynthError(f"{news.get('error', ended)} Its log is {log}.")
-    return dict(news["result"])
+        raise SynthError(f"{reported.get('error', ended)} Its log is {log}.")
+    return dict(reported["result"])
 
 
-def _follow(lines: Iterable[bytes], news: dict[str, Any], progress: Progress) -> None:
+def _follow(lines: Iterable[bytes], reported: dict[str, Any], progress: Progress) -> None:
     for line in lines:
         if not line.startswith(REPORT.encode()):
             continue
         report = orjson.loads(line[len(REPORT) :])
         if "step" in report:
             progress.done, progress.total = report["step"], report["steps"]
-            if "step" not in news:
+            if "step" not in reported:
                 progress.restart_clock()
         progress.activity = report.get("activity", progress.activity)
-        news |= report
+        reported |= report

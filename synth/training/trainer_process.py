@@ -20,16 +20,16 @@ from trl import SFTConfig, SFTTrainer
 
 from synth.errors import SynthError
 from synth.training.launch import REPORT
-from synth.training.student import Student, working_dtype
+from synth.training.tuned_model import TunedModel, working_dtype
 from synth.training.tuning import Plan
 
 _CURVE_POINTS = 200
 _LAUNCHED = "SYNTH_LAUNCHED"
 
 
-def report(**news: Any) -> None:
-    """If the command was killed, the broken pipe ends this process too."""
-    print(f"\n{REPORT}{json.dumps(news)}", flush=True)
+def report(**values: Any) -> None:
+    """Send values to the parent. If it was killed, the broken pipe ends this process too."""
+    print(f"\n{REPORT}{json.dumps(values)}", flush=True)
 
 
 class _Trainer(SFTTrainer):  # type: ignore[misc]
@@ -47,7 +47,7 @@ class _Trainer(SFTTrainer):  # type: ignore[misc]
         return [round(x["eval_loss"] * len(rows) / tokens, 4) for x in (before, self.evaluate())]
 
 
-class _Watcher(TrainerCallback):  # type: ignore[misc]
+class _StepCallback(TrainerCallback):  # type: ignore[misc]
     """Reports each step, and asks for checkpoints by the clock."""
 
     def __init__(self, plan: Plan) -> None:
@@ -80,7 +80,7 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
 
 def fit(plan: Plan) -> None:
     """Train, or go on from the last checkpoint, and leave the model in the plan's folder."""
-    arguments, student, watcher = _arguments(plan), Student(plan), _Watcher(plan)
+    arguments, tuned, callback = _arguments(plan), TunedModel(plan), _StepCallback(plan)
     with arguments.main_process_first():
         rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
         held_out = plan.held_out and _rows(plan.held_out, plan.folder)
@@ -88,29 +88,29 @@ def fit(plan: Plan) -> None:
     # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
     arguments.eval_on_start = bool(held_out and not checkpoint)
     trainer = _Trainer(
-        student.trainable(),
+        tuned.trainable(),
         arguments,
         train_dataset=rows,
         eval_dataset=held_out,
-        processing_class=student.tokenizer,
-        callbacks=[watcher],
+        processing_class=tuned.tokenizer,
+        callbacks=[callback],
     )
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    if watcher.stopped:
+    if callback.stopped:
         return
     if not plan.tuning.full:
         trainer.save_model(str(plan.folder / "adapter"))
         trainer.model.merge_and_unload()
     before, after = trainer.held_out_losses()  # of the merged weights, rounding and all
     if trainer.is_world_process_zero():
-        student.save(plan.folder / "model")
+        tuned.save(plan.folder / "model")
         curve = [[x["step"], round(x["loss"], 4)] for x in trainer.state.log_history if "loss" in x]
         figures = {
             "steps": trainer.state.global_step,
             "resumed_at": _step(checkpoint) if checkpoint else 0,
             "device": arguments.device.type,
             "processes": arguments.world_size,
-            "new_stop_tokens": student.tokenizer.convert_ids_to_tokens(student.new_stops),
+            "new_stop_tokens": tuned.tokenizer.convert_ids_to_tokens(tuned.new_stops),
             "loss_before": before,
             "loss_after": after,
             "training_loss": curve[:: len(curve) // _CURVE_POINTS + 1],
@@ -168,7 +168,7 @@ def _step(checkpoint: Path) -> int:
 
 
 def _last_checkpoint(folder: Path) -> Path | None:
-    """The state is written last, so a checkpoint without a whole one was cut short by a kill."""
+    """The newest complete checkpoint. One whose state file was cut short by a kill is deleted."""
     for checkpoint in sorted(folder.glob("checkpoint-*"), key=_step, reverse=True):
         try:
             json.loads((checkpoint / "trainer_state.json").read_bytes())

@@ -66,5 +66,5 @@ class Plan(BaseModel):
 
     @property
     def stop_file(self) -> Path:
-        """Made to ask for a checkpoint and an exit, which a signal cannot ask of every process."""
+        """Creating it asks all processes to save and exit. A signal would not reach them all."""
         return self.folder / "stop"

@@ -88,7 +88,7 @@ def read_document_file(
 def scan_documents(
     item: Path | str, reading: Reading | None = None
 ) -> Iterator[Document | Unread | Rejection]:
-    """The cheap half of `read_document_file`: the caller may filter or share out the rest."""
+    """Like `read_document_file`, but slow extraction is left as `Unread`, to skip or hand out."""
     reading = reading or Reading()
     if isinstance(item, str):
         yield from _from_rows(read_rows(item), reading)

@@ -45,7 +45,7 @@ def _blocks(body: Any, styles: dict[str, Any], reading: Reading) -> Iterator[str
 
 
 def _rows(table: Any) -> Iterator[list[str]]:
-    """A merged cell's text is repeated in each row and column that it covers."""
+    """The table's cell texts. A merged cell is repeated in each row and column that it covers."""
     above: list[str] = []
     for row in table.tr_lst:
         cells = [""] * row.grid_before
@@ -63,7 +63,7 @@ def _text(paragraph: Any) -> str:
 
 
 def _marker(paragraph: Any, styles: dict[str, Any]) -> str:
-    """Custom styles show what they are through their outline level or their base style."""
+    """A paragraph's Markdown heading or list marker, from its style, base styles or outline."""
     holders, style = [paragraph], styles.get(paragraph.style)
     while style is not None and len(holders) < 10:
         if named := re.fullmatch(r"(?i)title|heading ([1-9])", style.name or ""):

@@ -28,7 +28,7 @@ def text_column(names: Iterable[str], reading: Reading) -> str | None:
 
 
 def row_document(row: Row, reading: Reading) -> Document:
-    """The other columns go to `meta.extra`. A row that Synth wrote keeps its id and meta."""
+    """A row as a document, its other columns in `meta.extra`. Synth's rows keep id and meta."""
     meta = Meta(source=row.source, place=row.place)
     if isinstance(row.data, str):
         return Document(text=row.data, meta=meta)
@@ -54,7 +54,7 @@ def row_document(row: Row, reading: Reading) -> Document:
 
 
 def table_items(path: Path, reading: Reading) -> Iterator[Row | Document | Rejection]:
-    """Rows, where a column holds whole texts; else the table itself, in pieces."""
+    """A table's rows if a column holds whole texts, or else documents of the table itself."""
     for table in read_tables(path, lambda name: name.strip().lower() == text_names(reading)[0]):
         column = text_column(table.header, reading)
         head = list(islice(table.rows, 20))

@@ -45,7 +45,7 @@ def extract(data: bytes, reading: Reading) -> Document:
 
 
 def _mark_article(tree: Any) -> None:
-    """Where no element is marked as the content, trafilatura keeps only the paragraphs."""
+    """Wrap a plain page's content in <article>, or trafilatura would keep only its paragraphs."""
     if tree.xpath("//article or //main or count(//div) > count(//p) + 10"):
         return  # marked, or no plain page
     path = "(//h1|//h2|//h3)[following-sibling::p|following-sibling::ul|following-sibling::ol]"
@@ -60,7 +60,7 @@ def _mark_article(tree: Any) -> None:
 
 
 def _blocks(parent: Any, reading: Reading) -> Iterator[str]:
-    """Walks trafilatura's tree. Its own Markdown would add emphasis marks and escapes."""
+    """Markdown blocks from trafilatura's tree. Its own Markdown would add emphasis and escapes."""
     loose = parent.text or ""
     for node in parent:
         is_code = node.tag == "code" and (parent.tag == "body" or "\n" in _verbatim(node))

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from synth.errors import require
-from synth.files.documents.page_layout import Line, Page
+from synth.files.documents.page_layout import Page, TextLine
 
 INSTALL = "They need the 'ocr' extra. In the Synth checkout, run: pip install \".[ocr]\""
 _LONG_SIDE = 2000  # pixels; RapidOCR shrinks anything larger
@@ -47,5 +47,5 @@ def read_page(page: Any) -> Page:
         middle = sum(y for _, y in box) / 4
         top, bottom = middle - size * 0.6, middle + size * 0.6
         if text.strip():
-            lines.append(Line(text.strip(), box[0][0], box[2][0], top, bottom, round(size, 1)))
+            lines.append(TextLine(text.strip(), box[0][0], box[2][0], top, bottom, round(size, 1)))
     return Page(lines, 0, page.get_height())

@@ -16,8 +16,8 @@ _PAGE_NUMBER = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
-    """Coordinates are in points, with y growing down the page."""
+class TextLine:
+    """A run of text on a page. Coordinates are in points, with y growing down the page."""
 
     text: str
     left: float
@@ -34,25 +34,25 @@ class Line:
     def is_wide(self) -> bool:
         return self.right - self.left >= PROSE_WIDTH * self.size
 
-    def is_level_with(self, other: "Line") -> bool:
+    def is_level_with(self, other: "TextLine") -> bool:
         return abs(self.top + self.bottom - other.top - other.bottom) < max(self.size, other.size)
 
 
 @dataclass(frozen=True)
 class Page:
-    lines: list[Line]
+    lines: list[TextLine]
     top: float
     bottom: float
 
 
-def body_size(lines: Iterable[Line]) -> float:
+def body_size(lines: Iterable[TextLine]) -> float:
     sizes: Counter[float] = Counter()
     for line in lines:
         sizes[line.size] += len(line.text)
     return max(sizes, key=sizes.__getitem__, default=0)
 
 
-def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
+def body_lines(pages: list[Page]) -> Iterator[list[TextLine]]:
     """Each page's lines, less running headers, footers and page numbers."""
     largest = 1.3 * body_size(line for page in pages for line in page.lines)
     seen = defaultdict(set)
@@ -64,7 +64,7 @@ def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
                         seen[key, round(line.top / 8) + slack].add(number)
     needed = 2 if len(pages) < 6 else 3
 
-    def repeats(line: Line, number: int) -> bool:
+    def repeats(line: TextLine, number: int) -> bool:
         height = round(line.top / 8)
         times = max(len(seen.get((key, height), ())) for key in _signatures(line, number))
         return times >= needed and line.size <= largest
@@ -77,7 +77,7 @@ def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
         }
         upright = sorted((line for line in page.lines if not line.sideways), key=lambda x: x.top)
         for inward in (upright, upright[::-1]):
-            # Peel from the edge. White space must follow, or this is a table's repeated header.
+            # From the edge in. White space must follow, or this is a table's repeated header.
             for index, line in enumerate(inward[:-1]):
                 numbered = line.size <= largest and _PAGE_NUMBER.fullmatch(line.text)
                 if not (_in_margin(line, page) and (numbered or repeats(line, number))):
@@ -87,22 +87,22 @@ def body_lines(pages: list[Page]) -> Iterator[list[Line]]:
         yield [line for line in page.lines if line not in dropped]
 
 
-def _in_margin(line: Line, page: Page) -> bool:
+def _in_margin(line: TextLine, page: Page) -> bool:
     depth = min(line.top - page.top, page.bottom - line.bottom)
     return not line.table and depth < 0.17 * (page.bottom - page.top)
 
 
-def _signatures(line: Line, page: int) -> Iterator[object]:
-    """What a running line shares with its copies: all but a number that counts the pages."""
+def _signatures(line: TextLine, page: int) -> Iterator[object]:
+    """Keys that a header or footer shares across pages: its text, less any page number."""
     yield _NUMBER.sub("", line.text) if line.size < _FINE_PRINT else line.text
     for found in _NUMBER.finditer(line.text):
         rest = line.text[: found.start()] + line.text[found.end() :]
         yield rest.strip(), int(found[0]) - page
 
 
-def reading_order(lines: list[Line]) -> list[Line]:
-    """Columns of prose are read one by one. Other text stays in the order it was written."""
-    rows: list[Line] = []
+def reading_order(lines: list[TextLine]) -> list[TextLine]:
+    """The lines in reading order: prose column by column, other text as the file has it."""
+    rows: list[TextLine] = []
     for line in _by_column(lines):
         last = rows[-1] if rows else None
         if (
@@ -126,7 +126,7 @@ def reading_order(lines: list[Line]) -> list[Line]:
     return downward(above) + [row for row in rows if row not in above]
 
 
-def _by_column(lines: list[Line]) -> list[Line]:
+def _by_column(lines: list[TextLine]) -> list[TextLine]:
     gutter = _gutter(lines)
     if gutter is None:
         return lines
@@ -139,8 +139,8 @@ def _by_column(lines: list[Line]) -> list[Line]:
     return [line for key in sorted(parts) for line in _by_column(downward(parts[key]))]
 
 
-def downward(lines: list[Line]) -> list[Line]:
-    rows: list[list[Line]] = []
+def downward(lines: list[TextLine]) -> list[TextLine]:
+    rows: list[list[TextLine]] = []
     for line in sorted(lines, key=lambda line: line.top + line.bottom):
         if not (rows and rows[-1][0].is_level_with(line)):
             rows.append([])
@@ -148,8 +148,8 @@ def downward(lines: list[Line]) -> list[Line]:
     return [line for row in rows for line in sorted(row, key=lambda line: line.left)]
 
 
-def _gutter(lines: list[Line]) -> float | None:
-    """The x just left of a column of prose that has another beside it."""
+def _gutter(lines: list[TextLine]) -> float | None:
+    """The x of the gap between two columns of prose, or None if there are not two."""
     wide = [line for line in lines if line.is_wide]
     for left, _ in Counter(round(line.left / 4) * 4 for line in wide).most_common(6):
         gutter = left - 5
@@ -162,8 +162,8 @@ def _gutter(lines: list[Line]) -> float | None:
     return None
 
 
-def _is_prose(lines: list[Line]) -> bool:
-    """Mostly wide lines of one width, set close. A table's cells are ragged, or spaced out."""
+def _is_prose(lines: list[TextLine]) -> bool:
+    """Whether most lines are wide and of one width, as in prose and not in a table's column."""
     widths = [line.right - line.left for line in lines if line.is_wide]
     if len(widths) < 4:
         return False

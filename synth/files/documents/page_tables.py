@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
-from synth.files.documents.page_layout import Line, downward
+from synth.files.documents.page_layout import TextLine, downward
 from synth.files.documents.page_text import unwrapped
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -24,20 +24,20 @@ class Rulings:
             elif bottom - top < THIN < right - left:
                 self._level.append((top, left - 1, right + 1))
 
-    def walls(self, y: float) -> list[float]:
+    def borders(self, y: float) -> list[float]:
         return [x for x, start, end in self._upright if start < y < end]
 
-    def cell(self, line: Line) -> Box | None:
+    def cell(self, line: TextLine) -> Box | None:
         x, y = (line.left + line.right) / 2, (line.top + line.bottom) / 2
-        xs, ys = self.walls(y), [at for at, start, end in self._level if start < x < end]
+        xs, ys = self.borders(y), [at for at, start, end in self._level if start < x < end]
         if not (xs and ys and min(xs) < x < max(xs) and min(ys) < y < max(ys)):
             return None
         left, top = max(at for at in xs if at < x), max(at for at in ys if at < y)
         return left, top, min(at for at in xs if at >= x), min(at for at in ys if at >= y)
 
 
-def with_tables(lines: list[Line], rules: Rulings) -> list[Line]:
-    """Each table's lines give way to a single one that holds its rows."""
+def with_tables(lines: list[TextLine], rules: Rulings) -> list[TextLine]:
+    """The lines, with those of each ruled table replaced by one line that holds its rows."""
     cells = defaultdict(list)
     for line in lines:
         if box := rules.cell(line):

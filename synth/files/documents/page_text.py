@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from synth.files.documents.page_layout import Line, body_size
+from synth.files.documents.page_layout import TextLine, body_size
 from synth.files.tables.table_text import TableForm, table_as_text
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]"
@@ -19,15 +19,15 @@ _ITEM = regex.compile(r"[•▪●■◆□√*\p{Co}]|[-–]\s|\d\d?(?:[.)]\s|�
 
 @dataclass
 class _Paragraph:
-    lines: list[tuple[int, Line]]  # each with the index of its page
+    lines: list[tuple[int, TextLine]]  # each with the index of its page
     room: float = 0  # left at the end of the last line
 
     @property
-    def last(self) -> Line:
+    def last(self) -> TextLine:
         return self.lines[-1][1]
 
     def heading_rank(self, body: float) -> float | None:
-        """Higher for a more prominent heading."""
+        """None if the paragraph is no heading, or else a number that is higher for a larger one."""
         first, last = self.lines[0][1], self.last
         text = "".join(line.text for _, line in self.lines)
         if len(self.lines) > 3 or len(text.encode()) > 150 or sum(map(str.isalpha, text)) < 2:
@@ -44,8 +44,8 @@ class _Paragraph:
         return 0 if first.bold and last.bold and first.size >= body * 0.95 else None
 
 
-def flow(pages: list[list[Line]], table_form: TableForm) -> tuple[str, list[int]]:
-    """The text, and the offset at which each page starts in it."""
+def pages_as_markdown(pages: list[list[TextLine]], table_form: TableForm) -> tuple[str, list[int]]:
+    """The pages as Markdown, and the offset at which each page starts in it."""
     body = body_size(line for page in pages for line in page)
     paragraphs = _paragraphs(pages)
     ranks = [paragraph.heading_rank(body) for paragraph in paragraphs]
@@ -58,9 +58,9 @@ def flow(pages: list[list[Line]], table_form: TableForm) -> tuple[str, list[int]
     size, above = 0, None
     for paragraph, rank in zip(paragraphs, ranks, strict=True):
         for index, (page, line) in enumerate(paragraph.lines):
-            text, glue = line.text, "\n" if above and above.cells and line.cells else "\n\n"
+            text, joiner = line.text, "\n" if above and above.cells and line.cells else "\n\n"
             if index:
-                glue = _glue(parts[-1], text, known)
+                joiner = _joiner(parts[-1], text, known)
             elif line.table:
                 continued = above and above.table and page >= len(starts)
                 header = (
@@ -72,11 +72,11 @@ def flow(pages: list[list[Line]], table_form: TableForm) -> tuple[str, list[int]
                 text = "#" * min(levels.index(rank) + 1, 6) + " " + text
             elif re.match(r"#+\s|```|~~~", text):
                 text = "\\" + text
-            if glue == "-":
-                parts[-1], size, glue = parts[-1][:-1], size - 1, ""
-            glue = glue if parts else ""
-            starts += [size + len(glue) if starts else 0] * (page + 1 - len(starts))
-            parts.append(glue + text)
+            if joiner == "-":
+                parts[-1], size, joiner = parts[-1][:-1], size - 1, ""
+            joiner = joiner if parts else ""
+            starts += [size + len(joiner) if starts else 0] * (page + 1 - len(starts))
+            parts.append(joiner + text)
             size, above = size + len(parts[-1]), line
     return "".join(parts), starts + [size] * (len(pages) - len(starts))
 
@@ -84,35 +84,35 @@ def flow(pages: list[list[Line]], table_form: TableForm) -> tuple[str, list[int]
 def unwrapped(lines: Iterable[str]) -> str:
     text = ""
     for line in lines:
-        glue = _glue(text, line, set()) if text else ""
-        text = text[:-1] + line if glue == "-" else text + glue + line
+        joiner = _joiner(text, line, set()) if text else ""
+        text = text[:-1] + line if joiner == "-" else text + joiner + line
     return text
 
 
-def _paragraphs(pages: list[list[Line]]) -> list[_Paragraph]:
+def _paragraphs(pages: list[list[TextLine]]) -> list[_Paragraph]:
     paragraphs: list[_Paragraph] = []
     for number, page in enumerate(pages):
         cut = None  # a sentence that footnotes have interrupted
         for index, line in enumerate(page):
-            home = next((p for p in (cut, *paragraphs[-1:]) if p and _continues(p, line)), None)
+            owner = next((p for p in (cut, *paragraphs[-1:]) if p and _continues(p, line)), None)
             if cut and line.size > 0.9 * cut.last.size:
                 cut = None
-            if home is None:
+            if owner is None:
                 before = paragraphs[-1] if index else None
                 if before and line.size < 0.9 * before.last.size and line.text[0] in _NOTE_MARKS:
                     cut = None if _ENDED.search(before.last.text) else before
-                paragraphs.append(home := _Paragraph([]))
+                paragraphs.append(owner := _Paragraph([]))
             column = [
                 near.right
                 for near in page[max(0, index - 4) : index + 5]
                 if abs(near.left - line.left) < 3 * line.size and near.size <= line.size * 1.1
             ]
-            home.lines.append((number, line))
-            home.room = max(column, default=line.right) - line.right
+            owner.lines.append((number, line))
+            owner.room = max(column, default=line.right) - line.right
     return paragraphs
 
 
-def _continues(paragraph: _Paragraph, line: Line) -> bool:
+def _continues(paragraph: _Paragraph, line: TextLine) -> bool:
     """Whether `line` wrapped from the paragraph's last."""
     last, room = paragraph.last, paragraph.room
     ended, drop = _ENDED.search(last.text), line.top - last.top
@@ -129,7 +129,7 @@ def _continues(paragraph: _Paragraph, line: Line) -> bool:
     return room < (len(word[0]) + 2 if word else 2) * (line.right - line.left) / len(line.text)
 
 
-def _glue(before: str, after: str, known: set[str]) -> str:
+def _joiner(before: str, after: str, known: set[str]) -> str:
     """What goes at a line break. "-" means that the hyphen before it is to be removed."""
     if _IS_UNSPACED.match(before[-1]) or _IS_UNSPACED.match(after[0]):
         return ""

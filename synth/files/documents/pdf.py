@@ -12,14 +12,14 @@ from typing import Any
 
 from synth.errors import require
 from synth.files.documents import ocr
-from synth.files.documents.page_layout import Line, Page, body_lines, reading_order
+from synth.files.documents.page_layout import Page, TextLine, body_lines, reading_order
 from synth.files.documents.page_tables import THIN, Box, Rulings, with_tables
-from synth.files.documents.page_text import flow
+from synth.files.documents.page_text import pages_as_markdown
 from synth.files.documents.reading import Reading
 from synth.records import Document, Meta, Reject
 from synth.text.pages import PAGE_STARTS
 
-_INK = re.compile(r"\S")
+_NON_SPACE = re.compile(r"\S")
 _GARBLED = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ufffd-\uffff]")
 _MACHINE_TITLE = re.compile(r"(?i)^(untitled|microsoft |powerpoint)|\.[a-z]{2,4}$")
 _MAX_STROKES = 5000  # more is a drawing
@@ -49,7 +49,8 @@ def extract(data: bytes, reading: Reading) -> Document:
     if not can_ocr and len(scans) * 2 > len(pages):
         remedy = "Leave out --no-ocr." if not reading.ocr else ocr.INSTALL
         raise Reject("needs_ocr", f"{len(scans)} of {len(pages)} pages are scans. {remedy}")
-    text, starts = flow([reading_order(lines) for lines in body_lines(pages)], reading.table_form)
+    ordered = [reading_order(lines) for lines in body_lines(pages)]
+    text, starts = pages_as_markdown(ordered, reading.table_form)
     extra: dict[str, Any] = {PAGE_STARTS: starts}
     if scans:
         extra["ocr_pages" if can_ocr else "unread_pages"] = scans
@@ -75,7 +76,7 @@ def _text_layer(page: Any, raw: Any) -> Page:
         handle, count = layer.raw, layer.count_chars()
         # Character by character, as get_text_range's indices drift from those of the boxes.
         text = "".join(chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(count))
-        sample = [found.start() for found in _INK.finditer(text)][::25] or [0]
+        sample = [found.start() for found in _NON_SPACE.finditer(text)][::25] or [0]
         angles = Counter(_matrix(handle, i, raw)[1] for i in sample)
         turn = 1j ** -angles.most_common(1)[0][0]  # sets the page upright
         rules = Rulings(islice(_strokes(page, turn, raw), _MAX_STROKES))
@@ -85,7 +86,7 @@ def _text_layer(page: Any, raw: Any) -> Page:
     return Page(lines, top, bottom)
 
 
-def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> Iterator[Line]:
+def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> Iterator[TextLine]:
     """Runs of text on one baseline, cut where a gap parts cells or columns."""
     rect = raw.FS_RECTF()
 
@@ -96,14 +97,15 @@ def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> I
     def is_sideways(index: int) -> bool:
         return 1j ** _matrix(handle, index, raw)[1] * turn != 1
 
-    def line(start: int, end: int) -> Line:
+    def line(start: int, end: int) -> TextLine:
         # The median of a few letters, since any one may be a footnote's mark.
-        ink = [found.start() for found in _INK.finditer(text, start, end)]
-        size, middle = median_high((_size(handle, at, raw), at) for at in ink[:: len(ink) // 5 + 1])
+        visible = [found.start() for found in _NON_SPACE.finditer(text, start, end)]
+        sample = visible[:: len(visible) // 5 + 1]
+        size, middle = median_high((_size(handle, at, raw), at) for at in sample)
         words = text[start:end].replace("\r\n", "")
         words = words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         _, top, _, bottom = box(middle)
-        return Line(
+        return TextLine(
             text=_GARBLED.sub("\ufffd", words).replace("\x02", "-"),  # a line's last hyphen
             left=box(start)[0],
             right=box(end - 1)[2],
@@ -116,19 +118,19 @@ def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> I
 
     start = end = 0
     top = right = bottom = 0.0
-    walls: list[float] = []
-    for found in _INK.finditer(text):
+    borders: list[float] = []
+    for found in _NON_SPACE.finditer(text):
         left, next_top, next_right, next_bottom = box(found.start())
         height = max(bottom - top, next_bottom - next_top)
         level = next_top < bottom - height / 4 and top < next_bottom - height / 4
         near = -2 * height < left - right < _CELL_GAP * height
-        joined = level and near and not any(right - 1 < x < left + 1 for x in walls)
+        joined = level and near and not any(right - 1 < x < left + 1 for x in borders)
         if not joined and is_sideways(found.start()):
             joined = is_sideways(start) and abs(next_right - right) < 2
         if not (end and joined):
             if end:
                 yield line(start, end)
-            start, walls = found.start(), rules.walls((next_top + next_bottom) / 2)
+            start, borders = found.start(), rules.borders((next_top + next_bottom) / 2)
         end, top, right, bottom = found.end(), next_top, next_right, next_bottom
     if end:
         yield line(start, end)
@@ -173,6 +175,6 @@ def _is_bold(handle: Any, index: int, raw: Any) -> bool:
 
 
 def _upright(left: float, bottom: float, right: float, top: float, turn: complex) -> Box:
-    """Left, top, right and bottom, with y growing down the page."""
+    """A PDF box rotated by `turn`, as left, top, right and bottom with y growing down the page."""
     a, b = complex(left, bottom) * turn, complex(right, top) * turn
     return min(a.real, b.real), -max(a.imag, b.imag), max(a.real, b.real), -min(a.imag, b.imag)

@@ -11,7 +11,7 @@ def extract(data: bytes, reading: Reading) -> Document:
 
 
 def decode(data: bytes) -> str:
-    """chardet weighs a page's own charset declaration too."""
+    """The bytes as text. chardet detects the encoding, and considers a page's charset tag."""
     found = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
     if found is None:
         raise Reject("unreadable", "It is not text. Check the file's name.")

@@ -1,4 +1,4 @@
-"""One module per document format. Each has `extract(data, reading) -> Document`."""
+"""The options for reading documents. Each format's module takes them in its `extract`."""
 
 from pydantic import Field
 

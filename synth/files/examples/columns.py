@@ -49,7 +49,7 @@ def renames_of(columns: Mapping[str, str] | None) -> Renames:
 
 @lru_cache(maxsize=1024)
 def fields_of(keys: tuple[str, ...], renames: Renames = ()) -> dict[str, str]:
-    """Which key holds each field."""
+    """Map each field of NAMES to the row's key that holds it. `renames` take priority."""
     free = {plain(key): key for key in reversed(keys)}
     found = {field: free.pop(plain(name)) for field, name in renames if plain(name) in free}
 

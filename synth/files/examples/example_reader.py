@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from synth.errors import SynthError
 from synth.files.examples.columns import Renames, fields_of, plain, renames_of
-from synth.files.examples.messages import Chat, decoded, listed, paths, tools_of, user_turn
+from synth.files.examples.messages import ChatBuilder, decoded, listed, paths, tools_of, user_turn
 from synth.files.sources.paths import expand
 from synth.files.sources.rows import ROW_FORMATS, Row, read_rows
 from synth.files.tables.table_reader import cell_text
@@ -20,7 +20,7 @@ from synth.records import Example, Ids, Meta, Rejection, digest
 from synth.runs.run_records import read_run, run_kind
 
 _UNREADABLE = ("unknown_columns", "invalid_json")
-_PATIENCE = 1000  # rows at a file's start that are searched for something readable
+_ROWS_SEARCHED = 1000  # rows at a file's start that are searched for something readable
 _PROMPTS = {"messages", "instruction", "input"}
 _META_KEYS = Meta.model_fields.keys()
 _YES = ("true", "1", "yes", "y", "是")
@@ -44,7 +44,7 @@ def read_examples(
 def read_example_file(
     item: Path | str, columns: Mapping[str, str] | None = None
 ) -> Iterator[Example | Rejection]:
-    """One item of `expand`. Repeated ids are not yet numbered."""
+    """The examples in one item of `expand`. Equal examples have equal ids."""
     if isinstance(item, Path) and item.is_dir():
         if run_kind(item) == "document":
             raise SynthError(
@@ -59,7 +59,7 @@ def read_example_file(
         for row in rows
         for record in (examples_of(row, renames) if isinstance(row, Row) else [row])
     )
-    return _understood(records, item)
+    return _refuse_if_unreadable(records, item)
 
 
 def check_columns(items: list[Path | str], columns: Mapping[str, str] | None) -> None:
@@ -68,7 +68,7 @@ def check_columns(items: list[Path | str], columns: Mapping[str, str] | None) ->
     seen: set[str] = set()
     for item in items:
         if missing and not _skipped(item):
-            for row in islice(read_rows(item, missing.values()), _PATIENCE):
+            for row in islice(read_rows(item, missing.values()), _ROWS_SEARCHED):
                 seen.update(row.data if isinstance(row, Row) and isinstance(row.data, dict) else ())
             missing = {key: missing[key] for key in missing.keys() - set(map(plain, seen))}
     if missing and seen:
@@ -108,12 +108,12 @@ def examples_of(row: Row, renames: Renames = ()) -> list[Example | Rejection]:
 
 
 def _example(value: dict[str, Any], extra: dict[str, Any], row: Row) -> Example:
-    chat = Chat()
+    chat = ChatBuilder()
     if value.get("messages"):
         chat.extend(value["messages"])
         beside = {name: value[name] for name in ("instruction", "input", "output") if name in value}
         if "output" in beside and chat.messages and chat.messages[-1].role == "user":
-            chat.say("assistant", beside.pop("output"))
+            chat.add_value("assistant", beside.pop("output"))
         # Not "instruction" and "input": there they would pass for the user turn's two halves.
         extra |= {f"row_{name}": text for name, text in beside.items()}
     else:
@@ -121,18 +121,18 @@ def _example(value: dict[str, Any], extra: dict[str, Any], row: Row) -> Example:
             chat.extend(value["history"])
         instruction, given = value.get("instruction"), value.get("input")
         if not (text := cell_text(given).strip()) or text.lower() == "<noinput>":
-            chat.say("user", instruction)
+            chat.add_value("user", instruction)
         elif instruction is None:
-            chat.say("user", given)
+            chat.add_value("user", given)
         else:
-            chat.say("user", user_turn(instruction, given))
+            chat.add_value("user", user_turn(instruction, given))
             extra |= {"instruction": cell_text(instruction), "input": cell_text(given)}
-        chat.say("assistant", value.get("output"), value.get("reasoning"))
+        chat.add_value("assistant", value.get("output"), value.get("reasoning"))
     if not any(message.role == "user" for message in chat.messages):
         raise ValueError("it has no instruction or user turn")
     if "system" in value and chat.messages[0].role != "system":
         turns, chat.messages = chat.messages, []
-        chat.say("system", value["system"])
+        chat.add_value("system", value["system"])
         chat.messages += turns
     if "is_classification" in value:
         extra["is_classification"] = cell_text(value["is_classification"]).strip().lower() in _YES
@@ -149,7 +149,7 @@ def _example(value: dict[str, Any], extra: dict[str, Any], row: Row) -> Example:
 
 
 def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:
-    """Synth's own rows keep their id and meta; any other row's columns go to `meta.extra`."""
+    """The example's id and meta. Synth's rows keep theirs; other columns go to `meta.extra`."""
     if extra:  # refuse now what could not be written later
         orjson.dumps(extra, default=str)
     stored = extra.get("meta")
@@ -161,7 +161,7 @@ def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:
 
 
 def _skipped(item: Path | str) -> tuple[str, str] | None:
-    """Why a file that came with others is passed over: a folder has its README."""
+    """The reason and detail for skipping one of several files, such as a folder's README."""
     if isinstance(item, str) or item.is_dir():
         return None
     if format_of(item) not in ROW_FORMATS:
@@ -169,7 +169,7 @@ def _skipped(item: Path | str) -> tuple[str, str] | None:
     return None if item.stat().st_size else ("empty_file", f"{item} is empty")
 
 
-def _understood(
+def _refuse_if_unreadable(
     records: Iterable[Example | Rejection], item: Path | str
 ) -> Iterator[Example | Rejection]:
     """Refuse a file in which nothing can be read, rather than reject it row by row."""
@@ -181,6 +181,6 @@ def _understood(
             yield from records
             return
         held.append(record)
-        if len(held) == _PATIENCE:
+        if len(held) == _ROWS_SEARCHED:
             break
     raise SynthError(f"{held[0].detail}." if held else f"{item} holds no rows. Check the file.")

@@ -20,21 +20,21 @@ _SPEAKERS: dict[Role, str] = {
     "tool": "tool observation function function_response tool_response ipython",
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
-_TIGHT = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
+_NO_BREAK = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
 _THINKING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
 @dataclass
-class Chat:
-    """Collects a conversation."""
+class ChatBuilder:
+    """Builds a conversation's messages and media paths from the values of a row."""
 
     messages: list[Message] = field(default_factory=list)
     media: dict[str, list[str]] = field(default_factory=lambda: {"image": [], "video": []})
 
-    def say(self, role: Role, value: Any, reasoning: Any = None) -> None:
+    def add_value(self, role: Role, value: Any, reasoning: Any = None) -> None:
         """Add a column's value: a text, or turns as in TRL's prompt and completion."""
         if value and isinstance(value, list) and isinstance(value[0], dict) and "role" in value[0]:
-            turns = Chat(media=self.media)
+            turns = ChatBuilder(media=self.media)
             turns.extend(value)
             # A preference set's chosen side repeats the prompt.
             repeated = turns.messages[: len(self.messages)] == self.messages
@@ -51,10 +51,10 @@ class Chat:
             if isinstance(turn, dict):
                 self._add({key.lower(): value for key, value in turn.items() if value is not None})
             elif isinstance(turn, list) and len(turn) == 2:
-                self.say("user", turn[0])
-                self.say("assistant", turn[1])
+                self.add_value("user", turn[0])
+                self.add_value("assistant", turn[1])
             elif isinstance(turn, str):
-                self.say("assistant" if at % 2 else "user", turn)
+                self.add_value("assistant" if at % 2 else "user", turn)
             else:
                 raise ValueError(f"turn {at + 1} is neither a message nor a pair")
 
@@ -96,13 +96,13 @@ class Chat:
         return self.messages.append(message)
 
     def _add_exchange(self, turn: dict[str, Any]) -> None:
-        """A turn such as {"human": ..., "assistant": ...}."""
+        """Add a turn that holds both sides, such as {"human": ..., "assistant": ...}."""
         value = {name: turn[key] for name, key in fields_of(tuple(turn)).items()}
         if value.keys().isdisjoint(("instruction", "input", "output")):
             raise ValueError("a turn has no role")
-        self.say("system", value.get("system"))
-        self.say("user", user_turn(value.get("instruction"), value.get("input")))
-        self.say("assistant", value.get("output"))
+        self.add_value("system", value.get("system"))
+        self.add_value("user", user_turn(value.get("instruction"), value.get("input")))
+        self.add_value("assistant", value.get("output"))
 
     def _add_part(self, message: Message, part: Any) -> None:
         if not isinstance(part, dict):
@@ -110,7 +110,7 @@ class Chat:
         kind = str(part.get("type", "text"))
         value = _first(part, "text", "value", kind, "content", "url", "path")
         if kind.endswith("text"):
-            joint = "\n" if message.content and not message.content.endswith(_TIGHT) else ""
+            joint = "\n" if message.content and not message.content.endswith(_NO_BREAK) else ""
             message.content += joint + cell_text(value)
         elif kind in ("reasoning", "thinking"):
             message.reasoning_content += cell_text(value)
@@ -130,7 +130,7 @@ def user_turn(instruction: Any, given: Any) -> str:
 
 
 def decoded(value: Any) -> Any:
-    """Tables, and many JSON files too, hold nested values as JSON text."""
+    """Parse a string as JSON, the form in which tables store nested values. Others pass through."""
     if not isinstance(value, str):
         return value
     try:

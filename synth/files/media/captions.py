@@ -19,15 +19,15 @@ _VIDEO_FORMATS = (".mp4", ".webm", ".mkv", ".mov", ".avi", ".m4v", ".mpg", ".mpe
 
 def read_captions(source: Source) -> Iterator[Document | Rejection]:
     """One document per image or video: a caption a line, with `media` and `medium` in its extra."""
-    scenes: dict[str, tuple[Meta, list[str]]] = {}  # a file's captions may lie far apart
+    by_media: dict[str, tuple[Meta, list[str]]] = {}  # a file's captions may lie far apart
     for item in expand(source):
         for row in _rows(read_rows(item, (*_MEDIA, *_CAPTIONS, "annotations"))):
-            found = row if isinstance(row, Rejection) else _scene(row)
+            found = row if isinstance(row, Rejection) else _media_and_captions(row)
             if isinstance(found, Rejection):
                 yield found
             else:
-                scenes.setdefault(found[0].extra["media"], (found[0], []))[1].extend(found[1])
-    for media, (meta, captions) in scenes.items():
+                by_media.setdefault(found[0].extra["media"], (found[0], []))[1].extend(found[1])
+    for media, (meta, captions) in by_media.items():
         text = "\n".join(dict.fromkeys(captions))
         yield Document(id=digest([media, text]), text=text, meta=meta)
 
@@ -54,7 +54,7 @@ def _coco_rows(coco: dict[str, Any], source: str) -> Iterator[Row | Rejection]:
         yield row.rejected("no_media", "'images' has no entry with this id")
 
 
-def _scene(row: Row) -> tuple[Meta, list[str]] | Rejection:
+def _media_and_captions(row: Row) -> tuple[Meta, list[str]] | Rejection:
     fields = {plain(name): value for name, value in _fields(row.data).items() if value}
     column = next((name for name in _MEDIA if plain(name) in fields), "")
     paths = as_list(fields.get(plain(column)))

@@ -1,4 +1,4 @@
-"""Finds a record's image or video, and believes its first bytes rather than its name."""
+"""Finds a record's image or video, and tells its type by its first bytes and not by its name."""
 
 import re
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""What an input names, and its raw rows."""
+"""Finds the files and datasets that an input names, and reads their raw rows."""

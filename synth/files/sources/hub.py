@@ -15,7 +15,7 @@ def is_saved(folder: Path) -> bool:
 
 
 def parse(dataset: str) -> tuple[str, str, str]:
-    """The name, config and split."""
+    """Split NAME@CONFIG/SPLIT into its three parts. A missing part is empty."""
     if "@" not in dataset or is_saved(Path(dataset)):
         return dataset, "", ""
     name, _, choice = dataset.rpartition("@")

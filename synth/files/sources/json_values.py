@@ -23,7 +23,7 @@ _GAP = re.compile(rf"(?:[\s,]+|{FENCE.pattern})*")
 
 
 def json_texts(path: Path) -> Iterator[tuple[int, str]]:
-    """The line and text of each value. Undecodable bytes stay in, to spoil one row only."""
+    """The line number and text of each value. Bad bytes are kept, so they spoil only their row."""
     with open_text(path, "surrogateescape") as file:
         spans_lines = _SPANS_LINES.match(file.read(_BLOCK))
     with open_text(path, "surrogateescape") as file:

@@ -1,4 +1,4 @@
-"""What an input names: files, folders, globs, run folders and Hugging Face datasets."""
+"""Resolves an input: files, folders, globs, run folders and Hugging Face datasets."""
 
 import difflib
 import glob

@@ -1,4 +1,4 @@
-"""The rows of a file or dataset, whatever they mean."""
+"""Reads the rows of a file or dataset, before they are interpreted as examples or documents."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -63,7 +63,7 @@ def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rej
 
 
 def strictly(rows: Iterable[T | Rejection]) -> Iterator[T]:
-    """Stop at a bad row: it is cheaper to fix it than to pay for a run without it."""
+    """Pass rows on, but raise at a rejected one: fixing it is cheaper than a run without it."""
     for row in rows:
         if isinstance(row, Rejection):
             raise SynthError(f"{row.detail.rstrip('.')}. Fix or remove that row.")

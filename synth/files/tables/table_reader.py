@@ -29,7 +29,7 @@ Expected = Callable[[str], bool]
 
 @dataclass
 class Table:
-    """Read `rows` before asking for the next table. Empty rows are left out.
+    """One sheet or file. `rows` streams, so read it before the next table. It skips empty rows.
 
     A short row is padded. One with text beyond the header is longer than the header.
     """
@@ -66,7 +66,7 @@ def read_tables(path: Path, expected: Expected = lambda name: False) -> Iterator
 
 
 def cell_text(value: Any) -> str:
-    """A typed value as a person would write it."""
+    """A cell's value as text: 3.0 is "3", a date has no midnight, and None or NaN is empty."""
     if isinstance(value, str):
         return value
     if value is None or value != value:
@@ -144,7 +144,7 @@ def _delimited(path: Path, delimiter: str, spaced: bool) -> Iterator[Line]:
 
 
 def _fit(head: list[str], delimiter: str, expected: Expected) -> tuple[int, float, int]:
-    """How well a delimiter explains the first lines: names found, even rows, their width."""
+    """A delimiter's score: expected names found, share of rows of the usual width, that width."""
     rows = [row for row in csv.reader(head, delimiter=delimiter) if _extent(row)]
     names = max((sum(map(expected, row)) for row in rows), default=0)
     widths = Counter(len(row) for row in rows if len(row) > 1)

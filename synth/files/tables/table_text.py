@@ -27,7 +27,7 @@ class _TablePhrases(BaseModel):
 
 
 def markdown_table(rows: Sequence[Cells]) -> str:
-    """The first row is the header."""
+    """The rows as a Markdown table. The first row is the header."""
     width = max(map(len, rows))
     lines = []
     for row in [rows[0], ["---"] * width, *rows[1:]]:
@@ -37,11 +37,11 @@ def markdown_table(rows: Sequence[Cells]) -> str:
 
 
 def table_as_text(rows: Sequence[Cells], form: TableForm, template: str | None = None) -> str:
-    """The first row is the header. A template, like "{name} costs {price}.", words each row."""
+    """Rows, the header first, as text. A template is a sentence like "{name} costs {price}."."""
     parts = [markdown_table(rows)] if form != "sentences" or len(rows) == 1 else []
     if form != "markdown":
-        fill, say = _filler(template or "", rows[0]), _speaker(rows)
-        parts.append("\n".join(filter(None, (fill(row) or say(row) for row in rows[1:]))))
+        fill, describe = _template_sentence(template or "", rows[0]), _default_sentence(rows)
+        parts.append("\n".join(filter(None, (fill(row) or describe(row) for row in rows[1:]))))
     return "\n\n".join(filter(None, parts))
 
 
@@ -66,11 +66,11 @@ def table_documents(
         yield Document(text=f"# {title}\n\n{text}" if title else text, meta=meta)
 
 
-def _speaker(rows: Sequence[Cells]) -> Callable[[Cells], str]:
+def _default_sentence(rows: Sequence[Cells]) -> Callable[[Cells], str]:
     language = profile(guess_language(" ".join(rows[0])))
     wording = language.topic("table_text", _TablePhrases)
 
-    def say(row: Cells) -> str:
+    def describe(row: Cells) -> str:
         clauses = [
             wording.clause.format(column=name or wording.unnamed.format(number=number), value=cell)
             for number, (name, cell) in enumerate(zip_longest(rows[0], row, fillvalue=""), 1)
@@ -80,13 +80,13 @@ def _speaker(rows: Sequence[Cells]) -> Callable[[Cells], str]:
         ended = not sentence or sentence[-1] in language.sentence_ends
         return sentence[:1].upper() + sentence[1:] + ("" if ended else wording.end)
 
-    return say
+    return describe
 
 
-def _filler(template: str, header: Cells) -> Callable[[Cells], str]:
-    """Not str.format: a column's name may hold dots or colons, and must not reach attributes.
+def _template_sentence(template: str, header: Cells) -> Callable[[Cells], str]:
+    """A function that fills the template from a row, or gives "" if a cell it needs is empty.
 
-    A row with an empty cell in the template's fields gives no text, as "Tea costs ." is none.
+    Not str.format: a column's name may hold dots or colons, and must not reach attributes.
     """
     columns = {name.strip().lower(): index for index, name in enumerate(header)}
 

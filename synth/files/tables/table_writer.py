@@ -27,6 +27,7 @@ def is_formula(text: str) -> bool:
 
 
 def defused(text: str) -> str:
+    """The cell with an apostrophe before it, if a spreadsheet would run it as a formula."""
     return f"'{text}" if is_formula(text) else text
 
 
@@ -36,7 +37,7 @@ def write_csv(rows: Iterable[Sequence[str]], target: Path) -> None:
 
 
 def write_xlsx(rows: Iterable[Sequence[str]], target: Path) -> bool:
-    """Every cell is text. False if some did not fit in a worksheet."""
+    """Write every cell as text. Returns False if some did not fit in a worksheet."""
     import xlsxwriter
 
     with xlsxwriter.Workbook(target, {"constant_memory": True, "use_zip64": True}) as book:
@@ -79,7 +80,7 @@ def patch_csv(
 
 
 def is_xlsx(path: Path) -> bool:
-    """By its content: other formats are often saved under that name."""
+    """Whether the content is an .xlsx workbook. Other formats are often saved under that name."""
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
@@ -87,7 +88,7 @@ def is_xlsx(path: Path) -> bool:
 
 
 def patch_xlsx(source: Path, sheet: str, first_line: int, edits: Edits, target: Path) -> list[str]:
-    """Copy the workbook, changing only the edited cells. Gives those left for their formulas.
+    """Copy the workbook with the edits. Returns the cells not edited because they hold formulas.
 
     A library that loads and saves workbooks would lose charts and the formulas' last results.
     """

@@ -1,4 +1,4 @@
-"""The model being trained: loaded, taught its chat format, and saved ready to serve."""
+"""Loads the model to be tuned, sets its chat template and stop tokens, and saves the result."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from synth.training.tuning import Plan
 
 
 def working_dtype() -> Any:
-    """Emulated bfloat16 is several times slower than what the hardware has."""
+    """The type to compute in: bfloat16 only in hardware, as emulation is several times slower."""
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
@@ -20,7 +20,7 @@ def working_dtype() -> Any:
     return torch.bfloat16 if native else torch.float32
 
 
-class Student:
+class TunedModel:
     def __init__(self, plan: Plan) -> None:
         self._tuning = plan.tuning
         config = AutoConfig.from_pretrained(plan.model, trust_remote_code=False)
@@ -51,7 +51,10 @@ class Student:
         model.generation_config.eos_token_id = list(dict.fromkeys([*stops, *known])) or None
 
     def trainable(self) -> Any:
-        """An adapter alone cannot learn to write a token whose embedding was never trained."""
+        """The model, or a LoRA adapter on it that also trains new tokens' embeddings.
+
+        An adapter alone cannot learn to write a token whose embedding was never trained.
+        """
         if self._tuning.full:
             return self.model
         head = self.model.get_output_embeddings()
