@@ -1,6 +1,6 @@
 """Measures `synth filter` on the chat files under SYNTH_TEST_DATA.
 
-python scripts/bench/filter.py faults|speed|judge|semantic [SIZE]
+python scripts/bench/filter.py faults|speed|runs|judge|semantic [SIZE]
 """
 
 import itertools
@@ -17,7 +17,9 @@ import orjson
 from synth.filtering.filter import filter
 from synth.filtering.semantic import DEFAULT_EMBEDDER, Embedder, VectorPool
 from synth.records import Example
+from synth.rules import grounding, loops, wording
 from synth.rules.filter_rules import RULES, FilterRules
+from synth.rules.wrong_language import wrong_language
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "filtering"))
 from planted import catches, half
@@ -58,6 +60,42 @@ def speed(scratch, size=20_000):
         start = time.process_time()
         filter(path, out=scratch / "run", skip=skip)
         print(f"command {label}: {size / (time.process_time() - start):,.0f} rows per CPU-second")
+
+
+def runs(scratch, size=20_000):
+    """Each rule's slowest text among long runs of one character or word, and at twice the size."""
+    units = [
+        *"a1 \n\t*_#-.,:`\"'“「[(<|?的。这十@=",
+        "\n---",
+        "\n ",
+        "1.",
+        "1,",
+        "a ",
+        "a.",
+        "but ",
+    ]
+    units += ["但是", "one ", "this ", "```", " 'a", "\nTask 1:", "\n1. a", "say "]
+    openings = ["x", "Sorry, I cannot help with the following text\n", "抱歉，我无法回答"]
+    shared = (wording.missing_input, wording.empty_answer, wording.apology, loops.loop)
+    shared += (wording.source_reference, wording.blocked_word, wrong_language)
+    tests = {rule.__name__: rule for rule in shared}
+    tests["unsupported_number"] = lambda text, _: grounding.unsupported_number(text, text)
+    tests["no_subject"] = lambda text, lang: grounding.unnamed_subject(text, "", lang)
+    for name in RULES:
+        fault = FilterRules(skip=set(RULES) - {name}).fault
+        tests[f"filter {name}"] = lambda text, _, fault=fault: fault(Example.of(text, f"{text}。z"))
+
+    def seconds(test, opening, unit, size):
+        text, start = f"{opening}{unit * (size // len(unit))}x", time.process_time()
+        test(text, "en" if opening.isascii() else "zh")
+        return time.process_time() - start
+
+    for name, test in tests.items():
+        seconds(test, openings[-1], "的", 10)  # loads the word splitter
+        cases = itertools.product(openings, units)
+        once, *case = max((seconds(test, *case, size), *case) for case in cases)
+        twice = seconds(test, *case, 2 * size)
+        print(f"{name}: {once * 1000:.0f} ms, then {twice * 1000:.0f} ms, on {case}")
 
 
 def judge(scratch, size=40):

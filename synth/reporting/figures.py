@@ -193,7 +193,7 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
 
 
 def _edges_towards(edge: float, limit: float, width: float) -> list[float]:
-    """The edges after `edge`, as far as `limit`."""
+    """The edges of empty bins, about `width` wide, from `edge` as far as `limit`."""
     steps = min(max(round(abs(limit - edge) / width), 1), _MOST_EMPTY_BINS)
     return [edge + (limit - edge) * step / steps for step in range(1, steps)] + [limit]
 

@@ -11,7 +11,7 @@ PAGES = Path(__file__).parent / "pages"
 
 
 def run_folder(source: Location) -> Path:
-    """One of a run's own files stands for the run."""
+    """The run folder that `source` names, either itself or by one of its files."""
     path = Path(source).expanduser()
     if not path.exists():
         raise SynthError(f"There is no folder {path}. Give the --out of an earlier command.")

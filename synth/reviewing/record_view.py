@@ -18,6 +18,7 @@ _UNSHOWN = ("instruction", "input", "span", "edited")  # the page says these in 
 def card_of(
     original: Record, place: Place | None, decision: Decision | None, rejection: Mapping[str, Any]
 ) -> Card:
+    """A record as JSON for the page, with the decision's edit applied."""
     record = decision.applied_to(original) if decision else original
     meta = record.meta
     extra = {name: value for name, value in meta.extra.items() if name not in _UNSHOWN}
@@ -45,7 +46,7 @@ def card_of(
 
 
 def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
-    """All that is left of the record is in the decision."""
+    """The card for a decision whose record has left the run, made from the decision alone."""
     remains: Record = Document(id=decision.id, text=decision.text or decision.excerpt)
     if decision.messages:
         remains = Example(id=decision.id, messages=decision.messages)
@@ -54,6 +55,7 @@ def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
 
 
 def holds(card: Card, terms: Sequence[str]) -> bool:
+    """Whether the card's text has every search term."""
     texts = [turn["text"] for turn in card["turns"]] + [path for _, path in card["media"]]
     texts += [text for title, text in card["context"].items() if title != "Before the edit"]
     whole = "\n".join([*texts, *card["facts"].values(), card["reason"], card["detail"]]).lower()

@@ -8,7 +8,7 @@ import numpy as np
 
 _BLOCK = 1 << 20
 _TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
-_SKELETON = re.compile(rb'"role":"\w+"|"\w+":')
+_JSON_KEYS = re.compile(rb'"role":"\w+"|"\w+":')
 
 
 def terms_of(query: str) -> list[str]:
@@ -25,19 +25,19 @@ def candidates(
     """
     is_latin = all(c.isascii() or c == c.upper() for c in "".join(terms))
     bits = 0x20 if is_latin else 0x21  # Greek and Cyrillic need the second
-    needles = [needle for term in terms for needle in _needles(term, bits)] or [b""]
-    needles.sort(key=len, reverse=True)
+    pieces = [piece for term in terms for piece in _pieces(term, bits)] or [b""]
+    pieces.sort(key=len, reverse=True)
     with path.open("rb") as file:
         # A search for "assistant" must not stop at every line.
-        parts = set(_SKELETON.findall(file.readline(_BLOCK))) if terms else set()
+        parts = set(_JSON_KEYS.findall(file.readline(_BLOCK))) if terms else set()
         words = [term for term in terms if term.isidentifier()]
-        skeleton = [p for p in parts if any(term.encode(errors="ignore") in p for term in words)]
+        keys = [p for p in parts if any(term.encode(errors="ignore") in p for term in words)]
         file.seek(start)
         while block := file.read(_BLOCK) + file.readline():
             text = block
-            for part in skeleton:
+            for part in keys:
                 text = text.replace(part, b" " * len(part))
-            starts = set(_lines_with(block, _folded(text, bits), needles))
+            starts = set(_lines_with(block, _folded(text, bits), pieces))
             starts.update(at - start for at in also if start <= at < start + len(block))
             for at in sorted(starts):
                 yield start + at, block[at : block.find(b"\n", at) + 1 or None]
@@ -45,15 +45,15 @@ def candidates(
             yield start, b""
 
 
-def _lines_with(block: bytes, folded: bytes, needles: Sequence[bytes]) -> Iterator[int]:
-    end = 0 if all(needle in folded for needle in needles[1:]) else len(block)
-    while end < len(block) and (at := folded.find(needles[0], end)) >= 0:
+def _lines_with(block: bytes, folded: bytes, pieces: Sequence[bytes]) -> Iterator[int]:
+    end = 0 if all(piece in folded for piece in pieces[1:]) else len(block)
+    while end < len(block) and (at := folded.find(pieces[0], end)) >= 0:
         begin, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at) + 1 or len(block)
-        if all(folded.find(needle, begin, end) >= 0 for needle in needles[1:]):
+        if all(folded.find(piece, begin, end) >= 0 for piece in pieces[1:]):
             yield begin
 
 
-def _needles(term: str, bits: int) -> list[bytes]:
+def _pieces(term: str, bits: int) -> list[bytes]:
     """Stretches of a term that are sure to be in the bytes of a line that holds it."""
 
     def spelled(character: str) -> str:
@@ -68,5 +68,5 @@ def _needles(term: str, bits: int) -> list[bytes]:
 
 
 def _folded(data: bytes, bits: int) -> bytes:
-    """Setting bits equates the cases of a letter, far faster than `lower`."""
+    """`data` with `bits` set in every byte, which equates letter cases far faster than `lower`."""
     return (np.frombuffer(data, np.uint8) | bits).tobytes()

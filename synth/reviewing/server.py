@@ -70,7 +70,7 @@ class _ExactFile(web.FileResponse):
 
 
 def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -> web.Application:
-    """Handlers never await while they use the reviewed, so its state needs no lock."""
+    """The page's server. No handler awaits while it uses `reviewed`, so that needs no lock."""
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -112,7 +112,7 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         return answer(card=reviewed.undo())
 
     async def media(request: web.Request) -> web.StreamResponse:
-        """The page says which record, never which path."""
+        """A record's image or video. The request names the record, so no other file is served."""
         asked = _Medium.model_validate(dict(request.query))
         reviewed.refresh()
         record = reviewed.record_at(Place(asked.file, asked.offset))
@@ -122,11 +122,11 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
             raise web.HTTPNotFound(text="There is no such image or video.")
         return _ExactFile(found[0], headers={"Content-Type": found[1]})
 
-    async def harden(_: web.Request, response: web.StreamResponse) -> None:
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
     app = web.Application(middlewares=[guard], client_max_size=256 << 20)
-    app.on_response_prepare.append(harden)
+    app.on_response_prepare.append(add_headers)
     app.add_routes(web.get(f"/{token}/{name}", page_file) for name in _FILES)
     app.add_routes([web.get(f"/{token}/records", records), web.get(f"/{token}/media", media)])
     app.add_routes([web.post(f"/{token}/decide", decide), web.post(f"/{token}/undo", undo)])

@@ -40,12 +40,11 @@ class Benchmarks:
         self.items = 0
         self.unread: list[str] = []
         self._ngram = ngram
-        self._grams: dict[int, dict[int, _BenchmarkItem]] = defaultdict(
-            dict
-        )  # by width, then by hash
+        # By the n-gram's width, then by its hash.
+        self._grams: dict[int, dict[int, _BenchmarkItem]] = defaultdict(dict)
         # Questions shorter than the n-gram: by their first two tokens, or whole.
         self._quotable: dict[tuple[str, ...], list[tuple[str, _BenchmarkItem]]] = defaultdict(list)
-        self._tiny: dict[str, _BenchmarkItem] = {}
+        self._very_short: dict[str, _BenchmarkItem] = {}
         files = expand(source)
         for file in files:
             is_file = isinstance(file, Path) and file.is_file()
@@ -53,7 +52,7 @@ class Benchmarks:
                 self.unread.append(f"{file} is not a file of rows")
             else:
                 self._add_file(file)
-        if not (self._grams or self._quotable or self._tiny):
+        if not (self._grams or self._quotable or self._very_short):
             why = self.unread[0] if self.unread else f"{files[0]} holds no question or text"
             raise SynthError(f"--decontaminate found nothing to compare with: {why}.")
 
@@ -108,7 +107,7 @@ class Benchmarks:
     ) -> None:
         grams = self._grams[width]
         for start, gram in enumerate(_hashes(words, width)):
-            # A run of figures, such as 1 2 3 ..., is nobody's own.
+            # A run of figures, such as 1 2 3 ..., is no sign of copying.
             if (
                 not all(map(str.isdigit, words[start : start + width]))
                 and grams.setdefault(gram, item) is not item
@@ -120,9 +119,10 @@ class Benchmarks:
         if length >= _QUOTABLE_WORDS or (item.choices and length >= 2):
             self._quotable[tuple(words[:2])].append((_spaced(words), item))
         elif length >= 2:
-            self._tiny.setdefault(_spaced(words), item)
+            self._very_short.setdefault(_spaced(words), item)
 
     def fault(self, example: Example) -> tuple[str, str] | None:
+        """The reason and the evidence, if `example` overlaps with an evaluation item."""
         turns = [turn for turn in example.messages if turn.role != "system"]
         words = tokens("\n".join(f"{turn.reasoning_content}\n{turn.content}" for turn in turns))
         item = self._by_grams(words) or self._by_quote(words) or self._by_sentence(example)
@@ -145,9 +145,11 @@ class Benchmarks:
         return None
 
     def _by_sentence(self, example: Example) -> _BenchmarkItem | None:
-        asked = example.said_by("user") if self._tiny else []
+        asked = example.said_by("user") if self._very_short else []
         parts = (part for text in asked for part in (text, *_SENTENCE_BREAK.split(text)))
-        return next(filter(None, (self._tiny.get(_spaced(tokens(part))) for part in parts)), None)
+        return next(
+            filter(None, (self._very_short.get(_spaced(tokens(part))) for part in parts)), None
+        )
 
 
 def _texts(value: Any, part: str = "question") -> Iterator[tuple[str, str]]:

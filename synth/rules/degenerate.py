@@ -38,7 +38,10 @@ def unfinished(exchange: Exchange) -> str | None:
 
 
 def _stops_mid_sentence(exchange: Exchange) -> bool:
-    """No full stop is no fault in a title, a label, a list or verse: only in running prose."""
+    """Whether an answer that ends on a letter or digit was cut off.
+
+    Running prose needs a last full stop. A title, a label, a list, verse and code do not.
+    """
     *above, last = filter(str.strip, exchange.answer.split("\n"))
     ending, scale = last[-60:], profile(exchange.lang).length_scale
     if above and above[-1].endswith("|") and last.startswith("|"):

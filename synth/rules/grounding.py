@@ -14,12 +14,14 @@ from synth.text.words import tokens
 
 _DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
 _NAME = re.compile(r"(?:(?<=[a-z,] )|(?<=[\u4e00-\u9fff]))[A-Z][a-z]{2,}")
-_LIST_MARK = re.compile(r"^\s*\d{1,2}[.)、](?!\d)", re.M)
+_LIST_MARK = re.compile(r"^[^\S\n]*\d{1,2}[.)、](?!\d)", re.M)
 # A model or version in a title: X200, 3.12, 2024. A leading "3.1" numbers a section.
 _IDENTIFIER = re.compile(r"[a-z]+\d[a-z\d]*|(?<=[^\d.])\d+(?:\.\d+)+|(?<![\d.])\d{4}(?!\d)")
 
 
-class Wording(BaseModel):
+class GroundingPhrases(BaseModel):
+    """profiles/<code>/grounding.toml, where each pattern is explained."""
+
     unanswered: re.Pattern[str]
     caption_reference: re.Pattern[str]
     vague_subject: re.Pattern[str]
@@ -29,16 +31,20 @@ class Wording(BaseModel):
     multipliers: dict[str, int]
 
 
-def wording(lang: str) -> Wording:
-    return profile(lang).topic("grounding", Wording)
+def wording(lang: str) -> GroundingPhrases:
+    return profile(lang).topic("grounding", GroundingPhrases)
 
 
 def said(pattern: re.Pattern[str], text: str) -> str | None:
+    """The first words of `text` that match, as evidence for a rejection."""
     return found[0] if (found := pattern.search(text)) else None
 
 
 def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> str | None:
-    """Why a question would not single out its document among similar ones."""
+    """Why a reader without the document could not tell what `question` is about, or None.
+
+    It must name the title's model, version or year, and must not say only "this product".
+    """
     identifiers = _IDENTIFIER.findall(title.lower())
     squeezed = re.sub(r"[\s-]", "", question.lower())
     if identifiers and not any(identifier in squeezed for identifier in identifiers):
@@ -55,6 +61,8 @@ def unsupported_number(answer: str, source: str, spelled: bool = False) -> str |
     Gives the first. A number in words counts only before a unit, unless `spelled`, because prose
     also counts its own points: "for two reasons".
     """
+    known, lowered = _numbers(source), source.lower()
+    known_units = {word for word in _number_words()[1] if word in lowered}
     for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
         written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
         is_figure = spelled or any(wording(x).unit.match(run.string, run.end()) for x in LANGUAGES)
@@ -62,8 +70,8 @@ def unsupported_number(answer: str, source: str, spelled: bool = False) -> str |
             written = [_value(run[0])]
         # A table may give its unit once, far from the figure: "in millions".
         units = [word for word in _number_words()[1] if word in run[0]]
-        in_parts = _numbers(source).issuperset(written) and all(u in source.lower() for u in units)
-        if written and not in_parts and _value(run[0]) not in _numbers(source):
+        in_parts = known.issuperset(written) and known_units.issuperset(units)
+        if written and not in_parts and _value(run[0]) not in known:
             return run[0].strip(" -")
     return None
 
@@ -93,6 +101,7 @@ class QuestionPool:
         self._questions: dict[str, list[str]] = defaultdict(list)
 
     def admit(self, question: str, subject: str) -> Match | None:
+        """The earlier question that this one repeats. If there is none, it joins the pool."""
         match = self._pool.match(question)
         if match and self._told_apart(question, subject, match.key):
             scored = (Match(old, rouge_l(question, old)) for old in self._questions[subject])
@@ -104,7 +113,7 @@ class QuestionPool:
         return match
 
     def _told_apart(self, question: str, subject: str, other: str) -> bool:
-        """Each names something of its own subject that the other's does not have."""
+        """Whether either question has a word that only its own subject has, such as X200."""
         mine, theirs = _names(subject), _names(self._subject[other])
         asked, old = _names(question), _names(other)
         return bool((asked - old) & (mine - theirs) or (old - asked) & (theirs - mine))
@@ -149,6 +158,7 @@ def _numbers(source: str) -> frozenset[float]:
 
 
 def _readings(run: str) -> Iterator[float]:
+    """Each value that a run of number words may stand for: the whole, and its parts."""
     parts = _number_pattern(run=False).findall(run)
     yield from map(_value, [run, *parts])
     if all(_value(part) < 10 and not part[0].isdigit() for part in parts):  # 二〇〇八
@@ -156,7 +166,7 @@ def _readings(run: str) -> Iterator[float]:
 
 
 def _value(run: str) -> float:
-    """Of "two hundred five", "三万二千" or "1.5 million"."""
+    """The value of words and digits such as "two hundred five", "三万二千" or "1.5 million"."""
     numerals, multipliers = _number_words()
     terms: list[float] = []
     for part in _number_pattern(run=False).findall(run):

@@ -23,11 +23,10 @@ _MARKED_INPUT = re.compile(
     r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}|\s[-–—]\s|——"""
 )
 _PLACEHOLDER = re.compile(
-    r"(?:\n\s*\w{1,10}[:：])?\s*"
-    r"(?:[\[<{(（【](?:insert|paste|your|no ?input|在此|此处|请?插入)[^\n]{0,40}"
-    r"[]>})）】]|\"\"|“”)?\s*$",
-    re.I,
+    r"(?i)(?:[\[<{(（【](?:insert|paste|your|no ?input|在此|此处|请?插入)[^\n]{0,40}[]>})）】]"
+    r"|\"\"|“”)$"
 )
+_EMPTY_FIELD = re.compile(r"\n[^\S\n]*\w{1,10}[:：]$")
 _SENTENCE_BREAK = re.compile(r"[.!]\s+(?=\S)|[。！？]\s*(?=\S)")
 _BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*+(?:<no ?output>|[.。…\s]+|-{2,})?", re.I)
 _QUOTED = re.compile(r'"[^"]*"?|“[^”]*”?|「[^」]*」?')
@@ -50,7 +49,8 @@ def missing_input(instruction: str, lang: str) -> str | None:
     found = signs.names_input.search(request) or signs.announces.search(request)
     if not found:
         return None
-    request = _PLACEHOLDER.sub("", request)
+    for ending in (_PLACEHOLDER, _EMPTY_FIELD):
+        request = ending.sub("", request).rstrip()
     if _MARKED_INPUT.search(request) or is_about("program", request):
         return None
     others = (part for part in _SENTENCE_BREAK.split(request) if found[0] not in part)
