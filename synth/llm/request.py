@@ -72,12 +72,25 @@ class Reply:
 
     @classmethod
     def of(cls, content: str, reasoning: str = "", **fields: Any) -> "Reply":
-        """Separate inline thinking, whose opening tag may have been part of the prompt."""
+        """Separate inline thinking, whose opening tag may have been part of the prompt.
+
+        Some models that think also put `<answer>` tags around what follows. Those go too.
+        """
         thought, closed, answer = content.partition("</think>")
         opened = content.lstrip().startswith("<think>")
         # A pair of tags later in the text is the answer talking about them.
-        if opened or (closed and not reasoning and "<think>" not in thought):
+        inline = opened or (closed and not reasoning and "<think>" not in thought)
+        if inline:
             reasoning, content = reasoning or thought.replace("<think>", "", 1), answer
+        if (inline or reasoning) and content.lstrip().startswith("<answer>"):
+            tagged = content.lstrip().removeprefix("<answer>")
+            inner, ended, after = tagged.rpartition("</answer>")
+            one_pair = inner.find("<answer>") <= inner.find("</answer>")
+            one_pair &= inner.count("<answer>") == inner.count("</answer>")
+            if ended and one_pair and not after.partition("\n")[0].strip():
+                content = inner.rstrip() + after
+            elif not ended and (tagged.startswith("\n") or fields.get("finish") == "length"):
+                content = tagged
         return cls(content.strip(), reasoning.strip(), **fields)
 
 

@@ -1,45 +1,94 @@
-"""Reads a judge's verdict: from its first token's probabilities, or else from its text."""
+"""Reads a judge's verdict from the start of its reply, and from nowhere else.
+
+Later words cannot be trusted: "The answer isn't supported" ends on a word for yes. A reply that
+does not open with a verdict has none.
+"""
 
 import re
 import unicodedata
+from collections.abc import Callable
 
-from synth.text.replies import any_language
+from synth.text.reply_markup import any_language
 
-_YES, _NO = any_language(lambda markup: markup.yes), any_language(lambda markup: markup.no)
-# Only whole words count, and "no" is tried first: "不是" contains "是".
-_ANSWER = re.compile(rf"(?<![a-z])(?:(?P<no>{_NO}|not\b)|{_YES})(?![a-z])", re.I)
-_UNSURE = re.compile(any_language(lambda markup: markup.unsure), re.I)
-_SCALE = re.compile(any_language(lambda markup: markup.scale), re.I)
-_SCORE = re.compile(r"(?<![\d.])([1-4](?:\.\d+)?|5(?:\.0+)?)(?!\.?\d)")
-_STATED = re.compile(rf"{any_language(lambda m: m.score_cue)}\W*{_SCORE.pattern}", re.I)
+_YES = any_language(lambda markup: markup.verdicts.yes)
+_NO = any_language(lambda markup: markup.verdicts.no)
+_DENIAL = any_language(lambda markup: markup.verdicts.denial)
+_UNIT = any_language(lambda markup: markup.verdicts.unit)
+_OUT_OF = rf" ?\(?(?:/|{any_language(lambda markup: markup.verdicts.out_of)}) ?"
+_UNSURE = re.compile(any_language(lambda markup: markup.verdicts.unsure), re.I)
+_WORD = re.compile(rf"(?P<no>{_NO})|{_YES}", re.I)
+_MARKUP = re.compile(r"(?:(?![-.]\d)[\W_])*+")
+_LABEL = re.compile(
+    rf"{any_language(lambda m: m.verdicts.label)}(?: ?\([^()]*\))?[*_\" ]*(?:[:\]】>]|\n)", re.I
+)
+# A verdict stands alone: no word, other choice or question mark is joined to it.
+_ALONE = (
+    rf"[*_\"'`”」]*+(?:{any_language(lambda markup: markup.verdicts.goes_on)}"
+    r"|(?![-']\w| *+[\w/|?、%]))"
+)
+_YES_OR_NO = re.compile(rf"(?:(?P<no>{_DENIAL}|{_NO})|{_YES}){_ALONE}", re.I)
+_SCORE = re.compile(
+    rf"(?P<score>[1-4](?:\.\d++)?+|5(?:\.0++)?+)[*_]*+(?: ?{_UNIT})?+"
+    rf"(?:{_OUT_OF}5(?:\.0)?(?: ?{_UNIT})?+)?+"
+    rf"(?!{_OUT_OF}\d|[.,:]\d| ?[-–~] ?\d){_ALONE}",  # another scale, a longer number, a range
+    re.I,
+)
+_LIST = re.compile(r"1[*_]*[.)、][*_ ]*[^\d\s*_]")
+_OPENING_LENGTH = 200  # characters; all else is never looked at
 # Below this, the model was about to write something other than a verdict.
 _ENOUGH = 0.5
 
 
 def yes_probability(text: str, first_token: dict[str, float]) -> float | None:
-    answers = [(_ANSWER.fullmatch(token.strip()), p) for token, p in first_token.items()]
-    if (mean := _mean([(not found["no"], p) for found, p in answers if found])) is not None:
+    """From the first token's probabilities, or else 0 or 1 from the first word, or else None."""
+    opening, labelled = _opening(text)
+    said = None if _UNSURE.match(opening) else _YES_OR_NO.match(opening)
+    mean = _mean(first_token, _word_value, text, is_verdict=bool(said) and not labelled)
+    if mean is not None:
         return mean
-    if _UNSURE.search(text):
-        return None
-    # What follows a label, as in "是否相同：否", comes first.
-    found = _ANSWER.match(text.lstrip("*# ")) or _ANSWER.search(
-        re.split("[:：]", text, maxsplit=1)[-1]
-    )
-    return float(not found["no"]) if found else None
+    return float(not said["no"]) if said and not _UNSURE.search(opening) else None
 
 
 def rating(text: str, first_token: dict[str, float]) -> float | None:
-    digits = [(token.strip(), p) for token, p in first_token.items()]
-    if mean := _mean([(int(digit), p) for digit, p in digits if digit in tuple("12345")]):
-        return mean
-    text = _SCALE.sub(" ", unicodedata.normalize("NFKC", text))
-    found = _STATED.search(text) or _SCORE.match(text.lstrip("*# "))
-    # A number within a sentence is a score only if the sentence ends on it.
-    found = found or re.search(rf"{_SCORE.pattern}\W*\Z", text)
-    return float(found[1]) if found else None
+    """A score from 1 to 5: the first token's mean, or else the first word, or else None."""
+    opening, labelled = _opening(text)
+    said = None if _LIST.match(opening) and not labelled else _SCORE.match(opening)
+    digits = {digit: float(digit) for digit in "12345"}
+    mean = _mean(first_token, digits.get, text, is_verdict=bool(said) and not labelled)
+    return mean or (float(said["score"]) if said else None)
 
 
-def _mean(weighted: list[tuple[float, float]]) -> float | None:
+def yes_or_no(word: str) -> float | None:
+    """1 or 0 if the whole text is a word for yes or no, as a label in a table must be."""
+    return _word_value(word.strip().rstrip(".。"))
+
+
+def _word_value(word: str) -> float | None:
+    return float(not found["no"]) if (found := _WORD.fullmatch(word)) else None
+
+
+def _opening(text: str) -> tuple[str, bool]:
+    """The reply from its first word, and whether a label such as "Score:" came before that."""
+    text = _MARKUP.sub("", unicodedata.normalize("NFKC", text.lstrip()[:_OPENING_LENGTH]), count=1)
+    label = _LABEL.match(text)
+    return (_MARKUP.sub("", text[label.end() :], count=1), True) if label else (text, False)
+
+
+def _mean(
+    first_token: dict[str, float],
+    value_of: Callable[[str], float | None],
+    text: str,
+    is_verdict: bool,
+) -> float | None:
+    """The mean over the tokens that are verdicts, if they are likely enough.
+
+    The token that was written counts only if it `is_verdict`: "No" may have begun "No doubt".
+    """
+    weighted = [
+        (value, weight)
+        for token, weight in first_token.items()
+        if (value := value_of(token.strip())) is not None
+        and (is_verdict or not text.lstrip().lower().startswith(token.strip().lower()))
+    ]
     total = sum(weight for _, weight in weighted)
     return sum(value * weight for value, weight in weighted) / total if total >= _ENOUGH else None

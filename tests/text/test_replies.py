@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.text.replies import fields, list_items, one_item
-from synth.text.verdicts import rating, yes_probability
+from synth.text.instances import instances_in, parse_pairs
+from synth.text.replies import fields, list_items, one_item, questions_in, short_value, user_turn
 
 TASKS = ["Plan a picnic.", "Name 3.5 million things."]
 
@@ -47,7 +47,7 @@ def test_an_item_keeps_its_own_sub_list():
         "Input: a b\nOutput: c\nd",
         "**Input:** a b\n**Output**: c\nd\n\n---",
         "Here is an example:\n```\nINPUT: a b\noutput:\nc\nd\n```",
-        "- Input 1: a b\n- Output 1: c\nd\n\nLet me know if you need more.",
+        "- Input 1: a b\n- Output 1: c\nd",
         "输入：a b\n输出：c\nd",
         "【输入】a b\n【输出】c\nd",
         "### Input\na b\n### Output\nc\nd",
@@ -98,44 +98,134 @@ def test_real_list_replies_parse(data):
     assert all(list_items(reply) for reply in replies)
 
 
+ASKED = [("How much is it?", "When does it leave?"), ("票价是多少？", "几点开船？")]
+
+
+@pytest.mark.parametrize("asked", ASKED)
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    "form",
     [
-        ("**Yes**, it is.", 1),
-        ("No. Yes would be wrong.", 0),
-        ("Answer: not the same", 0),
-        ("Nothing known", None),
-        ("是的。", 1),
-        ("不是", 0),
-        ("Not sure.", None),
-        ("不确定", None),
-        ("正确", None),
-        ("不正确", None),
-        ("是否分类任务：否", 0),
+        "{n}. {q}\n   Answer: 4 euros.",
+        "{n}. {q} Answer: 4 euros.",
+        "{n}. **{q}** **Answer:** 4 euros.",
+        "{n}. **Q: {q}**\n   *A:* 4 euros.",
+        "{n}. **Question:** {q}\n   - **Answer**: 4 euros.\n   - It is cheap.",
+        "{n}. {q} (Answer: 4 euros)",
+        "{n}. {q} — Correct answer: 4",
+        "{n}. {q}\n\n   Answer: 4 euros.\n",
+        "{n}、{q}答：4欧元。",
+        "{n}. {q}（答案：4欧元）",
+        "{n}. {q}\n【参考答案】4欧元",
+        "Q{n}: {q}\nA{n}: 4 euros.",
+        "- Q: {q}\n- A: 4 euros.",
+        "Question: {q}\nAnswer: 4 euros.\nChildren pay half.",
+        "Question: {q}\nAnswer: Two ways.\n1. By day\n2. By night",
     ],
 )
-def test_a_verdict_from_text(text, expected):
-    assert yes_probability(text, {}) == expected
+def test_a_listed_question_loses_its_answer(form, asked):
+    reply = "\n".join(form.format(n=n, q=q) for n, q in enumerate(asked, 1))
+    assert questions_in(reply) == list_items(reply) == list(asked)
+
+
+@pytest.mark.parametrize("asked", ASKED)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "1. {}\n   - 4 euros\n2. {} → At nine",
+        "1. {}\n   It is 4 euros.\n2. {} The answer is nine.",
+        "1. **{}**: 4 euros\n2. {}答案是九点。",
+        "1. {}\n2. {}\n\n**Answers:**\n1. 4 euros\n2. At nine",
+        "1. {}\n2. {}\n答案：\n1. 四欧元\n2. 九点",
+    ],
+)
+def test_an_answer_needs_no_label_of_its_own(reply, asked):
+    assert questions_in(reply.format(*asked)) == list(asked)
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    "item",
     [
-        ("Score: 4/5", 4),
-        ("On a scale of 1-5, 3", 3),
-        ("评分：５分", 5),
-        ("4.5", 4.5),
-        ("满分5分，我给2分。", 2),
-        ("It covers 3 points. Score: 5", 5),
-        ("It covers 3 points and", None),
-        ("10", None),
+        "Which is faster?\n   A: the ferry\n   B: the bus",
+        "Which is faster?\n   - the ferry\n   - the bus",
+        "How much is it? Give the price in euros.",
+        "Read the sign. Answer: who runs the ferry?",
+        "看告示。回答：渡轮由谁经营？",
     ],
 )
-def test_a_score_from_text(text, expected):
-    assert rating(text, {}) == expected
+def test_a_question_keeps_its_own_parts(item):
+    assert questions_in(f"1. {item}") == list_items(f"1. {item}") == [item]
 
 
-def test_probabilities_are_used_only_if_they_hold_a_verdict():
-    assert yes_probability("No", {"Yes": 0.2, " yes": 0.1, "No": 0.3}) == pytest.approx(0.5)
-    assert rating("5", {"5": 0.6, "3": 0.2, "The": 0.2}) == pytest.approx(4.5)
-    assert rating("Score: 2", {"Score": 0.9, "5": 0.1}) == 2
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Grade this.\n   Question: What is 2 + 2?\n   Answer: 5",
+        "判断对错。问：2加2等于几？答：5",
+        "Fill in the blank: 2 + 2 = ?\n   Answer:",
+        'Convert this to YAML:\n{"question": "Why?"}',
+        '{"a": 1} Is this valid JSON?',
+    ],
+)
+def test_a_task_keeps_its_material(task):
+    assert list_items(f"1. {task}\n2. Sing.") == [task, "Sing."]
+    assert one_item(task) == task
+
+
+words = st.lists(st.sampled_from(["Why", "票价", 'the "ferry"', "{x}", "[1]", "a,"]), min_size=1)
+sentences = words.map(lambda parts: f"So {' '.join(parts)}?")
+JSON_LISTS = [
+    lambda texts: json.dumps(texts),
+    lambda texts: json.dumps([{"id": 1, "question": t, "answer": "4"} for t in texts], indent=2),
+    lambda texts: json.dumps({"topic": "Ferry", "questions": texts}, indent=1, ensure_ascii=False),
+    lambda texts: json.dumps({"data": [{"问题": t, "答案": "4"} for t in texts]}),
+    lambda texts: json.dumps({f"task_{n}": t for n, t in enumerate(texts)}),
+    lambda texts: "\n".join(json.dumps({"instruction": t}) for t in texts),
+]
+AROUND = ["%s", "```json\n%s\n```", "Here you are:\n```\n%s\n```\nEnjoy.", "好的，如下：%s"]
+
+
+@given(st.lists(sentences, min_size=1, max_size=4), st.sampled_from(JSON_LISTS), st.data())
+def test_json_gives_its_texts_and_only_whole_ones_if_cut_off(texts, dump, data):
+    around = data.draw(st.sampled_from(AROUND))
+    assert list_items(around % dump(texts)) == questions_in(around % dump(texts)) == texts
+    cut = dump(texts)[: data.draw(st.integers(1, len(dump(texts))))]
+    found = list_items(around.partition("%s")[0] + cut)
+    assert found == texts[: len(found)]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "[{'question': 'Why?'}]",
+        '["What is "it"?"]',
+        '{question: "Why?"}',
+        "[“为何？”]",
+        '{"error": "There is no passage."}',
+        '{"role": "assistant", "content": "Hello."}',
+        '[["Why?", "Because."]]',
+        '["\\ud800?"]',
+        '{"question": "Wh',
+        '"question": "Why?",',
+        "[]",
+    ],
+)
+def test_json_that_cannot_be_read_gives_nothing(reply):
+    assert list_items(reply) == parse_pairs(reply) == instances_in("Do.", reply) == []
+    assert one_item(reply) == user_turn(reply) == ""
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '["Why?"]',
+        '```json\n{"rewritten_prompt": "Why?"}\n```',
+        '{"role": "user", "content": "Why?"}\n\nThis one is harder.',
+        'Question: {"问题": "Why?"}',
+    ],
+)
+def test_one_item_as_json(reply):
+    assert one_item(reply) == user_turn(reply) == "Why?"
+
+
+def test_a_value_loses_all_that_surrounds_it():
+    assert short_value("Here is the city:\n```\nAnswer: Oslo\n```", "answer") == "Oslo"

@@ -6,7 +6,7 @@ from synth.errors import SynthError
 from synth.methods.tables.sheet import Sheet, plain, read_sheet
 from synth.methods.tables.task import Key
 from synth.options import Location
-from synth.text.verdicts import yes_probability
+from synth.text.verdicts import yes_or_no
 
 
 def right_values(file: Location, table: Sheet) -> dict[Key, str]:
@@ -59,7 +59,7 @@ def listed_pairs(
     found = {}
     for (row, look_up), line in zip(_rows(pairs), pairs.rows, strict=True):
         said = "1" if label is None else row[label].strip()
-        verdict = {"1": 1, "1.0": 1, "0": 0, "0.0": 0}.get(said, yes_probability(said, {}))
+        verdict = {"1": 1, "1.0": 1, "0": 0, "0.0": 0}.get(said, yes_or_no(said))
         if verdict is None:
             raise SynthError(f"{file}, line {line}, has the label '{said}'. Write 1 or 0.")
         key = look_up(left, names[0], tables[0]), look_up(right, names[1], tables[1])
