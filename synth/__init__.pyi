@@ -18,6 +18,7 @@ from .files.examples.example_reader import read_examples as read_examples
 from .filtering.dedup import dedup as dedup
 from .filtering.filter import filter as filter
 from .llm.model import Model as Model
+from .methods.rounds import Rounds as Rounds
 from .methods.strategy import Strategy as Strategy
 from .methods.tables.impute import table_impute as table_impute
 from .methods.tables.match import table_match as table_match
@@ -42,5 +43,4 @@ from .tokenizer.vocabulary_options import Vocabulary as Vocabulary
 from .training.tuning import Tuning as Tuning
 from .workflows.generate import generate as generate
 from .workflows.recipe import run as run
-from .workflows.rounds import Rounds as Rounds
 from .workflows.train import train as train

@@ -6,4 +6,5 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "prompts").is_dir() else _PACKAGE.parent
 
 PROMPTS = _ROOT / "prompts"
+FIRST_RELEASE_PROMPTS = PROMPTS / "first-release.json"
 SEEDS = _ROOT / "seeds"

@@ -102,7 +102,7 @@ def nest(target: Callable[..., Any], flat: Mapping[str, Any]) -> dict[str, Any]:
             message = str(error)
             for field in values:
                 flag_name = group.flag_name(parameter, field)
-                message = message.replace(f"{_spelled(field)}:", f"{_spelled(flag_name)}:")
+                message = message.replace(f"{spelled(field)}:", f"{spelled(flag_name)}:")
             raise SynthError(message) from None
     return arguments
 
@@ -127,7 +127,7 @@ def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
             raise unknown("option", name, (flag.name for flag in flags(function)))
     for name, info in known.items():
         if info.is_required() and name not in arguments:
-            raise SynthError(f"The option {_spelled(name)} is required.")
+            raise SynthError(f"The option {spelled(name)} is required.")
     return checked
 
 
@@ -154,7 +154,8 @@ def _parameters(function: Callable[..., Any]) -> list[Flag]:
     return found
 
 
-def _spelled(name: object) -> str:
+def spelled(name: object) -> str:
+    """An option's name as a flag."""
     return "--" + str(name).replace("_", "-")
 
 
@@ -167,7 +168,7 @@ def _explained(name: str | None = None) -> Iterator[None]:
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
         if not (name or first["loc"]):
             raise SynthError(f"{problem}.") from None
-        flag = _spelled(name or first["loc"][0])
+        flag = spelled(name or first["loc"][0])
         sentences = {
             "missing": f"The option {flag} is required.",
             "extra_forbidden": f"There is no option {flag} here.",

@@ -119,10 +119,12 @@ class Rejection(BaseModel):
     reason: str
     detail: str = ""
     record: Example | Document | str = ""
+    reply: str = ""  # what the model last wrote for it, if the drop named no record of its own
 
     def to_row(self) -> dict[str, Any]:
         record = self.record if isinstance(self.record, str) else self.record.to_row()
-        return {**vars(self), "record": record}
+        row = {"stage": self.stage, "reason": self.reason, "detail": self.detail, "record": record}
+        return row | {"reply": self.reply} if self.reply else row
 
 
 class Reject(SynthError):

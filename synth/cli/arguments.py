@@ -4,7 +4,6 @@ import argparse
 import inspect
 import json
 import os
-import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
@@ -14,6 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 from synth.commands import COMMANDS
 from synth.errors import StoppedEarly, SynthError
 from synth.options import Flag, flags, nest
+from synth.rules.catalog import SENTENCES, describe_rules
 from synth.runs.manifest import MANIFEST
 from synth.runs.run import Run
 
@@ -47,6 +47,10 @@ def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentP
     _add_flags(parser, parser, function)
     if name == "generate":
         _add_strategy(parser, first_word)
+    elif name == "filter":
+        from synth.rules.filter_rules import RULES
+
+        parser.epilog = _rules_help({rule: SENTENCES[rule] for rule in RULES})
     needed = [action for action in parser._actions if action.required]
     words = [" ".join([*action.option_strings, str(action.metavar)]) for action in needed]
     parser.usage = " ".join([parser.prog, *words, "[options]"])
@@ -55,7 +59,6 @@ def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentP
 
 def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
     from synth.methods.built_in import describe_strategies, find_strategy
-    from synth.methods.strategy import CHAT_RULES
 
     if name is None:
         parser.epilog = (
@@ -65,22 +68,24 @@ def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
         return
     strategy = find_strategy(name)
     about = inspect.cleandoc(strategy.__doc__ or "")
-    rules = ", ".join(dict.fromkeys([*strategy.rules, *CHAT_RULES]))
-    about += "\n\n" + textwrap.fill(f"Rules for --skip: {rules}.", 76)
+    parser.epilog = _rules_help(strategy.rule_sentences())
     _add_flags(parser, parser.add_argument_group(f"{name} options", about), strategy)
+
+
+def _rules_help(sentences: dict[str, str]) -> str:
+    return f"rules for --skip:\n{describe_rules(sentences)}".replace("%(", "%%(")
 
 
 def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[..., Any]) -> None:
     sections = {"": section}
-    first_use: dict[type | None, str] = {}
     for flag in flags(target):
         settings = argument_settings(flag)
-        repeats = first_use.setdefault(flag.group, flag.parameter) != flag.parameter
+        repeats = flag.parameter.endswith("_model")
         if flag.parameter not in sections:
             title = f"{flag.parameter.replace('_', ' ')} options"
             sections[flag.parameter] = parser.add_argument_group(title)
         if repeats:  # such as a judge beside the main model
-            prefix = flag.name.partition("_")[0]
+            prefix = flag.parameter.removesuffix("_model").replace("_", "-")
             note = f"a separate {prefix}; --{prefix}-base-url and the like work as above"
             settings["help"] = note if flag.name == flag.parameter else argparse.SUPPRESS
         spelling = flag.name if flag.positional else "--" + flag.name.replace("_", "-")

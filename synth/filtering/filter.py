@@ -1,23 +1,25 @@
 """`synth filter`: rules, decontamination, semantic deduplication and a judge, cheapest first."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Annotated
 
 from synth.errors import SynthError
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
-from synth.filtering.judging import Judging, Rows, read_rubric
 from synth.filtering.semantic import DEFAULT_EMBEDDER, MAX_ROWS, Embedder, deduplicated
 from synth.llm.model import Model
+from synth.llm.prompts import Prompts
+from synth.methods.judge import Judge, Rows, read_rubric
 from synth.options import Columns, Input, Location, Out, Source, about, command
-from synth.records import Example, Rejection
+from synth.records import Example, Rejection, digest
 from synth.rules.contamination import Benchmarks
 from synth.rules.filter_rules import RULES, Fault, FilterRules
 from synth.runner.budget import Budget
-from synth.runner.execute import run_job
-from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
-from synth.runner.preview import Preview, preview_job
+from synth.runner.execute import execute
+from synth.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
+from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 
@@ -65,7 +67,7 @@ def filter(
     Rows are never edited. Nothing is paid for a row that a rule drops,
     and another --min-score reuses the scores in the folder.
     """
-    settings = {**locals(), "model": Model.of(model)}
+    settings = dict(locals())
     for name in ("out", "dry_run", "update", *(() if judge else _JUDGE_OPTIONS)):
         del settings[name]
     if rubric and not judge:
@@ -80,26 +82,43 @@ def filter(
         if next(islice(read_examples(source, columns), MAX_ROWS, None), None):
             raise SynthError(f"--semantic-dedup takes up to {MAX_ROWS:,} rows. Split the input.")
         rows = deduplicated(rows, Embedder(embedding_model), similarity)
-    judging = Judging(rows, min_score, rubric_text)
-    job = judging.job(n, prompts, hashes) if judge else None
-    if dry_run:
-        return preview_job(job, out, model) if job else _nothing_to_send(out)
+    judging = Judge(rows, min_score, rubric_text)
     inputs = [*expand(source), *expand(decontaminate or ())]
-    with open_run(out, "filter", settings, kind="example", inputs=inputs) as run:
-        run.manifest.hashes = hashes
-        if job:
-            judging.counts = run.manifest.counts
-            run_job(job, run, model=model, budget=budget, update=update)
-        _write(judging.rest() if job else rows, run, n)
-        notes = run.manifest.notes
-        if benchmarks and decontaminate:
-            run.manifest.hashes["decontaminate"] = fingerprint(decontaminate)
-            notes += benchmarks.notes()
+    free_hashes = {"decontaminate": fingerprint(decontaminate)} if decontaminate else {}
+
+    @contextmanager
+    def around(run: RunWriter) -> Iterator[None]:
+        judging.counts, notes = run.manifest.counts, run.manifest.notes
+        yield
+        _write(judging.rest(), run, n)
+        notes += benchmarks.notes() if benchmarks else []
         if judging.unseen:
             notes.append(f"Not judged, since they have images or videos: {judging.unseen:,} rows.")
-        # A recipe gives its model to every stage.
-        if not (judge or run.around) and Model.of(model) != Model():
-            notes.append("No model was asked. Add --judge to have it score the rows.")
+
+    if judge:
+        job = Job(
+            name="filter",
+            prompts=Prompts("filter", prompts),
+            items=judging.items(),
+            process=judging.process,
+            commit=judging.keep,
+            n=n,
+            may_stall=False,
+            inputs=inputs,
+            settings=settings,
+            around=around,
+            hashes=hashes | {"rubric": digest(rubric_text)},
+            free_hashes=free_hashes,
+        )
+        return execute(job, out, model, budget, dry_run, update)
+    if dry_run:
+        preview = Preview(out, "filter")
+        preview.manifest.notes.append("Without --judge there are no prompts.")
+        return preview
+    with open_run(out, "filter", settings, kind="example", inputs=inputs) as run, around(run):
+        run.manifest.hashes = hashes | free_hashes
+        if not run.around and Model.of(model) != Model():  # a recipe gives its model to each stage
+            run.manifest.notes.append("No model was asked. Add --judge to have it score the rows.")
     return Run(out)
 
 
@@ -125,9 +144,3 @@ def _write(rows: Rows, run: RunWriter, n: int | None) -> None:
     for rule in RULES:
         if counts.reasons.get(rule, 0) > (counts.kept + counts.rejected + counts.unused) / 2:
             notes.append(f"Most rows fell to one rule. If they are meant so, add --skip {rule}.")
-
-
-def _nothing_to_send(out: Location) -> Preview:
-    preview = Preview(out, "filter")
-    preview.manifest.notes.append("Without --judge there are no prompts.")
-    return preview

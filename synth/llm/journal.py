@@ -25,12 +25,21 @@ class Journal:
     """Nested steps share the outer run's journal; `writer` is the folder that now adds to it."""
 
     def __init__(self, folder: Path, writer: Path | None = None) -> None:
-        self._folder = folder.resolve()
+        self.folder = folder.resolve()
         self._writer = self.place(writer or folder)
         self._path = folder / JOURNAL
         self._db = sqlite3.connect(self._path, isolation_level=None)
         for statement in _SCHEMA.split(";"):
             self._execute(statement)
+        if not self.recall("first release"):  # which wrote no such fact
+            ((rows,),) = self._execute("SELECT coalesce(max(rowid), 0) FROM replies")
+            self.remember("first release", {"rows": rows})
+        self._old_rows: int = self.recall("first release")["rows"]
+
+    def from_first_release(self, *keys: str) -> bool:
+        """Whether the first release journalled a reply under each of these keys."""
+        query = "SELECT 1 FROM replies WHERE key = ? AND rowid <= ?"
+        return self._old_rows > 0 and all(self._execute(query, k, self._old_rows) for k in keys)
 
     def get(self, key: str) -> Reply | None:
         rows = self._execute("SELECT reply FROM replies WHERE key = ?", key)
@@ -49,7 +58,7 @@ class Journal:
 
     def place(self, folder: Path) -> str:
         """A step's name in the journal: "steps/grow/", or "" for the outer run."""
-        return "".join(f"{part}/" for part in folder.resolve().relative_to(self._folder).parts)
+        return "".join(f"{part}/" for part in folder.resolve().relative_to(self.folder).parts)
 
     def totals(self, folder: Path) -> list[tuple[str, int, int, int, float]]:
         """Per model: the requests, input and output tokens, and seconds of a folder and below."""

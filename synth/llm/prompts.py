@@ -2,10 +2,12 @@
 
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
+from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from synth.assets import PROMPTS
@@ -16,54 +18,98 @@ from synth.records import digest
 from synth.text.languages import LANGUAGES
 
 COMMON = "common"  # steps that every job may use
+Templates = Mapping[str, str]  # sources by file name
 
 
+def shipped_templates() -> dict[str, str]:
+    return _templates(PROMPTS)
+
+
+@dataclass
 class Prompts:
-    """A template marks turns with `{% call user() %}`, `assistant()` or `system()`.
+    """A job's templates: the shipped ones, then a plug-in's `inline` ones, then the user's.
 
-    Values are never parsed again, so no text can open a turn or run as Jinja. A template with
-    no marks is one user turn. A step named "other/step" is borrowed from another job.
+    A template marks turns with `{% call user() %}`, `assistant()` or `system()`. Values are never
+    parsed again, so no text can open a turn or run as Jinja. A template with no marks is one user
+    turn. A step named "other/step" is borrowed from another job.
     """
 
-    def __init__(
-        self, job: str, overrides: Location | None = None, inline: Mapping[str, str] | None = None
-    ) -> None:
-        self._job = job
-        shipped = _templates(PROMPTS)
-        for step, source in (inline or {}).items():
-            shipped |= {f"{job}/{lang}/{step}.jinja": source for lang in LANGUAGES}
-        own = _templates(Path(overrides)) if overrides else {}
-        if overrides and not own:
-            raise SynthError(f"{overrides} holds no prompt. Expected {job}/en/STEP.jinja in it.")
-        for name in own:
+    job: str
+    overrides: Location | None = None
+    inline: Templates = field(default_factory=dict)  # by step, for every language
+    borrowed: tuple[str, ...] = ()  # the other jobs whose steps it uses
+    shipped: Templates = field(default_factory=shipped_templates)  # as a run folder first had them
+    added: Templates = field(default_factory=dict)  # shipped since that folder was made
+
+    def __post_init__(self) -> None:
+        inline = {
+            f"{self.job}/{lang}/{step}.jinja": source
+            for step, source in self.inline.items()
+            for lang in LANGUAGES
+        }
+        self._defaults = {**self.added, **self.shipped, **inline}
+        own = _templates(Path(self.overrides)) if self.overrides else {}
+        if self.overrides and not own:
+            raise SynthError(
+                f"{self.overrides} holds no prompt. Expected {self.job}/en/STEP.jinja in it."
+            )
+        for name in own.keys() - self._defaults.keys():
             # A plug-in may have no shipped prompts to compare with.
-            if name not in shipped and (PROMPTS / name.split("/")[0]).is_dir() | ("/" not in name):
-                raise unknown(f"prompt in {overrides}:", name, shipped)
-        self._sources = shipped | own
-        self._environment = ImmutableSandboxedEnvironment(
+            if "/" not in name or (PROMPTS / name.split("/")[0]).is_dir():
+                raise unknown(f"prompt in {self.overrides}:", name, self._defaults)
+        self._hashed = {**self.shipped, **inline, **own}
+        self._sources = self._defaults | own
+        self._variables: dict[str, frozenset[str]] = {}
+        for name in [*inline, *own]:
+            try:
+                self._environment.get_template(name)
+            except TemplateSyntaxError as error:
+                raise SynthError(f"The prompt {name}, line {error.lineno}: {error}") from None
+
+    @cached_property
+    def _environment(self) -> ImmutableSandboxedEnvironment:
+        return ImmutableSandboxedEnvironment(
             loader=DictLoader(self._sources),
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
         )
-        for name in own:
-            try:
-                self._environment.get_template(name)
-            except TemplateSyntaxError as error:
-                raise SynthError(f"The prompt {name}, line {error.lineno}: {error}") from None
 
-    def hash(self, *borrowed: str) -> str:
-        """Of every template that this job may use."""
-        folders = (self._job, COMMON, *borrowed)
-        return digest({k: v for k, v in self._sources.items() if k.split("/")[0] in folders})
+    def hash(self) -> str:
+        """Of every template that this job may use. It is stored, so its recipe must not change."""
+        folders = (self.job, COMMON, "shape", *self.borrowed)
+        return digest({k: v for k, v in self._hashed.items() if k.split("/")[0] in folders})
+
+    def variables(self, step: str) -> frozenset[str]:
+        """The names that a step's template reads, in any language, overridden or not."""
+        if step not in self._variables:
+            names = {name for lang in LANGUAGES if (name := self._find(step, lang))}
+            read, seen = set[str](), set[str]()
+            while names:
+                seen.add(name := names.pop())
+                for source in {self._sources.get(name, ""), self._defaults.get(name, "")}:
+                    tree = self._environment.parse(source)
+                    read |= meta.find_undeclared_variables(tree)
+                    names |= set(filter(None, meta.find_referenced_templates(tree))) - seen
+            self._variables[step] = frozenset(read)
+        return self._variables[step]
+
+    def is_shipped(self, step: str, lang: str) -> bool:
+        return self._find(step, lang) in self.shipped
+
+    def _find(self, step: str, lang: str) -> str | None:
+        folder, _, stem = step.rpartition("/")
+        names = (f"{job}/{lang}/{stem}.jinja" for job in (folder or self.job, COMMON))
+        return next((name for name in names if name in self._sources), None)
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
-        folder, _, stem = step.rpartition("/")
-        names = [f"{job}/{lang}/{stem}.jinja" for job in (folder or self._job, COMMON)]
-        name = next((name for name in names if name in self._sources), None)
-        if name is None:
-            raise SynthError(f"There is no prompt {names[0]}. Put it in a folder for --prompts.")
+        if (name := self._find(step, lang)) is None:
+            folder, _, stem = step.rpartition("/")
+            raise SynthError(
+                f"There is no prompt {folder or self.job}/{lang}/{stem}.jinja. "
+                "Put it in a folder for --prompts."
+            )
         messages: list[dict[str, Any]] = []
 
         def turn(role: str) -> Callable[..., str]:

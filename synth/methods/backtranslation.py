@@ -10,14 +10,16 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from synth.assets import SEEDS
-from synth.errors import SynthError
+from synth.errors import StoppedEarly, SynthError
 from synth.files.examples.example_reader import read_examples
+from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
 from synth.methods.shared.seeds import SeededStrategy
-from synth.records import Document, Example
+from synth.records import Document, Example, Message
 from synth.rules.grounding import said
 from synth.rules.wording import missing_input, source_reference
 from synth.runner.work import Work
+from synth.runs.run import Run
 from synth.text.chunks import Chunk, sections
 from synth.text.languages import LANGUAGES, guess_language, profile
 from synth.text.repetition import ngram_repetition
@@ -30,6 +32,11 @@ _LINK = re.compile(r"\[[^\]\n]{0,200}\]\([^)\n]{0,500}\)|https?://\S+")
 _CODE = re.compile(r"(`+)[^`].*?\1", re.S)
 # An answer stays unchanged, so it would teach a model to write a page's HTML and images.
 _PAGE_MARKUP = re.compile(r"</[a-z]+>|<img\b|!\[[^\]\n]{0,200}\]\(")
+_REMEDIES = {
+    "low_score": "Lower --min-score, or give a stronger --judge-model.",
+    "no_verdict": "The model gave no scores. Name a --judge-model that can.",
+    "cut_off": "The backward model does not stop. Use more seeds, or raise --max-tokens.",
+}
 
 
 class _SegmentPhrases(BaseModel):
@@ -52,6 +59,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         "low_score",
     )
     prompt_options = ("demonstrations",)
+    threshold_options = ("min_score", "min_chars", "max_chars")
 
     min_score: float = Field(4.5, ge=1, le=5)
     """keep pairs that the judge scores at least this; 4 is the paper's looser setting"""
@@ -132,11 +140,57 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         pair.meta.extra["score"] = score
         self.check("low_score", score < self.min_score and f"{score} < {self.min_score}")
 
+    def plan_rounds(self, rounds: Rounds, judged: bool) -> list[str]:
+        if self.turns > 1:
+            raise SynthError("A backward model cannot hold a chat. Leave out --turns or --train.")
+        if judged and "forward-0" in rounds.tuned:
+            raise SynthError("--judge-model stands in for forward-0. Name only one of them.")
+        self.demonstrations = 0  # the backward model learns from the seeds instead
+        forward = [1] if judged else range(rounds.iterations + 1)
+        return ["backward", *(f"forward-{number}" for number in forward)]
+
+    def run_rounds(self, loop: TrainingLoop) -> None:
+        """Every model starts from the base. The journal gives later iterations the instructions."""
+        seeds = [self._tagged(seed, is_seed=True) for seed in self.seed_pairs]
+        loop.training_set("backward", (self._reversed(seed, loop) for seed in self.seed_pairs))
+        if not loop.judge:
+            loop.training_set("forward-0", seeds)
+        backward = loop.model("backward")
+        forward = loop.judge or loop.model("forward-0")
+        iterations = 1 if loop.judge else loop.rounds.iterations  # its scores would not change
+        trained_on: list[str] = []
+        for number in range(1, iterations + 1):
+            pairs = _curated(loop.generate(f"curated-{number}", self, backward, forward), number)
+            if trained_on == (trained_on := [pair.id for pair in pairs]):
+                loop.note(
+                    f"Iteration {number} kept the same pairs, so forward-{number - 1} is final."
+                )
+                return
+            loop.training_set(round := f"forward-{number}", [*seeds, *map(self._tagged, pairs)])
+            if number < iterations or not loop.rounds.elsewhere:  # no step asks the last model
+                forward = loop.model(round)
+            else:
+                loop.note(f"For the final model, tune the base on:\n{loop.export_command(round)}")
+
+    def _reversed(self, seed: Example, loop: TrainingLoop) -> Example:
+        """A seed's answer, in the very prompt that a segment will get, and then its instruction."""
+        variables = {"context": self.context_text, "system_prompt": self.system, "pairs": []}
+        asked = variables | {"text": seed.answer, "heading": ""}
+        prompt = loop.prompts.render("backward", guess_language(seed.prompt), asked)
+        instruction = Message(role="assistant", content=seed.prompt)
+        return Example(id=seed.id, messages=[*map(Message.model_validate, prompt), instruction])
+
+    def _tagged(self, pair: Example, is_seed: bool = False) -> Example:
+        tag = Message(role="system", content=self._tag(guess_language(pair.prompt), is_seed))
+        turns = [turn for turn in pair.messages if turn.role != "system"]
+        return pair.model_copy(update={"messages": [tag, *turns]})
+
     def system_for(self, example: Example) -> str:
-        if not self.system_tags:
-            return self.system
-        wording = _wording(example.meta.lang)
-        tag = wording.seed_tag if example.meta.extra.get("is_seed") else wording.corpus_tag
+        is_seed = bool(example.meta.extra.get("is_seed"))
+        return self._tag(example.meta.lang, is_seed) if self.system_tags else self.system
+
+    def _tag(self, lang: str, is_seed: bool) -> str:
+        tag = _wording(lang).seed_tag if is_seed else _wording(lang).corpus_tag
         return f"{self.system}\n\n{tag}".strip()
 
     @cached_property
@@ -162,6 +216,19 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
             count = min(len(ranked), self.demonstrations)
             chosen[lang] = random.Random(self.seed).sample(ranked, count)
         return chosen
+
+
+def _curated(step: Run, iteration: int) -> list[Example]:
+    """The pairs that a step kept from the corpus. With none, the loop stops and says why."""
+    examples = (pair for pair in step.records() if isinstance(pair, Example))
+    if pairs := [pair for pair in examples if not pair.meta.extra.get("is_seed")]:
+        return pairs
+    counts = step.manifest.counts
+    remedies = (remedy for reason, remedy in _REMEDIES.items() if reason in counts.reasons)
+    remedy = next(remedies, "Use more seeds, or a stronger --model.")
+    raise StoppedEarly(
+        f"Iteration {iteration} kept no pair to train on ({counts.commonest(3)}). {remedy}"
+    )
 
 
 def _wording(lang: str) -> _SegmentPhrases:

@@ -38,6 +38,7 @@ class EvolInstruct(SeededStrategy):
         *("apology", "empty_answer", "repetitive", "duplicate"),
     )
     prompt_options = ("operators",)
+    threshold_options = ("epochs",)
 
     epochs: int = Field(4, ge=1, le=100)
     """evolutions to try on each seed, one after another"""

@@ -1,29 +1,46 @@
 """Makes a strategy into a job for the runner, and finishes the examples it keeps."""
 
+import sys
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError
+from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.shared.multi_turn import continue_chat
-from synth.methods.strategy import CHAT_RULES, Strategy
-from synth.options import Location
-from synth.records import Document, Example, Ids, Message, Rejection
-from synth.runner.job import Job
+from synth.methods.strategy import Strategy
+from synth.options import Location, flags
+from synth.records import Document, Example, Ids, Message, Rejection, digest
+from synth.runner.calls import JUDGE
+from synth.runner.job import Job, ModelChoice
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
 
 
-def generation_job(strategy: Strategy, n: int | None, overrides: Location | None) -> Job:
-    name = strategy.name or type(strategy).__name__
-    prompts = Prompts(name, overrides, strategy.prompts)
-    ids = Ids()
-    # A dry run's stand-in replies must not be rejected before they reach the later steps.
-    faults = {*strategy.rules, *CHAT_RULES, *strategy.skip}
-    lenient = strategy.model_copy(update={"skip": list(faults)})
+def generation_job(
+    strategy: Strategy,
+    n: int | None,
+    overrides: Location | None,
+    judge: ModelChoice = None,
+) -> Job:
+    method = strategy.with_options()
+    name, ids, n = method.name or type(method).__name__, Ids(), n or method.limit()
+    options = {option: getattr(method, option) for option in type(method).model_fields}
+    roles = {flag.parameter for flag in flags(type(method)) if flag.group is Model}
 
     async def process(item: Any, work: Work) -> None:
-        method = lenient if work.setting.dry_run else strategy
+        if not work.setting.dry_run:
+            return await make(item, work)
+        # Stand-in replies must not be rejected before they reach the later steps.
+        skipped, method.skip = method.skip, list(method.rule_sentences())
+        try:
+            await make(item, work)
+        finally:
+            method.skip = skipped  # `items` still applies every rule
+
+    async def make(item: Any, work: Work) -> None:
         with work.attempt():
             await method.make(item, work)
         examples = []
@@ -41,25 +58,53 @@ def generation_job(strategy: Strategy, n: int | None, overrides: Location | None
             await work.each(partial(continue_chat, method), examples)
 
     def commit(example: Example, run: RunWriter) -> None:
-        strategy.accept(example)
+        method.accept(example)
         run.keep(ids.stamp(example))
 
     return Job(
         name=name,
-        prompts=prompts,
-        hashes={"strategy": name, "prompts": prompts.hash(*strategy.borrows)}
-        | dict(strategy.hashes()),
-        items=strategy.items(),
+        prompts=Prompts(name, overrides, method.prompts, method.borrows),
+        hashes={"strategy": name, **dict(method.hashes())},
+        items=method.items(),
         process=process,
         commit=commit,
-        n=n or strategy.limit(),
-        total=strategy.total(),
-        lang=strategy.language(),
-        seed=strategy.seed,
-        variables={"context": strategy.context_text, "system_prompt": strategy.system},
-        expected_yield=strategy.expected_yield(),
-        feedback=strategy.feedback,
+        n=n,
+        total=method.total(),
+        lang=method.language(),
+        seed=method.seed,
+        variables={"context": method.context_text, "system_prompt": method.system},
+        roles={JUDGE: judge} | {role.removesuffix("_model"): options[role] for role in roles},
+        expected_yield=method.expected_yield(),
+        feedback=method.feedback,
+        command="generate",
+        inputs=method.inputs(),
+        settings={"strategy": name, "n": n, "prompts": overrides, **options, "judge_model": judge},
+        stats={"rules": dict(method.rules)} if isinstance(method.rules, Mapping) else {},
+        options=_guarded_options(method),
+        free_hashes=_plug_in_code(type(method)),
     )
+
+
+def _guarded_options(method: Strategy) -> dict[str, Any]:
+    """The options that are neither thresholds, nor files or models, which have hashes."""
+    free = {"lang", *method.input_options}
+    free.update(*(vars(base).get("threshold_options", ()) for base in type(method).__mro__))
+    found = {}
+    for flag in flags(type(method)):
+        if flag.name not in free and flag.group is not Model:
+            value = getattr(method, flag.parameter or flag.name)
+            found[flag.name] = (
+                getattr(value, flag.field, flag.info.default) if flag.group else value
+            )
+    return found
+
+
+def _plug_in_code(kind: type[Strategy]) -> dict[str, str]:
+    """An edited plug-in is another job than the one that its folder finished."""
+    if kind.__module__.startswith("synth."):
+        return {}
+    file = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    return {"plug-in": digest(file.read_bytes().hex() if file.is_file() else "")}
 
 
 def _finish(example: Example, item: object, strategy: Strategy, work: Work) -> None:

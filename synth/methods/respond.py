@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 
+from synth.methods.judge import without_scores
 from synth.methods.shared.seeds import SeededStrategy
 from synth.options import Source
 from synth.records import Example, Message, Reject
 from synth.runner.work import Work, whole
 from synth.text.languages import guess_language
+
+_OF_THE_OLD_ANSWER = (
+    *("support", "principles", "brief_answer", "brief_model", "verbose_failed", "chat_ended"),
+)
 
 
 class Respond(SeededStrategy):
@@ -43,5 +48,6 @@ class Respond(SeededStrategy):
         reply = whole(await work.reply("answer", history, system_prompt=system))
         reasoning = reply.reasoning if self.keep_reasoning else ""
         turns.append(Message(role="assistant", content=reply.text, reasoning_content=reasoning))
-        meta = item.meta.model_copy(update={"parent": item.id, "lang": work.lang})
+        extra = without_scores(item.meta.extra, *_OF_THE_OLD_ANSWER)
+        meta = item.meta.model_copy(update={"parent": item.id, "lang": work.lang, "extra": extra})
         work.keep(item.model_copy(update={"id": "", "messages": turns, "meta": meta}))

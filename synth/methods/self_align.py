@@ -12,7 +12,10 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from synth.assets import SEEDS
+from synth.errors import SynthError
 from synth.files.examples.example_reader import read_examples
+from synth.methods.judge import without_scores
+from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.principles import (
     Exemplar,
     Guide,
@@ -91,7 +94,9 @@ class SelfAlign(PoolStrategy):
             if not (item.prompt and item.answer):
                 raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
-            example.meta.extra = item.meta.extra | {"brief_model": item.meta.model}
+            example.meta.extra = without_scores(item.meta.extra, "support") | {
+                "brief_model": item.meta.model
+            }
             await self.verbose(example, work, engraved=True)
             work.keep(example)
         elif (number := int(item * self.red_team_share)) < int((item + 1) * self.red_team_share):
@@ -178,6 +183,26 @@ class SelfAlign(PoolStrategy):
         extra = chat.meta.extra
         extra["principles"] = list(dict.fromkeys([*extra.get("principles", ()), *used]))
         return answer
+
+    # Step 3: engraving, with --train. The tuned model then gives step 4 its answers.
+
+    def plan_rounds(self, rounds: Rounds, judged: bool) -> list[str]:
+        if self.verbose_from:
+            raise SynthError("--train makes the answers for its verbose pass. Omit --verbose-from.")
+        return ["engraved"]
+
+    def run_rounds(self, loop: TrainingLoop) -> None:
+        brief = self.with_options(verbose_pass=False, turns=1 if self.verbose_pass else self.turns)
+        principled = loop.generate("principled", brief)
+        loop.training_set("engraved", principled.records())
+        engraved = loop.model("engraved")
+        if self.verbose_pass:
+            loop.carry_over(principled)
+            cloning = self.with_options(verbose_from=principled.path)
+            cloned = loop.generate("verbose", cloning, engraved, every_item=True)
+            if faulty := sum("verbose_failed" in row.meta.extra for row in cloned.records()):
+                share = f"{faulty:,} of {cloned.kept:,}"
+                loop.note(f"Brief answers kept, as the verbose one was faulty: {share}.")
 
     # Step 4: verbose cloning. A model that is not engraved is shown the principled answer.
 

@@ -33,6 +33,7 @@ class SelfQA(CorpusStrategy):
     )
     input_options = (*CorpusStrategy.input_options, "example_questions")
     prompt_options = ("questions", "max_chars")
+    threshold_options = ("min_chars", "threshold")
 
     questions: int = Field(3, ge=1, le=10)
     """questions to ask of each passage"""

@@ -1,40 +1,54 @@
-"""What every strategy is: its options, its items, and what it makes of each."""
+"""What every method is: its options, its items, and what it makes of each."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from synth.errors import unknown
+from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.text import read_text
-from synth.options import Location, Options, as_list
+from synth.options import Location, Options, as_list, spelled
 from synth.records import Example, Record, Reject, digest
+from synth.rules.catalog import SENTENCES, skipped_rules
 from synth.runner.work import Work
 from synth.text.rouge_pool import RougePool
 
+if TYPE_CHECKING:
+    from synth.methods.rounds import Rounds, TrainingLoop
+
 # What ends a chat under --turns, in any strategy.
 CHAT_RULES = (
-    *("repeated_turn", "source_reference"),
+    *("repeated_turn", "wrong_language", "source_reference"),
     *("unsupported_number", "unsupported_words", "unsupported"),
 )
 
 
 class Strategy(Options):
-    """A way to make examples. Fields are options; the docstring's first line says what it suits."""
+    """A way to make examples. The docstring's first line says what it suits.
+
+    Its fields are its options, and its methods its algorithm. Any other attribute is state: each
+    run gets a new instance.
+    """
+
+    model_config = ConfigDict(frozen=False)
 
     name: ClassVar[str] = ""  # its folder of prompts
     prompts: ClassVar[Mapping[str, str]] = {}  # templates by step, for every language
     borrows: ClassVar[tuple[str, ...]] = ()  # other strategies whose prompts it uses
-    rules: ClassVar[tuple[str, ...]] = ()  # the rejection reasons that --skip can switch off
+    # The reasons that --skip can switch off: names, or a dict of names and their sentences.
+    rules: ClassVar[Collection[str]] = ()
     # The options that name files. A folder is tied to their content.
     input_options: ClassVar[tuple[str, ...]] = ("seeds", "corpus", "captions", "context")
-    prompt_options: ClassVar[tuple[str, ...]] = ()  # other options that change its prompts
+    prompt_options: ClassVar[tuple[str, ...]] = ()  # other options that a folder is tied to
+    # Limits, which a rerun may change freely. A subclass adds to those of its bases. Any other
+    # option needs --update as soon as its change would cost a request.
+    threshold_options: ClassVar[tuple[str, ...]] = ("turns", "skip")
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
-    feedback: ClassVar[bool] = False
+    feedback: ClassVar[bool] = False  # later prompts show what earlier items made
 
     lang: Literal["en", "zh"] | None = None
     """the language to write in (default: the input's)"""
@@ -76,7 +90,7 @@ class Strategy(Options):
         """With --turns, the answer to the follow-up that `chat` ends with."""
         history = [turn for turn in chat.messages if turn.role != "system"]
         system = "\n\n".join(chat.said_by("system"))
-        return await work.ask("answer", history, system_prompt=system)
+        return str(await work.ask("answer", history, system_prompt=system))
 
     def total(self) -> int | None:
         """How many items there are, if that is cheap to know."""
@@ -85,6 +99,27 @@ class Strategy(Options):
     def expected_yield(self) -> float:
         """Examples per item. It sizes the first requests; after that, the observed one does."""
         return 1
+
+    def plan_rounds(self, rounds: "Rounds", judged: bool) -> list[str]:
+        """With --train, the names of the models that `run_rounds` tunes. It may refuse options."""
+        raise SynthError(
+            f"{self.name or type(self).__name__} has no training rounds. To tune a model on its "
+            "output, leave out --train and see synth train."
+        )
+
+    def run_rounds(self, loop: "TrainingLoop") -> None:
+        """With --train, generate and tune by turns through `loop`."""
+
+    def with_options(self, **changes: Any) -> Self:
+        """A new instance, with fresh state."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**given | changes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_") or name in type(self).model_fields:
+            super().__setattr__(name, value)
+        else:  # state, which Pydantic would refuse
+            object.__setattr__(self, name, value)
 
     def check(self, rule: str, fault: object, record: Record | str | None = None) -> None:
         """Reject under `rule` if there is a `fault` and the user has not skipped the rule."""
@@ -115,14 +150,20 @@ class Strategy(Options):
         """What makes this run's prompts differ from another's."""
         for option in self.input_options:
             if source := getattr(self, option, None):
-                yield f"--{option.replace('_', '-')}", fingerprint(source)
+                yield spelled(option), fingerprint(source)
         for option in ("seed", "system", *self.prompt_options):
-            yield f"--{option.replace('_', '-')}", digest(getattr(self, option))
+            yield spelled(option), digest(getattr(self, option))
         yield "language", self.language()
 
-    @model_validator(mode="after")
-    def _known_rules(self) -> Self:
-        for rule in self.skip:
-            if rule not in (*self.rules, *CHAT_RULES):
-                raise unknown("rule", rule, (*self.rules, *CHAT_RULES))
-        return self
+    @classmethod
+    def rule_sentences(cls) -> dict[str, str]:
+        """Each rule that --skip takes, with its sentence if it has one."""
+        own = cls.rules if isinstance(cls.rules, Mapping) else {}
+        return {
+            rule: own.get(rule) or SENTENCES.get(rule, "") for rule in (*cls.rules, *CHAT_RULES)
+        }
+
+    @field_validator("skip")
+    @classmethod
+    def _known_rules(cls, names: list[str]) -> list[str]:
+        return sorted(skipped_rules(names, cls.rule_sentences()))

@@ -4,8 +4,9 @@ import asyncio
 import heapq
 import itertools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from synth.llm.journal import Journal
 from synth.llm.limits import NoReply, Sender
@@ -13,6 +14,7 @@ from synth.llm.model import Model
 from synth.llm.request import Backend, Reply, Request
 from synth.records import digest
 from synth.runner.budget import Ledger
+from synth.runner.calls import Call
 
 
 @dataclass(order=True, slots=True)
@@ -38,23 +40,38 @@ class Lane:
     def __post_init__(self) -> None:
         self.sender = Sender(self.backend, self.model)
 
+    def request(self, call: Call) -> Request:
+        """The call under this model's own sampling options."""
+        model, asked = self.model, call.request
+        limit = (call.writes and model.max_tokens) or asked.max_tokens
+        own = asked.temperature > 0 and model.temperature is not None
+        return replace(
+            asked,
+            max_tokens=limit + (0 if asked.scored else model.thinking_tokens),
+            temperature=model.temperature or 0 if own else asked.temperature,
+            top_p=model.top_p if asked.temperature > 0 else None,
+        )
+
+
+class Gate(Protocol):
+    def before_sending(self) -> None:
+        """Raises if nothing may be bought."""
+
+    def remember(self) -> None:
+        """Called with the first reply that is bought."""
+
 
 class Dispatcher:
     def __init__(
-        self,
-        lanes: list[Lane],
-        journal: Journal,
-        ledger: Ledger,
-        seed: int,
-        on_first_reply: Callable[[], None],
+        self, lanes: Mapping[str, Lane], journal: Journal, ledger: Ledger, seed: int, gate: Gate
     ) -> None:
-        self.lanes = lanes
+        self.roles, self.lanes, self.journal = lanes, list(lanes.values()), journal
         self.changed = asyncio.Event()
         self.failure: BaseException | None = None
         self.sending = False  # not until the journal has given all it can
-        self._journal, self._ledger, self._seed = journal, ledger, seed
-        self._on_first_reply = on_first_reply
-        self._resident = next((lane for lane in lanes if lane.backend.in_process), None)
+        self._ledger, self._seed, self._gate = ledger, seed, gate
+        # Only one in-process model is in memory at a time.
+        self._resident = next((lane for lane in self.lanes if lane.backend.in_process), None)
         self._pending: dict[str, asyncio.Future[Reply | NoReply]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._serial = itertools.count()
@@ -62,7 +79,7 @@ class Dispatcher:
 
     def lookup(self, key: str) -> Reply | None:
         self.changed.set()
-        return self._journal.get(key)
+        return self.journal.get(key)
 
     async def fetch(self, lane: Lane, key: str, step: str, request: Request, item: int) -> Reply:
         if key not in self._pending:
@@ -77,28 +94,34 @@ class Dispatcher:
 
     def room(self) -> int:
         """How many more requests would keep the lanes full, with a few ready to follow."""
-        return min(
-            lane.backend.concurrency * 9 // 8 + 1 - lane.in_flight - len(lane.queue)
-            for lane in self._active()
+        free = (
+            x.backend.concurrency * 9 // 8 + 1 - x.in_flight - len(x.queue) for x in self._active()
         )
+        return min(free, default=0)
 
-    async def all_waiting(self) -> None:
-        """No more requests will come until one is answered: start, change phase, or stop."""
-        if not self.sending:
-            self.sending, self._last_reply_at = True, time.monotonic()
-        resident = self._resident
-        if resident and not (resident.queue or resident.in_flight):
-            for lane in self.lanes:
-                if lane.backend.in_process and lane.queue:
-                    await resident.backend.close()
-                    self._resident = lane
-        started = len(self._tasks)
+    def start(self) -> None:
+        """The journal has given all it can."""
+        self._gate.before_sending()
+        self.sending, self._last_reply_at = True, time.monotonic()
+        self._pump()
+
+    def all_waiting(self) -> None:
+        """No more requests will come until one is answered: swap models, send a batch, or stop."""
+        resident, tasks = self._resident, len(self._tasks)
+        wanted = [lane for lane in self.lanes if lane.backend.in_process and lane.queue]
+        if resident and wanted and not (resident.queue or resident.in_flight):
+            self._resident = None
+            self._spawn(self._swap(resident, wanted[0]))
         over_budget = self._pump()
         if over_budget and not self._tasks:
             raise over_budget
-        if len(self._tasks) == started:
+        if len(self._tasks) == tasks:
             for lane in self.lanes:
                 lane.backend.all_waiting()
+
+    def fail(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        self.changed.set()
 
     async def drain(self) -> None:
         """Send no more, but journal the replies that are already being paid for."""
@@ -112,8 +135,19 @@ class Dispatcher:
             task.cancel()
         await self.drain()
 
+    async def _swap(self, old: Lane, new: Lane) -> None:
+        try:
+            await old.backend.close()
+        except Exception as error:
+            self.fail(error)
+        self._resident = new
+        self.changed.set()
+
+    def _spawn(self, coroutine: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(coroutine))
+        task.add_done_callback(self._tasks.discard)
+
     def _active(self) -> list[Lane]:
-        """Only one in-process model is in memory at a time."""
         return [x for x in self.lanes if not x.backend.in_process or x is self._resident]
 
     def _pump(self) -> Exception | None:
@@ -124,9 +158,7 @@ class Dispatcher:
                 if over_budget := self._ledger.reserve(*worst):
                     return over_budget
                 lane.in_flight += 1
-                task = asyncio.create_task(self._send(lane, heapq.heappop(lane.queue), worst))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+                self._spawn(self._send(lane, heapq.heappop(lane.queue), worst))
         return None
 
     async def _send(self, lane: Lane, ticket: _Ticket, worst: tuple[str, int, int]) -> None:
@@ -138,7 +170,7 @@ class Dispatcher:
         except NoReply as failure:
             ticket.reply.set_result(failure)
         except Exception as error:
-            self.failure = self.failure or error
+            self.fail(error)
         finally:
             del self._pending[ticket.key]
             lane.in_flight -= 1
@@ -148,8 +180,8 @@ class Dispatcher:
 
     def _save(self, lane: Lane, ticket: _Ticket, reply: Reply) -> None:
         if not self._ledger.usage.sent:
-            self._on_first_reply()
+            self._gate.remember()
         now = time.monotonic()
         seconds, self._last_reply_at = now - self._last_reply_at, now
-        self._journal.put(ticket.key, lane.identity, ticket.step, ticket.request, reply, seconds)
+        self.journal.put(ticket.key, lane.identity, ticket.step, ticket.request, reply, seconds)
         self._ledger.charge(lane.identity, reply.input_tokens, reply.output_tokens, seconds)

@@ -1,107 +1,95 @@
-"""Runs a job into a run folder."""
+"""The one way to run a model job: the preview, the folder, the change guard and the models."""
 
-import asyncio
-from collections.abc import Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
 
-from synth.errors import SynthError
 from synth.llm.journal import Journal
 from synth.llm.model import Model
-from synth.records import digest
+from synth.options import Location
 from synth.runner.budget import Budget, Ledger
+from synth.runner.calls import JUDGE, MAIN, Setting
 from synth.runner.dispatch import Dispatcher, Lane
+from synth.runner.event_loop import block_on
 from synth.runner.job import Job, ModelChoice
+from synth.runner.job_guard import JobGuard, LeaveAsItIs
+from synth.runner.kept_prompts import keep_prompts, peek_prompts
+from synth.runner.preview import preview_job
 from synth.runner.schedule import Scheduler
 from synth.runner.stall import StallGuard
-from synth.runner.work import Setting
-from synth.runs.folder import RunWriter
-
-T = TypeVar("T")
-_SAMPLING = ("temperature", "top_p", "max_tokens", "thinking_tokens", "extra_body")
+from synth.runs.folder import RunWriter, open_run
+from synth.runs.run import Run
 
 
-def run_job(
+def execute(
     job: Job,
-    run: RunWriter,
-    *,
+    out: Location,
     model: ModelChoice = None,
-    judge_model: ModelChoice = None,
     budget: Budget | None = None,
+    dry_run: bool = False,
     update: bool = False,
-) -> None:
-    models = {"model": Model.of(model)}
-    if judge_model:
-        models["judge model"] = Model.of(judge_model).beside(models["model"])
-    run.progress.total = job.n or job.total
-    try:
-        block_on(_run(job, run, models, budget or Budget(), update))
-    except KeyboardInterrupt:
-        run.manifest.status = "interrupted"
-        raise
-    if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
-        run.manifest.notes.append(
-            f"The folder held {run.previous.counts.kept:,} records, and the figures above cover "
-            "them all. They are still in the journal: a larger --n brings them back at no cost."
-        )
+) -> Run:
+    """Run `job` into the folder `out`, buying only the replies that its journal lacks."""
+    main = Model.of(model)
+    others = {role: Model.of(other).beside(main) for role, other in job.roles.items() if other}
+    setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run)
+    setting = replace(setting, roles=tuple({MAIN, JUDGE, *job.roles}))
+    if dry_run:
+        prompts = peek_prompts(job.prompts, Path(out))
+        return preview_job(job, replace(setting, prompts=prompts), out, main)
+    settings = {**job.settings, "model": main, "budget": budget}
+    with open_run(out, job.command or job.name, settings, kind=job.kind, inputs=job.inputs) as run:
+        setting = replace(setting, prompts=keep_prompts(job.prompts, run))
+        run.progress.total = job.n or job.total
+        run.manifest.stats |= job.stats
+        run.manifest.notes += job.notes
+        if setting.prompts.hash() != job.prompts.hash() and not run.around:
+            kept = "The folder keeps the prompts that it was made with. A new --out gets today's."
+            run.manifest.notes.append(kept)
+        try:
+            with suppress(LeaveAsItIs), job.around(run):
+                if job.steps:
+                    job.steps(run, setting.prompts)
+                else:
+                    block_on(_ask(job, setting, run, {MAIN: main, **others}, budget, update))
+        except KeyboardInterrupt:
+            run.manifest.status = "interrupted"
+            raise
+        run.manifest.notes += setting.notes
+        if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
+            run.manifest.notes.append(
+                f"The folder held {run.previous.counts.kept:,} records, and the figures above "
+                "cover them all. They are still in the journal: a larger --n brings them back at "
+                "no cost."
+            )
+    return Run(out)
 
 
-async def _run(
-    job: Job, run: RunWriter, models: dict[str, Model], budget: Budget, update: bool
+async def _ask(
+    job: Job,
+    setting: Setting,
+    run: RunWriter,
+    models: Mapping[str, Model],
+    budget: Budget | None,
+    update: bool,
 ) -> None:
+    budget = budget or Budget()
     async with AsyncExitStack() as cleanup:
-        journal = Journal([*run.around, run][0].path, run.path)
+        journal = Journal(run.outermost.path, run.path)
         cleanup.callback(journal.close)
-        lanes, hashes = [], dict(job.hashes)
+        lanes = {}
         for role, model in models.items():
             backend = model.connect(journal)
             cleanup.push_async_callback(backend.close)
-            lanes.append(Lane(model, backend, await backend.identify()))
-            hashes[role] = lanes[-1].identity
-            hashes[f"{role} sampling"] = digest([getattr(model, name) for name in _SAMPLING])
-        fact = f"{journal.place(run.path)}hashes"
-        if not update:
-            old, replied = journal.recall(fact), {row[0] for row in journal.totals(run.path)}
-            silent = [role for role in models if role in old and old[role] not in replied]
-            # A mistyped judge is free to correct, though the other model has replied.
-            _refuse_changes(old | {role: hashes[role] for role in silent}, hashes, run)
-        ledger = Ledger(budget, journal, {lane.identity: lane.model for lane in lanes}, run)
-        run.manifest.hashes = hashes
-
-        def tie_folder() -> None:
-            # Not before a reply: a mistyped model or key must be free to correct.
-            journal.remember(fact, hashes)
-
-        dispatcher = Dispatcher(lanes, journal, ledger, job.seed, tie_folder)
-        name = lanes[0].model.name or lanes[0].identity.partition("@")[0]
-        setting = Setting(job.name, job.prompts, job.variables, job.seed, name)
+            lanes[role] = Lane(model, backend, await backend.identify())
+        guard = JobGuard(job, setting.prompts, lanes, run, journal, update)
+        guard.check()
+        ledger = Ledger(budget, journal, {x.identity: x.model for x in lanes.values()}, run)
+        guard.spare_finished_run()
+        dispatcher = Dispatcher(lanes, journal, ledger, job.seed, guard)
+        name = models[MAIN].name or lanes[MAIN].identity.partition("@")[0]
+        setting = replace(setting, model_name=name)
         await Scheduler(job, setting, run, dispatcher, StallGuard(budget.stall_after)).run()
         if ledger.usage.requests:
-            tie_folder()
-
-
-def _refuse_changes(old: Mapping[str, str], new: Mapping[str, str], run: RunWriter) -> None:
-    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    if old and changed:
-        raise SynthError(
-            f"Changed since {run.path} was made: {', '.join(changed)}. Add --update to go on "
-            "there, buying only the replies that are new, or use another --out."
-        )
-
-
-def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run to the end, even where a loop is already running, as in a notebook."""
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(coroutine)
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-    try:
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                raise
-    finally:
-        loop.close()
+            guard.remember()

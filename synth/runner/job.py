@@ -1,12 +1,13 @@
 """What the runner is given to do."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
-from synth.options import Location, about
+from synth.options import Location, Source, about
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
 
@@ -28,15 +29,32 @@ class Job:
     items: Iterable[Any]  # may be endless if `n` is set; a `Rejection` passes straight through
     process: Callable[[Any, Work], Awaitable[None]]
     commit: Callable[[Any, RunWriter], None]  # writes one result, in order; may raise `Reject`
-    hashes: Mapping[str, str]  # of all that the folder is tied to, by the name that users know
     n: int | None = None
     total: int | None = None  # items, if known
     lang: str = "en"
     seed: int = 0
     variables: Mapping[str, Any] = field(default_factory=dict)  # for every prompt
+    roles: Mapping[str, ModelChoice] = field(default_factory=dict)  # models beside the main one
     expected_yield: float = 1  # records per item, until it is observed
     feedback: bool = False  # later prompts depend on earlier items' turns
     may_stall: bool = True  # false where a long row of rejections is a fair result
+
+    # The folder.
+    command: str = ""  # the name, unless given
+    kind: str = "example"  # what data.jsonl holds
+    inputs: Source = ()  # the folder must be none of them
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for the manifest
+    stats: Mapping[str, Any] = field(default_factory=dict)  # for the manifest too
+    notes: list[str] = field(default_factory=list)  # for the summary, of a dry run too
+    # Entered once the folder is open, and left once the last item is committed.
+    around: Callable[[RunWriter], AbstractContextManager[object]] = nullcontext
+    # Runs other jobs as steps of the folder, in place of the items.
+    steps: Callable[[RunWriter, Prompts], None] | None = None
+
+    # The change guard. Its message uses these names.
+    hashes: Mapping[str, str] = field(default_factory=dict)  # any change needs --update
+    options: Mapping[str, Any] = field(default_factory=dict)  # so does one that costs a request
+    free_hashes: Mapping[str, str] = field(default_factory=dict)  # recorded, and free to change
 
 
 def settled_before(index: int) -> int:

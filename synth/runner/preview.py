@@ -6,13 +6,19 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import orjson
+
+from synth.errors import SynthError
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.options import Location
 from synth.records import Rejection
-from synth.runner.execute import block_on
-from synth.runner.job import Job, ModelChoice, settled_before
-from synth.runner.work import Call, Setting, Work
+from synth.runner.calls import Call, Setting
+from synth.runner.event_loop import WatchedLoop, block_on
+from synth.runner.job import Job, settled_before
+from synth.runner.ordering import Place, WaitingLine
+from synth.runner.shapes import sample_value
+from synth.runner.work import Work
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run
 
@@ -42,60 +48,81 @@ class _DryItem:
     preview: Preview
     index: int
     settled: int = 0
-    asked: bool = False
+    place: Place = field(default_factory=lambda: WaitingLine().join())
+    step: str = ""  # the latest that it asked for
+    waiting: bool = False
+    rounds: int = 0  # of requests that must follow one another
+    stopped_by: str = ""  # why it ended with no record
     next_round: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def call(self, call: Call) -> Reply:
-        self.preview.prompts.setdefault(call.step, call.messages)
-        self.asked = True
+        request = call.request
+        attached = [{"role": name, "content": str(x)} for name, x in request.extras().items()]
+        shown = request.messages + [part for part in attached if part["role"] != "schema"]
+        self.preview.prompts.setdefault(call.step, shown)
+        self.step, self.waiting = call.step, True
         await self.next_round.wait()
-        if call.verdict:  # both ways in turn, to reach the steps behind either
+        if request.scored:
+            return Reply(token_logprobs=[-1.0])
+        if not call.writes:  # yes and no by turns, to reach the steps behind either
             return Reply("No 1" if self.index % 2 else "Yes 5")
+        if request.schema is not None:
+            return Reply(orjson.dumps(sample_value(request.schema, _STAND_IN)).decode())
+        if request.tools and request.messages[-1]["role"] != "tool":
+            tool = request.tools[self.index % len(request.tools)]["function"]
+            arguments = sample_value({"type": "object"} | tool.get("parameters", {}), _STAND_IN)
+            function = {"name": tool["name"], "arguments": arguments}
+            return Reply(tool_calls=[{"id": "call_0", "type": "function", "function": function}])
         # A demonstration has the form that the step's parser expects.
-        shown = [m["content"] for m in call.messages if m["role"] == "assistant"]
-        return Reply(shown[self.index % len(shown)] if shown else _STAND_IN)
+        answers = [m["content"] for m in request.messages if m["role"] == "assistant"]
+        return Reply((answers and answers[self.index % len(answers)]) or _STAND_IN)
 
-    async def wait_for_turn(self) -> None:
-        pass
-
-    def end_turn(self) -> None:
-        pass
-
-
-def preview_job(job: Job, out: Location, model: ModelChoice = None) -> Preview:
-    preview = Preview(out, job.name)
-    setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run=True)
-
-    async def steps_in_a_row(index: int, subject: object) -> int:
-        item = _DryItem(preview, index)
-        work = Work(setting, item, job.lang, subject)
+    async def walk(self, job: Job, setting: Setting, subject: object) -> "_DryItem":
+        work = Work(setting, self, job.lang, subject)
 
         async def process() -> None:
             with work.attempt():
                 await job.process(subject, work)
 
         task = asyncio.create_task(process())
-        rounds = 0
         while not task.done():
-            for _ in range(50):  # until every branch waits for a reply
-                await asyncio.sleep(0)
-            rounds, item.asked = rounds + item.asked, False
-            item.next_round.set()
-            item.next_round.clear()
-        await task
-        return rounds
+            await WatchedLoop.running().quiet()
+            self.rounds, self.waiting = self.rounds + self.waiting, False
+            self.next_round.set()
+            self.next_round.clear()
+        if (error := task.exception()) and (isinstance(error, SynthError) or not self.step):
+            raise error
+        if error:  # a method's own parser need not understand a stand-in
+            self.stopped_by = f"{type(error).__name__}: {error}"
+        elif work.results and all(isinstance(result, Rejection) for result in work.results):
+            self.stopped_by = f"rejected as {work.results[-1].reason}"
+        return self
 
-    async def walk() -> int:
+
+def preview_job(job: Job, setting: Setting, out: Location, model: Model) -> Preview:
+    preview = Preview(out, job.name)
+
+    async def walk() -> list[_DryItem]:
         subjects = (subject for subject in job.items if not isinstance(subject, Rejection))
         first = enumerate(itertools.islice(subjects, _ITEMS))
-        return max([await steps_in_a_row(*numbered) for numbered in first], default=0)
+        return [await _DryItem(preview, n).walk(job, setting, subject) for n, subject in first]
 
-    depth = block_on(walk())
-    if Model.of(model).batch:
-        preview.manifest.notes.append(
-            f"With --batch, expect about {_batch_rounds(job, depth)} rounds of up to 24 hours "
-            "each, and a few more if the yield is lower than expected."
+    items, notes = block_on(walk()), preview.manifest.notes
+    furthest = max(items, key=lambda item: item.rounds, default=None)
+    if furthest and all(item.stopped_by for item in items):
+        where = f"on the stand-in reply to '{furthest.step}'" if furthest.step else "at once"
+        notes.append(
+            f"The dry run stopped early, {where} ({furthest.stopped_by}). "
+            "Any later steps are not shown."
         )
+    if unseen := [step for step in job.prompts.inline if step not in preview.prompts]:
+        notes.append(f"Not reached: {', '.join(unseen)}.")
+    if model.batch:
+        notes.append(
+            f"With --batch, expect about {_batch_rounds(job, furthest.rounds if furthest else 0)} "
+            "rounds of up to 24 hours each, and a few more if the yield is lower than expected."
+        )
+    notes += [*job.notes, *setting.notes]
     return preview
 
 

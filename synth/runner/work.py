@@ -4,26 +4,22 @@ import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar, overload
 
-from synth.llm.prompts import Prompts
+import orjson
+
+from synth.errors import SynthError
 from synth.llm.request import Reply
-from synth.records import Document, Example, Message, Record, Reject, Rejection
+from synth.records import Document, Example, Message, Record, Reject
+from synth.runner.calls import JUDGE, Call, Setting, build_call
+from synth.runner.ordering import Place, WaitingLine
 from synth.text.verdicts import rating, yes_probability
 
 T = TypeVar("T")
-VERDICT_TOKENS = 12
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    step: str
-    messages: list[dict[str, Any]]
-    max_tokens: int
-    temperature: float
-    verdict: bool = False  # asked of the judge
-    logprobs: bool = False
+Chat = Iterable[Message]
+RETRIES = 2  # further requests after a reply that does not fit its shape or its tools
+_VERDICT = {"max_tokens": 12, "temperature": 0, "logprobs": True, "role": JUDGE}
 
 
 class Item(Protocol):
@@ -31,22 +27,9 @@ class Item(Protocol):
 
     index: int
     settled: int
+    place: Place
 
     async def call(self, call: Call) -> Reply: ...
-
-    async def wait_for_turn(self) -> None: ...
-
-    def end_turn(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Setting:
-    job: str
-    prompts: Prompts
-    variables: Mapping[str, Any]
-    seed: int
-    model_name: str
-    dry_run: bool = False
 
 
 class Work:
@@ -58,7 +41,8 @@ class Work:
         self.subject = subject if isinstance(subject, Example | Document | str) else None
         self.setting = setting
         self.results: list[Any] = []
-        self._item = item
+        self._item, self._place = item, item.place
+        self._written = ""  # the latest reply that was not a verdict
 
     @property
     def index(self) -> int:
@@ -76,7 +60,7 @@ class Work:
     async def reply(
         self,
         step: str,
-        history: Iterable[Message] = (),
+        history: Chat = (),
         /,
         *,
         max_tokens: int = 1024,
@@ -84,14 +68,38 @@ class Work:
         logprobs: bool = False,
         **variables: Any,
     ) -> Reply:
-        """The reply to the prompt `step` and then `history`. It may be cut off."""
-        messages = self._render(step, variables) + [_as_history(turn) for turn in history]
-        call = Call(step, messages, max_tokens, temperature, logprobs=logprobs)
-        return _usable(await self._item.call(call))
+        """The reply to the prompt `step` and then `history`. Plain text may be cut off."""
+        variables |= {"max_tokens": max_tokens, "temperature": temperature, "logprobs": logprobs}
+        call = build_call(self.setting, self.lang, step, history, variables)
+        return (await self._valid_reply(call))[0]
 
-    async def ask(self, step: str, history: Iterable[Message] = (), /, **variables: Any) -> str:
-        """The whole text of a reply. One that is cut off, empty or refused raises `Reject`."""
-        return whole(await self.reply(step, history, **variables)).text
+    @overload
+    async def ask(self, step: str, history: Chat = (), /, *, shape: type[T], **more: Any) -> T: ...
+    @overload
+    async def ask(self, step: str, history: Chat = (), /, **variables: Any) -> Any: ...
+    async def ask(self, step: str, history: Chat = (), /, **variables: Any) -> Any:
+        """A whole reply: its text, with `shape=` its value, or with `tools=` its `Message`.
+
+        One that is cut off, empty or refused, or that stays invalid, raises `Reject`.
+        """
+        return await self._answer(build_call(self.setting, self.lang, step, history, variables))
+
+    async def sample(self, step: str, k: int, history: Chat = (), /, **variables: Any) -> list[Any]:
+        """`k` separate answers, as `ask` gives them. Each that fails is noted, and left out."""
+        call = build_call(self.setting, self.lang, step, history, variables)
+        if k < 1 or (k > 1 and not call.request.temperature):
+            raise SynthError(f"Sampling '{step}' needs k of 1 or more, and a temperature above 0.")
+        answers: dict[int, Any] = {}
+
+        async def draw(number: int, work: Work) -> None:
+            answers[number] = await work._answer(call)
+
+        await self.each(draw, range(k))
+        if not answers:  # the last failure drops the item
+            last = self.results.pop()
+            self._written = last.reply
+            raise Reject(last.reason, last.detail)
+        return [answers[number] for number in sorted(answers)]
 
     async def confirm(self, step: str, /, **variables: Any) -> float:
         """The judge's probability of yes; 0 or 1 from a backend without log-probabilities."""
@@ -101,28 +109,72 @@ class Work:
         """The judge's score from 1 to 5: the mean over the digits' probabilities, if known."""
         return await self._verdict(step, variables, rating)
 
+    async def logprob(self, step: str, text: str, history: Chat = (), /, **variables: Any) -> float:
+        """The natural log of the probability that the model begins its answer with `text`."""
+        if not text:
+            raise Reject("empty_answer", "there is no text to score")
+        fixed = {"max_tokens": 1, "temperature": 0, "scored": text}
+        call = build_call(self.setting, self.lang, step, history, variables, fixed)
+        return sum((await self._send(call)).token_logprobs)
+
     async def _verdict(
         self,
         step: str,
-        variables: dict[str, Any],
+        variables: Mapping[str, Any],
         read: Callable[[str, dict[str, float]], float | None],
     ) -> float:
-        call = Call(step, self._render(step, variables), VERDICT_TOKENS, 0, verdict=True)
-        reply = _usable(await self._item.call(call))
+        reply = await self._send(build_call(self.setting, self.lang, step, (), variables, _VERDICT))
         verdict = read(reply.text, {} if reply.reasoning else reply.first_token)
         if verdict is None:
             raise Reject("no_verdict", f"{step}: {reply.text[:200]}")
         return verdict
 
-    def _render(self, step: str, variables: dict[str, Any]) -> list[dict[str, Any]]:
-        return self.setting.prompts.render(step, self.lang, {**self.setting.variables, **variables})
+    async def _answer(self, call: Call) -> Any:
+        reply, value = await self._valid_reply(call)
+        if call.toolbox:
+            return Message(role="assistant", content=reply.text, tool_calls=reply.tool_calls)
+        return value if call.shape else whole(reply).text
+
+    async def _valid_reply(self, call: Call) -> tuple[Reply, Any]:
+        """A reply and its value. Whatever the server enforced, both are checked here."""
+        for _ in range(1 + RETRIES):
+            reply = await self._send(call)
+            try:
+                if call.toolbox:
+                    call.toolbox.check(whole(reply).tool_calls)
+                return reply, call.shape.read(whole(reply).text) if call.shape else None
+            except ValueError as error:
+                facts = {"error": str(error), "tools": bool(call.toolbox)}
+            messages = [*call.request.messages, {"role": "assistant", "content": _shown(reply)}]
+            messages += self.setting.render("shape/retry", self.lang, facts)
+            call = replace(call, request=replace(call.request, messages=messages))
+        detail = f"{call.step}, after {1 + RETRIES} tries: {facts['error']}"
+        raise Reject("invalid_tool_call" if call.toolbox else "invalid_shape", detail)
+
+    async def _send(self, call: Call) -> Reply:
+        reply = await self._item.call(call)
+        if call.writes:
+            self._written = _shown(reply)
+        if reply.finish not in ("stop", "length"):
+            reason = {"too_long": "prompt_too_long", "refused": "refused"}.get(reply.finish)
+            raise Reject(reason or "request_failed", reply.error)
+        if reply.text or reply.token_logprobs or (reply.tool_calls and call.toolbox):
+            return reply
+        if reply.reasoning or reply.finish == "length":
+            detail = "no answer within the reply limit (see --thinking-tokens)"
+            raise Reject("only_thinking", detail)
+        raise Reject("empty_reply")
 
     def keep(self, record: Any) -> None:
         self.results.append(record)
 
     def reject(self, reason: str, detail: str = "", record: Record | str | None = None) -> None:
-        record = record or self.subject or ""
-        self.keep(Rejection(stage=self.setting.job, reason=reason, detail=detail, record=record))
+        """Note a drop, and go on. Without a `record`, it shows the subject and the last reply."""
+        row = Reject(reason, detail, record).rejection(
+            self.setting.job, self.subject or self._written
+        )
+        row.reply = "" if record else self._written
+        self.keep(row)
 
     @contextmanager
     def attempt(self, record: Record | str | None = None) -> Iterator[None]:
@@ -134,27 +186,44 @@ class Work:
 
     async def each(self, do: Callable[[T, "Work"], Awaitable[None]], things: Iterable[T]) -> None:
         """Run `do` on all things at once. Each fails alone, and results keep their order."""
+        line = WaitingLine(self._place)
 
-        async def branch(thing: T) -> list[Any]:
+        async def branch(thing: T, place: Place) -> list[Any]:
             work = Work(self.setting, self._item, self.lang, thing)
             work.subject = work.subject or self.subject
-            with work.attempt():
-                await do(thing, work)
+            work._place, work._written = place, self._written
+            try:
+                with work.attempt():
+                    await do(thing, work)
+            except BaseException:
+                line.may_end_outer = False  # the item failed: later ones must not pass it
+                raise
+            finally:
+                place.leave()
             return work.results
 
-        for results in await asyncio.gather(*map(branch, things), return_exceptions=True):
-            if isinstance(results, BaseException):  # only now, so that no branch is left running
-                raise results
+        for results in await all_of([branch(thing, line.join()) for thing in things]):
             self.results += results
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Items run this block in their order, once each: the place to change shared state."""
-        await self._item.wait_for_turn()
+        """Items, and their branches, run this block in order: the place to change shared state."""
+        await self._place.wait()
+        self._place.inside = True
         try:
             yield
         finally:
-            self._item.end_turn()
+            self._place.leave()
+
+
+async def all_of(tasks: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but a failure is raised only once no task is left running."""
+    results = []
+    for result in await asyncio.gather(*tasks, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
 
 
 def whole(reply: Reply) -> Reply:
@@ -163,18 +232,6 @@ def whole(reply: Reply) -> Reply:
     return reply
 
 
-def _usable(reply: Reply) -> Reply:
-    if reply.finish not in ("stop", "length"):
-        reason = {"too_long": "prompt_too_long", "refused": "refused"}.get(reply.finish)
-        raise Reject(reason or "request_failed", reply.error)
-    if not reply.text and (reply.reasoning or reply.finish == "length"):
-        raise Reject("only_thinking", "no answer within the reply limit (see --thinking-tokens)")
-    if not reply.text:
-        raise Reject("empty_reply")
-    return reply
-
-
-def _as_history(turn: Message) -> dict[str, Any]:
-    row = turn.to_row()
-    row.pop("reasoning_content", None)  # some servers refuse earlier reasoning
-    return row
+def _shown(reply: Reply) -> str:
+    calls = (orjson.dumps(call["function"]).decode() for call in reply.tool_calls)
+    return "\n".join(filter(None, [reply.text, *calls]))

@@ -16,7 +16,7 @@ from synth.errors import StoppedEarly, SynthError
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
 from synth.runs.jsonl_writer import JsonlWriter
-from synth.runs.manifest import MANIFEST, Manifest
+from synth.runs.manifest import MANIFEST, Manifest, this_release
 from synth.runs.progress import Progress
 from synth.runs.run_records import DATA, REJECTED, UNUSED, is_run
 
@@ -34,7 +34,9 @@ class RunWriter:
         self.around = [
             run for run in _OPEN.get() if path.resolve().is_relative_to(run.path.resolve())
         ]
+        self.outermost = self.around[0] if self.around else self
         self.progress = Progress(manifest)
+        self._keeps_previous = False
         self._staging = path / ".staging"
         self._writers: dict[str, JsonlWriter] = {}
         shutil.rmtree(self._staging, ignore_errors=True)
@@ -66,6 +68,12 @@ class RunWriter:
         self.rows(UNUSED, type(record).__name__.lower()).write(record.to_row())
         self.manifest.counts.unused += 1
 
+    def keep_previous(self, note: str) -> None:
+        """Leave the folder's outputs as they are, whatever this run has written."""
+        assert self.previous
+        self.previous.notes = list(dict.fromkeys([*self.previous.notes, note]))
+        self._keeps_previous = True
+
     def _begin(self) -> None:
         # Until the swap, the manifest must go on describing the files that are there.
         standing = self.previous or Manifest(command=self.manifest.command)
@@ -73,8 +81,9 @@ class RunWriter:
 
     def _commit(self) -> None:
         new, old_run = self.manifest, self.previous
-        if new.status != "done" and old_run and old_run.counts.kept > new.counts.kept:
-            # An unfinished run never takes saved records away.
+        # An unfinished run never takes saved records away.
+        takes_away = old_run and new.status != "done" and old_run.counts.kept > new.counts.kept
+        if old_run and (takes_away or self._keeps_previous):
             ending = {"status": new.status, "message": new.message}
             old_run.model_copy(update=ending | {"usage": new.usage or old_run.usage}).save(
                 self.path
@@ -134,8 +143,8 @@ def open_run(
         previous = Manifest.load(path) if (path / MANIFEST).exists() else None
         if previous and previous.outputs and previous.command != command:
             raise SynthError(f"{path} holds a 'synth {previous.command}' run. Use another --out.")
-        plain = to_jsonable_python(dict(settings), fallback=_described)
-        run = RunWriter(path, Manifest(command=command, settings=plain), previous)
+        manifest = Manifest(command=command, release=this_release(), settings=as_json(settings))
+        run = RunWriter(path, manifest, previous)
         yield from _write(run, kind)
     except OSError as error:
         if error.errno not in _DISK_FULL:
@@ -187,6 +196,10 @@ def _check_target(path: Path, inputs: Source) -> None:
         names = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
         if set(names) - {"journal.sqlite"}:
             raise SynthError(f"{path} holds files that Synth did not write. Use another --out.")
+
+
+def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(to_jsonable_python(dict(settings), fallback=_described))
 
 
 def _described(value: object) -> str:

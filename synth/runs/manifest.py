@@ -1,5 +1,7 @@
 """manifest.json: how a run was made and what came of it."""
 
+import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +11,13 @@ from synth.errors import SynthError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+
+
+@cache
+def this_release() -> str:
+    package = Path(__file__).parents[1]
+    code = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".toml"))
+    return hashlib.blake2b(b"".join(map(Path.read_bytes, code)), digest_size=8).hexdigest()
 
 
 class Counts(BaseModel):
@@ -41,6 +50,7 @@ class Usage(BaseModel):
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
+    release: str = ""  # a hash of the code that wrote it; the first release wrote none
     command: str
     status: Literal["running", "done", "stopped", "interrupted", "failed"] = "running"
     message: str = ""  # why it is not done

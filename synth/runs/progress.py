@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -32,6 +32,7 @@ class Progress:
         self.total: int | None = None
         self.done: int | None = None  # in the unit of `total`; kept records if left unset
         self.activity = ""  # what is being waited for
+        self.watch: Callable[[], str] = str  # asked for that, while `activity` is empty
         self._manifest = manifest
         self._start = (time.monotonic(), 0)
         self._finished = threading.Event()
@@ -56,7 +57,8 @@ class Progress:
         if self.total and self.total > position > skipped:
             pace = (time.monotonic() - started) / (position - skipped)
             parts.append(f"{duration(pace * (self.total - position))} left")
-        return f"{self._manifest.command}: " + " | ".join(filter(None, [*parts, self.activity]))
+        parts.append(self.activity or self.watch())
+        return f"{self._manifest.command}: " + " | ".join(filter(None, parts))
 
     def _show(self) -> None:
         if not sys.stderr.isatty():

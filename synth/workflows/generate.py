@@ -1,22 +1,32 @@
 """`synth generate`: a strategy on the runner, into a run folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
+from synth.commands import COMMANDS
 from synth.errors import SynthError, unknown
 from synth.llm.model import Model
+from synth.llm.prompts import Prompts
 from synth.methods.built_in import find_strategy
 from synth.methods.generation import generation_job
+from synth.methods.rounds import Rounds, TrainingLoop, check_rounds
 from synth.methods.strategy import Strategy
 from synth.options import Out, about, command, flags, nest
 from synth.runner.budget import Budget
-from synth.runner.execute import run_job
+from synth.runner.execute import execute
 from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
-from synth.runner.preview import preview_job
-from synth.runs.folder import open_run
+from synth.runs.folder import RunWriter
+from synth.runs.guard import changes, refuse_changes
 from synth.runs.run import Run
-from synth.workflows.rounds import Loop, Rounds
-from synth.workflows.rounds_methods import note_form, prepare, run_loop
+
+_FORMS = {
+    "prompts": "prompts alone, an approximation of the paper; --train is the full one",
+    "tuned_elsewhere": "in full, with models tuned elsewhere",
+    "trained": "in full, with its training rounds",
+}
 
 
 @command
@@ -31,7 +41,8 @@ def generate(
     dry_run: DryRun = False,
     update: Update = False,
     train: Annotated[
-        bool, about("backtranslation and self-align: fine-tune between the steps, as the papers do")
+        bool,
+        about("fine-tune between the steps, as the papers of backtranslation and self-align do"),
     ] = False,
     model: ModelChoice = None,
     judge_model: ModelChoice = None,
@@ -44,29 +55,47 @@ def generate(
     Run the same command again to resume, or with a larger --n to extend.
     No reply is paid for twice.
     """
-    method = build_strategy(strategy, options)
+    method, base = build_strategy(strategy, options), Model.of(model)
     if rounds and not train:
         raise SynthError("--tuned and the options that start with --train- need --train. Add it.")
     if train:
         rounds = rounds or Rounds()
-        method = prepare(method, rounds, Model.of(model), judged=bool(judge_model))
-    job = generation_job(method, n, prompts)
-    if dry_run:
-        return preview_job(job, out, model)
-    settings = {"strategy": job.name, "n": job.n, "prompts": prompts, **dict(method)}
-    settings |= {"model": Model.of(model), "judge_model": judge_model, "budget": budget}
-    settings |= {"rounds": rounds} if rounds else {}
-    with open_run(out, "generate", settings, kind="example", inputs=method.inputs()) as run:
-        note_form(method, run, rounds, update)
-        if rounds:
-            base = Model.of(model)
-            judge = Model.of(judge_model).beside(base) if judge_model else None
-            run_loop(method, Loop(run, rounds, base, judge, n, prompts, budget, update, job.seed))
-        else:
-            run_job(job, run, model=model, judge_model=judge_model, budget=budget, update=update)
-        if n and run.manifest.counts.kept < n:
-            run.manifest.notes.append(f"The input ran out before --n {n:,}.")
-    return Run(out)
+        check_rounds(rounds, method.plan_rounds(rounds, judged=bool(judge_model)), base)
+    job = generation_job(method, n, prompts, judge_model)
+    job.around = partial(_around, method, rounds, n, update)
+
+    def steps(run: RunWriter, kept: Prompts) -> None:
+        assert rounds
+        # A bad corpus must show before the first training, not after it.
+        execute(generation_job(method, n, prompts), out, dry_run=True)
+        judge = Model.of(judge_model).beside(base) if judge_model else None
+        tune = COMMANDS["train"].load()
+        TrainingLoop(run, kept, rounds, base, judge, n, budget, update, job.seed, tune).follow(
+            method
+        )
+
+    if rounds:
+        job = replace(job, steps=steps, settings={**job.settings, "rounds": rounds})
+    return execute(job, out, base, budget, dry_run, update)
+
+
+@contextmanager
+def _around(
+    method: Strategy, rounds: Rounds | None, n: int | None, update: bool, run: RunWriter
+) -> Iterator[None]:
+    old, new = run.previous, run.manifest
+    # The journal's hashes are per step, so they do not tell a loop from a plain run.
+    if old and old.counts.kept and not update and (rounds or "rounds" in old.stats):
+        before = {"strategy": old.settings.get("strategy"), "--train": "rounds" in old.stats}
+        after = {"strategy": new.settings["strategy"], "--train": bool(rounds)}
+        refuse_changes(changes(before, after)[:1], run.path)
+    if type(method).run_rounds is not Strategy.run_rounds:
+        form = "tuned_elsewhere" if rounds and rounds.elsewhere else "trained"
+        new.stats["form"] = form = form if rounds else "prompts"
+        new.notes.append(f"Form of the method: {_FORMS[form]}.")
+    yield
+    if n and new.counts.kept < n:
+        new.notes.append(f"The input ran out before --n {n:,}.")
 
 
 def build_strategy(strategy: str | type[Strategy], options: Mapping[str, Any]) -> Strategy:

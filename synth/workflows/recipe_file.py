@@ -15,6 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.llm.model import Model
+from synth.methods.built_in import BUILT_IN as BUILT_IN_METHODS
 from synth.methods.built_in import find_strategy
 from synth.options import Location, as_list, flags, nest, validate
 from synth.runner.budget import Budget
@@ -101,9 +102,11 @@ def _parse(path: Path) -> Any:
 def _step(
     entry: dict[str, Any], out: Path, earlier: list[Step], changes: Mapping[str, Any]
 ) -> Step:
-    command = " ".join(str(entry.pop("command", "")).lower().split())
-    if command.startswith("generate "):
-        command, entry["strategy"] = command.split(maxsplit=1)
+    first, *rest = str(entry.pop("command", "")).strip().split(maxsplit=1) or [""]
+    if first.lower() == "generate" and rest:  # a plug-in's file and class keep their case
+        name = rest.pop()
+        entry["strategy"] = name.lower() if name.lower() in BUILT_IN_METHODS else name
+    command = " ".join(" ".join([first, *rest]).lower().split())
     if command not in CHAINED:
         raise unknown("command", command, CHAINED)
     name = str(entry.pop("name", command.split()[-1]))

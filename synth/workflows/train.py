@@ -15,9 +15,10 @@ from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.tokenizers import load_tokenizer
 from synth.llm.weights import weights_identity
-from synth.options import Columns, Input, Location, Seed, Source, about, command
+from synth.options import Columns, Input, Location, Seed, Source, about, command, spelled
 from synth.records import digest
 from synth.runs.folder import RunWriter, open_run
+from synth.runs.guard import changes, refuse_changes
 from synth.runs.manifest import MANIFEST, Manifest
 from synth.runs.run import Run
 from synth.runs.run_records import is_run
@@ -68,7 +69,9 @@ def train(
         raise SynthError("Give --held-out or --validation, not both.")
     encoded = _encoded_run(source)
     if encoded and shape:
-        raise SynthError(f"{encoded.path} is encoded already. Give {_flag(min(shape))} to encode.")
+        raise SynthError(
+            f"{encoded.path} is encoded already. Give {spelled(min(shape))} to encode."
+        )
 
     hashes = {
         "data": _fingerprint(source),
@@ -79,7 +82,7 @@ def train(
     if chat_template:
         is_file = Path(chat_template).is_file()
         chosen["chat_template"] = fingerprint(chat_template) if is_file else str(chat_template)
-    hashes |= {_flag(name): digest(value) for name, value in chosen.items() if value}
+    hashes |= {spelled(name): digest(value) for name, value in chosen.items() if value}
     ties = {name: value for name, value in hashes.items() if value}
     if _is_finished(Path(out), ties):
         return Run(out)
@@ -123,10 +126,6 @@ def train(
     return Run(out)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _encoded_run(source: Source) -> Run | None:
     items = expand(source)
     runs = [Run(item) for item in items if isinstance(item, Path) and is_run(item)]
@@ -164,12 +163,9 @@ def _tie(run: RunWriter, ties: dict[str, str], update: bool) -> None:
     resumable = record.is_file() and any(folder.glob("checkpoint-*"))
     if resumable:
         old = orjson.loads(record.read_bytes())
-    changed = [name for name in {**old, **ties} if old.get(name) != ties.get(name)]
-    if changed and not update:
-        raise SynthError(
-            f"Changed since {run.path} was trained: {', '.join(changed)}. "
-            "Add --update to train it again from the start, or use another --out."
-        )
+    changed = changes(old, ties)
+    if not update:
+        refuse_changes(changed, run.path, "train it again from the start")
     if changed or not resumable:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

@@ -15,7 +15,7 @@ from scripted_model import echo, self_instruct, slowly
 
 import synth
 from synth.llm.request import Request
-from synth.runner.schedule import request_key
+from synth.runner.keys import request_key
 
 
 def write_prompts(path, count, start=0):

@@ -11,7 +11,7 @@ from scripted_model import rng_for, sentence
 
 import synth
 from synth.llm.weights import weights_identity
-from synth.workflows.rounds import Rounds
+from synth.methods.rounds import Rounds
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SEEDS = {
@@ -183,7 +183,7 @@ def test_a_training_set_stays_while_a_model_stands_for_it(cli, serve, humpback, 
     before = chats(out), chats(out / "steps/forward-1-data")
 
     status, _, errors = cli(*command, "forward-1=m1", "--min-score", 1)
-    assert status == 3 and "another training set" in errors and "--update" in errors
+    assert status == 3 and "the training set of forward-1" in errors and "--update" in errors
     assert (chats(out), chats(out / "steps/forward-1-data")) == before
     assert synth.Run(out).manifest.usage.requests == len(server.requests)
 

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import ClassVar
 
 from synth.errors import SynthError
 from synth.files.documents.document_reader import Reading, read_document_file
@@ -25,6 +26,8 @@ _SERIAL = re.compile(r"(?i)^(?:[a-z]{2,})?[\W\d_]*\d$|[\da-f-]{16}")  # says not
 
 class CorpusStrategy(Strategy):
     """Its items are passages: `Document`s with a title, headings and span in `meta.extra`."""
+
+    threshold_options: ClassVar[tuple[str, ...]] = ("max_document_mb", "ocr")
 
     corpus: Source
     """documents: files, folders, globs, a run folder or a Hugging Face dataset"""
@@ -59,8 +62,7 @@ class CorpusStrategy(Strategy):
                 self.select(passage)
                 self.check("repeated_passage", self.identity(passage) in seen)
             except Reject as drop:
-                why = {"reason": drop.reason, "detail": drop.detail}
-                yield Rejection(stage=self.name, record=passage, **why)
+                yield drop.rejection(self.name, passage)
             else:
                 seen.add(self.identity(passage))
                 yield passage

@@ -32,6 +32,12 @@ class PoolStrategy(SeededStrategy):
         "leading_punctuation",
         "duplicate",
     )
+    threshold_options: ClassVar[tuple[str, ...]] = (
+        "threshold",
+        "min_words",
+        "max_words",
+        "blocked_words",
+    )
     default_n = 100
     feedback = True
 

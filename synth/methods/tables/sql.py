@@ -5,7 +5,8 @@ import itertools
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,6 @@ from typing import Annotated, Any
 from synth.errors import unknown
 from synth.files.sources.paths import expand
 from synth.files.tables.table_text import markdown_table
-from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.tables.database import Database, Relation, brief
 from synth.methods.tables.sheet import Names, plain
@@ -22,11 +22,9 @@ from synth.options import Out, Seed, Source, about, command
 from synth.records import Example, Ids, Message, Meta, Reject
 from synth.rules.grounding import unsupported_number
 from synth.runner.budget import Budget
-from synth.runner.execute import run_job
 from synth.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
-from synth.runner.preview import preview_job
 from synth.runner.work import Work
-from synth.runs.folder import RunWriter, open_run
+from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.text.languages import guess_language
 from synth.text.replies import one_item
@@ -62,36 +60,25 @@ def table_sql(
     Each query is run on a read-only copy, and kept only if it returns something.
     """
     arguments = dict(locals())
-    asking, files = Asking(**arguments), list(map(Path, expand(source)))
-    asking.check_out(files)
+    files = list(map(Path, expand(source)))
     with tempfile.TemporaryDirectory() as scratch:
         database = Database(files, sheet, Path(scratch) / "database.sqlite")
         method = _TextToSql(database, files, column, answer, max_rows, query_seconds)
-        language = lang or guess_language(" ".join(map(_overview, database.tables[:8])))
-        templates = Prompts("table", prompts)
         job = Job(
             name="table sql",
-            prompts=templates,
+            prompts=Prompts("table", prompts),
             items=itertools.chain(database.set_aside, itertools.count()),
             process=method.make,
             commit=method.commit,
-            hashes=asking.hashes(templates, language, files) | {"--seed": str(seed)},
             n=n,
-            lang=language,
+            lang=lang or guess_language(" ".join(map(_overview, database.tables[:8]))),
             seed=seed,
-            variables={"context": asking.knowledge()},
+            notes=database.notes,
+            around=method.save_database,
+            hashes={"--seed": str(seed)},
+            options={"column": column},
         )
-        if dry_run:
-            preview = preview_job(job, out, model)
-            preview.manifest.notes += database.notes
-            return preview
-        settings = arguments | {"model": Model.of(model)}
-        with open_run(out, job.name, settings, kind="example") as run:
-            run.manifest.notes += database.notes
-            if database.built:
-                shutil.copy(database.path, run.stage(database.path.name, "database"))
-            run_job(job, run, model=model, budget=budget, update=update)
-    return Run(out)
+        return Asking(**arguments).execute(job, files, arguments)
 
 
 @dataclass
@@ -114,6 +101,12 @@ class _TextToSql:
         self.subjects = [
             (table, name) for table in tables for name in table.columns if plain(name) in wanted
         ] or [(table, table.columns[0]) for table in tables]
+
+    @contextmanager
+    def save_database(self, run: RunWriter) -> Iterator[None]:
+        if self.database.built:
+            shutil.copy(self.database.path, run.stage(self.database.path.name, "database"))
+        yield
 
     async def make(self, _: int, work: Work) -> None:
         # A fresh hint each time: asked the same way, a model repeats a handful of questions.
@@ -192,5 +185,4 @@ def _overview(table: Relation) -> str:
 
 def _worded(work: Work, step: str, **variables: Any) -> str:
     """A turn of the example itself. It is a template, so --prompts can change it."""
-    variables |= work.setting.variables
-    return str(work.setting.prompts.render(step, work.lang, variables)[-1]["content"])
+    return str(work.setting.render(step, work.lang, variables)[-1]["content"])

@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -20,11 +20,10 @@ from synth.methods.tables.sheet import Sheet
 from synth.options import Location, about
 from synth.records import Reject, Rejection
 from synth.runner.budget import Budget
-from synth.runner.execute import run_job
+from synth.runner.execute import execute
 from synth.runner.job import Job
-from synth.runner.preview import preview_job
 from synth.runner.work import Work
-from synth.runs.folder import RunWriter, open_run
+from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.runs.run_records import DATA
 from synth.text.languages import guess_language
@@ -60,18 +59,20 @@ class Asking(BaseModel):
     explain: bool = False
     threshold: float = 0
 
-    def knowledge(self) -> str:
-        return "\n\n".join(read_text(Path(file)).strip() for file in expand(self.context or ()))
-
-    def hashes(self, prompts: Prompts, lang: str, files: Sequence[Location]) -> dict[str, str]:
-        inputs = {"input": files, "--context": self.context, "--examples": self.examples}
-        found = {name: fingerprint(source) for name, source in inputs.items() if source}
-        return found | {"prompts": prompts.hash(), "language": lang}
-
-    def check_out(self, files: Iterable[Location]) -> None:
+    def execute(self, job: Job, files: Sequence[Location], arguments: Mapping[str, Any]) -> Run:
+        """Give a job what all table commands share, and run it."""
         for file in files:
             if Path(file).resolve().parent == Path(self.out).resolve():
                 raise SynthError(f"The input {file} is inside --out. Use another --out.")
+        inputs = {"input": files, "--context": self.context, "--examples": self.examples}
+        hashes = {name: fingerprint(source) for name, source in inputs.items() if source}
+        job.hashes = {**job.hashes, **hashes, "language": job.lang}
+        job.free_hashes = {"--labels": fingerprint(self.labels)} if self.labels else {}
+        job.settings = arguments
+        job.options = {**job.options, "sheet": arguments.get("sheet")}
+        context = "\n\n".join(read_text(Path(file)).strip() for file in expand(self.context or ()))
+        job.variables = {**job.variables, "context": context}
+        return execute(job, self.out, self.model, self.budget, self.dry_run, self.update)
 
 
 class Task(ABC):
@@ -133,10 +134,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
         raise SynthError("--only-labelled needs --labels.")
     truth = task.truth(asking.labels) if asking.labels else {}
     shots = _balanced(task.truth(asking.examples)) if asking.examples else {}
-    files = [sheet.path for sheet in task.sheets]
-    asking.check_out(files)
     lang = asking.lang or guess_language(task.sheets[0].head())
-    prompts = Prompts("table", asking.prompts)
     found: dict[Key, Finding] = {}
     asked: set[Key] = set()  # of the labelled ones
     graded: set[bool] = set()
@@ -176,26 +174,10 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
                 Rejection(stage=job.name, reason="below_threshold", detail=detail, record=record)
             )
 
-    examples = [task.show(key) | {"answer": answer} for key, answer in shots.items()]
-    job = Job(
-        name=f"table {task.step}",
-        prompts=prompts,
-        items=items(),
-        process=process,
-        commit=commit,
-        hashes=asking.hashes(prompts, lang, files),
-        total=min(task.total(), len(truth)) if asking.only_labelled else task.total(),
-        lang=lang,
-        variables={"context": asking.knowledge(), "examples": examples},
-    )
-    if asking.dry_run:
-        preview = preview_job(job, asking.out, asking.model)
-        preview.manifest.notes.append(f"Questions: at most {job.total:,}.")
-        return preview
-    settings = {**arguments, "model": Model.of(asking.model)}
-    with open_run(asking.out, job.name, settings, kind=task.kind) as run:
+    @contextmanager
+    def around(run: RunWriter) -> Iterator[None]:
         try:
-            run_job(job, run, model=asking.model, budget=asking.budget, update=asking.update)
+            yield
         except (StoppedEarly, KeyboardInterrupt):
             task.save(run, found)
             raise
@@ -206,7 +188,22 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
             unseen = {key: answer for key, answer in truth.items() if key not in shots}
             fair = {key: finding for key, finding in found.items() if key not in shots}
             _report(task.score(fair, unseen, asked), run)
-    return Run(asking.out)
+
+    total = min(task.total(), len(truth)) if asking.only_labelled else task.total()
+    job = Job(
+        name=f"table {task.step}",
+        prompts=Prompts("table", asking.prompts),
+        items=items(),
+        process=process,
+        commit=commit,
+        total=total,
+        lang=lang,
+        variables={"examples": [task.show(key) | {"answer": x} for key, x in shots.items()]},
+        kind=task.kind,
+        notes=[f"Questions: at most {total:,}."] if asking.dry_run else [],
+        around=around,
+    )
+    return asking.execute(job, [sheet.path for sheet in task.sheets], arguments)
 
 
 async def _reason(task: Task, answer: _Answer, work: Work) -> str:

@@ -1,26 +1,29 @@
-"""What the training loops are made of: steps that generate, and rounds that tune a model."""
+"""`generate --train`: steps that generate, and rounds that tune a model, in one run folder."""
 
 import re
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, field_serializer
 
-from synth.errors import StoppedEarly
-from synth.llm.model import DEFAULT_MODEL, Model, public_url
+from synth.errors import StoppedEarly, SynthError, unknown
+from synth.llm.model import Model
+from synth.llm.prompts import Prompts
+from synth.llm.settings import DEFAULT_MODEL, public_url
 from synth.llm.weights import weights_identity
 from synth.methods.generation import generation_job
 from synth.methods.strategy import Strategy
-from synth.options import Location
-from synth.records import Example, Ids, Meta, digest
+from synth.records import Example, Ids, Meta, Record, digest
 from synth.runner.budget import Budget
-from synth.runner.execute import run_job
+from synth.runner.execute import execute
 from synth.runs.folder import RunWriter, open_run
+from synth.runs.guard import changes, refuse_changes
 from synth.runs.run import Run
 from synth.runs.run_records import UNUSED, is_run
+from synth.training.launch import require_trainer
 from synth.training.tuning import Tuning
 
 SERVED = re.compile(r"(.*?)@(https?://.+)")
@@ -45,49 +48,86 @@ class Rounds(Tuning):
         return {name: public_url(model) for name, model in tuned.items()}
 
 
-def variant(method: Strategy, **changes: Any) -> Any:
-    """A fresh strategy: a copy would share the pools that the first has filled."""
-    given = {name: getattr(method, name) for name in method.model_fields_set}
-    return type(method)(**given | changes)
+def check_rounds(rounds: Rounds, names: list[str], base: Model) -> None:
+    """Refuse what cannot work before anything is spent."""
+    for name in rounds.tuned.keys() - set(names):
+        raise unknown("round in --tuned:", name, names)
+    for model in rounds.tuned.values():
+        if base.kind != "openai" and not SERVED.fullmatch(model):
+            weights_identity(model, {})  # refuses a name that is no model
+    if rounds.elsewhere:
+        return
+    if base.kind == "openai":
+        raise SynthError(
+            "A model behind a server cannot be trained here. Use --backend local or vllm, or add "
+            "--train-elsewhere: the run then writes each round's training set for synth export, "
+            f"and goes on when you name the model that you tuned, as in --tuned {names[0]}=MODEL."
+        )
+    if "revision" in base.engine:
+        raise SynthError("--train takes no revision. Download it, and give the folder as --model.")
+    require_trainer(rounds.trainer)
 
 
 @dataclass
-class Loop:
-    """Steps nest under `run`, so they share its journal and budget, and a rerun replays them."""
+class TrainingLoop:
+    """What `Strategy.run_rounds` works with.
+
+    Its steps nest under `run`, so they share its journal and budget, and a rerun replays them.
+    """
 
     run: RunWriter
+    prompts: Prompts
     rounds: Rounds
     base: Model
     judge: Model | None
     n: int | None
-    prompts: Location | None
     budget: Budget | None
     update: bool
     seed: int
+    train: Callable[..., Run]  # `synth.train`, which lies in a layer above
     latest: Path | None = None  # the step whose examples are the result so far
     done: list[dict[str, Any]] = field(default_factory=list)
     _sets: dict[str, Path] = field(default_factory=dict)
 
+    def follow(self, method: Strategy) -> None:
+        """Run a method's rounds. The last step's examples are the result, even after a stop."""
+        try:
+            method.run_rounds(self)
+        except (StoppedEarly, KeyboardInterrupt):
+            self._publish()
+            raise
+        self._publish()
+
     def step(self, name: str) -> Path:
         return self.run.path / "steps" / name
 
+    def note(self, line: str) -> None:
+        self.run.manifest.notes.append(line)
+
     def generate(
-        self, name: str, method: Strategy, n: int | None, model: Model, judge: Model | None
+        self,
+        name: str,
+        method: Strategy,
+        model: Model | None = None,
+        judge: Model | None = None,
+        every_item: bool = False,
     ) -> Run:
-        job, self.latest = generation_job(method, n, self.prompts), self.step(name)
-        settings = {"strategy": job.name, "n": job.n, **dict(method)}
-        settings |= {"model": model, "judge_model": judge}
-        with open_run(self.latest, "generate", settings, kind="example") as step:
-            run_job(
-                job, step, model=model, judge_model=judge, budget=self.budget, update=self.update
-            )
-        made = Run(self.latest)
+        """Run `method` afresh as the step `name`, by default on the base model and up to --n."""
+        n, self.latest = None if every_item else self.n, self.step(name)
+        job = generation_job(method, n, self.prompts.overrides, judge or self.judge)
+        made = execute(
+            replace(job, inputs=()),
+            self.latest,
+            model or self.base,
+            self.budget,
+            update=self.update,
+        )
         models = {role: made.manifest.hashes.get(role) for role in ("model", "judge model")}
         self.done.append({"step": name, "kept": made.kept, **models})
         return made
 
-    def training_set(self, round: str, examples: Iterable[Example]) -> None:
-        """Only the chats go in: a path in `meta` would make a moved run train again."""
+    def training_set(self, round: str, examples: Iterable[Record]) -> None:
+        """Write what a round trains on: chats alone, or a moved run would train again."""
         ids, self._sets[round] = Ids(), self.step(f"{round}-data")
         chats = [
             ids.stamp(example.model_copy(update={"id": "", "meta": Meta(parent=example.id)}))
@@ -105,13 +145,11 @@ class Loop:
         """A set stays as it is while a model stands for it."""
         folder, named = self._sets[round], round in self.rounds.tuned
         has_model = named or self.step(f"{round}-model").exists()
-        if has_model and is_run(folder) and Run(folder).manifest.hashes not in (hashes, {}):
+        if has_model and is_run(folder) and changes(Run(folder).manifest.hashes, hashes):
             self.latest = None  # the earlier result stays too
             then = f"leave {round} out of --tuned to export it" if named else "train again"
-            raise StoppedEarly(
-                f"This command gives {round} another training set than {folder}. "
-                f"Add --update to replace it, and {then}. The replies so far are saved."
-            )
+            what = [f"the training set of {round}"]
+            refuse_changes(what, folder, f"replace it and {then}", StoppedEarly)
 
     def model(self, round: str) -> Model:
         """The base model tuned on the round's training set."""
@@ -122,10 +160,8 @@ class Loop:
             return self._like_base(name=named)
         if self.rounds.elsewhere:
             raise StoppedEarly(self._request())
-        from synth.workflows.train import train  # every `generate` would load the encoder
-
         folder = self.step(f"{round}-model")
-        trained = train(
+        trained = self.train(
             self._sets[round],
             model=self.base.name or DEFAULT_MODEL,
             out=folder,
@@ -137,7 +173,7 @@ class Loop:
         made = {"model": f"steps/{folder.name}", "weights": weights_identity(str(folder), {})}
         self.done.append({"round": round, **made, **counts})
         dropped = f"; {trained.rejected:,} could not be encoded" if trained.rejected else ""
-        self.run.manifest.notes.append(f"Trained {folder} on {trained.kept:,} examples{dropped}.")
+        self.note(f"Trained {folder} on {trained.kept:,} examples{dropped}.")
         return self._like_base(name=str(folder))
 
     def _like_base(self, **changes: Any) -> Model:
@@ -154,7 +190,7 @@ class Loop:
         closing = f"Then run the same command again, with: --tuned {shlex.join(named)}"
         return "\n".join(["Tune the base model on each of these sets:", *exports, closing])
 
-    def publish(self) -> None:
+    def _publish(self) -> None:
         """The latest step's outcome becomes the run's."""
         self.run.manifest.stats["rounds"] = self.done
         if not self.latest:

@@ -1,0 +1,84 @@
+"""What the change guard compares when a model job runs in a folder that is not new."""
+
+from collections.abc import Mapping
+
+from synth.llm.journal import Journal
+from synth.llm.prompts import Prompts
+from synth.options import spelled
+from synth.records import digest
+from synth.runner.calls import MAIN
+from synth.runner.dispatch import Lane
+from synth.runner.job import Job
+from synth.runs.folder import RunWriter, as_json
+from synth.runs.guard import changes, refuse_changes
+
+_SAMPLING = ("temperature", "top_p", "max_tokens", "thinking_tokens", "extra_body")
+# Settings that a hash stands for, or that have no bearing on the records.
+_INCIDENTAL = ("budget", "dry_run", "out", "update")
+
+
+class LeaveAsItIs(Exception):
+    """Ends a job before its first item, and leaves the folder's outputs alone."""
+
+
+class JobGuard:
+    def __init__(
+        self,
+        job: Job,
+        prompts: Prompts,
+        lanes: Mapping[str, Lane],
+        run: RunWriter,
+        journal: Journal,
+        update: bool,
+    ) -> None:
+        self._run, self._journal, self._update = run, journal, update
+        self._place = journal.place(run.path)
+        self._options = as_json(job.options)
+        self._hashes = {**job.hashes, "prompts": prompts.hash()}
+        self._models = {role if role == MAIN else f"{role} model": x for role, x in lanes.items()}
+        for name, lane in self._models.items():
+            self._hashes[name] = lane.identity
+            self._hashes[f"{name} sampling"] = digest([getattr(lane.model, x) for x in _SAMPLING])
+        run.manifest.hashes = self._hashes | dict(job.free_hashes)
+        self._old = {} if update else journal.recall(f"{self._place}hashes")
+
+    def check(self) -> None:
+        """Refuse another model, input or prompt."""
+        old, replied = self._old, {row[0] for row in self._journal.totals(self._run.path)}
+        # A mistyped judge is free to correct, though the other model has replied.
+        silent = {x: self._hashes[x] for x in self._models if x in old and old[x] not in replied}
+        refuse_changes(changes(old | silent, self._hashes), self._run.path)
+
+    def before_sending(self) -> None:
+        """Refuse to pay for another option. One that the journal can answer is free to change."""
+        earlier = self._run.previous.settings if self._run.previous else {}
+        old = self._journal.recall(f"{self._place}options") or earlier  # as the first release has
+        changed = [name for name, value in self._options.items() if old.get(name, value) != value]
+        refuse_changes(list(map(spelled, changed)) if self._old else [], self._run.path)
+
+    def remember(self) -> None:
+        """Tie the folder to this job. Not before a reply: a mistyped model is free to correct."""
+        self._journal.remember(f"{self._place}hashes", self._hashes)
+        self._journal.remember(f"{self._place}options", self._options)
+
+    def spare_finished_run(self) -> None:
+        """Raise `LeaveAsItIs` if another release finished this very job here.
+
+        This one may read the same replies otherwise, and would then pay for the steps after them.
+        """
+        run, old, new = self._run, self._run.previous, self._run.manifest
+        if not old or old.status != "done" or old.release == new.release:
+            return
+        hashed = {name.lstrip("-").replace("-", "_").replace(" ", "_") for name in new.hashes}
+        compared = new.settings.keys() & old.settings.keys() - hashed - set(_INCIDENTAL)
+        if (
+            (not self._update or run.around)  # a recipe gives --update to every step
+            and new.hashes.items() <= old.hashes.items()
+            and all(old.settings[name] == new.settings[name] for name in compared)
+            and all((run.path / name).is_file() for name in old.outputs)
+        ):
+            run.keep_previous(
+                "Another release of Synth finished this run, so it is left as it is."
+                + ("" if run.around else " Add --update to read its replies with this one.")
+            )
+            raise LeaveAsItIs
