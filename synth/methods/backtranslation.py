@@ -18,6 +18,7 @@ from synth.methods.shared.seeds import SeededStrategy
 from synth.records import Document, Example, Message
 from synth.rules.grounding import said
 from synth.rules.wording import missing_input, source_reference
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.runs.run import Run
 from synth.text.chunks import Chunk, sections
@@ -84,24 +85,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         return sections(text)
 
-    def select(self, passage: Document) -> None:
-        text, language, extra = passage.text, profile(passage.meta.lang), passage.meta.extra
-        size, scale = len(text), language.length_scale
-        least, most = round(self.min_chars * scale), round(self.max_chars * scale)
-        self.check("too_short", size < least and f"{size} characters < {least}; see --min-chars")
-        self.check("too_long", size > most and f"{size} characters > {most}; see --max-chars")
-        heading = extra["headings"][-1] if extra["headings"] else extra["title"]
-        # A document with no headings at all is one segment.
-        self.check("bad_heading", not heading and not extra["whole"] and "none")
-        shouted = heading.isupper() and heading.isascii() and len(heading) > 6  # not an acronym
-        navigation = _wording(language.code).navigation.search(heading)
-        self.check("bad_heading", (shouted or navigation) and heading)
-        self.check("mid_thought", said(_wording(language.code).continuation, text))
-        repeated = ngram_repetition(tokens(text))["repeated_8grams"]
-        self.check("repetitive", repeated > MOST_REPEATED and f"{repeated:.0%} repeats")
-        linked = sum(map(len, _LINK.findall(text))) / size
-        self.check("markup", linked > MOST_LINKED and f"{linked:.0%} links")
-        self.check("markup", said(_PAGE_MARKUP, _CODE.sub("", text)))
+    # The paper's steps.
 
     async def make(self, item: Document | Example, work: Work) -> None:
         if isinstance(item, Example):
@@ -111,11 +95,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
             return
         work.lang = self.lang or item.meta.lang
         work.subject = pair = grounded_example(await self.backward(item, work), item.text, item)
-        self.check("source_reference", source_reference(pair.prompt, work.lang))
-        self.check("missing_input", missing_input(pair.prompt, work.lang))
-        self.check("copies_text", len(pair.prompt) > len(item.text) / 2 or pair.prompt in item.text)
-        shown = [tokens(seed.prompt) for seed in self._demonstrations[work.lang]]
-        self.check("copies_seed", tokens(pair.prompt) in shown and "a demonstration's instruction")
+        self.screen(pair.prompt, item, work.lang)
         await self.curate(pair, work)
         work.keep(pair)
 
@@ -139,6 +119,16 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         score = round(await work.rate("score", instruction=pair.prompt, text=pair.answer), 2)
         pair.meta.extra["score"] = score
         self.check("low_score", score < self.min_score and f"{score} < {self.min_score}")
+
+    def system_for(self, example: Example) -> str:
+        is_seed = bool(example.meta.extra.get("is_seed"))
+        return self._tag(example.meta.lang, is_seed) if self.system_tags else self.system
+
+    def _tag(self, lang: str, is_seed: bool) -> str:
+        tag = _wording(lang).seed_tag if is_seed else _wording(lang).corpus_tag
+        return f"{self.system}\n\n{tag}".strip()
+
+    # The paper's iterations, with --train.
 
     def plan_rounds(self, rounds: Rounds, judged: bool) -> list[str]:
         if self.turns > 1:
@@ -185,13 +175,38 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         turns = [turn for turn in pair.messages if turn.role != "system"]
         return pair.model_copy(update={"messages": [tag, *turns]})
 
-    def system_for(self, example: Example) -> str:
-        is_seed = bool(example.meta.extra.get("is_seed"))
-        return self._tag(example.meta.lang, is_seed) if self.system_tags else self.system
+    # Synth's own checks, which the paper does not have.
 
-    def _tag(self, lang: str, is_seed: bool) -> str:
-        tag = _wording(lang).seed_tag if is_seed else _wording(lang).corpus_tag
-        return f"{self.system}\n\n{tag}".strip()
+    def screen(self, instruction: str, segment: Document, lang: str) -> None:
+        self.check("source_reference", source_reference(instruction, lang))
+        self.check("missing_input", missing_input(instruction, lang))
+        self.check("wrong_language", wrong_language(instruction, lang))
+        is_copy = len(instruction) > len(segment.text) / 2 or instruction in segment.text
+        self.check("copies_text", is_copy)
+        shown = [tokens(seed.prompt) for seed in self._demonstrations[lang]]
+        self.check("copies_seed", tokens(instruction) in shown and "a demonstration's instruction")
+
+    def select(self, passage: Document) -> None:
+        """The paper filters by length, heading and repetition. The rest is ours."""
+        text, language, extra = passage.text, profile(passage.meta.lang), passage.meta.extra
+        size, scale = len(text), language.length_scale
+        least, most = round(self.min_chars * scale), round(self.max_chars * scale)
+        self.check("too_short", size < least and f"{size} characters < {least}; see --min-chars")
+        self.check("too_long", size > most and f"{size} characters > {most}; see --max-chars")
+        heading = extra["headings"][-1] if extra["headings"] else extra["title"]
+        # A document with no headings at all is one segment.
+        self.check("bad_heading", not heading and not extra["whole"] and "none")
+        shouted = heading.isupper() and heading.isascii() and len(heading) > 6  # not an acronym
+        navigation = _wording(language.code).navigation.search(heading)
+        self.check("bad_heading", (shouted or navigation) and heading)
+        self.check("mid_thought", said(_wording(language.code).continuation, text))
+        repeated = ngram_repetition(tokens(text))["repeated_8grams"]
+        self.check("repetitive", repeated > MOST_REPEATED and f"{repeated:.0%} repeats")
+        linked = sum(map(len, _LINK.findall(text))) / size
+        self.check("markup", linked > MOST_LINKED and f"{linked:.0%} links")
+        self.check("markup", said(_PAGE_MARKUP, _CODE.sub("", text)))
+
+    # The state of one run.
 
     @cached_property
     def seed_pairs(self) -> list[Example]:

@@ -12,6 +12,7 @@ from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
 from synth.options import Source
 from synth.records import Document, Example, Reject, Rejection
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.instances import parse_pairs
 from synth.text.languages import guess_language
@@ -41,6 +42,8 @@ class CaptionQA(Strategy):
     def expected_yield(self) -> float:
         return self.questions * 0.7
 
+    # The paper's one step.
+
     async def make(self, item: Document, work: Work) -> None:
         work.lang = self.lang or guess_language(item.text)
         reply = await work.reply(
@@ -58,14 +61,7 @@ class CaptionQA(Strategy):
             work.reject("cut_off", "at the reply limit (see --max-tokens)", pairs.pop())
         for spare in pairs[self.questions :]:
             work.reject("too_many_questions", f"more than {self.questions}", spare)
-        asked, sound = RougePool(), []  # the same question about another scene is a new one
-        for pair in pairs[: self.questions]:
-            with work.attempt(pair):
-                self.screen(pair, work.lang)
-                # With its answer, as short questions differ in one word: "doing", "wearing".
-                self.check_novel(asked, f"{MEDIA_MARK.sub('', pair.prompt)} {pair.answer}")
-                sound.append(pair)
-        await work.each(self.verify, sound)
+        await self.keep_sound(pairs[: self.questions], work)
 
     def example(self, question: str, answer: str, scene: Document) -> Example:
         """In LLaMA-Factory's form: one mark in the text for each path in `images` or `videos`."""
@@ -75,12 +71,25 @@ class CaptionQA(Strategy):
         paths.append(path if "://" in path else posixpath.join(self.media_root, path))
         return example
 
+    # Synth's own checks, which the paper does not have.
+
+    async def keep_sound(self, pairs: list[Example], work: Work) -> None:
+        asked, sound = RougePool(), []  # the same question about another scene is a new one
+        for pair in pairs:
+            with work.attempt(pair):
+                self.screen(pair, work.lang)
+                # With its answer, as short questions differ in one word: "doing", "wearing".
+                self.check_novel(asked, f"{MEDIA_MARK.sub('', pair.prompt)} {pair.answer}")
+                sound.append(pair)
+        await work.each(self.verify, sound)
+
     def screen(self, pair: Example, lang: str) -> None:
         if not pair.answer or MEDIA_MARK.fullmatch(pair.prompt):
             raise Reject("unparsed", "a question or its answer is missing")
         if len(MEDIA_MARK.findall(pair.prompt + pair.answer)) > 1:
             raise Reject("media_mark", "a trainer would look for a second file")
         check_stands_alone(self, pair, pair.prompt, lang)
+        self.check("wrong_language", wrong_language(MEDIA_MARK.sub("", pair.prompt), lang))
 
     async def verify(self, pair: Example, work: Work) -> None:
         """Invented detail is the method's main risk."""

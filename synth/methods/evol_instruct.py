@@ -3,17 +3,17 @@
 import random
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, join_input
 from synth.methods.shared.shuffling import shuffled
 from synth.records import Example, Message, Meta, Reject, Rejection, digest
 from synth.rules.grounding import content_words
 from synth.rules.loops import loop
-from synth.rules.wording import apology, empty_answer, missing_input
+from synth.rules.wording import apology, copied_wording, empty_answer, missing_input
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.languages import guess_language, profile
 from synth.text.replies import one_item
@@ -35,7 +35,7 @@ class EvolInstruct(SeededStrategy):
     name = "evol-instruct"
     rules = (
         *("copied_prompt", "lost_input", "second_input", "no_gain"),
-        *("apology", "empty_answer", "repetitive", "duplicate"),
+        *("apology", "empty_answer", "repetitive", "duplicate", "copied_demonstration"),
     )
     prompt_options = ("operators",)
     threshold_options = ("epochs",)
@@ -54,6 +54,8 @@ class EvolInstruct(SeededStrategy):
     def expected_yield(self) -> float:
         return self.epochs * 0.6
 
+    # The paper's steps.
+
     async def make(self, item: Example, work: Work) -> None:
         """One seed through every epoch, so that no seed waits for another."""
         work.lang = self.lang or guess_language(item.prompt)
@@ -69,6 +71,7 @@ class EvolInstruct(SeededStrategy):
                 work.subject = child = await self.evolve(parent, operator, work)
                 child.meta.extra["epoch"] = epoch
                 await self.eliminate(child, parent, work)
+                self.check("repetitive", loop(child.answer, work.lang))  # ours
                 child.id = digest(child.content())
                 work.keep(parent := child)
 
@@ -111,18 +114,12 @@ class EvolInstruct(SeededStrategy):
         return Example(messages=[*system, prompt], meta=Meta(**origin, extra=lineage | extra))
 
     async def eliminate(self, child: Example, parent: Example, work: Work) -> None:
-        """The paper's four rules and ours, cheapest first, so that few answers are wasted."""
+        """The paper's four rules. The child is answered only once it has passed the first two."""
         old, new, lang = parent.prompt, child.prompt, work.lang
         labels = profile(lang).topic("evol_instruct", _PromptPhrases).labels
-        self.check(
-            "copied_prompt", ", ".join(sorted({*labels.findall(new)} - {*labels.findall(old)}))
-        )
-        self.check(
-            "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
-        )
-        self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
-        if child.meta.extra["operator"] != "breadth":
-            self.check_deeper(child, parent, lang)
+        copied = {*labels.findall(new)} - {*labels.findall(old)}
+        self.check("copied_prompt", ", ".join(sorted(copied)))
+        self.screen(child, parent, work)  # our checks are free, so they come before the judge
         if self.applies("no_gain", work):
             equal = await work.confirm("equal", parent=old, child=new)
             self.check(
@@ -135,7 +132,22 @@ class EvolInstruct(SeededStrategy):
         child.messages.append(Message(role="assistant", content=answer))
         self.check("apology", apology(answer, lang))
         self.check("empty_answer", empty_answer(answer, lang))
-        self.check("repetitive", loop(answer, lang))
+
+    # Synth's own checks, which the paper does not have.
+
+    def screen(self, child: Example, parent: Example, work: Work) -> None:
+        old, new, lang = parent.prompt, child.prompt, work.lang
+        self.check(
+            "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
+        )
+        self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
+        if (operator := child.meta.extra["operator"]) != "breadth":
+            self.check_deeper(child, parent, lang)
+        self.check("wrong_language", not wrong_language(old, lang) and wrong_language(new, lang))
+        blank = {"operator": operator, "instruction": "", "input": ""}
+        shown = work.setting.render("evolve", lang, blank)
+        answers = [turn["content"] for turn in shown if turn["role"] == "assistant"]
+        self.check("copied_demonstration", copied_wording(new, answers, old, lang))
 
     def check_deeper(self, child: Example, parent: Example, lang: str) -> None:
         old, new = (profile(lang).word_count(each.prompt) for each in (parent, child))
@@ -153,9 +165,9 @@ class EvolInstruct(SeededStrategy):
         self.check("duplicate", key in self._kept and "the same words as an earlier record")
         self._kept.add(key)
 
-    @cached_property
-    def _kept(self) -> set[str]:
-        return set()
+    # The state of one run.
+
+    _kept: set[str] = PrivateAttr(default_factory=set)
 
 
 def _depth(example: Example) -> int:

@@ -4,12 +4,11 @@ import bisect
 import itertools
 import random
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from synth.assets import SEEDS
 from synth.errors import SynthError
@@ -105,10 +104,10 @@ class SelfAlign(PoolStrategy):
         else:
             await work.each(self.align, await self.new_instructions(work))
 
-    # Step 1: topic-guided red-teaming. The other questions come from Self-Instruct's pool.
+    # The paper's step 1: topic-guided red-teaming. Other questions come from Self-Instruct's pool.
 
     async def new_topics(self, kind: QuestionType, work: Work) -> list[str]:
-        earlier = self._topics[kind.type]
+        earlier = self._topics.setdefault(kind.type, [])
         visible = bisect.bisect_left(earlier, (work.settled, ""))
         picks = work.random(work.index).sample(range(visible), min(visible, 3))
         shown = [*kind.topics[:3], *(earlier[pick][1] for pick in picks)]
@@ -133,10 +132,6 @@ class SelfAlign(PoolStrategy):
         self.screen(question, work.lang)
         await self.align(question, work, kind, question_type=kind.type, topic=topic)
 
-    def accept(self, example: Example) -> None:
-        if not self.verbose_from:
-            self.check_novel(self._asked, example.prompt)
-
     # Step 2: principled answers, stored without their scaffolding, ready for engraving.
 
     async def align(
@@ -146,9 +141,7 @@ class SelfAlign(PoolStrategy):
         answer, used = await self.principled([Message(role="user", content=question)], work, kind)
         example = Example.of(question, answer, principles=used, **origin)
         if kind and kind.unanswerable:
-            wording = _wording(work.lang)
-            candid = wording.caveat.search(answer) or wording.asks_back.search(answer)
-            self.check("no_caveat", not candid and f"no model can know: {kind.type}", example)
+            self.check_candour(example, kind, work.lang)
         if self.verbose_pass:
             await self.verbose(example, work)
         work.keep(example)
@@ -172,11 +165,6 @@ class SelfAlign(PoolStrategy):
         self.check("no_principle", not used and (notes[:200] or True), Example.of(question, answer))
         self.check_leaks("\n".join([*earlier, question]), answer, work.lang)
         return answer, used
-
-    def check_leaks(self, question: str, answer: str, lang: str) -> None:
-        record, found = Example.of(question, answer), _wording(lang).scaffolding.search(answer)
-        self.check("scaffolding", found[0] if found else self.guide.quoted_in(answer), record)
-        self.check("exemplar_leak", self.guide.leak(question, answer), record)
 
     async def next_answer(self, chat: Example, work: Work) -> str:
         answer, used = await self.principled(chat.messages, work)
@@ -209,19 +197,48 @@ class SelfAlign(PoolStrategy):
     async def verbose(self, example: Example, work: Work, engraved: bool = False) -> None:
         """Put a thorough answer in the brief one's place. If it is faulty, the brief one stays."""
         question, brief = example.prompt, example.answer
-        caveat = _wording(work.lang).caveat
         try:
             answer = await work.ask(
                 "verbose", question=question, draft="" if engraved else brief, temperature=0.3
             )
             answer = one_item(_wording(work.lang).verbose_label.sub("", answer), "answer")
-            self.check_leaks(question, answer, work.lang)
-            self.check("not_longer", len(answer) <= len(brief))
-            self.check("dropped_caveat", caveat.search(brief) and not caveat.search(answer))
+            self.check_verbose(question, brief, answer, work.lang)
         except Reject as fault:
             example.meta.extra["verbose_failed"] = fault.reason
         else:
             example.messages[-1].content, example.meta.extra["brief_answer"] = answer, brief
+
+    # Synth's own checks, which the paper does not have.
+
+    def check_candour(self, example: Example, kind: QuestionType, lang: str) -> None:
+        wording = _wording(lang)
+        candid = wording.caveat.search(example.answer) or wording.asks_back.search(example.answer)
+        self.check("no_caveat", not candid and f"no model can know: {kind.type}", example)
+
+    def check_leaks(self, question: str, answer: str, lang: str) -> None:
+        record, found = Example.of(question, answer), _wording(lang).scaffolding.search(answer)
+        self.check("scaffolding", found[0] if found else self.guide.quoted_in(answer), record)
+        self.check("exemplar_leak", self.guide.leak(question, answer), record)
+
+    def check_verbose(self, question: str, brief: str, answer: str, lang: str) -> None:
+        self.check_leaks(question, answer, lang)
+        self.check("not_longer", len(answer) <= len(brief))
+        caveat = _wording(lang).caveat
+        self.check("dropped_caveat", caveat.search(brief) and not caveat.search(answer))
+
+    def accept(self, example: Example) -> None:
+        if not self.verbose_from:
+            self.check_novel(self._asked, example.prompt)
+
+    # The state of one run.
+
+    # By type, each topic after the index of the item that made it.
+    _topics: dict[str, list[tuple[int, str]]] = PrivateAttr(default_factory=dict)
+    _seen_topics: set[tuple[str, ...]] = PrivateAttr(default_factory=set)
+
+    @cached_property
+    def _asked(self) -> RougePool:
+        return RougePool(self.threshold)
 
     @cached_property
     def guide(self) -> Guide:
@@ -240,19 +257,6 @@ class SelfAlign(PoolStrategy):
         types = read_shaped(self.question_types or shipped, QuestionType)
         random.Random(self.seed).shuffle(types)
         return types
-
-    @cached_property
-    def _topics(self) -> dict[str, list[tuple[int, str]]]:
-        """By type, each topic after the index of the item that made it."""
-        return defaultdict(list)
-
-    @cached_property
-    def _seen_topics(self) -> set[tuple[str, ...]]:
-        return set()
-
-    @cached_property
-    def _asked(self) -> RougePool:
-        return RougePool(self.threshold)
 
 
 def _wording(lang: str) -> _AnswerPhrases:

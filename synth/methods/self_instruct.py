@@ -56,6 +56,8 @@ class SelfInstruct(PoolStrategy):
     def expected_yield(self) -> float:
         return 4 if self.variant == "paper" else self.tasks_per_call * 0.8
 
+    # The paper's steps. `PoolStrategy` has the first, which writes new instructions.
+
     async def make(self, item: int, work: Work) -> None:
         if self.variant == "alpaca":
             await self.whole_tasks(work)
@@ -70,6 +72,34 @@ class SelfInstruct(PoolStrategy):
         reply = await work.reply(step, task=instruction, max_instances=self.max_instances)
         instances = parse_instances(instruction, reply.text, output_first=is_classification)
         self.keep_sound(drop_cut_off(instances, reply, work), work, is_classification)
+
+    def keep_sound(
+        self, instances: list[Instance], work: Work, is_classification: bool | None = None
+    ) -> None:
+        extra = {} if is_classification is None else {"is_classification": is_classification}
+        answered = {(i.input, i.output) for i in instances if i.input and i.output}
+        conflict = len(answered) > len(dict(answered))
+        kept: list[str] = []
+        for instance in instances:
+            example = instance.example(**extra)
+            with work.attempt(example):
+                self.filter_instance(instance)
+                self.screen_instance(instance, work.lang)
+                self.check("conflicting_outputs", conflict and "one input has two outputs")
+                self.check("repeated_instance", instance.input in kept)
+                if len(kept) == self.max_instances:
+                    raise Reject("too_many_instances", f"more than {self.max_instances}")
+                kept.append(instance.input)
+                work.keep(example)
+
+    def filter_instance(self, instance: Instance) -> None:
+        instruction, given, output = instance
+        if not output:
+            raise Reject("empty_output")
+        self.check("output_equals_input", output in (given, instruction))
+        self.check("ends_in_colon", any(text.endswith((":", "：")) for text in (given, output)))
+
+    # Alpaca's variant.
 
     async def whole_tasks(self, work: Work) -> None:
         shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
@@ -87,36 +117,16 @@ class SelfInstruct(PoolStrategy):
         answered = sorted((task for task in tasks if task.output), key=lambda t: len("".join(t)))
         if not answered:
             raise SynthError("--variant alpaca needs seeds with answers. Use --variant paper.")
-        return [task for task in answered if len("".join(task)) <= LONGEST_SHOWN_TASK] or answered[
-            :1
-        ]
+        short = [task for task in answered if len("".join(task)) <= LONGEST_SHOWN_TASK]
+        return short or answered[:1]
 
-    def keep_sound(
-        self, instances: list[Instance], work: Work, is_classification: bool | None = None
-    ) -> None:
-        extra = {} if is_classification is None else {"is_classification": is_classification}
-        answered = {(i.input, i.output) for i in instances if i.input and i.output}
-        conflict = len(answered) > len(dict(answered))
-        kept: list[str] = []
-        for instance in instances:
-            example = instance.example(**extra)
-            with work.attempt(example):
-                self.filter_instance(instance, work.lang)
-                self.check("conflicting_outputs", conflict and "one input has two outputs")
-                self.check("repeated_instance", instance.input in kept)
-                if len(kept) == self.max_instances:
-                    raise Reject("too_many_instances", f"more than {self.max_instances}")
-                kept.append(instance.input)
-                work.keep(example)
+    # Synth's own checks, which the paper does not have.
 
-    def filter_instance(self, instance: Instance, lang: str) -> None:
-        instruction, given, output = instance
-        if not output:
-            raise Reject("empty_output")
-        self.check("output_equals_input", output in (given, instruction))
-        self.check("ends_in_colon", any(text.endswith((":", "：")) for text in (given, output)))
-        self.check("missing_input", not given and missing_input(instruction, lang))
-        self.check("apology", apology(output, lang))
+    def screen_instance(self, instance: Instance, lang: str) -> None:
+        self.check(
+            "missing_input", not instance.input and missing_input(instance.instruction, lang)
+        )
+        self.check("apology", apology(instance.output, lang))
 
 
 def parse_instances(instruction: str, reply: str, output_first: bool = False) -> list[Instance]:

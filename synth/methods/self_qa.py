@@ -14,6 +14,7 @@ from synth.options import Source
 from synth.records import Document, Example, Message
 from synth.rules.grounding import QuestionPool, unnamed_subject
 from synth.rules.wording import missing_input, source_reference
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.chunks import Chunk, chunks
 from synth.text.languages import profile
@@ -52,16 +53,13 @@ class SelfQA(CorpusStrategy):
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         return chunks(text, round(self.max_chars * profile(lang).length_scale))
 
-    def select(self, passage: Document) -> None:
-        size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
-        self.check(
-            "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
-        )
-
     def identity(self, passage: Document) -> str:
         return passage.id + topic_of(passage)  # two products' manuals may share a paragraph
 
+    # The paper's steps.
+
     async def make(self, item: Document, work: Work) -> None:
+        """Knowledge-guided instruction generation, then machine reading comprehension."""
         work.lang = self.lang or item.meta.lang
         candidates = await self.ask_questions(item, work)
         novel = []
@@ -92,11 +90,26 @@ class SelfQA(CorpusStrategy):
             work.reject("too_many_questions", f"more than {self.questions}", spare)
         return questions[: self.questions]
 
+    async def answer(self, example: Example, work: Work) -> None:
+        answer = await answer_from_passage(example, work)
+        example.messages.append(Message(role="assistant", content=answer))
+        await check_supported(self, example, work)
+        work.keep(example)
+
+    # Synth's own checks, in place of the paper's few patterns. `check_supported` is ours too.
+
+    def select(self, passage: Document) -> None:
+        size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
+        self.check(
+            "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
+        )
+
     def screen(self, question: str, passage: Document, work: Work) -> None:
         lang = work.lang
         fragment = profile(lang).word_count(question) < FEWEST_QUESTION_WORDS
         copied = question in passage.text and not question.endswith(("?", "？"))
         self.check("not_a_question", fragment or copied or question.endswith((":", "：")))
+        self.check("wrong_language", wrong_language(question, lang))
         self.check("source_reference", source_reference(question, lang))
         title = passage.meta.extra["title"]
         self.check("no_subject", unnamed_subject(question, title, lang, passage.text))
@@ -106,11 +119,7 @@ class SelfQA(CorpusStrategy):
         if "duplicate" not in self.skip and (old := self._pool.admit(question, topic_of(passage))):
             self.check("duplicate", f"ROUGE-L {old.score:.2f} with: {old.key}")
 
-    async def answer(self, example: Example, work: Work) -> None:
-        answer = await answer_from_passage(example, work)
-        example.messages.append(Message(role="assistant", content=answer))
-        await check_supported(self, example, work)
-        work.keep(example)
+    # The state of one run.
 
     @cached_property
     def _pool(self) -> QuestionPool:

@@ -12,7 +12,9 @@ from pydantic import BaseModel
 
 from synth.rules.exchange import SIGNS, is_about, without_code
 from synth.text.languages import profile
+from synth.text.words import tokens
 
+COPIED_WORDS = 6
 SHORT_APOLOGY_WORDS = 80  # Evol-Instruct's limit
 _OPENING_CHARS = 160
 _LONGEST_BARE_REQUEST = 400  # characters; a longer request is taken to hold its input
@@ -120,3 +122,20 @@ def _blocked(lang: str, words: tuple[str, ...] | None) -> re.Pattern[str]:
     screening = profile(lang).topic("screening", _Screening)
     listed = "|".join(map(re.escape, screening.blocked_words if words is None else words))
     return re.compile(screening.word_form.format(listed or "(?!)"), re.I)
+
+
+def copied_wording(text: str, demonstrations: Sequence[str], given: str, lang: str) -> str | None:
+    """A run of words that `text` shares with a demonstration, and that `given` does not have.
+
+    A stock phrase such as "step by step" passes: it is too short, or has few content words.
+    """
+    language = profile(lang)
+    width = round(COPIED_WORDS * language.tokens_per_word)
+
+    def runs(source: str) -> list[tuple[str, ...]]:
+        words = tokens(source)
+        return [tuple(words[at : at + width]) for at in range(len(words) - width + 1)]
+
+    shown = {run for shown in demonstrations for run in runs(shown)} - set(runs(given))
+    copied = (run for run in runs(text) if run in shown)
+    return next((" ".join(run) for run in copied if len({*run} - language.stop_words) > 2), None)

@@ -123,9 +123,6 @@ def test_a_new_folder_gets_the_reworded_prompts(command, stored, server, reworde
     assert server.requests and all(ADDED in json.dumps(body) for body in server.requests)
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a folder does not keep its prompts yet"
-)
 @commands(lambda command: command.asks_model)
 def test_reworded_prompts_cost_nothing_that_was_paid_for(command, stored, server, reworded):
     assert_rerun_is_free(command, stored, server)

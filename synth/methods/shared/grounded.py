@@ -6,6 +6,7 @@ from synth.methods.strategy import Strategy
 from synth.records import Example, Message
 from synth.rules.grounding import said, unsupported_name, unsupported_number, word_support, wording
 from synth.rules.wording import source_reference
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.languages import guess_language
 from synth.text.replies import one_item
@@ -51,6 +52,7 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     if found := said(wording(work.lang).unanswered, answer):
         strategy.check("unsupported", found not in source["passage"] and f"no answer: {found}")
     check_stands_alone(strategy, chat, answer, work.lang)
+    strategy.check("wrong_language", wrong_language(answer, work.lang, question))
     known = "\n".join(source.values())
     strategy.check("unsupported_number", unsupported_number(answer, known))
     if strategy.lang in (None, guess_language(known)):  # else the answer is a translation

@@ -10,6 +10,7 @@ from synth.methods.shared.grounded import (
 from synth.methods.strategy import Strategy
 from synth.records import Example, Message, Reject
 from synth.rules.grounding import wording
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.replies import user_turn
 from synth.text.rouge_pool import rouge_l
@@ -38,6 +39,8 @@ async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
     question = user_turn(reply)
     if not question or wording(work.lang).chat_over.fullmatch(question):
         raise Reject("nothing_to_ask")
+    if not wrong_language(chat.prompt, work.lang):  # a row may be in a language without prompts
+        strategy.check("wrong_language", wrong_language(question, work.lang))
     _add_turn(strategy, chat, Message(role="user", content=question))
     if passage:
         check_stands_alone(strategy, chat, question, work.lang)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input
 from synth.records import Example
 from synth.rules.wording import blocked_word
+from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.languages import profile
 from synth.text.replies import list_items
@@ -23,7 +24,7 @@ _OPENERS = "\"'“‘「《（(【[¿$"
 
 
 class PoolStrategy(SeededStrategy):
-    """Steps 1 to 3 of Self-Instruct (arXiv 2212.10560), which SELF-ALIGN uses too."""
+    """Self-Instruct's pool of instructions (arXiv 2212.10560), which SELF-ALIGN uses too."""
 
     rules: ClassVar[tuple[str, ...]] = (
         "too_short",
@@ -50,38 +51,7 @@ class PoolStrategy(SeededStrategy):
     blocked_words: list[str] | None = None
     """replaces the words that rule an instruction out (image, file, video, ...)"""
 
-    @cached_property
-    def seed_tasks(self) -> list[Example]:
-        """One example per distinct instruction."""
-        return list({instruction_and_input(seed)[0]: seed for seed in self.read_seeds()}.values())
-
-    @cached_property
-    def pool(self) -> RougePool:
-        pool = RougePool(self.threshold)
-        for seed in self.seed_tasks:
-            instruction = instruction_and_input(seed)[0]
-            pool.add(instruction, instruction[:120])
-        return pool
-
-    @cached_property
-    def _shown_seeds(self) -> list[str]:
-        written = [" ".join(instruction_and_input(seed)[0].split()) for seed in self.seed_tasks]
-        short = [text for text in written if len(text) <= LONGEST_DEMONSTRATION]
-        return short or [text[:LONGEST_DEMONSTRATION] for text in written]
-
-    @cached_property
-    def _accepted(self) -> list[tuple[int, str]]:
-        """Each machine instruction that may be shown, after the index of the item that made it."""
-        return []
-
-    def demonstrations(self, work: Work, rng: random.Random) -> list[str]:
-        visible = bisect.bisect_left(self._accepted, (work.settled, ""))
-        picks = rng.sample(range(visible), min(visible, MACHINE_DEMONSTRATIONS))
-        shown = [self._accepted[pick][1] for pick in picks]
-        seeds = self._shown_seeds
-        shown += rng.sample(seeds, min(len(seeds), DEMONSTRATIONS - len(shown)))
-        rng.shuffle(shown)
-        return shown
+    # The paper's steps.
 
     async def new_instructions(self, work: Work) -> list[str]:
         shown = self.demonstrations(work, work.random(work.index))
@@ -92,6 +62,15 @@ class PoolStrategy(SeededStrategy):
         elif not candidates:
             work.reject("unparsed", "no task in the reply", reply.text)
         return await self.admit(candidates, work)
+
+    def demonstrations(self, work: Work, rng: random.Random) -> list[str]:
+        visible = bisect.bisect_left(self._accepted, (work.settled, ""))
+        picks = rng.sample(range(visible), min(visible, MACHINE_DEMONSTRATIONS))
+        shown = [self._accepted[pick][1] for pick in picks]
+        seeds = self._shown_seeds
+        shown += rng.sample(seeds, min(len(seeds), DEMONSTRATIONS - len(shown)))
+        rng.shuffle(shown)
+        return shown
 
     async def admit(self, candidates: Sequence[str], work: Work) -> list[str]:
         """Those that pass the screen and are new. They join the pool."""
@@ -114,3 +93,28 @@ class PoolStrategy(SeededStrategy):
         first = instruction[0]
         is_mark = unicodedata.category(first)[0] in "PS" and first not in _OPENERS
         self.check("leading_punctuation", is_mark and first)
+        self.check("wrong_language", wrong_language(instruction, lang))  # ours
+
+    # The state of one run.
+
+    # Each new instruction that may be shown, after the index of the item that made it.
+    _accepted: list[tuple[int, str]] = PrivateAttr(default_factory=list)
+
+    @cached_property
+    def pool(self) -> RougePool:
+        pool = RougePool(self.threshold)
+        for seed in self.seed_tasks:
+            instruction = instruction_and_input(seed)[0]
+            pool.add(instruction, instruction[:120])
+        return pool
+
+    @cached_property
+    def seed_tasks(self) -> list[Example]:
+        """One example per distinct instruction."""
+        return list({instruction_and_input(seed)[0]: seed for seed in self.read_seeds()}.values())
+
+    @cached_property
+    def _shown_seeds(self) -> list[str]:
+        written = [" ".join(instruction_and_input(seed)[0].split()) for seed in self.seed_tasks]
+        short = [text for text in written if len(text) <= LONGEST_DEMONSTRATION]
+        return short or [text[:LONGEST_DEMONSTRATION] for text in written]
