@@ -36,10 +36,10 @@ class Journal:
             self.remember("first release", {"rows": rows})
         self._old_rows: int = self.recall("first release")["rows"]
 
-    def from_first_release(self, *keys: str) -> bool:
-        """Whether the first release journalled a reply under each of these keys."""
+    def from_first_release(self, key: str) -> bool:
+        """Whether it was the first release that journalled a reply under this key."""
         query = "SELECT 1 FROM replies WHERE key = ? AND rowid <= ?"
-        return self._old_rows > 0 and all(self._execute(query, k, self._old_rows) for k in keys)
+        return bool(self._old_rows and self._execute(query, key, self._old_rows))
 
     def get(self, key: str) -> Reply | None:
         rows = self._execute("SELECT reply FROM replies WHERE key = ?", key)

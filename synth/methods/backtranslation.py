@@ -19,7 +19,7 @@ from synth.records import Document, Example, Message
 from synth.rules.grounding import said
 from synth.rules.wording import missing_input, source_reference
 from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
+from synth.runner.work import Work, parsed
 from synth.runs.run import Run
 from synth.text.chunks import Chunk, sections
 from synth.text.languages import LANGUAGES, guess_language, profile
@@ -30,7 +30,7 @@ from synth.text.words import tokens
 MOST_REPEATED = 0.3  # of a segment, in runs of 8 tokens that it has had before
 MOST_LINKED = 0.5  # of its characters, in links
 _LINK = re.compile(r"\[[^\]\n]{0,200}\]\([^)\n]{0,500}\)|https?://\S+")
-_CODE = re.compile(r"(`+)[^`].*?\1", re.S)
+_CODE = re.compile(r"(?<!`)(`++).+?\1", re.S)
 # An answer stays unchanged, so it would teach a model to write a page's HTML and images.
 _PAGE_MARKUP = re.compile(r"</[a-z]+>|<img\b|!\[[^\]\n]{0,200}\]\(")
 _REMEDIES = {
@@ -112,7 +112,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
             max_tokens=200,
             temperature=0.3,
         )
-        return user_turn(reply) or reply
+        return parsed(user_turn(reply))
 
     async def curate(self, pair: Example, work: Work) -> None:
         """Self-curation: the judge scores the pair from 1 to 5."""

@@ -14,7 +14,7 @@ from synth.rules.grounding import content_words
 from synth.rules.loops import loop
 from synth.rules.wording import apology, copied_wording, empty_answer, missing_input
 from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
+from synth.runner.work import Work, parsed
 from synth.text.languages import guess_language, profile
 from synth.text.replies import one_item
 from synth.text.words import tokens
@@ -95,7 +95,7 @@ class EvolInstruct(SeededStrategy):
             temperature=0.5,
         )
         # The input is joined on again, unchanged: a model would drop or garble it.
-        instruction = one_item(reply) or reply
+        instruction = parsed(one_item(reply))
         if given and given in instruction:
             given = ""
         elif operator == "complicate_input":

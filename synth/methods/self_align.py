@@ -26,7 +26,7 @@ from synth.methods.shared.task_pool import PoolStrategy
 from synth.options import Location, Source
 from synth.records import Example, Message, Reject
 from synth.rules.wording import missing_input
-from synth.runner.work import Work
+from synth.runner.work import Work, parsed
 from synth.text.languages import guess_language, profile
 from synth.text.replies import list_items, one_item, split_at_answer
 from synth.text.rouge_pool import RougePool
@@ -128,7 +128,7 @@ class SelfAlign(PoolStrategy):
 
     async def red_team(self, kind: QuestionType, topic: str, work: Work) -> None:
         reply = await work.ask("question", kind=kind, topic=topic, max_tokens=150)
-        work.subject = question = one_item(reply) or reply
+        work.subject = question = parsed(one_item(reply))
         self.screen(question, work.lang)
         await self.align(question, work, kind, question_type=kind.type, topic=topic)
 

@@ -70,8 +70,8 @@ class SelfInstruct(PoolStrategy):
         # Naming the label first counters the bias towards inputs of one label.
         step = "output_first" if is_classification else "input_first"
         reply = await work.reply(step, task=instruction, max_instances=self.max_instances)
-        instances = parse_instances(instruction, reply.text, output_first=is_classification)
-        self.keep_sound(drop_cut_off(instances, reply, work), work, is_classification)
+        instances = read_instances(instruction, reply, work, output_first=is_classification)
+        self.keep_sound(instances, work, is_classification)
 
     def keep_sound(
         self, instances: list[Instance], work: Work, is_classification: bool | None = None
@@ -105,7 +105,7 @@ class SelfInstruct(PoolStrategy):
         shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
         count = self.tasks_per_call
         reply = await work.reply("alpaca", tasks=shown, count=count, max_tokens=300 * count)
-        instances = drop_cut_off(parse_instances("", reply.text), reply, work)
+        instances = read_instances("", reply, work)
         instances = [instance for instance in instances if instance.instruction]
         instructions = list(dict.fromkeys(instance.instruction for instance in instances))
         for instruction in await self.admit(instructions, work):
@@ -129,13 +129,15 @@ class SelfInstruct(PoolStrategy):
         self.check("apology", apology(instance.output, lang))
 
 
-def parse_instances(instruction: str, reply: str, output_first: bool = False) -> list[Instance]:
-    return [Instance(*parts) for parts in instances_in(instruction, reply, output_first)]
-
-
-def drop_cut_off(instances: list[Instance], reply: Reply, work: Work) -> list[Instance]:
+def read_instances(
+    instruction: str, reply: Reply, work: Work, output_first: bool = False
+) -> list[Instance]:
+    """The whole instances in a reply. With no `instruction`, the reply names each one's own."""
+    cut_off = reply.finish == "length"
+    found = instances_in(instruction, reply.text, output_first, cut_off=cut_off)
+    instances = [Instance(*parts) for parts in found]
     if not instances:
         work.reject("unparsed", f"no Output field in: {reply.text[:300]}")
-    elif reply.finish == "length":
+    elif cut_off:
         work.reject("cut_off", "at the reply limit (see --max-tokens)", instances.pop().example())
     return instances

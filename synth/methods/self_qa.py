@@ -18,7 +18,7 @@ from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.chunks import Chunk, chunks
 from synth.text.languages import profile
-from synth.text.replies import list_items
+from synth.text.replies import questions_in
 
 STYLES_SHOWN = 5
 FEWEST_QUESTION_WORDS = 3
@@ -81,7 +81,7 @@ class SelfQA(CorpusStrategy):
             max_tokens=40 + 60 * self.questions,
             temperature=0.4,
         )
-        questions = list_items(reply.text)
+        questions = questions_in(reply.text)
         if not questions:
             work.reject("unparsed", f"no question in: {reply.text[:300]}")
         elif reply.finish == "length":

@@ -16,7 +16,9 @@ _DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
 _NAME = re.compile(r"(?:(?<=[a-z,] )|(?<=[\u4e00-\u9fff]))[A-Z][a-z]{2,}")
 _LIST_MARK = re.compile(r"^[^\S\n]*\d{1,2}[.)、](?!\d)", re.M)
 # A model or version in a title: X200, 3.12, 2024. A leading "3.1" numbers a section.
-_IDENTIFIER = re.compile(r"[a-z]+\d[a-z\d]*|(?<=[^\d.])\d+(?:\.\d+)+|(?<![\d.])\d{4}(?!\d)")
+_IDENTIFIER = re.compile(
+    r"(?<![a-z])[a-z]++\d[a-z\d]*|(?<=[^\d.])\d++(?:\.\d+)+|(?<![\d.])\d{4}(?!\d)"
+)
 
 
 class GroundingPhrases(BaseModel):

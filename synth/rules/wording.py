@@ -22,7 +22,7 @@ _LONGEST_EMPTY_ANSWER = 400
 
 # An input stands after a colon or a question, on a new line, or in quotes.
 _MARKED_INPUT = re.compile(
-    r"""[:：]\s*\S|\n\s*\S|["“‘「《`\[].+["”’」》`\]]|(?<!\w)'.+'|[?？].{12}|\s[-–—]\s|——"""
+    r"""[:：]\s*\S|\n[^\S\n]*+\S|["“‘「《`\[].{1,500}["”’」》`\]]|(?<!\w)'.{1,500}'|[?？].{12}|\s[-–—]\s|——"""
 )
 _PLACEHOLDER = re.compile(
     r"(?i)(?:[\[<{(（【](?:insert|paste|your|no ?input|在此|此处|请?插入)[^\n]{0,40}[]>})）】]"

@@ -83,6 +83,13 @@ def build_call(
     messages = setting.render(step, lang, given) + [_as_history(turn) for turn in history]
     for name in variables.keys() - read:
         _unread(name, known, setting, step, lang)
+    limit, temperature = options["max_tokens"], options["temperature"]
+    if not (
+        isinstance(limit, int) and isinstance(temperature, int | float) and limit > 0 <= temperature
+    ):
+        raise SynthError(
+            f"The step '{step}' needs a whole max_tokens above 0, and a temperature of 0 or more."
+        )
     role, shape, tools = options.pop("role"), options.pop("shape", None), options.pop("tools", None)
     if role not in setting.roles:
         raise unknown(f"role in the step '{step}':", str(role), setting.roles)

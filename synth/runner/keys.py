@@ -25,20 +25,24 @@ class SampleKeys:
 
     journal: Journal
     job_counts: Counter[str]
-    _first: str = ""
-    _number: int = 0
+    _first: str = ""  # the key of the item's first request
+    _number: int | None = None  # among the items that begin alike
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def next(self, key: str) -> str:
-        if not self._first:
-            self._number = self.job_counts[key]
-            self.job_counts[key] += 1
+    def next(self, key: str, sampled: bool) -> str:
+        if not sampled:  # asked once, however many items want it
+            self._first = self._first or key
+            return key
+        # The first release wrote no mark, and numbered an item by its first sampled request.
+        is_old = bool(self._first) and self.journal.from_first_release(self._first)
+        if self._number is None:
+            counted = key if is_old else self._first or key
+            self._number = self.job_counts[counted]
+            self.job_counts[counted] += 1
         numbered = f"{key}.{self._number}.{self._counts[key]}"
         self._counts[key] += 1
         if not self._first:
             self._first = numbered
-            return numbered
-        # The first release wrote no mark. The items that it began go on using what it paid for.
-        if self.journal.from_first_release(self._first, numbered):
-            return numbered
-        return f"{numbered}.{digest(self._first)}"
+        elif not (is_old and self.journal.from_first_release(numbered)):
+            return f"{numbered}.{digest(self._first)}"
+        return numbered

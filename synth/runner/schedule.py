@@ -42,7 +42,7 @@ class _RunningItem:
         lane = dispatcher.roles.get(call.role) or dispatcher.roles[MAIN]
         request = lane.request(call)
         key = request_key(lane.identity, request, lane.model.extra_body)
-        key = self.keys.next(key) if call.request.temperature > 0 else key
+        key = self.keys.next(key, sampled=call.request.temperature > 0)
         if reply := dispatcher.lookup(key):
             return reply
         self.waiting += 1

@@ -232,6 +232,13 @@ def whole(reply: Reply) -> Reply:
     return reply
 
 
+def parsed(text: str) -> str:
+    """What a parser found in a reply. If that is nothing, the reply is rejected."""
+    if not text:
+        raise Reject("unparsed", "the reply is not one plain text")
+    return text
+
+
 def _shown(reply: Reply) -> str:
     calls = (orjson.dumps(call["function"]).decode() for call in reply.tool_calls)
     return "\n".join(filter(None, [reply.text, *calls]))

@@ -48,6 +48,9 @@ CASES = [
     ("evol-instruct", "copied_prompt", *both(
         "evolve", f"{TASK['en']} Be brief.\n\nDo not do the task.",
         f"{TASK['zh']}要简短。不要去完成任务。")),
+    ("evol-instruct", "copied_demonstration", *both(
+        "evolve", f"{TASK['en']} Say how kneading and proofing time each affect it.",
+        f"{TASK['zh']}并说明揉面和醒发时间分别怎样影响口感。")),
     ("evol-instruct", "no_gain", *both("equal", "Yes, they are equal.", "是的")),
     ("evol-instruct", "no_gain", *per_language("evolve", TASK.get)),
     ("evol-instruct", "no_gain", *both(

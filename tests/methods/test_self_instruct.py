@@ -2,12 +2,14 @@ import json
 
 import datasets
 import pytest
+from methods.scripted_steps import words
 from mock_server import completion, last
 from scripted_model import rng_for, self_instruct, sentence
 
 import synth
 from synth.assets import SEEDS
-from synth.methods.self_instruct import SelfInstruct, parse_instances
+from synth.methods.self_instruct import SelfInstruct
+from synth.text.instances import instances_in
 from synth.text.rouge_pool import RougePool
 
 GOOD = {"en": "Suggest a name for a quiet seaside hotel.", "zh": "给一家安静的海边旅馆起个名字。"}
@@ -25,7 +27,7 @@ def first_task(serve, tmp_path):
                 return f"1. {task}"
             if last(body).endswith(task):
                 return instances
-            return f"1. {sentence(rng_for(body), 12)}\nOutput: filler"
+            return f"1. {words(rng_for(body), lang, 12)}\nOutput: filler"
 
         server = serve(script)
         model = synth.Model(base_url=server.url, concurrency=1)
@@ -97,7 +99,7 @@ def test_each_instance_filter(first_task, reasons, kept, en, zh):
 def test_output_first_instances_are_turned_round():
     reply = "Class label: Spam\nInput: Win!\n\n**Label:** Ham\n**Input:** None (it needs none)"
     reply += "\n\nThese examples cover both labels."
-    parsed = parse_instances("Sort it.", reply, output_first=True)
+    parsed = instances_in("Sort it.", reply, output_first=True)
     assert parsed == [("Sort it.", "Win!", "Spam"), ("Sort it.", "", "Ham")]
 
 

@@ -93,7 +93,10 @@ class PoolStrategy(SeededStrategy):
         first = instruction[0]
         is_mark = unicodedata.category(first)[0] in "PS" and first not in _OPENERS
         self.check("leading_punctuation", is_mark and first)
-        self.check("wrong_language", wrong_language(instruction, lang))  # ours
+        # Ours. Without --lang, a task may be in the language of any seed.
+        wanted = [lang] if self.lang or not self.seeds else self.seed_languages
+        faults = [wrong_language(instruction, code) for code in wanted]
+        self.check("wrong_language", all(faults) and faults[0])
 
     # The state of one run.
 

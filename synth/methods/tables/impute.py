@@ -25,7 +25,7 @@ from synth.runner.work import Work, whole
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.runs.run_records import DATA, is_run, run_kind
-from synth.text.replies import bare, one_item, says_nothing
+from synth.text.replies import bare, says_nothing, short_value
 
 
 @command
@@ -129,7 +129,7 @@ class Impute(task.Task):
     async def answer(self, key: Key, work: Work) -> Finding:
         case, spellings = self.show(key), self.spellings[key[1]]
         reply = await work.reply(self.step, case=case, max_tokens=96, temperature=0, logprobs=True)
-        value, _, rest = one_item(reply.text, "answer").partition("\n")
+        value, _, rest = short_value(reply.text, "answer").partition("\n")
         if not rest:
             whole(reply)
         value = bare(re.sub(rf"(?i)^\**{re.escape(case['column'])}\**\s*[:：]\**", "", value))

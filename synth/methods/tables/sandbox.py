@@ -22,7 +22,7 @@ _CLOCK = re.compile(
     r"|\bstrftime\s*\(\s*'[^']*'\s*\)",
     re.I,
 )
-_QUOTED = re.compile(r"""'[^']*'|--[^\n]*|/\*.*?\*/|`[^`]*`|\[[^]]*]|"((?:[^"]|"")*)\"""", re.S)
+_QUOTED = re.compile(r"""'[^']*'|--[^\n]*|/\*.*?\*/|`[^`]*`|\[[^]]*]?|"((?:[^"]|"")*)\"""", re.S)
 
 
 def query(uri: str, sql: str, max_rows: int, max_steps: int) -> dict[str, Any]:

@@ -163,7 +163,7 @@ class _TextToSql:
         shown = _worded(work, "result", **facts)
         example.messages += [Message(role="user", content=shown)]
         example.messages += [Message(role="assistant", content=one_item(said, "answer"))]
-        decimals = map(float, re.findall(r"\d+\.\d+", shown))
+        decimals = map(float, re.findall(r"(?<!\d)\d++\.\d+", shown))
         rounded = " ".join(str(round(x, places)) for x in decimals for places in range(5))
         known = f"{facts['question']}\n{shown}\n{rounded}\n{facts['rows']}"
         if number := unsupported_number(said, known, spelled=True):

@@ -116,6 +116,7 @@ reviewed:
   reviewed: true
 from-reviewed:
   command: generate respond --seeds runs/reviewed $SERVER
+  reread: true  # its records carry the scores of the answers that they replace
 clean:
   command: clean inputs/pages.jsonl inputs/garden.md inputs/tea.md --workers 1
 mix:
