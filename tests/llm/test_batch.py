@@ -5,6 +5,7 @@ import re
 
 import pytest
 from aiohttp import web
+from backend_calls import WEATHER
 from mock_server import completion, last
 from scripted_model import echo, self_instruct
 
@@ -155,3 +156,43 @@ def test_a_pool_loop_gives_the_same_data_in_about_the_rounds_foretold(serve, tmp
     direct = synth.generate("self-instruct", out=tmp_path / "direct", n=150, model=model)
     assert list(batched.records()) == list(direct.records())
     assert 5 == foretold <= len(api.batches) <= 3 * foretold
+
+
+class Pets(synth.Strategy):
+    """Asks three times, with a schema or with a tool."""
+
+    name = "pets"
+    prompts = {"ask": "Pet {{ number }}"}  # noqa: RUF012
+    feature: str
+
+    def items(self):
+        return range(3)
+
+    async def make(self, number, work):
+        options = {"shape": {"type": "object"}} if self.feature == "shape" else {"tools": [WEATHER]}
+        if self.feature == "scored":
+            await work.logprob("ask", "A cat.", number=number)
+        await work.ask("ask", number=number, **options)
+        work.keep(synth.Example.of(f"Pet {number}", "A cat."))
+
+
+@pytest.mark.parametrize("says", ["Invalid 'response_format'", "Bad request"])
+def test_a_batch_with_a_refused_schema_is_sent_again_without_it(serve, tmp_path, says):
+    api = Batches(serve, lambda b: {"error": {"message": says}} if "response_format" in b else "{}")
+    assert synth.generate(Pets, feature="shape", out=tmp_path, model=api.model).kept == 3
+    assert len(api.asked) == 6
+
+
+def test_refused_tools_stop_the_run_and_are_held_against_no_row(serve, tmp_path):
+    api = Batches(serve, lambda body: {"error": {"message": "Bad request"}})
+    with pytest.raises(synth.SynthError, match="takes no tools"):
+        synth.generate(Pets, feature="tools", out=tmp_path, model=api.model)
+    api.script = lambda body: body["tools"][0]["function"]["name"]
+    assert synth.generate(Pets, feature="tools", out=tmp_path, model=api.model).kept == 3
+
+
+def test_a_batch_cannot_score(serve, tmp_path):
+    api = Batches(serve, echo)
+    with pytest.raises(synth.SynthError, match="Leave out --batch"):
+        synth.generate(Pets, feature="scored", out=tmp_path, model=api.model)
+    assert not api.batches

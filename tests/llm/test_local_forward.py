@@ -58,3 +58,30 @@ def test_a_folder_is_identified_by_its_weights(tmp_path):
     model.model.layers[1].self_attn.q_proj.weight.data += 1
     model.save_pretrained(tmp_path)
     assert weights_identity(str(tmp_path), {}) != before
+
+
+def test_one_sequences_image_does_not_shift_anothers_positions():
+    text = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "vocab_size": 50}
+    text |= {"num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.3}
+    text |= {"rope_parameters": {"rope_type": "default", "mrope_section": [4, 2, 2]}}
+    vision = {"depth": 1, "embed_dim": 16, "hidden_size": 32, "num_heads": 2, "patch_size": 2}
+    config = transformers.Qwen2VLConfig(text_config=text, vision_config=vision, image_token_id=9)
+    torch.manual_seed(0)
+    plain = transformers.Qwen2VLForConditionalGeneration(config).eval()
+    forward = choose_forward(copy.deepcopy(plain))
+    pictured, bare = forward.start([3, *[9] * 9, 4]), forward.start([3, 4, 5])
+    image = {"pixel_values": torch.randn(36, 24), "image_grid_thw": torch.tensor([[1, 6, 6]])}
+
+    def image_inputs():
+        return image | {"mm_token_type_ids": (torch.tensor([pictured.tokens]) == 9).long()}
+
+    pictured.image_inputs = transformers.BatchFeature(image_inputs())
+    for token in (5, 6, 7):
+        expected = [
+            plain(torch.tensor([pictured.tokens]), **image_inputs()).logits[0, -1],
+            plain(torch.tensor([bare.tokens])).logits[0, -1],
+        ]
+        logits = forward([pictured, bare])
+        torch.testing.assert_close(logits, torch.stack(expected), atol=1e-4, rtol=1e-4)
+        pictured.tokens.append(token)
+        bare.tokens.append(token)
