@@ -2,9 +2,7 @@
 
 from synth.llm.journal import Journal
 from synth.llm.request import Backend
-from synth.llm.settings import DEFAULT_MODEL as DEFAULT_MODEL
 from synth.llm.settings import ModelSettings
-from synth.llm.settings import public_url as public_url
 
 _CONNECTION = {
     "backend",
