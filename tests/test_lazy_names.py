@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from mypy import api
 
 import synth
@@ -17,6 +18,7 @@ print([name for name in dir(synth) if inspect.ismodule(getattr(synth, name))])
 """
 
 
+@pytest.mark.slow
 def test_no_subpackage_hides_a_public_name():
     assert {"clean", "report", "run", "Example", "SynthError"} <= set(dir(synth))
     assert subprocess.check_output([sys.executable, "-c", NAMES_AFTER_SUBPACKAGES]) == b"[]\n"
@@ -28,6 +30,7 @@ def test_a_star_import_leaves_the_built_in_filter():
     assert names.get("filter", filter) is filter
 
 
+@pytest.mark.slow
 def test_a_type_checker_flags_a_misspelt_name(monkeypatch, tmp_path):
     monkeypatch.setenv("MYPYPATH", str(Path(synth.__file__).parents[1]))
     monkeypatch.chdir(tmp_path)

@@ -73,7 +73,7 @@ def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
 
 
 def _rules_help(sentences: dict[str, str]) -> str:
-    return f"rules for --skip:\n{describe_rules(sentences)}".replace("%(", "%%(")
+    return f"rules for --skip:\n{describe_rules(sentences)}"
 
 
 def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[..., Any]) -> None:

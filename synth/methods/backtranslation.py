@@ -60,7 +60,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         "low_score",
     )
     prompt_options = ("demonstrations",)
-    threshold_options = ("min_score", "min_chars", "max_chars")
+    threshold_options = ("min_score", "min_chars", "max_chars", "system_tags", "with_seeds")
 
     min_score: float = Field(4.5, ge=1, le=5)
     """keep pairs that the judge scores at least this; 4 is the paper's looser setting"""

@@ -28,6 +28,7 @@ class CaptionQA(Strategy):
         "unsupported",
     )
     prompt_options = ("questions",)
+    threshold_options = ("media_root",)
 
     captions: Source
     """COCO caption files, or rows of a media path and its captions"""

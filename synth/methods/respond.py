@@ -22,6 +22,7 @@ class Respond(SeededStrategy):
     """
 
     name = "respond"
+    threshold_options = ("keep_reasoning",)
 
     seeds: Source
     """the instructions: files, folders, a run folder or a Hugging Face dataset"""

@@ -44,8 +44,8 @@ class Strategy(Options):
     # The options that name files. A folder is tied to their content.
     input_options: ClassVar[tuple[str, ...]] = ("seeds", "corpus", "captions", "context")
     prompt_options: ClassVar[tuple[str, ...]] = ()  # other options that a folder is tied to
-    # Limits, which a rerun may change freely. A subclass adds to those of its bases. Any other
-    # option needs --update as soon as its change would cost a request.
+    # Options that a rerun may change freely, such as limits; a subclass adds to its bases'. Any
+    # other needs --update as soon as its change would cost a request.
     threshold_options: ClassVar[tuple[str, ...]] = ("turns", "skip")
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     feedback: ClassVar[bool] = False  # later prompts show what earlier items made

@@ -109,12 +109,16 @@ def build_call(
 
 def _unread(name: str, known: Iterable[str], setting: Setting, step: str, lang: str) -> None:
     """An argument that is neither an option nor in the template must not pass in silence."""
-    if difflib.get_close_matches(name, [*WRITING, *TYPED, *_FOREIGN], n=1, cutoff=0.8):
+    prompts = setting.prompts
+    is_variable = any(name in prompts.variables(other) for other in prompts.inline)
+    if not is_variable and difflib.get_close_matches(
+        name, [*WRITING, *TYPED, *_FOREIGN], n=1, cutoff=0.8
+    ):
         raise SynthError(
             f"The step '{step}' was given {name}=, which is neither in its template nor one of "
             f"its request options ({', '.join(known)}). Other request fields go in --extra-body."
         )
-    if not setting.prompts.is_shipped(step, lang):
+    if not prompts.is_shipped(step, lang):
         setting.notes[f"The step '{step}' is given {name}=, which its template never uses."] = None
 
 

@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -138,7 +137,8 @@ def _signature(step: Step) -> str:
                 paths = sorted([Path(name), *Path(name).rglob("*")])
                 files[name] = digest([path.stat().st_mtime_ns for path in paths if path.is_file()])
     options = to_jsonable_python(step.options, fallback=os.fspath)
-    return digest([version("synth-instruct"), step.command, options, files])
+    # Signatures are stored, and the first release put its version in them.
+    return digest(["0.1.0", step.command, options, files])
 
 
 def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:

@@ -48,6 +48,7 @@ def test_clusters_are_transitive(edges):
 
 
 @pytest.mark.parametrize("sentences", [2, 20, 400])
+@pytest.mark.slow
 def test_minhash_estimates_jaccard(prose, sentences):
     errors = []
     for _ in range(20):
@@ -59,6 +60,7 @@ def test_minhash_estimates_jaccard(prose, sentences):
     assert abs(np.mean(errors)) < 0.025 and np.std(errors) < 0.05
 
 
+@pytest.mark.slow
 def test_each_deduplicator_names_its_match(run_clean, prose):
     a, b, paragraph, own = prose(30), prose(60), prose(2), prose(2)
     rows = [
@@ -91,6 +93,7 @@ def test_each_deduplicator_names_its_match(run_clean, prose):
 
 
 @pytest.mark.parametrize(("lang", "gap"), [("en", " "), ("zh", "")])
+@pytest.mark.slow
 def test_substrings_are_cut_at_sentence_ends(run_clean, prose, lang, gap):
     shared, short, before, after = (prose(n, lang) for n in (6, 2, 2, 2))
     rows = [

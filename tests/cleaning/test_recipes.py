@@ -79,6 +79,7 @@ def test_extends_changes_steps_in_place_and_reads_lists_beside_it(tmp_path):
     assert steps["sensitive_words"].words == ("内部资料", "禁止外传")
 
 
+@pytest.mark.slow
 def test_manuals_keeps_hotlines_and_siblings(run_clean, prose):
     manual = prose(30) + " Call 400-820-8820 about model "
     rows = [manual + "X1.", manual + "X2.", "Press Reset."]
@@ -118,6 +119,7 @@ process:
     assert "export_path is not written" in str(run) and "stopwords_filter used" in str(run)
 
 
+@pytest.mark.slow
 def test_plug_ins_from_a_file(run_clean, tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
     (recipe := tmp_path / "r.yaml").write_text(

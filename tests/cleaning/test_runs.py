@@ -68,6 +68,7 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_output(corpus, tmp_path, sent):
     (tmp_path / "hold").touch()
     words = [corpus, "--out", "out", "--recipe", "r.yaml", "--workers", "1"]
@@ -89,6 +90,7 @@ def test_a_stopped_run_resumes_to_the_same_output(corpus, tmp_path, sent):
     assert outputs(run) == outputs(synth.clean(corpus, out="whole", recipe="r.yaml", workers=1))
 
 
+@pytest.mark.slow
 def test_only_an_unchanged_run_is_reused(run_clean, tmp_path):
     assert "reused" not in str(run_clean(["A b"], ["case"]))
     assert "reused" in str(run_clean(["A b"], ["case"]))
@@ -98,6 +100,7 @@ def test_only_an_unchanged_run_is_reused(run_clean, tmp_path):
     assert [d.text for d in run_clean(["A c"], [{"case": {"to": "upper"}}]).records()] == ["A C"]
 
 
+@pytest.mark.slow
 def test_bad_files_become_rejections(corpus, tmp_path):
     (tmp_path / "docs").mkdir()
     for name, text in {
@@ -116,6 +119,7 @@ def test_bad_files_become_rejections(corpus, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_full_disk_corrupts_nothing(corpus):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
@@ -127,6 +131,7 @@ def test_a_full_disk_corrupts_nothing(corpus):
     assert (run.kept, run.rejected, len(list(run.records()))) == (452, 2, 452)
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(write, tmp_path):
     (tmp_path / "script.py").write_text(
         "import synth\nfrom synth.cleaning.operators import Mapper\n"
@@ -137,6 +142,7 @@ def test_a_script_needs_no_main_guard(write, tmp_path):
     assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path) == b"abab\n"
 
 
+@pytest.mark.slow
 def test_substring_removal_checks_its_memory(run_clean, prose, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
     rows = [prose(20)]
@@ -185,6 +191,7 @@ ray.shutdown()
 """
 
 
+@pytest.mark.slow
 def test_ray_gives_the_local_result(corpus, tmp_path):
     """Ray probes cloud metadata addresses, so it runs where there is only a loopback device."""
     if not (importlib.util.find_spec("ray") and shutil.which("unshare") and shutil.which("ip")):
@@ -218,6 +225,7 @@ def test_placeholders_do_not_make_a_document_english(run_clean):
     assert kept.meta.lang == "zh"
 
 
+@pytest.mark.slow
 def test_a_worker_of_multiprocessing_can_clean(write, tmp_path):
     (tmp_path / "script.py").write_text(
         "import multiprocessing, synth\n"

@@ -34,6 +34,7 @@ def test_default_keeps_all_prose(data, tmp_path):
 
 
 @pytest.mark.parametrize("lang", CLEAN)
+@pytest.mark.slow
 def test_refinedweb_drops_junk_without_its_deduplicators(run_clean, lang):
     rows = [{"text": text, "kind": kind} for kind, text in junk(lang, count=20, seed=7)]
     run = run_clean(rows, "refinedweb", skip=["minhash_dedup", "substring_dedup", "url_dedup"])

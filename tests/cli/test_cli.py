@@ -73,6 +73,7 @@ def test_a_missing_extra_gives_the_install_command():
         require("a_module_that_is_absent", "vllm")
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT]
     subprocess.run(build, check=True, capture_output=True)

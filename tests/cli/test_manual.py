@@ -71,13 +71,14 @@ def test_every_public_name_is_documented_and_exists():
     ] == []
 
 
+@pytest.mark.slow
 def test_the_command_reference_is_current():
     written = subprocess.check_output([sys.executable, ROOT / "scripts/write_reference.py"])
     assert written == (ROOT / "docs/commands.md").read_bytes()
 
 
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -36,6 +36,7 @@ def test_todays_surface_holds_the_releases(release, section, today):
     assert not broken, "\n".join(broken)
 
 
+@pytest.mark.slow
 def test_no_submodule_takes_the_place_of_an_exported_name():
     """Importing a package synth.report would replace the function of that name."""
     callables = subprocess.check_output([sys.executable, "-c", SHADOWED_EXPORTS], text=True)

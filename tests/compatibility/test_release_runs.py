@@ -52,6 +52,7 @@ def assert_only_new_requests_are_bought(command, stored, server):
 
 
 @commands()
+@pytest.mark.slow
 def test_it_opens_as_the_release_opened_it(command, stored):
     old = json.loads((stored / "opened" / f"{command.name}.json").read_bytes())
     old = {name: value for name, value in old.items() if value is not None}
@@ -69,6 +70,7 @@ def test_a_rerun_sends_nothing_and_changes_no_record(command, stored, server):
 
 
 @commands(lambda command: command.asks_model)
+@pytest.mark.slow
 def test_the_journal_rebuilds_deleted_records(command, stored, server):
     for file in list(command.out.rglob("data.jsonl")):
         file.unlink()
@@ -76,11 +78,13 @@ def test_the_journal_rebuilds_deleted_records(command, stored, server):
 
 
 @commands(lambda command: command.more)
+@pytest.mark.slow
 def test_going_on_buys_only_what_the_journal_lacks(command, stored, server):
     assert_only_new_requests_are_bought(command, stored, server)
 
 
 @commands(lambda command: command.plugin)
+@pytest.mark.slow
 def test_a_plugin_gives_the_same_records_in_a_new_folder(command, stored, server):
     shutil.rmtree(command.out)
     status, errors = command.run(server)
@@ -90,6 +94,7 @@ def test_a_plugin_gives_the_same_records_in_a_new_folder(command, stored, server
 
 
 @commands(lambda command: command.reviewed)
+@pytest.mark.slow
 def test_decisions_outlive_a_rerun_and_can_be_changed(command, stored, server):
     decided = json.loads((stored / "opened" / f"{command.name}.json").read_bytes())["records"]
     assert decided != as_written(command.out)["data.jsonl"]
@@ -124,6 +129,7 @@ def test_a_new_folder_gets_the_reworded_prompts(command, stored, server, reworde
 
 
 @commands(lambda command: command.asks_model)
+@pytest.mark.slow
 def test_reworded_prompts_cost_nothing_that_was_paid_for(command, stored, server, reworded):
     assert_rerun_is_free(command, stored, server)
     if command.more:

@@ -138,6 +138,7 @@ def test_what_is_no_tokenizer_is_refused(tmp_path, name):
         load_tokenizer(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_neither_torch_nor_the_tokenizers_own_code_runs(jsonl, tiny, tmp_path):
     folder = tmp_path / "remote"
     load_tokenizer(tiny).save_pretrained(folder)

@@ -151,6 +151,7 @@ def test_a_dropped_tool_call_is_refused(encoded):
         *("mistral", "idefics3", "deepseekv3", "phi3_training", "cohere2", "muse_spark"),
     ],
 )
+@pytest.mark.slow
 def test_shipped_templates_on_real_chats(tiny, real_chats, name):
     path = CHECK["TEMPLATES"] / f"{name}.jinja"
     outcomes, _, stops = CHECK["check"](load_tokenizer(tiny), path, real_chats)

@@ -160,6 +160,7 @@ junk = st.recursive(
 
 @settings(max_examples=300)
 @given(st.dictionaries(words, junk, max_size=3), st.dictionaries(words, junk, max_size=3), junk)
+@pytest.mark.slow
 def test_any_row_gives_records_that_can_be_written(columns, keys, content):
     for data in {"prompt": "q"} | columns, {"messages": [Q, turn("assistant", content) | keys]}:
         records = examples_of(Row(data, "file", "line 1"))
@@ -217,6 +218,7 @@ OTHER_CALL = {"type": "function", "function": {"name": "g", "arguments": {"x": "
         ([LATE["calls"]], [late(answer={"tool_calls": [OTHER_CALL]})]),
     ],
 )
+@pytest.mark.slow
 def test_fields_that_first_appear_after_15_megabytes(tmp_path, early, added):
     ids, path = Ids(), tmp_path / "data.jsonl"
     filler = [Example.of(f"{number} " + "x" * 8000, "a", n=number) for number in range(2000)]

@@ -79,6 +79,7 @@ values = st.recursive(texts | st.integers() | st.booleans(), st.lists, max_leave
 
 
 @given(st.lists(st.dictionaries(texts, values), min_size=2, max_size=4), st.integers(1, 40))
+@pytest.mark.slow
 def test_an_array_streams_across_any_block_boundary(tmp_path_factory, rows, block):
     path = tmp_path_factory.getbasetemp() / "stream.json"
     path.write_text(json.dumps(rows, indent=1))

@@ -58,6 +58,7 @@ def listed_reasons():
     return {*RULES, *measures, *(rule for method in BUILT_IN.values() for rule in method.rules)}
 
 
+@pytest.mark.slow
 def test_every_reason_has_a_sentence(nodes):
     reasons = {reason for node in nodes for reason in reasons_in(node)}
     assert {"cut_off", "too_slow", "url_duplicate", "not_a_record"} <= reasons

@@ -89,6 +89,7 @@ def test_options_pass_through_and_no_key_is_stored(serve, respond, monkeypatch, 
         (429, "insufficient_quota", 3, "out of credit"),
     ],
 )
+@pytest.mark.slow
 def test_a_fatal_answer_stops_at_once(serve, respond, monkeypatch, status, code, exit_status, says):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     server = serve(lambda body: refusal(status, f"Not for {KEY}", code))
@@ -132,6 +133,7 @@ def test_fields_that_a_model_refuses_are_adapted(serve, respond):
     assert "kept 3," in respond(serve(picky).url)[1]
 
 
+@pytest.mark.slow
 def test_passing_faults_are_retried_after_the_stated_wait(serve, respond):
     times = []
 
@@ -151,6 +153,7 @@ def test_passing_faults_are_retried_after_the_stated_wait(serve, respond):
     assert times[1] - times[0] >= 1
 
 
+@pytest.mark.slow
 def test_concurrency_is_not_capped_by_the_connection_pool(serve, respond):
     async def gathering(body):
         for _ in range(3000):
@@ -165,6 +168,7 @@ def test_concurrency_is_not_capped_by_the_connection_pool(serve, respond):
 
 
 @pytest.mark.parametrize("limit", [("--requests-per-minute", 600), ("--tokens-per-minute", 60_000)])
+@pytest.mark.slow
 def test_rate_limits_space_requests(serve, respond, limit):
     started = time.monotonic()
     respond(serve(lambda body: completion("Yes.", tokens=(90, 10))).url, *limit, rows=6)

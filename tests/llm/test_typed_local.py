@@ -78,6 +78,7 @@ def incline(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_random_model_writes_valid_objects_whatever_the_top_k(save, tmp_path):
     save()
     requests = [chat(schema=ANIMAL, temperature=1.0)] * 12
@@ -91,6 +92,7 @@ def test_a_random_model_writes_valid_objects_whatever_the_top_k(save, tmp_path):
     assert ask(model, *requests) == replies
 
 
+@pytest.mark.slow
 def test_a_constraint_leaves_its_neighbours_in_the_batch_alone(save, tmp_path):
     save()
     plain = chat(max_tokens=20)
@@ -105,6 +107,7 @@ def test_whitespace_ends(save, incline, tmp_path):
 
 
 @pytest.mark.parametrize(("opening", "first"), [("", "<think>"), ("<think>\n", "")])
+@pytest.mark.slow
 def test_a_thought_is_free_and_the_answer_after_it_is_not(save, incline, tmp_path, opening, first):
     incline(save()[0], f"{first}A cat, surely.</think>\n\nIt is a cat.")
     model = local(tmp_path, extra_body={"chat_template_kwargs": {"opening": opening}})
@@ -114,6 +117,7 @@ def test_a_thought_is_free_and_the_answer_after_it_is_not(save, incline, tmp_pat
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "#/missing"}, {"type": "string", "pattern": "(?=a)"}])
+@pytest.mark.slow
 def test_a_schema_that_does_not_compile_constrains_nothing(save, tmp_path, schema):
     save()
     shaped, plain = ask(local(tmp_path), chat(max_tokens=9, schema=schema), chat(max_tokens=9))
@@ -123,6 +127,7 @@ def test_a_schema_that_does_not_compile_constrains_nothing(save, tmp_path, schem
 @pytest.mark.parametrize(
     "written", [f"<|tool_call|>[{CALL}]", f"<think>Ask.</think><tool_call>{CALL}</tool_call>"]
 )
+@pytest.mark.slow
 def test_a_call_is_read_even_behind_a_special_token(save, incline, tmp_path, written):
     incline(save()[0], written)
     (reply,) = ask(local(tmp_path), chat(tools=[WEATHER], schema=ANIMAL))
@@ -147,6 +152,7 @@ def test_a_tokenizer_that_knows_its_own_form_of_call_reads_it(save, incline, tmp
     ("feature", "says"),
     [({"tools": [WEATHER]}, "ignores tools"), ({"images": (picture("red"),)}, "takes no images")],
 )
+@pytest.mark.slow
 def test_what_a_model_cannot_take_is_refused(save, tmp_path, feature, says):
     save(template=TEMPLATE)
     with pytest.raises(SynthError, match=says):
@@ -154,6 +160,7 @@ def test_what_a_model_cannot_take_is_refused(save, tmp_path, feature, says):
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma2"])
+@pytest.mark.slow
 def test_scores_equal_a_plain_forward_pass(save, tmp_path, kind):
     tokenizer, model = save(kind)
     answers = ["Hello there", "Hello there", "Hello, 世界", "H"]  # later ones reuse a prefix
@@ -173,6 +180,7 @@ def test_a_text_that_cannot_be_scored_fails_alone(save, tmp_path):
     assert [reply.finish for reply in replies] == ["failed", "too_long", "stop"]
 
 
+@pytest.mark.slow
 def test_a_vision_model_writes_what_generate_does(tmp_path):
     tokenizer = byte_tokenizer(None)  # only the processor has a template
     text = transformers.LlamaConfig(**SIZES, vocab_size=270, eos_token_id=tokenizer.eos_token_id)

@@ -24,6 +24,7 @@ each_language = pytest.mark.parametrize("lang", ["en", "zh"])
 
 
 @each_strategy
+@pytest.mark.slow
 def test_kill_budget_stall_and_dry_run(strategy, generate, serve, tmp_path):
     words = [strategy, *input_for(strategy, tmp_path), "--n", 20, "--turns", 2, "--concurrency", 4]
     whole = generate(*words, out="whole", model=slowly(script(), 0.003))
@@ -67,6 +68,7 @@ def test_kill_budget_stall_and_dry_run(strategy, generate, serve, tmp_path):
 
 @each_strategy
 @each_language
+@pytest.mark.slow
 def test_language_context_and_system(strategy, lang, generate, tmp_path):
     (tmp_path / "context.txt").write_text("We sell {{ bikes }}.")
     options = ["--context", tmp_path / "context.txt", "--system", "Be kind.", "--n", 8]
@@ -86,6 +88,7 @@ def test_language_context_and_system(strategy, lang, generate, tmp_path):
 
 
 @pytest.mark.parametrize("strategy", ["evol-instruct", "self-qa", "backtranslation", "caption-qa"])
+@pytest.mark.slow
 def test_more_input_buys_only_its_own_replies(strategy, generate, tmp_path):
     option, path = input_for(strategy, tmp_path, count=12)
     rows = [json.loads(line) for line in path.read_text().splitlines()]

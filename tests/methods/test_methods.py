@@ -9,6 +9,7 @@ from methods.scripted_steps import input_for, prose, script, step_of, write_rows
 from mock_server import completion, last
 
 
+@pytest.mark.slow
 def test_evolution_records_its_lineage_and_uses_every_operator(generate, tmp_path):
     run = generate("evol-instruct", *input_for("evol-instruct", tmp_path, count=10))
     by_id = {row.id: row for row in run.kept}

@@ -74,3 +74,23 @@ def test_an_entry_point(cli, generate, tmp_path, monkeypatch):
     assert "You have a list of terms" in cli("generate", "--help")[1]
     assert "whom the explanations are for" in cli("generate", "glossary", "--help")[1]
     assert len(generate("glossary", "--terms", "terms.txt", model=model).kept) == 2
+
+
+def test_the_documented_typed_method(generate):
+    source = re.findall(r"```python\n(.*?)```", PAGE, re.S)[1]
+    Path("tickets.py").write_text(source)
+    triage = '{"team":"billing","summary":"Charged twice."}'
+    run = generate(
+        "tickets.py:Tickets", model=lambda body: triage if "response_format" in body else last(body)
+    )
+    assert len(source.splitlines()) < 30
+    assert [row.answer for row in run.kept] == [triage] * 2
+
+
+def test_a_plug_in_explains_its_rules(cli, generate):
+    sentences = '{"circular": "It leans on 100% of the term.", "unclear": "A reader is lost."}'
+    Path("glossary.py").write_text(block("python").replace('("circular", "unclear")', sentences))
+    assert "It leans on 100% of the term." in cli("generate", "glossary.py:Glossary", "--help")[1]
+    generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
+    cli("report", "run")
+    assert "A reader is lost." in Path("run/report.html").read_text(encoding="utf-8")

@@ -191,6 +191,7 @@ def attempt(generate, tmp_path, lang):
 
 
 @pytest.mark.parametrize(("strategy", "rule", "english", "chinese"), CASES)
+@pytest.mark.slow
 def test_rule(strategy, rule, english, chinese, lang, attempt):
     faults = english if lang == "en" else chinese
     strict = attempt(strategy, faults)
@@ -201,6 +202,7 @@ def test_rule(strategy, rule, english, chinese, lang, attempt):
 
 
 @pytest.mark.parametrize("strategy", sorted({case[0] for case in CASES}))
+@pytest.mark.slow
 def test_sound_replies_pass_and_every_rule_has_a_case(strategy, attempt):
     run = attempt(strategy, {})
     assert run.kept
@@ -211,6 +213,7 @@ def test_sound_replies_pass_and_every_rule_has_a_case(strategy, attempt):
     }
 
 
+@pytest.mark.slow
 def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path):
     kind = {"type": "now", "description": "?", "topics": [], "question": "?", "unanswerable": True}
     types = ["--question-types", write_rows(tmp_path / "types.jsonl", [kind])]
@@ -229,6 +232,7 @@ def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path)
 
 
 @pytest.mark.parametrize(("rule", "english", "chinese"), VERBOSE_CASES)
+@pytest.mark.slow
 def test_a_faulty_verbose_answer_leaves_the_brief_one(rule, english, chinese, lang, attempt):
     brief = {"en": "I can't know that.", "zh": "我不知道。"}[lang]
     faults = english if lang == "en" else chinese
@@ -237,6 +241,7 @@ def test_a_faulty_verbose_answer_leaves_the_brief_one(rule, english, chinese, la
 
 
 @pytest.mark.parametrize(("rule", "english", "chinese"), CHAT_CASES)
+@pytest.mark.slow
 def test_a_faulty_follow_up_ends_the_chat(rule, english, chinese, lang, attempt):
     (chat,) = attempt("caption-qa", english if lang == "en" else chinese, "--turns", 3).kept
     assert len(chat.messages) == 2
@@ -257,6 +262,7 @@ def test_a_faulty_follow_up_ends_the_chat(rule, english, chinese, lang, attempt)
         ("backtranslation", "score", lambda lang: ANSWER[lang], "no_verdict"),
     ],
 )
+@pytest.mark.slow
 def test_a_malformed_reply_is_rejected(strategy, step, reply, reason, lang, attempt):
     assert reason in attempt(strategy, {step: reply(lang)}).reasons
 

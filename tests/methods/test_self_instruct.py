@@ -49,6 +49,7 @@ def first_task(serve, tmp_path):
         ("missing_input", "Summarize the following article briefly.", "请简要概括下面的文章。"),
     ],
 )
+@pytest.mark.slow
 def test_each_screen_rejects_and_can_be_skipped(first_task, rule, en, zh):
     for lang, task in [("en", en.strip()), ("zh", zh)]:
         assert first_task(lang, task) == ([], [rule])
@@ -90,6 +91,7 @@ def test_a_seed_or_an_earlier_task_of_the_reply_is_a_duplicate(first_task, lang)
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_instance_filter(first_task, reasons, kept, en, zh):
     for lang, instances in [("en", en), ("zh", zh)]:
         records, rejected = first_task(lang, GOOD[lang], instances)

@@ -23,6 +23,7 @@ def is_narrow_enough(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 def test_the_report_is_offline_and_shows_markup_as_text(page, hostile):
     address = synth.report(hostile).path.as_uri()
     page.goto(address)
@@ -37,6 +38,7 @@ def test_the_report_is_offline_and_shows_markup_as_text(page, hostile):
     assert is_narrow_enough(page)
 
 
+@pytest.mark.slow
 def test_the_review_page_shows_markup_as_text(page, hostile, launch):
     address = launch(hostile).address
     page.goto(address)
@@ -52,6 +54,7 @@ def test_the_review_page_shows_markup_as_text(page, hostile, launch):
     assert is_narrow_enough(page)
 
 
+@pytest.mark.slow
 def test_a_review_by_keyboard_alone(page, make_run, launch, tmp_path):
     rows = [Example.of(f"Question {i}", f"Answer {i}") for i in range(70)]
     rows[0].meta.extra["passage"], rows[0].images = "七天内可以退货。", [str(tmp_path / "a.png")]

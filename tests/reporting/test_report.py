@@ -79,6 +79,7 @@ def test_size_is_bounded_whatever_the_run_holds(make_run):
     assert "other reasons 39 " in words(run)
 
 
+@pytest.mark.slow
 def test_a_clean_run_shows_limits_and_changes(tmp_path):
     pytest.importorskip("fasttext")
     text = "The valley road is closed in winter, so write to ann@corp.org before you set out. " * 2

@@ -21,6 +21,7 @@ def fetch(server, path, body=None, **headers):
         return response.status, response.read(), response.headers
 
 
+@pytest.mark.slow
 def test_only_the_page_itself_is_answered(make_run, launch):
     run = make_run(Example.of("Q", "A"))
     server = launch(run)
@@ -43,6 +44,7 @@ def test_only_the_page_itself_is_answered(make_run, launch):
     assert server.returncode == 0
 
 
+@pytest.mark.slow
 def test_only_real_media_that_a_record_names_is_served(make_run, launch, tmp_path):
     files = {"a.png": PNG, "a.png.gz": gzip.compress(b"private"), "unnamed.png": PNG}
     for name, content in (files | {"notes.png": b"private", "a.svg": b"<svg/>"}).items():

@@ -19,6 +19,7 @@ def greedy(body):
 
 
 @pytest.mark.parametrize("budget", [{"max_total_tokens": 200_000}, {"max_cost": 0.25}])
+@pytest.mark.slow
 def test_caps_hold_with_requests_in_flight_and_across_runs(serve, tmp_path, budget):
     server, out = serve(slowly(greedy)), tmp_path / "run"
     model = synth.Model(base_url=server.url, concurrency=64, input_price=1, output_price=2)

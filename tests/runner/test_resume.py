@@ -46,6 +46,7 @@ def seeds(tmp_path):
     return write_prompts(tmp_path / "prompts.txt", 40)
 
 
+@pytest.mark.slow
 def test_a_finished_run_sends_nothing_and_a_larger_n_extends_it(serve, tmp_path):
     server, out = serve(slowly(self_instruct)), tmp_path / "run"
     model = synth.Model(base_url=server.url)
@@ -76,6 +77,7 @@ def test_out_inside_the_input_is_refused_before_spending(serve, seeds, tmp_path)
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_concurrency_does_not_change_the_dataset(serve, tmp_path):
     outputs = []
     for concurrency, script in [(1, self_instruct), (7, slowly(self_instruct)), (200, None)]:
@@ -86,6 +88,7 @@ def test_concurrency_does_not_change_the_dataset(serve, tmp_path):
     assert outputs[0] == outputs[1] == outputs[2]
 
 
+@pytest.mark.slow
 def test_little_is_bought_beyond_n(serve, tmp_path):
     server = serve(slowly(self_instruct))
     model = synth.Model(base_url=server.url, concurrency=256)
@@ -114,6 +117,7 @@ def test_a_changed_input_is_refused_then_buys_only_new_rows(serve, seeds, tmp_pa
 
 
 @pytest.mark.parametrize("change", ["model", "sampling", "prompts", "system"])
+@pytest.mark.slow
 def test_other_changes_are_refused(serve, seeds, tmp_path, change):
     server = serve(echo)
     respond(server, seeds, tmp_path / "run")
@@ -205,6 +209,7 @@ def test_two_kills_against_a_faulty_server(data, tmp_path):
 
 
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_saves_the_rows_so_far(serve, tmp_path, interrupt):
     server, out = serve(slowly(echo, 0.2)), tmp_path / "run"
     seeds = write_prompts(tmp_path / "prompts.txt", 600)
@@ -223,6 +228,7 @@ def test_an_interrupt_saves_the_rows_so_far(serve, tmp_path, interrupt):
     assert len(server.requests) <= 600 + 8
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(serve, tmp_path):
     server, out = serve(echo), tmp_path / "run"
     seeds = write_prompts(tmp_path / "prompts.txt", 600)

@@ -114,6 +114,7 @@ def test_a_cut_off_object_is_not_asked_for_again(run_method):
         ({"tools": [WEATHER], "shape": Order}, "both"),
     ],
 )
+@pytest.mark.slow
 def test_an_option_that_is_not_understood_is_an_error(run_method, options, says):
     with pytest.raises(SynthError, match=says):
         run_method(asking(**options), None)

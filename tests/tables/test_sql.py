@@ -57,6 +57,7 @@ def writer(queries, answer="It is so."):
         ("SELECT count(*), max(rooms) FROM hotels WHERE city = 'Oslo'", "empty_result"),
     ],
 )
+@pytest.mark.slow
 def test_rejected_statements(database, tmp_path, sql, reason):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(Reject) as raised:
@@ -65,6 +66,7 @@ def test_rejected_statements(database, tmp_path, sql, reason):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_the_clock_ends_a_query_of_few_slow_steps(database):
     slow = "instr(hex(zeroblob(400000 + x % 2)), hex(zeroblob(200000)) || 'x')"
     with pytest.raises(Reject) as raised:

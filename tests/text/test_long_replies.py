@@ -11,6 +11,7 @@ LENGTH = 500_000
 
 
 @pytest.mark.parametrize("unit", ["\n", " ", "*", "_", "(", "\n---", "``````", "\n "])
+@pytest.mark.slow
 def test_a_long_run_inside_a_text(unit):
     text = f"Go:\n{unit * (LENGTH // len(unit))}on"
     assert one_item(text) == user_turn(text) == one_item(text, "answer") == text

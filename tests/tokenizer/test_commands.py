@@ -53,6 +53,7 @@ def train(cli, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", LOSSLESS + BY_WORD)
+@pytest.mark.slow
 def test_a_trained_tokenizer_loads_and_encodes_chats(algorithm, texts, train, cli, tmp_path):
     folder = train(texts, algorithm, "--chat", "--reserved-tokens", "<tool>")
     loaded = AutoTokenizer.from_pretrained(folder)

@@ -127,6 +127,7 @@ def humpback_server(body):
     return "2" if disliked in last(body) else "5"
 
 
+@pytest.mark.slow
 def test_backtranslation_with_models_tuned_elsewhere(cli, serve, humpback, tmp_path):
     server, second = (
         serve(humpback_server, models=["base", "back", "m0"]),

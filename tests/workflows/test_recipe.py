@@ -57,6 +57,7 @@ def test_generation_tops_up_to_the_target_and_a_rerun_redoes_only_the_change(
     assert len({last(body) for body in server.requests}) == len(server.requests)
 
 
+@pytest.mark.slow
 def test_a_target_that_cannot_be_reached(serve, run_recipe):
     status, out, _ = run_recipe(CHAIN, serve(half_refused), "--set", "filter.target=250")
     assert (status, "ran out before the target" in out) == (0, True)
@@ -68,6 +69,7 @@ def test_a_filter_that_drops_everything_stops_the_top_up(serve, run_recipe):
     assert (status, "refusal" in err) == (3, True)
 
 
+@pytest.mark.slow
 def test_one_budget_holds_for_all_steps(serve, run_recipe, tmp_path):
     server = serve(lambda body: self_instruct(body) if len(body["messages"]) > 2 else "Fine.")
     recipe = """
