@@ -10,5 +10,6 @@ import lazy_loader
 # The Hub's client reads this once, when it is imported, whichever command comes to use it.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-# No __all__: with it, `from synth import *` would replace the built-in `filter`.
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+# With every name here, `from synth import *` would replace the built-in `filter`.
+__all__ = ["StoppedEarly", "SynthError"]

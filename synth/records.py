@@ -112,6 +112,14 @@ class Document(BaseModel):
 Record = Example | Document
 
 
+def document_of(record: Record) -> str:
+    """The name of the document that a record is, or was made from: its title, or else its file."""
+    extra = record.meta.extra
+    # An example's title goes on to the headings above its passage.
+    title = str(extra.get("title") or "").partition(" > ")[0]
+    return str(extra.get("document") or title or record.meta.source)
+
+
 class Rejection(BaseModel):
     """One drop: a stable `reason`, the evidence in `detail`, and the record or raw text."""
 

@@ -26,8 +26,10 @@ def test_no_subpackage_hides_a_public_name():
 
 def test_a_star_import_leaves_the_built_in_filter():
     names = {}
+    assert synth.filter is not filter  # which the package now holds
     exec("from synth import *", names)
     assert names.get("filter", filter) is filter
+    assert names["SynthError"] is synth.SynthError
 
 
 @pytest.mark.slow
