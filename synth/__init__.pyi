@@ -11,6 +11,7 @@ from .cleaning.operators import Operator as Operator
 from .encoding.encode import encode as encode
 from .errors import StoppedEarly as StoppedEarly
 from .errors import SynthError as SynthError
+from .evaluation.evaluate import evaluate as evaluate
 from .exporting.export import export as export
 from .files.documents.document_reader import read_documents as read_documents
 from .files.documents.reading import Reading as Reading

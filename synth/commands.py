@@ -24,6 +24,7 @@ COMMANDS = {
     "encode": Command("encode", "make token ids and a loss mask"),
     "export": Command("export", "write messages, Alpaca or ShareGPT files"),
     "train": Command("train", "fine-tune a model with TRL and PEFT"),
+    "eval": Command("evaluate", "score a model, or two side by side"),
     "report": Command("report", "write a run's HTML report"),
     "review": Command("review", "accept, reject and edit records"),
     "run": Command("run", "run the stages of a recipe"),

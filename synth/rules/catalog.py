@@ -90,6 +90,10 @@ _FILTER = {
     "near_duplicate": "Its wording is nearly that of an earlier record.",
 }
 
+_EVAL = {
+    "no_reference": "The row lacks the reference answer, choices or call that a metric needs.",
+}
+
 _TABLES = {
     "below_threshold": "The model said no, or was not sure enough.",
     "no_value": "The model does not know the cell's value.",
@@ -168,9 +172,10 @@ _CLEAN = {
     **{f"repeated_{n}grams": f"Too much of it is repeated {n}-word runs." for n in range(5, 11)},
 }
 
-SENTENCES: Mapping[str, str] = (
-    _TESTED | _REPLIES | _METHODS | _FILTER | _TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN
-)
+SENTENCES: Mapping[str, str] = {
+    **(_TESTED | _REPLIES | _METHODS | _FILTER | _EVAL),
+    **(_TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN),
+}
 
 
 def skipped_rules(names: Iterable[str], known: Collection[str]) -> frozenset[str]:
