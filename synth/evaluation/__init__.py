@@ -1,0 +1,1 @@
+"""Scoring models on questions with reference answers."""
