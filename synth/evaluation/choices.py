@@ -27,7 +27,8 @@ class ChoiceRow:
 
     def right_letter(self, reading: str) -> str | None:
         names = _READINGS[reading](self)
-        return ascii_uppercase[names.index(self.key)] if self.key in names else None
+        is_usable = self.key in names and 2 <= len(names) <= len(ascii_uppercase)
+        return ascii_uppercase[names.index(self.key)] if is_usable else None
 
 
 _READINGS: dict[str, Callable[[ChoiceRow], list[str]]] = {
@@ -45,20 +46,19 @@ def best_reading(rows: Sequence[ChoiceRow]) -> str:
 
 def choice_row(example: Example) -> ChoiceRow | None:
     """None unless the example has choices beside its question."""
-    columns = {plain(name): value for name, value in example.meta.extra.items()}
+    extra = example.meta.extra
+    columns = {plain(name): value for name, value in extra.items()}
     stem, key = example.said_by("user")[-1], "".join(example.said_by("assistant")[-1:])
     listed = next((columns[name] for name in _LISTS if name in columns), None)
     nested = json_value(stem)
     if isinstance(nested, dict) and nested.keys() >= {"stem", "choices"}:  # ARC's own files
         stem, listed = cell_text(nested["stem"]), nested["choices"]
-    if listed is None and columns.keys() >= {"b", "c"} and "a" not in columns:
-        columns["a"], key = key, ""  # with no answer column, the reader took A for the answer
-    if listed is None:
-        listed = {x: columns[x.lower()] for x in ascii_uppercase[:10] if x.lower() in columns}
-        if not (list(listed) == list(ascii_uppercase[: len(listed)]) or listed.keys() > {"A", "B"}):
-            return None
+    lettered = {x: extra[x] for x in ascii_uppercase[:10] if x in extra}
+    if listed is None and len(lettered) > 1:
+        # With no answer column, the reader takes column A for the answer.
+        listed, key = (lettered, key) if "A" in lettered else ({"A": key} | lettered, "")
     pairs = _labelled(json_value(listed) if isinstance(listed, str) else listed)
-    if not 2 <= len(pairs) <= len(ascii_uppercase):
+    if not pairs:
         return None
     key = key or next((cell_text(columns[name]) for name in _KEYS if name in columns), "")
     labels, texts = ([cell_text(x).strip() for x in part] for part in zip(*pairs, strict=True))

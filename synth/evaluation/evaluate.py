@@ -199,9 +199,10 @@ class _Evaluation:
         names = self._names(run)
         self._refuse_unmeasured(names)
         stats = figures(self._scored, names, self.asked)
-        notes += [*summary.cautions(self._scored, stats), *summary.score_lines(stats)]
-        notes.append(summary.result(stats))
-        run.manifest.stats |= stats | {"result": notes[-1]}
+        notes += summary.cautions(self._scored, stats)
+        stats |= {"cautions": list(notes), "result": summary.result(stats)}
+        notes += [*summary.score_lines(stats), stats["result"]]
+        run.manifest.stats |= stats
 
     def _refuse_unmeasured(self, names: list[str]) -> None:
         """A score of 0 would hide that a metric never worked."""

@@ -16,7 +16,8 @@ _HAN_DIGIT = "[一二两三四五六七八九]"
 _WORD = regex.compile(
     rf"(?:{_HAN_DIGIT}?[十百千万亿]+零?)+{_HAN_DIGIT}?"
     rf"|[{_UNSPACED}]"
-    rf"|(?:(?<!{_LETTER}|[-%)])-(?=\d))?(?:{_LETTER}|(?<=\d)\.(?=\d))+(?:(?<=\pL)(?:\+\+|#))?",
+    rf"|(?:(?<!{_LETTER}|[-%)]|\d[ \p{{Han}}])-(?=\d))?"  # a minus sign, and not a range's dash
+    rf"(?:{_LETTER}|(?<=\d)\.(?=\d))+(?:(?<=\pL)(?:\+\+|#))?",
     regex.V1,
 )
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -30,7 +31,8 @@ _ANNOUNCED = re.compile(
 )
 _OPENING = re.compile(
     r"\W*+(?i:option |选项 ?)?([A-Z]|[a-z](?=\W*$))"
-    r"(?=[*_ ]*(?:$|[\n)\]:,、。是]|\.(?![A-Z]\.)|- |is\b))"
+    r"(?=[*_ ]*(?:$|[\n)\]:,、。]|\.(?![A-Z]\.)|- |is (?:correct|right|the)|是正确))"
+    r"(?!.*\n\W*B[.)、])"  # the choices, copied out
 )
 _ANOTHER = re.compile(r"[)\] ]*(?:[,、/或和]|or|and)[(\[ ]*[A-Z](?![A-Za-z]| (?!or|and)[a-z])")
 

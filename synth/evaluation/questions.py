@@ -13,6 +13,7 @@ from synth.evaluation.choices import ChoiceRow, best_reading, choice_row
 from synth.evaluation.matching import json_value
 from synth.files.examples.columns import plain
 from synth.files.tables.table_reader import cell_text
+from synth.llm.backends.tool_call_text import split_calls
 from synth.records import Example, Message, Reject, Rejection, digest
 from synth.text.languages import LANGUAGES, guess_language
 
@@ -146,7 +147,7 @@ class QuestionReader:
             question.calls = [call["function"] for call in turn.tool_calls]
             return
         if turn and example.tools:
-            question.calls = _written_calls(value)
+            question.calls = _written_calls(text, example.tools)
             if question.calls or value == []:
                 return
         # The reader gives a column of several answers as compact JSON.
@@ -201,9 +202,14 @@ def _several(value: Any) -> list[str] | None:
     return list(dict.fromkeys(filter(None, (cell_text(x).strip() for x in texts))))
 
 
-def _written_calls(value: Any) -> list[dict[str, Any]]:
-    """The calls in an answer that is their JSON, as xLAM has it."""
-    calls = value if isinstance(value, list) else [value]
-    if all(isinstance(x, dict) and x.keys() >= {"name", "arguments"} for x in calls):
-        return [{"name": x["name"], "arguments": x["arguments"]} for x in calls]
-    return []
+def _written_calls(text: str, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The calls in an answer that spells them out, as xLAM's and Hermes's do."""
+    named = [tool for tool in tools if "name" in tool.get("function", {})]
+    calls = [call["function"] for call in split_calls(text, named)[1]]
+    names = [tool["function"]["name"] for tool in named]
+    # Taken as prose, it would make calling nothing the right answer.
+    is_code = text.startswith(("[", "{", "<", "`", *(f"{name}(" for name in names)))
+    is_unread = not calls and is_code and any(name in text for name in names)
+    if is_unread or any(isinstance(call["arguments"], str) for call in calls):
+        raise Reject("no_reference", "its calls are not JSON with a name and arguments")
+    return calls

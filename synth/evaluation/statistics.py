@@ -33,8 +33,6 @@ def interval(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[float
         if variance > 1e-30:
             worth = mean * (1 - mean) / variance * (_Z / _t_quantile(count - 1)) ** 2
             size = min(worth, size) if is_binary else worth
-        elif mean in (0, 1):  # nothing shows that a group's questions ever differ
-            size = count
     spread = _Z * math.sqrt(mean * (1 - mean) / size + (_Z / size / 2) ** 2)
     centre, scale = mean + _Z**2 / size / 2, 1 + _Z**2 / size
     low, high = (centre - spread) / scale, (centre + spread) / scale

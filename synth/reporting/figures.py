@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from synth.llm.journal import JOURNAL
 from synth.reporting import charts, diversity
 from synth.reporting.charts import Chart
+from synth.reporting.coverage import coverage
+from synth.reporting.outcomes import outcomes
 from synth.reporting.reasons import sentences_of
 from synth.reporting.survey import Excerpt, Survey
 from synth.runs.decisions import read_decisions
@@ -56,6 +58,11 @@ class Figures:
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
         self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
         self.is_chats = "Prompts" in self.survey.lengths
+        self.coverage = coverage(self.stats)
+        self.is_scored = self.manifest.command == "eval" and "scores" in self.stats
+        self.outcomes = outcomes(folder, self.stats, seed) if self.is_scored else {}
+        # An evaluation's other notes are its scores, which have sections.
+        self.notes = self.stats["cautions"] if self.is_scored else self.manifest.notes
 
     def funnel(self) -> Iterator[FunnelRow]:
         """Reasons in the order of a cleaning recipe, or else the commonest first."""

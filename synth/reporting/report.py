@@ -12,7 +12,7 @@ import orjson
 
 from synth.errors import SynthError
 from synth.options import Location, Seed, about, command
-from synth.reporting import diversity, figures, survey
+from synth.reporting import diversity, figures, scores, survey
 from synth.reporting.locations import PAGES, run_folder
 from synth.reporting.readable import shortened
 from synth.runs.manifest import MANIFEST, Manifest
@@ -81,11 +81,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"n": _shown, "share": _share, "money": money, "duration": duration}
-    templates.filters["visible"] = _visible
+    templates.filters |= {"visible": _visible, "tail": _tail, "both_ends": _both_ends}
+    templates.filters |= {"percent": scores.percent, "chance": scores.chance}
     templates.globals |= {
         "measure_chart": figures.measure_chart,
         "difference": figures.difference,
         "flat": _flat,
+        "remarks": scores.remarks,
         "SAMPLED_CHARS": survey.SAMPLED_CHARS,
         "COMPARED_TOKENS": diversity.COMPARED_TOKENS,
     }
@@ -101,6 +103,16 @@ def _shown(value: object) -> str:
 def _share(part: float, whole: float = 1) -> str:
     share = part / whole if whole else 0
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _tail(name: str) -> str:
+    """Models' names and paths differ at the end."""
+    return name if len(name) <= 32 else f"…{name[-30:]}"
+
+
+def _both_ends(text: str) -> str:
+    """A long prompt has its question before the passages, or after them."""
+    return text if len(text) <= 600 else f"{text[:300]} … {text[-300:]}"
 
 
 def _visible(text: str) -> str:

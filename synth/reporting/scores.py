@@ -1,5 +1,8 @@
 """An evaluation's figures, as summaries and reports show them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 
 def percent(share: float) -> str:
     """To a tenth of a point, and never rounded to all or nothing."""
@@ -10,3 +13,10 @@ def percent(share: float) -> str:
 
 def chance(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}"
+
+
+def remarks(answer: Mapping[str, Any]) -> list[str]:
+    """What there is to say of one model's answer in `meta.extra.eval`, beside its text."""
+    found = ["cut off"] * bool(answer.get("cut_off"))
+    found += [f"{step}: {reason}" for step, reason in answer.get("failures", {}).items()]
+    return found + ([f"loss {answer['loss']:.2f}"] if "loss" in answer else [])

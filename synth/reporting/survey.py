@@ -18,7 +18,8 @@ SAMPLE = 5000  # texts that diversity is measured on
 SAMPLED_CHARS = 2000
 _SHOWN, _SHOWN_ROWS, _SHOWN_TURNS, _SHOWN_CHARS = 4, 25, 4, 500
 _MOST_REASONS, _MOST_SCORES, _MOST_VALUES = 60, 8, 1000
-_GROUPS = ("operator", "depth", "is_classification", "column")  # of meta.extra, or of a finding
+# Keys of meta.extra, or of a finding.
+_GROUPS = ("operator", "depth", "is_classification", "column", "kind", "form")
 
 
 class Reservoir(Generic[T]):

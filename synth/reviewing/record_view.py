@@ -7,11 +7,13 @@ import orjson
 
 from synth.records import Document, Example, Record
 from synth.reporting.readable import is_unanswered, origin_of, turns_of
+from synth.reporting.scores import remarks
 from synth.runs.decisions import Decision
 from synth.runs.run_records import Place, status_of
 
 Card = dict[str, Any]
 _CONTEXT = {"passage": "Source passage", "parent_prompt": "Parent", "brief_answer": "Brief answer"}
+_EVAL_KEYS = {"question", "references", "answers"}  # a user's own column may be called "eval"
 _UNSHOWN = ("instruction", "input", "span", "edited")  # the page says these in other ways
 
 
@@ -23,6 +25,8 @@ def card_of(
     meta = record.meta
     extra = {name: value for name, value in meta.extra.items() if name not in _UNSHOWN}
     context = {title: extra.pop(name, "") for name, title in _CONTEXT.items()}
+    if isinstance(scored := extra.get("eval"), dict) and scored.keys() == _EVAL_KEYS:
+        context = _answers(extra.pop("eval"), record) | context
     media = []
     if isinstance(record, Example):
         context["Tools"] = record.tools
@@ -43,6 +47,17 @@ def card_of(
         "context": _as_texts(context),
         "facts": _as_texts(extra | facts),
     }
+
+
+def _answers(scored: Mapping[str, Any], record: Record) -> dict[str, str]:
+    """What each model of an evaluation said, and the question if it was put in other words."""
+    is_reworded = isinstance(record, Example) and scored["question"] not in record.said_by("user")
+    boxes = {"Asked as": scored["question"]} if is_reworded else {}
+    for name, answer in scored["answers"].items():
+        marks = [f"{metric} {score:.2g}" for metric, score in answer["scores"].items()]
+        parts = [answer.get("text"), " · ".join([*marks, *remarks(answer)]), answer.get("detail")]
+        boxes[f"Answer of {name}"] = "\n\n".join(filter(None, parts))
+    return boxes
 
 
 def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
