@@ -47,8 +47,9 @@ class Question:
     def group(self) -> str:
         """The same for questions on one passage."""
         meta = self.example.meta
-        passage = cell_text(meta.extra.get("passage_id")) or self.passage or meta.extra.get("input")
-        return meta.parent or (digest(passage) if passage else self.example.id)
+        named = cell_text(meta.extra.get("passage_id")) or meta.parent
+        text = self.passage or meta.extra.get("input")
+        return named or (digest(text) if text else self.example.id)
 
     def can_have(self, metric: str) -> bool:
         """Whether the row has what the metric needs."""

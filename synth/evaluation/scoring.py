@@ -10,6 +10,7 @@ import orjson
 
 from synth.evaluation import matching
 from synth.evaluation.questions import Question
+from synth.llm.backends.tool_call_text import split_calls
 from synth.llm.request import Reply
 from synth.records import Reject
 from synth.runner.calls import Call, build_call
@@ -86,6 +87,9 @@ async def _score_answer(
         result.text = ""
         result.fail("answer", drop)
         return
+    if question.calls and not question.example.tools:  # the prompt's text describes them
+        prose, written = split_calls(reply.text, [{"function": x} for x in question.calls])
+        reply = replace(reply, text=prose, tool_calls=written)
     calls = [call["function"] for call in reply.tool_calls]
     result.text, result.cut_off = shown(reply.text, calls), reply.finish == "length"
     letter = matching.chosen(reply.text, question.choices) if question.choices else None

@@ -107,7 +107,7 @@ def _share(part: float, whole: float = 1) -> str:
 
 def _tail(name: str) -> str:
     """Models' names and paths differ at the end."""
-    return name if len(name) <= 32 else f"…{name[-30:]}"
+    return name if len(name) <= 26 else f"…{name[-22:]}"
 
 
 def _both_ends(text: str) -> str:

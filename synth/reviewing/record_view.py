@@ -54,7 +54,7 @@ def _answers(scored: Mapping[str, Any], record: Record) -> dict[str, str]:
     is_reworded = isinstance(record, Example) and scored["question"] not in record.said_by("user")
     boxes = {"Asked as": scored["question"]} if is_reworded else {}
     for name, answer in scored["answers"].items():
-        marks = [f"{metric} {score:.2g}" for metric, score in answer["scores"].items()]
+        marks = [f"{metric} {round(score, 3):g}" for metric, score in answer["scores"].items()]
         parts = [answer.get("text"), " · ".join([*marks, *remarks(answer)]), answer.get("detail")]
         boxes[f"Answer of {name}"] = "\n\n".join(filter(None, parts))
     return boxes

@@ -180,6 +180,13 @@ def test_a_wrong_tool_call_gets_no_second_try(score, serve):
     assert len(server.requests) == 6
 
 
+def test_a_call_is_read_from_the_text_if_the_row_lists_no_tools(score, serve):
+    call = {"name": "tide", "arguments": {"day": 2}}
+    turns = [{"role": "user", "content": "When?"}, {"role": "assistant", "tool_calls": [call]}]
+    server = serve(lambda body: f"<tool_call>{json.dumps(call)}</tool_call>")
+    assert score([{"messages": turns}], server).stats["scores"] == {"mock": {"tool-call": 1}}
+
+
 def test_multiple_choice_counts_an_answer_that_names_no_choice(score, serve):
     replies = {"1": "B", "2": "The answer is A.", "3": "Who knows?"}
     rows = [{"question": n, "choices": ["tin", "zinc"], "answer": 1} for n in replies]

@@ -62,7 +62,7 @@ def test_one_model_and_likelihood_alone(evaluate, tmp_path):
     assert "Wrong 2 40.0%" in section(evaluate(), "questions")
     assert "All 5 100.0%" in section(evaluate(metric="likelihood"), "questions")
     both = evaluate(tmp_path / "both", metric="likelihood", against="old")
-    assert "Lost 5 100.0% question Part 0 reference p0 model loss 3.00" in section(
+    assert "Lost 5 100.0% question Part 0 reference p0 model (loss 3.00)" in section(
         both, "questions"
     )
 
@@ -114,7 +114,7 @@ def test_coverage_lists_the_least_covered_first_and_conflicts_give_places(make_r
         "Index –",
     ]
     assert sorted(order, key=text.index) == order and "lists only" not in text
-    assert f"7:15 Ferry, page 1 answer {SCRIPT} Index" in section(recipe, "conflicts")
+    assert f"7:15 (Ferry, page 1) answer {SCRIPT} (Index)" in section(recipe, "conflicts")
     assert "38.9% 7 of 18 facts" in section(step, "run")
     stats["coverage_total"]["passages"] = 9000
     assert "lists only" in section(make_run(name="cut", stats=stats), "coverage")
