@@ -53,8 +53,9 @@ def choice_row(example: Example) -> ChoiceRow | None:
     nested = json_value(stem)
     if isinstance(nested, dict) and nested.keys() >= {"stem", "choices"}:  # ARC's own files
         stem, listed = cell_text(nested["stem"]), nested["choices"]
-    lettered = {x: extra[x] for x in ascii_uppercase[:10] if x in extra}
-    if listed is None and len(lettered) > 1:
+    lettered = {x: columns[x.lower()] for x in ascii_uppercase[:10] if x.lower() in columns}
+    # Two small letters are more often a sum's operands.
+    if listed is None and len(lettered) > (1 if "B" in extra else 2):
         # With no answer column, the reader takes column A for the answer.
         listed, key = (lettered, key) if "A" in lettered else ({"A": key} | lettered, "")
     pairs = _labelled(json_value(listed) if isinstance(listed, str) else listed)

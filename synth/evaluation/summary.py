@@ -90,6 +90,11 @@ def reading_notes(questions: Sequence[Question]) -> Iterator[str]:
             "answer seldom repeats one, so 'contains' and 'exact' mean little there. "
             "Add a short_answer column, or --judge-model."
         )
+    if count := sum(x.accepted[0] in list("ABCDE") for x in matched):
+        yield (
+            f"References that are one letter, in rows without choices: {count:,}. 'contains' finds "
+            "a letter by accident. For multiple choice, add a 'choices' column."
+        )
     if count := sum(x.shows_input for x in questions):
         yield (
             f"Prompts that include their row's input or context column: {count:,}. "

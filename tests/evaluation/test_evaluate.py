@@ -202,10 +202,11 @@ def test_the_summary_says_what_makes_a_score_doubtful(score, serve):
         {"question": "Why?", "context": "Tides.", "answer": "the moon pulls " * 6},
         {"question": "How?", "context": "Tides.", "answer": ["moon", "sun"]},
         {"question": "Who?"},
+        {"question": "A or B?", "context": "Tides.", "answer": "A"},
     ]
     run = score(rows, serve(lambda body: "The sun."))
     assert run.manifest.counts.reasons == {"no_reference": 1}
-    for note in ("over 12 words: 1 of 2", "--closed-book", "list of answers", "too few passages"):
+    for note in ("over 12 words: 1 of 3", "--closed-book", "list of answers", "too few", "letter"):
         assert note in run.printed
 
 

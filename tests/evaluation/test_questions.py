@@ -35,6 +35,7 @@ def chat(*texts):
         {"choices": {"text": METALS, "label": ["1", "2", "3"]}, "answerKey": "2"},
         {"question": {"stem": "Which?", "choices": OBJECTS}, "answerKey": "B"},
         {**LETTERED, "label": "B"},
+        {**dict(zip("abc", METALS, strict=True)), "answer": "B"},
     ],
 )
 def test_each_way_of_storing_choices(read, row):
