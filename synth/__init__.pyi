@@ -18,6 +18,7 @@ from .files.documents.reading import Reading as Reading
 from .files.examples.example_reader import read_examples as read_examples
 from .filtering.dedup import dedup as dedup
 from .filtering.filter import filter as filter
+from .filtering.split import split as split
 from .llm.model import Model as Model
 from .methods.rounds import Rounds as Rounds
 from .methods.strategy import Strategy as Strategy

@@ -21,6 +21,7 @@ COMMANDS = {
     "filter": Command("filter", "drop bad examples by rules and a judge"),
     "clean": Command("clean", "turn raw files into clean documents"),
     "mix": Command("mix", "mix datasets by weight"),
+    "split": Command("split", "make train and test sets that share no group"),
     "encode": Command("encode", "make token ids and a loss mask"),
     "export": Command("export", "write messages, Alpaca or ShareGPT files"),
     "train": Command("train", "fine-tune a model with TRL and PEFT"),
