@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
 import torch
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset
@@ -19,11 +20,13 @@ from transformers import TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from synth.errors import SynthError
+from synth.training.cpu_batches import can_join_rows, passes, summed_loss
 from synth.training.launch import REPORT
 from synth.training.tuned_model import TunedModel, working_dtype
-from synth.training.tuning import Plan
+from synth.training.tuning import Plan, Tuning
 
 _CURVE_POINTS = 200
+_OTHER_LOSSES = {"loss_type", "label_smoothing_factor", "padding_free", "use_liger_kernel"}
 _LAUNCHED = "SYNTH_LAUNCHED"
 
 
@@ -33,6 +36,22 @@ def report(**values: Any) -> None:
 
 
 class _Trainer(SFTTrainer):  # type: ignore[misc]
+    joins_rows = False
+
+    def training_step(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
+        """Counts tokens in the trainer's state, which checkpoints keep."""
+        mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))
+        total = self.accelerator.gather(mask.sum().to(self.args.device)).sum()
+        self.state.num_input_tokens_seen += int(total)
+        step = super().training_step
+        parts = passes(inputs) if self.joins_rows else [inputs]
+        return sum(step(model, part, *rest, **named) for part in parts)
+
+    def compute_loss(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
+        if not (self.joins_rows and model.training):
+            return super().compute_loss(model, inputs, *rest, **named)
+        return summed_loss(model, inputs) / named["num_items_in_batch"].clamp(min=1)
+
     def prediction_step(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
         """A row's summed loss. A mean of rows' means would favour short answers."""
         loss, *others = super().prediction_step(model, inputs, *rest, **named)
@@ -53,9 +72,13 @@ class _StepCallback(TrainerCallback):  # type: ignore[misc]
     def __init__(self, plan: Plan) -> None:
         self.stopped = False
         self._plan, self._saved_at = plan, time.monotonic()
+        self._stepped_at = self._saved_at
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         report(step=state.global_step, steps=state.max_steps, activity="training")
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self._stepped_at = time.monotonic()
 
     def on_prediction_step(self, *_: Any, **__: Any) -> None:
         report(activity="measuring the held-out loss")
@@ -72,6 +95,7 @@ class _StepCallback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
         if "loss" not in logs:
             return
+        state.log_history[-1]["seconds"] = time.monotonic() - self._stepped_at
         step, steps, loss = state.global_step, state.max_steps, logs["loss"]
         if not math.isfinite(loss):
             raise SynthError(f"The loss is {loss} at step {step}. Lower the learning rate.")
@@ -85,6 +109,14 @@ def fit(plan: Plan) -> None:
         rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
         held_out = plan.held_out and _rows(plan.held_out, plan.folder)
         checkpoint = _last_checkpoint(plan.folder)
+    lengths = pc.list_value_length(rows.data.column("input_ids")).to_numpy()
+    _set_duration(arguments, plan.tuning, lengths)
+    joins_rows = _may_join_rows(arguments, plan.tuning, rows) and can_join_rows(
+        tuned.model, int(lengths.max())
+    )
+    if joins_rows:
+        arguments.per_device_train_batch_size = plan.tuning.batch_size
+        arguments.gradient_accumulation_steps = 1
     # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
     arguments.eval_on_start = bool(held_out and not checkpoint)
     trainer = _Trainer(
@@ -95,6 +127,7 @@ def fit(plan: Plan) -> None:
         processing_class=tuned.tokenizer,
         callbacks=[callback],
     )
+    trainer.joins_rows = joins_rows
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     if callback.stopped:
         return
@@ -107,6 +140,9 @@ def fit(plan: Plan) -> None:
         curve = [[x["step"], round(x["loss"], 4)] for x in trainer.state.log_history if "loss" in x]
         figures = {
             "steps": trainer.state.global_step,
+            "tokens": trainer.state.num_input_tokens_seen,
+            "epochs": round(trainer.state.num_input_tokens_seen / int(lengths.sum()), 3),
+            "seconds": round(sum(x.get("seconds", 0) for x in trainer.state.log_history), 1),
             "resumed_at": _step(checkpoint) if checkpoint else 0,
             "device": arguments.device.type,
             "processes": arguments.world_size,
@@ -127,11 +163,8 @@ def _arguments(plan: Plan) -> Any:
     on_cpu = not torch.accelerator.is_available()
     arguments = {
         "output_dir": str(plan.folder),
-        "num_train_epochs": tuning.epochs,
         "learning_rate": tuning.learning_rate or (2e-5 if tuning.full else 2e-4),
         "lr_scheduler_type": "cosine",
-        # Rounded down: the first step of a warm-up learns nothing, and may be the only one.
-        "warmup_steps": int(0.03 * tuning.epochs * plan.rows / tuning.batch_size),
         "per_device_train_batch_size": at_once,
         "gradient_accumulation_steps": share // at_once,
         "train_sampling_strategy": "batch_rebalance",  # random steps, split to spare padding
@@ -157,10 +190,36 @@ def _arguments(plan: Plan) -> Any:
         raise SynthError(f"TRL refuses the trainer's arguments: {error}.") from error
 
 
+def _may_join_rows(arguments: Any, tuning: Tuning, rows: Any) -> bool:
+    """One CPU process, with the plain loss and no wish to save memory."""
+    return bool(
+        arguments.use_cpu
+        and arguments.world_size == 1
+        and tuning.micro_batch >= Tuning().micro_batch
+        and "seq_lengths" not in rows.column_names
+        and not tuning.trainer.keys() & _OTHER_LOSSES
+    )
+
+
+def _set_duration(arguments: Any, tuning: Tuning, lengths: Any) -> None:
+    epochs = tuning.tokens / int(lengths.sum()) if tuning.tokens else tuning.epochs
+    # Rounded down: the first step of a warm-up learns nothing, and may be the only one.
+    warmup = int(0.03 * epochs * len(lengths) / tuning.batch_size)
+    for name, value in {"num_train_epochs": epochs, "warmup_steps": warmup}.items():
+        setattr(arguments, name, tuning.trainer.get(name, value))
+
+
 def _rows(path: Path, folder: Path) -> Any:
     read = Dataset.from_parquet if path.suffix == ".parquet" else Dataset.from_json
     # Under its own name, a path with brackets or stars in it would be taken for a pattern.
-    return read(glob.escape(str(path)), cache_dir=str(folder / "rows"))
+    rows = read(glob.escape(str(path)), cache_dir=str(folder / "rows"))
+    if "attention_mask" not in rows.column_names:
+        return rows
+    return rows.map(_unpadded, remove_columns="attention_mask")
+
+
+def _unpadded(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: row[name][: sum(row["attention_mask"])] for name in ("input_ids", "labels")}
 
 
 def _step(checkpoint: Path) -> int:

@@ -26,6 +26,8 @@ class Tuning(Options):
     """the rank of the adapter on every linear layer; alpha is twice this"""
     epochs: float = Field(3, gt=0, le=1000)
     """passes over the data"""
+    tokens: int | None = Field(None, ge=1)
+    """in place of epochs: train on about this many tokens, masked or not, repeating the data"""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """the peak of a cosine schedule (default: 2e-4, or 2e-5 for every weight)"""
     batch_size: int = Field(8, ge=1)
@@ -58,7 +60,6 @@ class Plan(BaseModel):
     chat_template: str | None  # None keeps the tokenizer's own
     stop_token_ids: list[int]
     data: Path
-    rows: int
     held_out: Path | None
     folder: Path  # for checkpoints, and the results until they are moved out
     seed: int

@@ -10,6 +10,7 @@ import orjson
 
 from synth.encoding.encode import encode
 from synth.encoding.fitting import Overflow
+from synth.encoding.samples import TrainOn
 from synth.encoding.vocabulary import take_bos
 from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
@@ -20,6 +21,7 @@ from synth.records import digest
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.guard import changes, refuse_changes
 from synth.runs.manifest import MANIFEST, Manifest
+from synth.runs.progress import duration
 from synth.runs.run import Run
 from synth.runs.run_records import is_run
 from synth.training.launch import launch, require_trainer
@@ -44,6 +46,13 @@ def train(
     chat_template: Annotated[
         Location | None, about("a Jinja file or chatml (default: the model's own, if any)")
     ] = None,
+    template_vars: Annotated[
+        dict[str, Any] | None, about("variables for the template, as in: enable_thinking=false")
+    ] = None,
+    train_on: Annotated[
+        TrainOn | None,
+        about("all assistant turns, the last one, or every token (default: assistant)"),
+    ] = None,
     max_length: Annotated[
         int | None, about("the most tokens in a row (default: the tokenizer's limit)", ge=2)
     ] = None,
@@ -55,7 +64,7 @@ def train(
     update: Annotated[bool, about("start again if the data, model or settings changed")] = False,
     tuning: Tuning | None = None,
 ) -> Run:
-    """Fine-tune a model on examples, or on a run of synth encode.
+    """Fine-tune a model on examples, documents or both, or on a run of synth encode.
 
     The loss masks are encode's. Run the same command again to resume.
     """
@@ -64,9 +73,12 @@ def train(
     require_trainer(tuning.trainer)
     shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
     shape |= {"max_length": max_length, "overflow": overflow}
+    shape |= {"template_vars": template_vars, "train_on": train_on}
     shape = {name: value for name, value in shape.items() if value}
     if held_out and validation:
         raise SynthError("Give --held-out or --validation, not both.")
+    if tuning.tokens and "epochs" in tuning.model_fields_set:
+        raise SynthError("Give --tokens or --epochs, not both.")
     encoded = _encoded_run(source)
     if encoded and shape:
         raise SynthError(
@@ -79,6 +91,8 @@ def train(
     }
     hashes["--model"] = weights_identity(base, {}).rpartition("@")[2]
     chosen = {"seed": seed, "columns": columns, **shape, **tuning.essentials()}
+    if train_on == "assistant":  # the default, spelt out, is no change
+        del chosen["train_on"]
     if chat_template:
         is_file = Path(chat_template).is_file()
         chosen["chat_template"] = fingerprint(chat_template) if is_file else str(chat_template)
@@ -101,6 +115,7 @@ def train(
         for rejection in encoded.rejections():
             run.reject(rejection)
         run.manifest.counts.kept = encoded.kept
+        run.manifest.counts.unused = encoded.manifest.counts.unused
         run.manifest.notes += encoded.manifest.notes
         data, *split = _token_files(encoded)
         if held_out:
@@ -115,7 +130,6 @@ def train(
             chat_template=_template_to_save(encoded, run),
             stop_token_ids=stats["stop_token_ids"],
             data=data,
-            rows=stats["rows"][data.name],
             held_out=split[0] if split else None,
             folder=run.path / CHECKPOINTS,
             seed=seed,
@@ -246,7 +260,11 @@ def _fit(plan: Plan, run: RunWriter) -> None:
     method = "every weight" if plan.tuning.full else "a LoRA adapter, now merged,"
     resumed = f", resumed at step {stats['resumed_at']:,}" if stats["resumed_at"] else ""
     steps = f"{stats['steps']:,} step{'s' * (stats['steps'] != 1)}"
-    notes = [f"Trained {method} for {steps} on {stats['device']}{resumed}."]
+    notes = [
+        f"Trained {method} for {steps} on {stats['device']}{resumed}.",
+        f"Tokens trained: {stats['tokens']:,}, in {stats['epochs']:.3g} passes over the data. "
+        f"Time: {duration(stats['seconds'])}.",
+    ]
     notes += [
         f"The model did not stop on {token} before, and may need hundreds of steps to learn it. "
         "If its answers run on, use a --chat-template that ends them with the model's own EOS."

@@ -175,6 +175,27 @@ def test_an_encoded_run_with_new_tokens_on_two_processes(tmp_path):
     assert not head[stop].equal(old_head[stop]) and head[100].equal(old_head[100])
 
 
+def test_documents_and_chats_train_for_a_number_of_tokens(cli, tiny, tmp_path):
+    chats, notes = write_rows(tmp_path / "chats.jsonl", range(12)), tmp_path / "notes.txt"
+    notes.write_text("The ferry leaves at nine. " * 250)
+    command = ["train", notes, chats, "--model", tiny, "--full", "--learning-rate", 0.01]
+    command += ["--tokens", 6000, "--train-on", "everything", "--batch-size", 16]
+    command += ["--template-vars", "unused=1", "--trainer", "bf16=false"]
+    status, summary, errors = cli(*command, "--out", tmp_path / "joined")
+    assert status == 0, errors
+    rows = parquet(tmp_path / "joined/steps/encode/data.parquet")
+    assert len(rows) == 16 and all(row["labels"] == row["input_ids"] for row in rows)
+    stats, size = synth.Run(tmp_path / "joined").manifest.stats, sum(len(r["labels"]) for r in rows)
+    assert stats["tokens"] == stats["steps"] * size and 6000 <= stats["tokens"] < 6000 + size
+    assert f"Tokens trained: {stats['tokens']:,}" in summary
+
+    # Rows that lie end to end must train as TRL's own padded ones do.
+    assert cli(*command, "--out", tmp_path / "padded", "--micro-batch", 2)[0] == 0
+    padded = synth.Run(tmp_path / "padded").manifest.stats
+    assert padded["tokens"] == stats["tokens"]
+    assert dict(padded["training_loss"]) == pytest.approx(dict(stats["training_loss"]), abs=0.002)
+
+
 def test_a_failure_of_the_trainer_is_one_sentence(cli, tiny, tmp_path):
     data = write_rows(tmp_path / "data.jsonl", range(4))
     status, _, errors = cli(
@@ -190,6 +211,7 @@ def test_a_failure_of_the_trainer_is_one_sentence(cli, tiny, tmp_path):
         (["--validation", 0.5, "--held-out", "data.jsonl"], "not both"),
         (["--trainer", "packing=true"], "'packing' cannot be set"),
         (["--trainer", "wieght_decay=1"], "Did you mean 'weight_decay'"),
+        (["--tokens", 9, "--epochs", 1], "not both"),
         (["--model", "."], "no config.json"),
     ],
 )

@@ -1,0 +1,61 @@
+"""A step's rows on a CPU: end to end with no padding, and logits only where there is a label.
+
+Every pass through the model reads all weights and writes all gradients. For short rows that
+costs more than the arithmetic, so a step takes as few passes as memory allows.
+"""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+IGNORED = -100
+PASS_TOKENS = 1024  # unless one row is longer
+_LOGITS = 1 << 28  # the most that one pass may hold at once
+
+
+def can_join_rows(model: Any, longest: int) -> bool:
+    """Whether rows that lie end to end cannot see each other, and their logits fit in memory."""
+    vocabulary = model.get_input_embeddings().num_embeddings
+    named = inspect.signature(model.forward).parameters.keys()
+    if not named >= {"position_ids", "logits_to_keep"}:
+        return False
+    if "output_router_logits" in model.config.get_text_config().to_dict():
+        return False  # a mixture of experts has a second loss
+    if max(longest, PASS_TOKENS) * vocabulary > _LOGITS:
+        return False
+    positions = torch.tensor([[0, 1, 2, 0, 1, 2]])
+    with torch.no_grad():
+        one, other = (
+            model(torch.tensor([[*first, 7, 8, 9]]), position_ids=positions, use_cache=False).logits
+            for first in ((1, 2, 3), (4, 5, 6))
+        )
+    return bool(one[:, 3:].equal(other[:, 3:]))
+
+
+def passes(padded: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A padded batch as sequences of whole rows."""
+    mask, start = padded["attention_mask"].bool(), 0
+    lengths = mask.sum(1).tolist()
+    for end in range(1, len(lengths) + 1):
+        if end == len(lengths) or sum(lengths[start : end + 1]) > PASS_TOKENS:
+            rows = {
+                name: padded[name][start:end][mask[start:end]] for name in ("input_ids", "labels")
+            }
+            rows["position_ids"] = torch.cat([torch.arange(size) for size in lengths[start:end]])
+            rows["labels"][rows["position_ids"] == 0] = IGNORED  # the row before must not learn it
+            yield {name: values[None] for name, values in rows.items()}
+            start = end
+
+
+def summed_loss(model: Any, joined: Mapping[str, Any]) -> Any:
+    targets = joined["labels"][0, 1:]
+    (trained,) = (targets != IGNORED).nonzero(as_tuple=True)
+    logits = model(
+        input_ids=joined["input_ids"],
+        position_ids=joined["position_ids"],
+        logits_to_keep=trained,
+        use_cache=False,
+    ).logits
+    return torch.nn.functional.cross_entropy(logits[0].float(), targets[trained], reduction="sum")
