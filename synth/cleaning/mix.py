@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,11 +14,13 @@ from typing import IO, Annotated, Literal
 import numpy as np
 import orjson
 
+from synth.assets import SEEDS
 from synth.cleaning.letters import Indices
 from synth.errors import SynthError
 from synth.files.any_records import read_records
 from synth.files.documents.document_reader import Reading
-from synth.files.sources.paths import fingerprint
+from synth.files.examples.example_reader import check_columns, read_examples
+from synth.files.sources.paths import expand, fingerprint
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Columns, Location, Out, Seed, about, as_list, command
 from synth.records import Document, Example, Ids, Record, Rejection, digest
@@ -25,9 +28,12 @@ from synth.runs.folder import RunWriter, open_run
 from synth.runs.jsonl_writer import json_line
 from synth.runs.run import Run
 from synth.runs.run_records import DATA
+from synth.text.languages import guess_language
 
 _BATCH = 256
 _MOST_EPOCHS = 1000
+_GENERAL_SHARE = 0.1
+_LANGUAGE_SAMPLE = 200  # records of each input
 
 
 @dataclass
@@ -53,11 +59,24 @@ def mix(
     ] = None,
     repeat: Annotated[bool, about("use an input more than once if its share needs it")] = False,
     tokenizer: Annotated[Location | None, about("a name or path, for --by tokens")] = None,
+    general: Annotated[
+        Location | None,
+        about("take every record of the inputs, and add a share of these general chats"),
+    ] = None,
+    general_share: Annotated[
+        float | None,
+        about(
+            f"that share of the mix (default: {_GENERAL_SHARE}); without --general, "
+            "the chats are the built-in seed tasks",
+            ge=0,
+            lt=1,
+        ),
+    ] = None,
     seed: Seed = 0,
     columns: Columns = None,
     reading: Reading | None = None,
 ) -> Run:
-    """Mix sets of documents, or sets of examples, by weight, and shuffle them.
+    """Mix documents and examples by weight, or add general chats to them, and shuffle them.
 
     Records that the mix has no room for go to unused.jsonl.
     """
@@ -67,25 +86,44 @@ def mix(
         raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
     if not (weights := sum(part.weight for part in parts)):
         raise SynthError("Give at least one input a weight above 0.")
-    hashes = {"input": digest([fingerprint(part.source) for part in parts])}
+    share = _GENERAL_SHARE if general and general_share is None else general_share
+    if share is not None and (n or any(part.weight != 1 for part in parts)):
+        raise SynthError(
+            "With general chats, every input is taken whole. Leave out weights and --n."
+        )
+    inputs = [part.source for part in parts]
+    check_columns(expand(inputs), columns)
+    inputs += [general] if general else []
+    hashes = {"input": digest([fingerprint(one) for one in inputs])}
     measure = _token_counter(tokenizer) if tokenizer else lambda records: [1] * len(records)
     with (
-        open_run(out, "mix", settings, inputs=[part.source for part in parts]) as run,
+        open_run(out, "mix", settings, inputs=inputs) as run,
         tempfile.TemporaryFile(dir=run.path) as scratch,
     ):
-        kinds: dict[type[Record], Location] = {}
         for part in parts:
-            _store(read_records(part.source, columns, reading), part, scratch, run, measure, kinds)
-        (kind,) = kinds
-        run.rows(DATA, kind.__name__.lower())
-        fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
-        total = n or math.floor((max if repeat else min)(fits) + 1e-6)
-        quotas = _apportion(total, [part.weight / weights for part in parts])
+            found = read_records(part.source, columns, reading, must_have_columns=False)
+            _store(found, part, scratch, run, measure, may_be_empty=share is not None)
+        if not any(part.offsets for part in parts):
+            raise SynthError("The inputs hold nothing to mix. Check them.")
+        run.rows(DATA, "example")
+        if share is None:
+            fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
+            total = n or math.floor((max if repeat else min)(fits) + 1e-6)
+            quotas = _apportion(total, [part.weight / weights for part in parts])
+        else:
+            quotas = [sum(part.sizes) for part in parts]
+        if share:
+            chats = _Part(general or SEEDS / f"{_language(parts, scratch)}.jsonl", share)
+            found = read_examples(
+                chats.source, columns if general else None, must_have_columns=False
+            )
+            _store(found, chats, scratch, run, measure)
+            quotas.append(_general_quota(chats, sum(quotas), repeat, by, not general, run))
+            parts.append(chats)
         generator, chosen, ids = np.random.default_rng(seed % 2**64), [], Ids()
 
         def record_at(offset: int) -> Record:
-            scratch.seek(offset)
-            return ids.stamp(kind.model_validate_json(scratch.readline()))
+            return ids.stamp(_load(scratch, offset))
 
         for part, quota in zip(parts, quotas, strict=True):
             drawn = _draw(part, quota, by, repeat, generator)
@@ -141,26 +179,60 @@ def _store(
     scratch: IO[bytes],
     run: RunWriter,
     measure: Callable[[list[Record]], list[int]],
-    kinds: dict[type[Record], Location],
+    may_be_empty: bool = False,
 ) -> None:
     problem = ""
+    scratch.seek(0, os.SEEK_END)
     while batch := list(islice(found, _BATCH)):
         for record in batch:
             if isinstance(record, Rejection):
                 problem = problem or f" {record.detail}"
                 run.reject(record)
                 continue
-            kinds.setdefault(type(record), part.source)
             part.offsets.append(scratch.tell())
+            scratch.write(b"D" if isinstance(record, Document) else b"E")
             scratch.write(json_line(record.to_row()))
-        if len(kinds) > 1:
-            raise SynthError(
-                f"{kinds[Document]} holds documents and {kinds[Example]} holds examples. "
-                "Mix one kind at a time."
-            )
         part.sizes.extend(measure([r for r in batch if not isinstance(r, Rejection)]))
-    if not part.offsets:
+    if not part.offsets and (problem or not may_be_empty):
         raise SynthError(f"{part.source} holds nothing to mix.{problem or ' Leave it out.'}")
+
+
+def _load(scratch: IO[bytes], offset: int) -> Record:
+    scratch.seek(offset)
+    return (Document if scratch.read(1) == b"D" else Example).model_validate_json(
+        scratch.readline()
+    )
+
+
+def _language(parts: list[_Part], scratch: IO[bytes]) -> str:
+    """The language of most records."""
+    votes: Counter[str] = Counter()
+    for part in parts:
+        step = len(part.offsets) // _LANGUAGE_SAMPLE + 1
+        for offset in part.offsets[::step]:
+            record = _load(scratch, offset)
+            text = record.text if isinstance(record, Document) else _text_of(record)
+            votes[guess_language(text)] += step
+    return votes.most_common(1)[0][0]
+
+
+def _general_quota(
+    chats: _Part, rest: int, repeat: bool, by: str, built_in: bool, run: RunWriter
+) -> int:
+    """What makes the general chats their share. Too few of them are repeated only if asked."""
+    share, available = chats.weight, sum(chats.sizes)
+    wanted = max(round(rest * share / (1 - share)), 1)
+    quota = wanted if repeat else min(wanted, available)
+    reached = run.manifest.stats["general_share"] = quota / (rest + quota)
+    which = " (the built-in seed tasks, which a model wrote)" * built_in
+    note = f"General chats{which} are {reached:.1%} of the {by}."
+    if quota < wanted:
+        note += (
+            f" {share:.1%} would take {wanted:,} {by}, and there are {available:,}: "
+            "name a larger set with --general, or allow --repeat."
+        )
+    run.manifest.notes.append(note)
+    return quota
 
 
 def _apportion(total: int, shares: list[float]) -> list[int]:
@@ -176,7 +248,8 @@ def _draw(
 ) -> Indices:
     """Positions of random records that fill the quota. None repeats until all are used."""
     sizes = np.asarray(part.sizes)
-    epochs, rest = divmod(quota, available := int(sizes.sum()))
+    available = int(sizes.sum())
+    epochs, rest = divmod(quota, max(available, 1))
     if quota > available * (_MOST_EPOCHS if repeat else 1):
         remedy = "Lower --n or its weight" + ("" if repeat else ", or allow --repeat")
         raise SynthError(
@@ -195,6 +268,6 @@ def _describe(run: RunWriter, part: _Part, rows: int, size: int, by: str) -> Non
     note = f"{name}: {size:,} of its {available:,} {by}"
     if size > available:
         note = f"{name}: {size:,} {by}, by repeating its {available:,}"
-    elif part.weight and not rows:
+    elif part.weight and available and not rows:
         note += ". Its share is under one record: raise --n or its weight."
     run.manifest.notes.append(note)

@@ -1,16 +1,19 @@
-"""`synth encode`: examples or documents to token ids and labels."""
+"""`synth encode`: examples and documents to token ids and labels."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from synth.encoding.encoder import Encoder, Outcome
+from synth.encoding.first_release_split import RULE, first_release_sides
 from synth.encoding.fitting import Fitter, Overflow, one_per_turn
 from synth.encoding.formats import chat_format
 from synth.encoding.samples import TrainOn
-from synth.encoding.split import validation_ids
+from synth.encoding.sides import Sides, validation_sides
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
 from synth.encoding.trainer_rows import RowShape, RowWriter
 from synth.encoding.vocabulary import take_bos
@@ -24,6 +27,7 @@ from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 
 _BLOCK_LENGTH = 2048
+_LENGTH_AMONG_CHATS = 512  # a longer row of a document would outweigh the rest of its batch
 _NO_LIMIT = 10**9  # tokenizers without a limit claim a huge one
 
 
@@ -70,10 +74,11 @@ def encode(
     columns: Columns = None,
     reading: Reading | None = None,
 ) -> Run:
-    """Make input_ids and labels from examples or documents.
+    """Make input_ids and labels from examples, documents or both.
 
     An answer and its stop token are trained. A row whose mask cannot be verified is rejected
-    with the reason. Documents are trained whole, for continued pre-training.
+    with the reason. Documents are trained whole: alone in blocks, and among chats in rows
+    of their own.
     """
     settings = dict(locals())
     if per_turn and train_on != "assistant":
@@ -92,14 +97,15 @@ def encode(
         chosen = chat_format(loaded, choice, template_vars or {}, train_on, bool(bos))
         return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
 
-    held_out = set()
-    if validation:
-        held_out = validation_ids(read_records(source, columns, reading), validation, seed)
-    records = read_records(source, columns, reading)
-    if per_turn:
-        records = _by_turn(records, held_out)
-    encoder, tally = Encoder(loaded, bos, fitter), Tally(loaded, max(show, STORED_SAMPLES))
-    with open_run(out, "encode", settings, inputs=source) as run:
+    read = partial(read_records, source, columns, reading)
+    earlier = first_release_sides(Path(out), read(), validation, seed) if validation else None
+    sides = earlier or (validation_sides(read, validation, seed) if validation else Sides())
+
+    def write(run: RunWriter, records: Iterable[Record | Rejection], shape: RowShape) -> None:
+        records, held_out = _usable(records, sides, run), set(sides.test)
+        if per_turn:
+            records = _by_turn(records, held_out)
+        encoder, tally = Encoder(loaded, bos, fitter), Tally(loaded, max(show, STORED_SAMPLES))
         rows = _write(run, encoder.encode(records), held_out, shape, file_format, tally)
         chat = encoder.fitter and encoder.fitter.format
         stats = run.manifest.stats = {
@@ -115,10 +121,44 @@ def encode(
             "rows": rows,
             **tally.stats(),
         }
+        if validation and not earlier:
+            stats[RULE] = "passage"
         if pack:
             stats["fill"] = stats["tokens"] / max(1, length * sum(rows.values()))
-        run.manifest.notes += notes(stats) + (chat.warnings if chat else [])
+        run.manifest.notes += notes(stats) + (chat.warnings if chat else []) + sides.notes
+
+    # Only reading to the end shows that there is no chat, so the first one starts the run anew.
+    try:
+        with open_run(out, "encode", settings, inputs=source) as run:
+            write(run, _until_a_chat(read()), shape)
+    except _ChatFound:
+        if not pack:
+            most = length if max_length or pad else min(length, _LENGTH_AMONG_CHATS)
+            shape = replace(shape, document_length=most)
+        with open_run(out, "encode", settings, inputs=source) as run:
+            write(run, read(), shape)
     return EncodedRun(out)
+
+
+class _ChatFound(Exception):
+    """The input is not documents alone."""
+
+
+def _until_a_chat(records: Iterable[Record | Rejection]) -> Iterator[Record | Rejection]:
+    for record in records:
+        if isinstance(record, Example):
+            raise _ChatFound
+        yield record
+
+
+def _usable(
+    records: Iterable[Record | Rejection], sides: Sides, run: RunWriter
+) -> Iterator[Record | Rejection]:
+    for record in records:
+        if not isinstance(record, Rejection) and record.id in sides.neither:
+            run.leave_unused(record)
+        else:
+            yield record
 
 
 def _by_turn(

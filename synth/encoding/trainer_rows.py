@@ -1,8 +1,9 @@
 """Lays samples out as the rows that trainers take, and writes them."""
 
+import math
 from array import array
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ class RowShape:
     pad: bool
     pack: bool
     pad_id: int
+    document_length: int | None = None  # among chats: a document has rows of its own, this long
 
 
 class RowWriter:
@@ -52,6 +54,12 @@ class RowWriter:
 
     def add_document(self, sample: Sample) -> None:
         """Cut a document into blocks. Unless packing, it first fills the last open block."""
+        if most := self._shape.document_length:
+            size = len(sample.ids)
+            count = math.ceil(size / most)  # of about equal length, so that none is a stub
+            for start, end in pairwise(size * i // count for i in range(count + 1)):
+                self._add_block(sample.part(start, end))
+            return
         length, start = self._shape.length, 0
         if block := self._block:
             start = length - len(block.ids)

@@ -1,40 +1,94 @@
-"""Reads an input that may hold either examples or documents."""
+"""Reads an input that may hold examples, documents or both."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError
-from synth.files.documents.document_reader import Reading, read_document_file
-from synth.files.documents.from_rows import text_column
-from synth.files.examples.columns import fields_of
-from synth.files.examples.example_reader import check_columns, read_example_file
+from synth.files.documents.document_reader import (
+    Reading,
+    documents_of,
+    read_document_file,
+    rejecting_damage,
+)
+from synth.files.documents.from_rows import text_column, text_names
+from synth.files.examples.columns import Renames, fields_of, renames_of
+from synth.files.examples.example_reader import check_columns, examples_of, refuse_if_unreadable
 from synth.files.sources.paths import expand
-from synth.files.sources.rows import ROW_FORMATS, Row, read_rows
+from synth.files.sources.rows import JSON_FORMATS, ROW_FORMATS, Row, read_rows
 from synth.files.text import format_of
 from synth.options import Source
 from synth.records import Ids, Record, Rejection
-from synth.runs.run_records import run_kind
+from synth.runs.run_records import read_run
 
 
 def read_records(
-    source: Source, columns: Mapping[str, str] | None = None, reading: Reading | None = None
+    source: Source,
+    columns: Mapping[str, str] | None = None,
+    reading: Reading | None = None,
+    *,
+    must_have_columns: bool = True,
 ) -> Iterator[Record | Rejection]:
-    """The input's records, with ids. Each file's first rows decide which kind it holds."""
+    """The input's records, with ids.
+
+    A file's first rows decide which kind its rows are, but for those that can only be the other.
+    """
     ids, items, reading = Ids(), expand(source), reading or Reading()
-    check_columns(items, columns)
+    if must_have_columns:
+        check_columns(items, columns)
     for item in items:
-        if _holds_examples(item, bool(columns), reading):
-            records: Iterator[Record | Rejection] = read_example_file(item, columns)
-        else:
-            records = read_document_file(item, reading)
-        for record in records:
+        for record in _read_item(item, renames_of(columns), reading):
             yield record if isinstance(record, Rejection) else ids.stamp(record)
 
 
-def _holds_examples(item: Path | str, renamed: bool, reading: Reading) -> bool:
+def _read_item(
+    item: Path | str, renames: Renames, reading: Reading
+) -> Iterator[Record | Rejection]:
     if isinstance(item, Path) and item.is_dir():
-        return run_kind(item) == "example"
+        return read_run(item)
+    if _holds_examples(item, bool(renames), reading):
+        return refuse_if_unreadable(_among_examples(item, renames, reading), item)
+    if isinstance(item, str):
+        return _among_documents(item, reading)
+    if format_of(item) in (*JSON_FORMATS, ".parquet"):
+        return rejecting_damage(_among_documents(item, reading), item)
+    return read_document_file(item, reading)
+
+
+def _among_examples(
+    item: Path | str, renames: Renames, reading: Reading
+) -> Iterator[Record | Rejection]:
+    column = reading.text_column or "text"
+    for row in read_rows(item, (name for _, name in renames)):
+        if isinstance(row, Rejection):
+            yield row
+        elif isinstance(row.data, dict) and row.data.get(column) and not _fields(row.data, renames):
+            yield from documents_of([row], reading)
+        else:
+            yield from examples_of(row, renames)
+
+
+def _among_documents(item: Path | str, reading: Reading) -> Iterator[Record | Rejection]:
+    for row in read_rows(item, text_names(reading)):
+        if isinstance(row, Row) and isinstance(row.data, dict):
+            has_text = row.data.get("text") or text_column(_filled(row.data), reading)
+            fields = set() if has_text else _fields(row.data)
+            if "messages" in fields or {"instruction", "output"} <= fields:
+                yield from examples_of(row)
+                continue
+        yield from documents_of([row], reading)
+
+
+def _filled(data: Mapping[str, object]) -> tuple[str, ...]:
+    """A table of both kinds has every column in every row."""
+    return tuple(name for name, value in data.items() if value)
+
+
+def _fields(data: Mapping[str, object], renames: Renames = ()) -> set[str]:
+    return fields_of(_filled(data), renames).keys() & {"messages", "instruction", "input", "output"}
+
+
+def _holds_examples(item: Path | str, renamed: bool, reading: Reading) -> bool:
     if isinstance(item, Path) and format_of(item) not in set(ROW_FORMATS) - {".txt"}:
         return False
     if renamed or reading.text_column:

@@ -18,7 +18,7 @@ from synth.records import Record, Rejection
 from synth.runs.jsonl_writer import JsonlWriter
 from synth.runs.manifest import MANIFEST, Manifest, this_release
 from synth.runs.progress import Progress
-from synth.runs.run_records import DATA, REJECTED, UNUSED, is_run
+from synth.runs.run_records import DATA, MIXED, REJECTED, UNUSED, is_run
 
 _OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())
 
@@ -39,6 +39,7 @@ class RunWriter:
         self._keeps_previous = False
         self._staging = path / ".staging"
         self._writers: dict[str, JsonlWriter] = {}
+        self._kinds: dict[str, str] = {}
         shutil.rmtree(self._staging, ignore_errors=True)
         self._staging.mkdir()
 
@@ -54,7 +55,7 @@ class RunWriter:
         return self._writers[name]
 
     def keep(self, record: Record) -> None:
-        self.rows(DATA, type(record).__name__.lower()).write(record.to_row())
+        self._write_record(DATA, record)
         self.manifest.counts.kept += 1
 
     def reject(self, rejection: Rejection) -> None:
@@ -65,8 +66,16 @@ class RunWriter:
 
     def leave_unused(self, record: Record) -> None:
         """Save a good record that was not needed."""
-        self.rows(UNUSED, type(record).__name__.lower()).write(record.to_row())
+        self._write_record(UNUSED, record)
         self.manifest.counts.unused += 1
+
+    def _write_record(self, name: str, record: Record) -> None:
+        """A file is of the kind of its records, whatever kind it was opened as."""
+        kind = type(record).__name__.lower()
+        self.rows(name, kind).write(record.to_row())
+        if self._kinds.setdefault(name, kind) != kind:
+            self._kinds[name] = MIXED
+        self.manifest.outputs[name] = self._kinds[name]
 
     def keep_previous(self, note: str) -> None:
         """Leave the folder's outputs as they are, whatever this run has written."""

@@ -9,7 +9,7 @@ import orjson
 # `datasets` fixes a file's types on its first 10 MB, and fails on a field that comes later.
 TYPES_FIXED_AFTER = 8 << 20
 # An empty object makes it treat the column as free-form JSON; an empty list would not.
-_PLACEHOLDERS: dict[str, Any] = {"tools": "[]", "images": {}, "videos": {}}
+_PLACEHOLDERS: dict[str, Any] = {"tools": "[]", "images": {}, "videos": {}, "text": ""}
 
 
 def json_line(row: dict[str, Any]) -> bytes:
@@ -43,6 +43,8 @@ class JsonlWriter:
             if late - _PLACEHOLDERS.keys() and "messages" in first:
                 # Messages with unequal keys are loaded as free-form JSON too.
                 first["messages"][0].setdefault("reasoning_content", "")
+            elif "messages" in late | self._early and "text" in first:  # a document leads chats
+                first.setdefault("messages", {})
             new.write(json_line(first))
             shutil.copyfileobj(old, new)
         draft.replace(self.path)

@@ -18,11 +18,13 @@ DATA = "data.jsonl"
 REJECTED = "rejected.jsonl"
 UNUSED = "unused.jsonl"
 RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
+MIXED = "mixed"  # the kind of a file that holds both examples and documents
+RECORD_KINDS = ("example", "document", MIXED)
 _RECORD = b',"record":'
 # Finds most ids several times faster than parsing does.
 _ID_BEFORE = {
     kind: re.compile(rb'\{"id":"([^"\\]+)","' + field)
-    for kind, field in (("example", b"messages"), ("document", b"text"))
+    for kind, field in zip(RECORD_KINDS, (b"messages", b"text", b"(?:messages|text)"), strict=True)
 }
 
 
@@ -37,8 +39,18 @@ def is_run(path: Path) -> bool:
 
 
 def run_kind(folder: Path) -> str:
-    """What data.jsonl holds: "example", "document", another kind, or "" if there is none."""
+    """What data.jsonl holds: one of RECORD_KINDS, another kind, or "" if there is none."""
     return str(orjson.loads((folder / "manifest.json").read_bytes())["outputs"].get(DATA, ""))
+
+
+def refuse_mixed(item: Path | str, wanted: str) -> None:
+    """For a reader of one kind: refuse a run of both, or its data.jsonl."""
+    folder = Path(item).parent if Path(item).name == DATA else Path(item)
+    if is_run(folder) and run_kind(folder) == MIXED:
+        raise SynthError(
+            f"The run {folder} holds both examples and documents, and only {wanted} are taken "
+            f"here. Give the {wanted} that it was made from."
+        )
 
 
 def run_if_reviewed(path: Path) -> Path:
@@ -57,8 +69,11 @@ def run_files(folder: Path) -> list[Path]:
 def read_run(folder: Path) -> Iterator[Record]:
     """Every reader of a run folder comes through here. Restored records come last."""
     kind = run_kind(folder)
-    if kind not in ("example", "document"):
-        raise SynthError(f"The run {folder} holds no examples or documents.")
+    if kind not in RECORD_KINDS:
+        steps = [step for step in sorted(folder.glob("steps/*")) if is_run(step)]
+        usable = " or ".join(str(step) for step in steps if run_kind(step) in RECORD_KINDS)
+        remedy = f" Give {usable}." if usable else ""
+        raise SynthError(f"The run {folder} holds no examples or documents.{remedy}")
     decisions = read_decisions(folder)
     waiting = dict(decisions)
     for name in RECORD_FILES:
@@ -95,7 +110,8 @@ def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
         if place.file == REJECTED and not is_whole(found, kind):
             return _draft(found, row["detail"], kind)
         fields = {key: value for key, value in found.items() if value != {}}
-        record = (Example if kind == "example" else Document).model_validate(fields)
+        is_example = "messages" in fields if kind == MIXED else kind == "example"
+        record = (Example if is_example else Document).model_validate(fields)
     except (ValueError, AttributeError, KeyError, TypeError):
         raise damaged(folder, place) from None
     if not record.id:
@@ -105,7 +121,9 @@ def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
 
 def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
     """Whether what a rejection holds could stand in data.jsonl."""
-    return isinstance(rejected, dict) and ("messages" in rejected) == (kind == "example")
+    if not isinstance(rejected, dict):
+        return False
+    return kind == MIXED or ("messages" in rejected) == (kind == "example")
 
 
 def damaged(folder: Path, place: Place) -> SynthError:

@@ -45,12 +45,41 @@ def test_by_tokens(data, inputs, tmp_path):
     assert abs(tokens["a"] - 300) <= 2 and abs(tokens["b"] - 300) <= 13
 
 
-def test_examples_mix_only_with_examples(inputs, write, tmp_path):
+def test_examples_mix_with_examples_and_with_documents(inputs, write, tmp_path):
     examples = write([{"instruction": f"Q{n}", "output": "A"} for n in range(4)], "e.jsonl")
     run = synth.mix([f"{examples}:75%", f"{examples}:25%"], out=tmp_path / "out", n=4)
     assert [record.answer for record in run.records()] == ["A"] * 4
-    with pytest.raises(synth.SynthError, match=r"a.jsonl holds documents and .*e.jsonl holds ex"):
-        synth.mix([inputs[0], examples], out=tmp_path / "out")
+    run = synth.mix([inputs[0], examples], out=tmp_path / "out")
+    assert Counter(map(type, run.records())) == {synth.Example: 4, synth.Document: 4}
+    assert run.manifest.outputs["data.jsonl"] == "mixed"
+
+
+@pytest.mark.parametrize(
+    ("chats", "repeat", "taken", "says"),
+    [(50, False, 26, "16.7% of the rows."), (9, False, 9, "take 26 rows"), (9, True, 26, "repeat")],
+)
+def test_every_record_and_a_share_of_general_chats(
+    inputs, write, tmp_path, chats, repeat, taken, says
+):
+    general = write([{"instruction": f"Q{n}", "output": "A"} for n in range(chats)], "g.jsonl")
+    run = synth.mix(
+        inputs, out=tmp_path / "out", general=general, general_share=1 / 6, repeat=repeat
+    )
+    assert Counter(map(type, run.records())) == {synth.Document: 130, synth.Example: taken}
+    assert run.manifest.counts.unused == max(chats - taken, 0) and says in str(run)
+
+
+@pytest.mark.parametrize(
+    ("text", "lang"), [("The ferry leaves at", "en"), ("渡轮的开船时间是", "zh")]
+)
+def test_built_in_general_chats_are_in_the_datas_language(write, tmp_path, text, lang):
+    documents = write([f"{text} {n}" for n in range(18)], "d.jsonl")
+    run = synth.mix(documents, out=tmp_path / "out", general_share=0.1)
+    chats = [record for record in run.records() if isinstance(record, synth.Example)]
+    assert [chat.meta.source[-8:] for chat in chats] == [f"{lang}.jsonl"] * 2
+    assert synth.mix(documents, out=tmp_path / "out", general_share=0).kept == 18
+    with pytest.raises(synth.SynthError, match="Leave out weights"):
+        synth.mix(f"{documents}:2", out=tmp_path / "out", general_share=0.1)
 
 
 @pytest.mark.parametrize("weight", ["-1", "nan", "heavy", "0", "0,5"])

@@ -9,12 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import synth
-from synth import Example, SynthError
+from synth import SynthError
 from synth.encoding import encoder, trainer_rows
 from synth.encoding.packing import best_fit
-from synth.encoding.split import validation_ids
 from synth.files.tokenizers import load_tokenizer
-from synth.records import Meta
 
 LONG = ["Q1", "A1", "Q2", "A2", "Q3", "z" * 200]
 
@@ -90,27 +88,47 @@ def test_documents_run_on_in_blocks(encoded, tiny):
     assert {len(row["labels"]) for row in run.rows[:-1]} == {16}
 
 
-@given(st.lists(st.tuples(st.integers(0, 60), st.booleans()), max_size=25), st.integers())
-def test_relatives_stay_on_one_side(links, seed):
-    metas = [Meta(extra={"root": f"{to}"}) if root else Meta(parent=f"{to}") for to, root in links]
-    examples = [Example(id=str(i), messages=[], meta=meta) for i, meta in enumerate(metas)]
-    examples += [Example(id=id, messages=[]) for id in "ab"]
-    held = validation_ids(examples, 0.3, seed % 1000)
-    assert 0 < len(held) < len(examples)
-    sides = {str(i): str(i) in held for i in range(len(links))}
-    assert all(
-        sides.setdefault(str(to), sides[str(i)]) == sides[str(i)] for i, (to, _) in enumerate(links)
-    )
+def test_among_chats_a_document_has_rows_of_its_own(encoded, tiny):
+    texts = ["x" * 30, "y" * 1200, "z" * 30]
+    run = encoded(*({"text": text} for text in texts * 8), ["Q", "A"])
+    assert (run.kept, run.rejected) == (25, 0)
+    assert [len(row["labels"]) for row in run.rows[:5]] == [31, 400, 400, 401, 31]
+    *documents, chat = run.rows
+    assert all(row["labels"] == row["input_ids"] and "," not in row["id"] for row in documents)
+    ids = [id for row in documents for id in row["input_ids"]]
+    assert load_tokenizer(tiny).decode(ids) == "".join(t + "<|im_end|>" for t in texts * 8)
+    assert chat["labels"][0] == -100
+    longer = encoded(["Q", "A"], {"text": texts[1]}, max_length=1500)
+    assert len(longer.rows[1]["labels"]) == 1201
 
 
 def test_the_split_is_seeded_and_keeps_a_chats_turns_together(encoded):
     def held(seed):
         chats = [[f"Q{i}", "A", "More", "B"] for i in range(40)]
         run = encoded(*chats, validation=0.25, seed=seed, per_turn=True)
-        assert run.stats["rows"] == {"data.parquet": 60, "validation.parquet": 20}
-        return {id[:-2] for id in pq.read_table(run.path / "validation.parquet")["id"].to_pylist()}
+        ids = pq.read_table(run.path / "validation.parquet")["id"].to_pylist()
+        chosen = {id[:-2] for id in ids}
+        assert len(ids) == 2 * len(chosen) == 80 - len(run.rows)
+        return chosen
 
-    assert len(held(1)) == 10 and held(1) == held(1) != held(2)
+    assert 4 <= len(held(1)) <= 16 and held(1) == held(1) != held(2)
+
+
+def test_validation_is_the_test_side_of_split(encoded, jsonl, tmp_path):
+    rows = [{"question": f"Q{i}", "answer": "A", "passage": f"P{i // 3}"} for i in range(90)]
+    test = synth.split(jsonl(*rows), out=tmp_path / "split", test=0.3, seed=4).path / "steps/test"
+    run = encoded(*rows, validation=0.3, seed=4)
+    held = pq.read_table(run.path / "validation.parquet")["id"].to_pylist()
+    assert held == [record.id for record in synth.Run(test).records()]
+
+
+@pytest.mark.parametrize("share", [0.001, 0.999])
+@pytest.mark.parametrize("context", ["", "One text for all."])
+def test_two_rows_are_enough_for_validation(encoded, share, context):
+    rows = [{"question": question, "answer": "A", "context": context} for question in "PQ"]
+    run = encoded(*rows, validation=share)
+    assert run.stats["rows"] == {"data.parquet": 1, "validation.parquet": 1}
+    assert "left a side empty" in str(run) and ("in both files" in str(run)) == bool(context)
 
 
 def test_show_and_jsonl_on_the_command_line(cli, jsonl, tiny, tmp_path):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from synth.errors import SynthError
 from synth.files.documents.from_rows import row_document, table_items, text_names
@@ -16,11 +17,12 @@ from synth.files.tables.table_reader import TABLE_FORMATS
 from synth.files.text import format_of, open_bytes, read_text
 from synth.options import Source
 from synth.records import Document, Ids, Meta, Reject, Rejection, digest
-from synth.runs.run_records import read_run, run_kind
+from synth.runs.run_records import read_run, refuse_mixed, run_kind
 from synth.text.chunks import title_of
 
 __all__ = ["Reading", "Unread", "read_document_file", "read_documents", "scan_documents"]
 
+T = TypeVar("T")
 _PAGES = (".html", ".htm", ".xhtml", ".shtml")
 _MODULES = {".pdf": "pdf", ".docx": "docx", ".doc": "docx"} | dict.fromkeys(_PAGES, "html")
 _EMPTY = Reject("empty", "It holds no text.")
@@ -90,27 +92,32 @@ def scan_documents(
 ) -> Iterator[Document | Unread | Rejection]:
     """Like `read_document_file`, but slow extraction is left as `Unread`, to skip or hand out."""
     reading = reading or Reading()
+    refuse_mixed(item, "documents")
     if isinstance(item, str):
-        yield from _from_rows(read_rows(item), reading)
+        yield from documents_of(read_rows(item), reading)
     elif item.is_dir():
         if run_kind(item) == "example":
             raise SynthError(f"The run {item} holds examples. Give a run of documents.")
         yield from (record for record in read_run(item) if isinstance(record, Document))
     else:
-        try:
-            found = _scan_file(item, reading)
-            yield next(found, None) or _rejection(_EMPTY, Meta(source=str(item)))
-            yield from found
-        except Exception as error:  # what came before the damage has been read
-            yield _rejection(error, Meta(source=str(item)))
+        yield from rejecting_damage(_scan_file(item, reading), item)
+
+
+def rejecting_damage(found: Iterator[T], path: Path) -> Iterator[T | Rejection]:
+    """Passes on what a file gives. If it is empty or damaged, a rejection says so."""
+    try:
+        yield next(found, None) or _rejection(_EMPTY, Meta(source=str(path)))
+        yield from found
+    except Exception as error:  # what came before the damage has been read
+        yield _rejection(error, Meta(source=str(path)))
 
 
 def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rejection]:
     form = format_of(path)
     if form in (*JSON_FORMATS, ".parquet"):
-        yield from _from_rows(read_rows(path, text_names(reading)), reading)
+        yield from documents_of(read_rows(path, text_names(reading)), reading)
     elif form in TABLE_FORMATS:
-        yield from _from_rows(table_items(path, reading), reading)
+        yield from documents_of(table_items(path, reading), reading)
     elif form in (".warc", ".wet"):
         for number, capture in enumerate(captures(path, reading), 1):
             meta = Meta(source=str(path), place=f"record {number}", extra={"url": capture.url})
@@ -123,7 +130,7 @@ def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rej
         yield Unread(_MODULES.get(form, "plain"), path, Meta(source=str(path)), reading)
 
 
-def _from_rows(
+def documents_of(
     rows: Iterable[Row | Document | Rejection], reading: Reading
 ) -> Iterator[Document | Rejection]:
     for row in rows:

@@ -33,6 +33,8 @@ def row_document(row: Row, reading: Reading) -> Document:
     if isinstance(row.data, str):
         return Document(text=row.data, meta=meta)
     column = text_column(row.data, reading)
+    if row.data.get("messages") and not (column and row.data[column]):
+        raise Reject("no_text", "It is a chat, and only documents are taken here.")
     if column is None:
         raise _no_column(row.data)
     fields = dict(row.data)

@@ -16,8 +16,8 @@ from synth.files.sources.rows import ROW_FORMATS, Row, read_rows
 from synth.files.tables.table_reader import cell_text
 from synth.files.text import format_of
 from synth.options import Source
-from synth.records import Example, Ids, Meta, Rejection, digest
-from synth.runs.run_records import read_run, run_kind
+from synth.records import Example, Ids, Meta, R, Rejection, digest
+from synth.runs.run_records import read_run, refuse_mixed, run_kind
 
 _UNREADABLE = ("unknown_columns", "invalid_json")
 _ROWS_SEARCHED = 1000  # rows at a file's start that are searched for something readable
@@ -45,6 +45,7 @@ def read_example_file(
     item: Path | str, columns: Mapping[str, str] | None = None
 ) -> Iterator[Example | Rejection]:
     """The examples in one item of `expand`. Equal examples have equal ids."""
+    refuse_mixed(item, "examples")
     if isinstance(item, Path) and item.is_dir():
         if run_kind(item) == "document":
             raise SynthError(
@@ -59,7 +60,7 @@ def read_example_file(
         for row in rows
         for record in (examples_of(row, renames) if isinstance(row, Row) else [row])
     )
-    return _refuse_if_unreadable(records, item)
+    return refuse_if_unreadable(records, item)
 
 
 def check_columns(items: list[Path | str], columns: Mapping[str, str] | None) -> None:
@@ -89,6 +90,8 @@ def examples_of(row: Row, renames: Renames = ()) -> list[Example | Rejection]:
             f"no column holds an instruction or messages (there are: {', '.join(data)[:200]}); "
             "name one with --columns instruction=NAME"
         )
+        if "text" in extra:
+            problem = f"it is a document, and only examples are taken here: {problem}"
         return [row.rejected("unknown_columns", problem)]
     try:
         found: list[Example | Rejection] = []
@@ -169,13 +172,13 @@ def _skipped(item: Path | str) -> tuple[str, str] | None:
     return None if item.stat().st_size else ("empty_file", f"{item} is empty")
 
 
-def _refuse_if_unreadable(
-    records: Iterable[Example | Rejection], item: Path | str
-) -> Iterator[Example | Rejection]:
+def refuse_if_unreadable(
+    records: Iterable[R | Rejection], item: Path | str
+) -> Iterator[R | Rejection]:
     """Refuse a file in which nothing can be read, rather than reject it row by row."""
     records, held = iter(records), list[Rejection]()
     for record in records:
-        if isinstance(record, Example) or record.reason not in _UNREADABLE:
+        if not isinstance(record, Rejection) or record.reason not in _UNREADABLE:
             yield from held
             yield record
             yield from records

@@ -1,0 +1,55 @@
+"""The groups that a split keeps whole. A group's key comes from one record alone."""
+
+import re
+from typing import Literal
+
+from synth.files.examples.columns import plain
+from synth.files.tables.table_reader import cell_text
+from synth.records import Document, Record, digest, document_of
+from synth.text.words import tokens
+
+GroupBy = Literal["passage", "document", "family", "question"]
+_PASSAGE_COLUMNS = ("passage", "context", "paragraph", "段落", "上下文", "原文")
+_INPUT_COLUMNS = ("input", "rowinput")  # where the reader leaves a `context` beside a question
+_REPEAT = re.compile(r"(?<=^[0-9a-f]{16})(-\d+)+$")  # how `Ids` numbers equal records
+
+
+def group_keys(record: Record, by: GroupBy) -> list[str]:
+    """The record's groups: one, unless it was made from several passages.
+
+    A record that lacks what `by` names is grouped by the next best thing that it has.
+    """
+    extra = record.meta.extra
+    if by == "question":
+        own = record.text if isinstance(record, Document) else record.prompt
+        asked = cell_text(extra.get("question")) or own
+        return [" ".join(tokens(asked)) or asked]
+    if by == "document" and _names_a_document(record):
+        return [document_of(record)]
+    if isinstance(parents := extra.get("parents"), list) and parents:
+        return list(map(str, parents))
+    passage, family = _column(record, _PASSAGE_COLUMNS), ancestor_of(record)
+    key = (family or passage) if by == "family" else (passage or family)
+    if isinstance(record, Document):  # it may be a passage itself
+        return [key or digest(record.text.strip())]
+    return [key or _column(record, _INPUT_COLUMNS) or _REPEAT.sub("", record.id)]
+
+
+def ancestor_of(record: Record) -> str:
+    """The id of the earliest record or passage that this one says it was made from."""
+    return str(record.meta.extra.get("root") or record.meta.parent)
+
+
+def _column(record: Record, names: tuple[str, ...]) -> str:
+    """The id that Synth would give to the passage in one of these columns."""
+    columns = {plain(name): value for name, value in record.meta.extra.items()}
+    texts = (cell_text(columns[name]).strip() for name in names if name in columns)
+    return next((digest(text) for text in texts if text), "")
+
+
+def _names_a_document(record: Record) -> bool:
+    """A file of rows is not the document of its rows."""
+    meta = record.meta
+    named = meta.extra.get("document") or meta.extra.get("title")
+    is_row = re.search(r"(line|row) \d+$", meta.place)
+    return bool(named or (meta.source and not is_row))
