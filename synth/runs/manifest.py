@@ -11,6 +11,7 @@ from synth.errors import SynthError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+RECIPE_STEP = "recipe step"  # among a step's hashes: what the recipe last ran it with
 
 
 @cache

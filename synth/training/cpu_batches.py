@@ -6,9 +6,12 @@ costs more than the arithmetic, so a step takes as few passes as memory allows.
 
 import inspect
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import torch
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 IGNORED = -100
 PASS_TOKENS = 1024  # unless one row is longer
@@ -19,7 +22,7 @@ def can_join_rows(model: Any, longest: int) -> bool:
     """Whether rows that lie end to end cannot see each other, and their logits fit in memory."""
     vocabulary = model.get_input_embeddings().num_embeddings
     named = inspect.signature(model.forward).parameters.keys()
-    if not named >= {"position_ids", "logits_to_keep"}:
+    if not named >= {"position_ids", "logits_to_keep", "kwargs"}:
         return False
     if "output_router_logits" in model.config.get_text_config().to_dict():
         return False  # a mixture of experts has a second loss
@@ -32,6 +35,24 @@ def can_join_rows(model: Any, longest: int) -> bool:
             for first in ((1, 2, 3), (4, 5, 6))
         )
     return bool(one[:, 3:].equal(other[:, 3:]))
+
+
+def attend_row_by_row() -> None:
+    """Spare this process the attention between joined rows, which the mask would only discard."""
+    AttentionInterface.register("sdpa", _attention)
+
+
+def _attention(module: Any, query: Any, key: Any, value: Any, mask: Any, **named: Any) -> Any:
+    starts = named.pop("row_starts", None)
+    if not starts or mask is None or named.get("position_bias") is not None:
+        return sdpa_attention_forward(module, query, key, value, mask, **named)
+    spans = list(pairwise([*starts, query.shape[2]]))
+    rows = (x.split([end - start for start, end in spans], dim=2) for x in (query, key, value))
+    outputs = [
+        sdpa_attention_forward(module, *row, mask[..., start:end, start:end], **named)[0]
+        for (start, end), *row in zip(spans, *rows, strict=True)
+    ]
+    return torch.cat(outputs, dim=1), None
 
 
 def passes(padded: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -56,6 +77,7 @@ def summed_loss(model: Any, joined: Mapping[str, Any]) -> Any:
         input_ids=joined["input_ids"],
         position_ids=joined["position_ids"],
         logits_to_keep=trained,
+        row_starts=(joined["position_ids"][0] == 0).nonzero().flatten().tolist(),
         use_cache=False,
     ).logits
     return torch.nn.functional.cross_entropy(logits[0].float(), targets[trained], reduction="sum")

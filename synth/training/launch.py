@@ -17,6 +17,8 @@ from synth.training.tuning import Plan
 
 REPORT = "@synth "  # starts a line of JSON among whatever the libraries print
 _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH")
+# Otherwise glibc returns each large tensor to the system, and every step faults its pages in anew.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
 def require_trainer(arguments: Collection[str] = ()) -> None:
@@ -44,7 +46,7 @@ def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env=os.environ | dict.fromkeys(_SWITCHES, "1"),
+            env=_KEEP_MEMORY | os.environ | dict.fromkeys(_SWITCHES, "1"),
             start_new_session=True,  # Ctrl-C must not reach it before it has saved
         ) as worker,
     ):

@@ -20,7 +20,7 @@ from transformers import TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from synth.errors import SynthError
-from synth.training.cpu_batches import can_join_rows, passes, summed_loss
+from synth.training.cpu_batches import attend_row_by_row, can_join_rows, passes, summed_loss
 from synth.training.launch import REPORT
 from synth.training.tuned_model import TunedModel, working_dtype
 from synth.training.tuning import Plan, Tuning
@@ -115,6 +115,7 @@ def fit(plan: Plan) -> None:
         tuned.model, int(lengths.max())
     )
     if joins_rows:
+        attend_row_by_row()
         arguments.per_device_train_batch_size = plan.tuning.batch_size
         arguments.gradient_accumulation_steps = 1
     # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.

@@ -20,7 +20,7 @@ from synth.options import Columns, Input, Location, Seed, Source, about, command
 from synth.records import digest
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.guard import changes, refuse_changes
-from synth.runs.manifest import MANIFEST, Manifest
+from synth.runs.manifest import MANIFEST, RECIPE_STEP, Manifest
 from synth.runs.progress import duration
 from synth.runs.run import Run
 from synth.runs.run_records import is_run
@@ -166,14 +166,18 @@ def _is_finished(out: Path, ties: Mapping[str, str]) -> bool:
         return False
     old = Manifest.load(out)
     whole = old.status == "done" and all((out / name).exists() for name in old.outputs)
-    return whole and old.hashes == ties
+    return whole and _ties_of(old) == ties
+
+
+def _ties_of(manifest: Manifest) -> dict[str, str]:
+    return {name: value for name, value in manifest.hashes.items() if name != RECIPE_STEP}
 
 
 def _tie(run: RunWriter, ties: dict[str, str], update: bool) -> None:
     """Neither a checkpoint nor a finished model is given up without --update."""
     folder, run.manifest.hashes = run.path / CHECKPOINTS, ties
     record = folder / "hashes.json"
-    old = run.previous.hashes if run.previous and _has_model(run.previous) else ties
+    old = _ties_of(run.previous) if run.previous and _has_model(run.previous) else ties
     resumable = record.is_file() and any(folder.glob("checkpoint-*"))
     if resumable:
         old = orjson.loads(record.read_bytes())

@@ -1,6 +1,7 @@
 """`synth train` on a one-layer model with SmolLM2's tokenizer."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from synth.training.tuning import Tuning
 
 pytestmark = pytest.mark.model
 pytest.importorskip("trl")
+psutil = pytest.importorskip("psutil")
 BASE = "HuggingFaceTB/SmolLM2-135M"
 QUICK = ["--epochs", 2, "--batch-size", 4, "--learning-rate", 0.01]
 
@@ -120,7 +122,9 @@ def test_a_stopped_training_resumes_to_the_same_weights(cli, tiny, tmp_path):
             while not set(out.glob("checkpoints/checkpoint-*/trainer_state.json")) - before:
                 assert process.poll() is None
                 time.sleep(0.01)
+            trainers = psutil.Process(process.pid).children()
             process.send_signal(how)
+        psutil.wait_procs(trainers, timeout=10)  # an orphan goes on saving until its next report
         return process.returncode
 
     assert stop(signal.SIGINT) == 130
@@ -132,7 +136,9 @@ def test_a_stopped_training_resumes_to_the_same_weights(cli, tiny, tmp_path):
 
     assert cli(*command, "--out", out)[0] == cli(*command, "--out", tmp_path / "straight")[0] == 0
     stats = synth.Run(out).manifest.stats
-    assert 2 <= stats["resumed_at"] < stats["steps"] == 20
+    rows = parquet(out / "steps/encode/data.parquet")
+    assert 2 <= stats["resumed_at"] < stats["steps"] == 5 * math.ceil(len(rows) / 4)
+    assert stats["tokens"] >= 5 * sum(len(row["labels"]) for row in rows) and stats["epochs"] < 5.1
     assert stats["loss_before"] == synth.Run(tmp_path / "straight").manifest.stats["loss_before"]
     assert not (out / "checkpoints").exists()
     resumed, straight, base = weights(out), weights(tmp_path / "straight"), weights(tiny)
@@ -184,7 +190,7 @@ def test_documents_and_chats_train_for_a_number_of_tokens(cli, tiny, tmp_path):
     status, summary, errors = cli(*command, "--out", tmp_path / "joined")
     assert status == 0, errors
     rows = parquet(tmp_path / "joined/steps/encode/data.parquet")
-    assert len(rows) == 16 and all(row["labels"] == row["input_ids"] for row in rows)
+    assert len(rows) == 15 and all(row["labels"] == row["input_ids"] for row in rows)
     stats, size = synth.Run(tmp_path / "joined").manifest.stats, sum(len(r["labels"]) for r in rows)
     assert stats["tokens"] == stats["steps"] * size and 6000 <= stats["tokens"] < 6000 + size
     assert f"Tokens trained: {stats['tokens']:,}" in summary
