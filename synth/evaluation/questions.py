@@ -8,13 +8,14 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from synth.encoding.groups import group_keys
 from synth.errors import SynthError
 from synth.evaluation.choices import ChoiceRow, best_reading, choice_row
 from synth.evaluation.matching import json_value
 from synth.files.examples.columns import plain
 from synth.files.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
-from synth.records import Example, Message, Reject, Rejection, digest
+from synth.records import Example, Message, Reject, Rejection
 from synth.text.languages import LANGUAGES, guess_language
 
 METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "judge")
@@ -46,10 +47,8 @@ class Question:
     @property
     def group(self) -> str:
         """The same for questions on one passage."""
-        meta = self.example.meta
-        named = cell_text(meta.extra.get("passage_id")) or meta.parent
-        text = self.passage or meta.extra.get("input")
-        return named or (digest(text) if text else self.example.id)
+        named = cell_text(self.example.meta.extra.get("passage_id"))
+        return named or group_keys(self.example, "passage")[0]
 
     def can_have(self, metric: str) -> bool:
         """Whether the row has what the metric needs."""

@@ -58,6 +58,8 @@ class Figures:
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
         self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
         self.is_chats = "Prompts" in self.survey.lengths
+        compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
+        self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
         self.coverage = coverage(self.stats)
         self.is_scored = self.manifest.command == "eval" and "scores" in self.stats
         self.outcomes = outcomes(folder, self.stats, seed) if self.is_scored else {}
@@ -124,7 +126,7 @@ class Figures:
         nearest = diversity.nearest_rouge(firsts)
         limit = self.manifest.settings.get("threshold")
         limits = {"limit": limit} if isinstance(limit, float) else {}
-        texts = {"Prompts" if self.is_chats else "Documents": firsts, "Answers": answers}
+        texts = {self.compared: firsts, "Answers": answers}
         return {
             "nearest": nearest,
             "chart": charts.distribution(

@@ -11,7 +11,7 @@ import orjson
 
 from synth.records import Document, Record, Rejection
 from synth.reporting.readable import Turn, origin_of, shortened, turns_of
-from synth.runs.run_records import DATA, REJECTED, Place, damaged, lines_of, read_run
+from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, Place, damaged, lines_of, read_run
 
 T = TypeVar("T")
 SAMPLE = 5000  # texts that diversity is measured on
@@ -58,7 +58,7 @@ class Survey:
         self.drops = defaultdict[tuple[str, str], Reservoir[Excerpt]](
             lambda: Reservoir(_SHOWN, seed)
         )
-        if outputs.get(DATA) in ("example", "document"):
+        if outputs.get(DATA) in RECORD_KINDS:
             for record in read_run(folder):
                 self._keep(record)
         elif outputs.get(DATA, "tokens") != "tokens":
@@ -83,6 +83,7 @@ class Survey:
             self._count("messages", len(record.messages))
         self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
         self.kept.offer(_excerpt, record, "")
+        self._count("record", type(record).__name__.lower())
         self._count("language", meta.lang)
         self._count("strategy", meta.strategy)
         self._count("model", meta.model)

@@ -21,9 +21,7 @@ from synth.reviewing.reviewed_run import ReviewedRun
 from synth.reviewing.server import review_app
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run
-from synth.runs.run_records import DATA, is_run, run_kind
-
-_KINDS = ("example", "document")
+from synth.runs.run_records import DATA, RECORD_KINDS, is_run, run_kind
 
 
 @command
@@ -83,8 +81,9 @@ def _has_screen() -> bool:
 
 def _check_reviewable(folder: Path) -> None:
     manifest = Manifest.load(folder)
-    if manifest.outputs.get(DATA) in _KINDS:
+    if manifest.outputs.get(DATA) in RECORD_KINDS:
         return
-    steps = [str(s) for s in sorted(folder.glob("steps/*")) if is_run(s) and run_kind(s) in _KINDS]
+    runs = filter(is_run, sorted(folder.glob("steps/*")))
+    steps = [str(step) for step in runs if run_kind(step) in RECORD_KINDS]
     remedy = f"Review one of its steps: {', '.join(steps)}." if steps else "Try 'synth report'."
     raise SynthError(f"The run {folder} holds no examples or documents. {remedy}")

@@ -227,6 +227,12 @@ def test_bad_usage_is_refused_before_any_request(score, server, flags, said):
     assert not server.requests
 
 
+def test_the_test_side_of_a_split_is_scored(score, server, write, tmp_path):
+    sides = synth.split(write(ROWS), test=0.5, out=tmp_path / "split")
+    run = score(sides.path / "steps" / "test", server, *PAIR)
+    assert run.stats["questions"]["contains"] == sides.manifest.stats["test"] > 0
+
+
 def test_from_python(server, write, tmp_path):
     model = synth.Model(name="new", base_url=server.url)
     run = synth.evaluate(

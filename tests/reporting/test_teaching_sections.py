@@ -11,6 +11,7 @@ import synth
 from synth import Document, Example
 from synth.reviewing.reviewed_run import ReviewedRun
 from synth.runs.folder import open_run
+from synth.runs.run_records import Place
 
 SCRIPT = "<script>alert(1)</script>"
 
@@ -18,7 +19,7 @@ SCRIPT = "<script>alert(1)</script>"
 def section(run, name):
     page = synth.report(run).path.read_text("utf-8")
     assert "<script" not in page
-    found = re.search(rf'id="{name}-\d+">(.*?)(?:</section>|<section)', page, re.DOTALL)
+    found = re.search(rf'id="{name}(?:-\d+)?">(.*?)(?:</section>|<section)', page, re.DOTALL)
     return found and " ".join(html.unescape(re.sub(r"<[^>]+>", " ", found[1])).split())
 
 
@@ -129,3 +130,25 @@ def test_generated_documents_open_in_both(make_run):
     reviewed = ReviewedRun(run)
     reviewed.refresh()
     assert reviewed.page("kept")["cards"][0]["context"] == {"Source passage": "The source."}
+
+
+@pytest.mark.slow
+def test_a_mix_of_both_kinds_and_its_split_open_in_both(make_run, cli, launch, tmp_path):
+    texts = make_run(*(Document(text=f"Note {n}.") for n in range(10)), name="texts")
+    chats = make_run(*(Example.of(f"Ask {n}?", "Yes.") for n in range(10)), name="chats")
+    mixed = synth.mix([f"{texts}:1", f"{chats}:1"], out=tmp_path / "mix").path
+    assert "document 50.0%" in section(mixed, "composition")
+    assert "prompts and documents" in section(mixed, "diversity")
+    assert launch(mixed).address
+    reviewed = ReviewedRun(mixed)
+    reviewed.refresh()
+    for query, edit in (("note", ["Edited."]), ("ask", ["Edited?", "No."])):
+        card = reviewed.page("kept", query)["cards"][0]
+        reviewed.decide(card["id"], Place(**card["place"]), "accept", edit)
+    assert sum("Edited" in str(record) for record in synth.Run(mixed).records()) == 2
+
+    sides = synth.split(mixed, test=0.5, out=tmp_path / "split")
+    for side in ("train", "test"):
+        assert f"{side} split done {sides.manifest.stats[side]} " in section(sides.path, "steps")
+    status, _, error = cli("review", sides.path)
+    assert status == 2 and "steps/test" in error and "steps/train" in error
