@@ -85,10 +85,11 @@ def reading_notes(questions: Sequence[Question]) -> Iterator[str]:
     """What a user should know of how the rows were read, before trusting a score."""
     matched = [x for x in questions if "contains" in x.metrics]
     if count := sum(map(has_long_reference, matched)):
+        is_judged = any("judge" in x.metrics for x in matched)
+        remedy = "Go by the judge." if is_judged else "Add a short_answer column, or --judge-model."
         yield (
             f"References of over {SHORT_REFERENCE} words: {count:,} of {len(matched):,}. A right "
-            "answer seldom repeats one, so 'contains' and 'exact' mean little there. "
-            "Add a short_answer column, or --judge-model."
+            f"answer seldom repeats one, so 'contains' and 'exact' mean little there. {remedy}"
         )
     if count := sum(x.accepted[0] in list("ABCDE") for x in matched):
         yield (
