@@ -147,7 +147,9 @@ class Reject(SynthError):
 
     def rejection(self, stage: str, record: Record | str) -> Rejection:
         """The row for rejected.jsonl. `record` is shown unless the exception names its own."""
-        shown = self.record or record
+        shown: Any = self.record or record
+        if not isinstance(shown, Example | Document | str):  # such as a typed reply
+            shown = shown.model_dump_json() if isinstance(shown, BaseModel) else _to_json(shown)
         return Rejection(stage=stage, reason=self.reason, detail=self.detail, record=shown)
 
     def located(self, stage: str, record: Record) -> Rejection:

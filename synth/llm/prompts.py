@@ -105,6 +105,8 @@ class Prompts:
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
         if (name := self._find(step, lang)) is None:
+            if self.inline:
+                raise unknown(f"step in the prompts of {self.job}:", step, self.inline)
             folder, _, stem = step.rpartition("/")
             raise SynthError(
                 f"There is no prompt {folder or self.job}/{lang}/{stem}.jinja. "

@@ -1,22 +1,25 @@
 """Makes a strategy into a job for the runner, and finishes the examples it keeps."""
 
+import inspect
 import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from synth.errors import SynthError
+from synth.errors import SynthError, unknown
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.shared.multi_turn import continue_chat
 from synth.methods.strategy import Strategy
-from synth.options import Location, flags
+from synth.options import Location, as_list, flags
 from synth.records import Document, Example, Ids, Message, Rejection, digest
 from synth.runner.calls import JUDGE
 from synth.runner.job import Job, ModelChoice
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
+
+_ALWAYS_CALLED = ("items", "make", "accept", "language", "total", "inputs", "hashes")
 
 
 def generation_job(
@@ -25,6 +28,7 @@ def generation_job(
     overrides: Location | None,
     judge: ModelChoice = None,
 ) -> Job:
+    _check_class(type(strategy))
     method = strategy.with_options()
     name, ids, n = method.name or type(method).__name__, Ids(), n or method.limit()
     options = {option: getattr(method, option) for option in type(method).model_fields}
@@ -42,7 +46,12 @@ def generation_job(
 
     async def make(item: Any, work: Work) -> None:
         with work.attempt():
-            await method.make(item, work)
+            making: Any = method.make(item, work)
+            if not inspect.isawaitable(making):
+                raise SynthError(f"Write {name}'s make as 'async def', and await what it asks.")
+            returned = as_list(await making)
+            if any(isinstance(one, Example) and one not in work.results for one in returned):
+                raise SynthError(f"{name}'s make returned an example. Pass it to work.keep.")
         examples = []
         for result in work.results:
             if isinstance(result, Example):
@@ -83,6 +92,15 @@ def generation_job(
         options=_guarded_options(method),
         free_hashes=_plug_in_code(type(method)),
     )
+
+
+def _check_class(kind: type[Strategy]) -> None:
+    """Name the slips in a plug-in that would otherwise fail far from their cause."""
+    for option in kind.model_fields.keys() & _ALWAYS_CALLED:
+        raise SynthError(f"{kind.__name__} must rename its option '{option}', which is a method.")
+    for option in kind.prompt_options:
+        if option not in kind.model_fields and not hasattr(kind, option):
+            raise unknown(f"option in {kind.__name__}.prompt_options:", option, kind.model_fields)
 
 
 def _guarded_options(method: Strategy) -> dict[str, Any]:

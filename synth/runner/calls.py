@@ -17,7 +17,7 @@ from synth.runner.shapes import Shape, Toolbox, shape_of
 
 MAIN, JUDGE = "model", "judge"
 WRITING = {"max_tokens": 1024, "temperature": 0.7, "logprobs": False}
-TYPED = ("role", "images", "shape", "tools")
+TYPED = ("role", "images", "shape", "show_schema", "tools")
 # What other libraries call their request options. A model would never get these.
 _FOREIGN = (
     *("best_of", "extra_body", "frequency_penalty", "functions", "grammar", "guided_choice"),
@@ -96,8 +96,10 @@ def build_call(
     if shape is not None and tools:
         raise SynthError(f"The step '{step}' has both shape= and tools=. Give one of them.")
     shape, toolbox = None if shape is None else shape_of(shape), Toolbox(tools) if tools else None
-    if shape:  # a server that constrains its decoding still shows the model no schema
-        schema = orjson.dumps(options.setdefault("schema", shape.schema)).decode()
+    options["schema"] = shape and shape.schema
+    # A server that constrains its decoding still shows the model no schema.
+    if options.pop("show_schema", True) and shape:
+        schema = orjson.dumps(shape.schema).decode()
         wanted = setting.render("shape/schema", lang, {"schema": schema})[-1]
         if messages and messages[-1]["role"] == "user":
             wanted["content"] = f"{messages.pop()['content']}\n\n{wanted['content']}"

@@ -27,6 +27,10 @@ _BLOCK = re.compile(
 _WRAP = regex.compile(r"(?<=[^\s\p{STerm}:：])[ \r]*+\n(?![ \t]*+(?:[\r\n|>*•+-]|\d+[.)、]))")
 _ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z][a-z]{2}\.))(?!\n)")
 
+_SENTENCE = regex.compile(
+    r"\S.*?(?:[。！？]++[”’」）]*+|(?<!^\s*\d+)[.!?]++[\"'”’)\]]*+(?=\s++[^\p{Ll}])|$)", regex.M
+)
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -95,6 +99,17 @@ def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
             if trimmed := raw.strip():
                 start = section.start + offset + len(raw) - len(raw.lstrip())
                 yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
+
+
+def sentences(text: str, min_chars: int = 0) -> list[str]:
+    """Sentences, list items and table rows, word for word. A short one joins a neighbour."""
+    spans: list[tuple[int, int]] = []
+    for found in _SENTENCE.finditer(_outline(text, _BLOCK.finditer(text))):
+        is_short = spans and spans[-1][1] - spans[-1][0] < min_chars
+        spans.append((spans.pop()[0] if is_short else found.start(), found.end()))
+    if len(spans) > 1 and spans[-1][1] - spans[-1][0] < min_chars:
+        spans[-2:] = [(spans[-2][0], spans[-1][1])]
+    return [text[start:end].strip() for start, end in spans]
 
 
 def _split(text: str, max_chars: int) -> Iterator[tuple[int, str]]:

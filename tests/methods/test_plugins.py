@@ -94,3 +94,31 @@ def test_a_plug_in_explains_its_rules(cli, generate):
     generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
     cli("report", "run")
     assert "A reader is lost." in Path("run/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("right", "slip", "message"),
+    [
+        ("work.keep(example)", "return example", "Pass it to work.keep"),
+        ("    terms: str", "    total: int = 1\n    terms: str", "rename its option 'total'"),
+        ('("reader",)', '("raeder",)', "Did you mean 'reader'"),
+        ('ask("explain"', 'ask("explian"', "Did you mean 'explain'"),
+        (
+            "        work.keep(example)",
+            "    def make(self, term, work):\n        pass",
+            "async def",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_newcomers_slip_is_named(generate, right, slip, message):
+    Path("glossary.py").write_text(block("python").replace(right, slip))
+    run = generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
+    assert (run.status, message in run.stderr) == (2, True), run.stderr
+
+
+def test_any_value_can_be_shown_as_the_rejected_record(generate):
+    source = block("python").replace("> 3, example)", "> -1, {'term': term})")
+    Path("glossary.py").write_text(source)
+    run = generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
+    assert run.rejected[0]["record"].startswith('{"term":')

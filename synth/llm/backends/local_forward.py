@@ -32,6 +32,7 @@ class PackedForward:
         self._model = model
         self._known: list[Sequence] = []  # running, or kept for their prefix
         self._finished: list[Sequence] = []
+        self._scratch = torch.empty(0, dtype=torch.float32)
 
     def start(self, tokens: list[int], wanted: int = 1) -> Sequence:
         """Begin from the longest prefix that another sequence has computed."""
@@ -78,6 +79,7 @@ class PackedForward:
                 logits_to_keep=torch.tensor(kept, device=device),
                 use_cache=False,
                 sequences=batch,
+                scratch=self._scratch,
             )
         for row in batch:
             row.computed = len(row.tokens)
@@ -96,20 +98,17 @@ def _attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options
             grown[:, :, :start] = stored[:, :, :start]
             stored = row.layers[module.layer_idx] = grown
         stored[:, :, start:end] = fresh[:, :, span]
-        mask = None
+        own, known, mask = query[:, :, span], stored[:, :, :end], None
         if end - start > 1 or window:
             mask = query.new_ones(end - start, end, dtype=torch.bool).tril(start)
             mask = mask.triu(start - window + 1) if window else mask
-        outputs.append(
-            scaled_dot_product_attention(
-                query[:, :, span],
-                stored[:1, :, :end],
-                stored[1:, :, :end],
-                mask,
-                scale=options.get("scaling"),
-                enable_gqa=True,
-            )
+        if end - start == 1 and query.device.type == "cpu" and query.dtype != torch.float32:
+            # For one token, a CPU is four times as fast in float32, given memory to reuse.
+            own, known = own.float(), options["scratch"].resize_(known.shape).copy_(known)
+        mixed = scaled_dot_product_attention(
+            own, known[:1], known[1:], mask, scale=options.get("scaling"), enable_gqa=True
         )
+        outputs.append(mixed.to(query.dtype))
     return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
 
 
