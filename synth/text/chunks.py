@@ -28,7 +28,7 @@ _WRAP = regex.compile(r"(?<=[^\s\p{STerm}:：])[ \r]*+\n(?![ \t]*+(?:[\r\n|>*•
 _ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z][a-z]{2}\.))(?!\n)")
 
 _SENTENCE = regex.compile(
-    r"\S.*?(?:[。！？]++[”’」）]*+|(?<!^\s*\d+)[.!?]++[\"'”’)\]]*+(?=\s++[^\p{Ll}])|$)", regex.M
+    r"\S.*?(?:[。！？]++[”’」）]*+|(?<!^ {0,8}\d{1,3})(?<![.!?])[.!?]++[\"'”’)\]]*+(?=\s++[^\p{Ll}])|$)", regex.M
 )
 
 
@@ -102,7 +102,19 @@ def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
 
 
 def sentences(text: str, min_chars: int = 0) -> list[str]:
-    """Sentences, list items and table rows, word for word. A short one joins a neighbour."""
+    """Sentences, list items and table rows, word for word, without code blocks.
+
+    One that is shorter than `min_chars` joins a neighbour.
+    """
+    found, start = [], 0
+    code = [block.span() for block in _BLOCK.finditer(text) if block["fence"]]
+    for end, after in [*code, (len(text), len(text))]:
+        found += _prose_sentences(text[start:end], min_chars)
+        start = after
+    return found
+
+
+def _prose_sentences(text: str, min_chars: int) -> list[str]:
     spans: list[tuple[int, int]] = []
     for found in _SENTENCE.finditer(_outline(text, _BLOCK.finditer(text))):
         is_short = spans and spans[-1][1] - spans[-1][0] < min_chars
