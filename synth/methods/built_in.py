@@ -3,7 +3,9 @@
 from synth.methods.backtranslation import Backtranslation
 from synth.methods.caption_qa import CaptionQA
 from synth.methods.evol_instruct import EvolInstruct
+from synth.methods.raft import Raft
 from synth.methods.respond import Respond
+from synth.methods.restate import Restate
 from synth.methods.self_align import SelfAlign
 from synth.methods.self_instruct import SelfInstruct
 from synth.methods.self_qa import SelfQA
@@ -18,6 +20,8 @@ BUILT_IN: dict[str, type[Strategy]] = {
         EvolInstruct,
         SelfAlign,
         SelfQA,
+        Restate,
+        Raft,
         Backtranslation,
         CaptionQA,
         Respond,

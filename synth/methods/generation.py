@@ -2,8 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from synth.llm.prompts import Prompts
 from synth.methods.shared.multi_turn import continue_chat
 from synth.methods.strategy import Strategy
 from synth.options import Location, as_list, flags
-from synth.records import Document, Example, Ids, Message, Rejection, digest
+from synth.records import Document, Example, Ids, Message, Record, Rejection, digest
 from synth.runner.calls import JUDGE
 from synth.runner.job import Job, ModelChoice
 from synth.runner.work import Work
@@ -52,29 +54,36 @@ def generation_job(
             returned = as_list(await making)
             if any(isinstance(one, Example) and one not in work.results for one in returned):
                 raise SynthError(f"{name}'s make returned an example. Pass it to work.keep.")
-        examples = []
+        examples: list[Any] = []
         for result in work.results:
-            if isinstance(result, Example):
+            if isinstance(result, method.record_type):
                 _finish(result, item, method, work)
                 examples.append(result)
             elif not isinstance(result, Rejection):
                 kind = type(result).__name__
                 raise SynthError(f"{name} kept a {kind}. Keep an Example.of(prompt, answer).")
-            elif isinstance(result.record, Example):  # a review may restore it
+            elif isinstance(result.record, method.record_type):  # a review may restore it
                 result.record = result.record.model_copy(deep=True)
                 _finish(result.record, item, method, work)
         if method.turns > 1:
             await work.each(partial(continue_chat, method), examples)
 
-    def commit(example: Example, run: RunWriter) -> None:
-        method.accept(example)
-        run.keep(ids.stamp(example))
+    def commit(record: Record, run: RunWriter) -> None:
+        method.accept(record)
+        run.keep(ids.stamp(record))
+
+    @contextmanager
+    def around(run: RunWriter) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            method.add_to_manifest(run.manifest)
 
     return Job(
         name=name,
         prompts=Prompts(name, overrides, method.prompts, method.borrows),
         hashes={"strategy": name, **dict(method.hashes())},
-        items=method.items(),
+        items=chain(method.items(), method.further_items() if n else ()),
         process=process,
         commit=commit,
         n=n,
@@ -86,6 +95,8 @@ def generation_job(
         expected_yield=method.expected_yield(),
         feedback=method.feedback,
         command="generate",
+        kind=method.record_type.__name__.lower(),
+        around=around,
         inputs=method.inputs(),
         settings={"strategy": name, "n": n, "prompts": overrides, **options, "judge_model": judge},
         stats={"rules": dict(method.rules)} if isinstance(method.rules, Mapping) else {},
@@ -125,12 +136,12 @@ def _plug_in_code(kind: type[Strategy]) -> dict[str, str]:
     return {"plug-in": digest(file.read_bytes().hex() if file.is_file() else "")}
 
 
-def _finish(example: Example, item: object, strategy: Strategy, work: Work) -> None:
+def _finish(example: Record, item: object, strategy: Strategy, work: Work) -> None:
     meta = example.meta
     meta.strategy, meta.model = work.setting.job, work.setting.model_name
     meta.lang = meta.lang or work.lang
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
-    if system := strategy.system_for(example):
+    if isinstance(example, Example) and (system := strategy.system_for(example)):
         turns = [turn for turn in example.messages if turn.role != "system"]
         example.messages = [Message(role="system", content=system), *turns]

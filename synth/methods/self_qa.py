@@ -2,66 +2,73 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from synth.errors import SynthError
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.rows import strictly
+from synth.llm.model import Model
+from synth.methods.fact_questions import FactQuestions
+from synth.methods.question_kinds import Kind, OtherQuestions
+from synth.methods.shared.coverage import Conflicts
 from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
+from synth.methods.shared.questions import ask_questions, bare_question, check_question
+from synth.methods.shared.visits import VisitingStrategy
 from synth.options import Source
-from synth.records import Document, Example, Message
-from synth.rules.grounding import QuestionPool, unnamed_subject
-from synth.rules.wording import missing_input, source_reference
-from synth.rules.wrong_language import wrong_language
+from synth.records import Document, Example, Message, Rejection, digest
+from synth.rules.grounding import QuestionPool
 from synth.runner.work import Work
-from synth.text.chunks import Chunk, chunks
-from synth.text.languages import profile
-from synth.text.replies import questions_in
+from synth.runs.manifest import Manifest
+from synth.text.phrases import words
 
 STYLES_SHOWN = 5
-FEWEST_QUESTION_WORDS = 3
+USUAL_PAIRS = 4
+FACTS_IN_A_PASSAGE = 8
 
 
-class SelfQA(CorpusStrategy):
-    """You have documents and no seeds: ask questions about them, and answer from the text."""
+class SelfQA(VisitingStrategy):
+    """You have documents and no seeds: ask questions about them, and answer from the text.
+
+    To teach a model the documents, give --pairs.
+    """
 
     name = "self-qa"
     rules = (
         *("too_short", "repeated_passage", "not_a_question", "source_reference", "no_subject"),
         *("duplicate", "unsupported_words", "unsupported_number", "unsupported"),
+        *("repeats_question", "misses_question", "one_passage", "answerable", "already_known"),
     )
     input_options = (*CorpusStrategy.input_options, "example_questions")
     prompt_options = ("questions", "max_chars")
-    threshold_options = ("min_chars", "threshold")
+    threshold_options = ("threshold", "kinds")
 
     questions: int = Field(3, ge=1, le=10)
     """questions to ask of each passage"""
-    min_chars: int = Field(100, ge=1)
-    """the shortest passage; Chinese limits are 0.35 times these"""
-    max_chars: int = Field(1500, ge=100)
-    """the longest passage"""
+    pairs: int | None = Field(None, ge=1, le=48)
+    """in place of --questions: list each passage's facts, and ask this many questions on each"""
+    kinds: list[Kind] = Field(default_factory=list)
+    """further kinds of question; implies --pairs 4"""
+    student_model: Model | None = None
+    """keep only what this model answers wrongly, and ask more on those facts; implies --pairs 4"""
     threshold: float = Field(0.7, gt=0, le=1)
     """a question with a higher ROUGE-L against an earlier one on its subject is a duplicate"""
     example_questions: Source | None = None
     """questions that real users ask, one a line or as examples; they set the style"""
 
-    def expected_yield(self) -> float:
-        return self.questions * 0.7
-
-    def cut(self, text: str, lang: str) -> Iterator[Chunk]:
-        return chunks(text, round(self.max_chars * profile(lang).length_scale))
-
-    def identity(self, passage: Document) -> str:
-        return passage.id + topic_of(passage)  # two products' manuals may share a paragraph
-
     # The paper's steps.
 
     async def make(self, item: Document, work: Work) -> None:
+        await (self.cover if self._pairs else self.ask_and_answer)(item, work)
+
+    async def ask_and_answer(self, item: Document, work: Work) -> None:
         """Knowledge-guided instruction generation, then machine reading comprehension."""
         work.lang = self.lang or item.meta.lang
-        candidates = await self.ask_questions(item, work)
+        candidates = await ask_questions(
+            "questions", item, self.questions, work, self._styles_for(item, work)
+        )
         novel = []
         async with work.turn():  # before the answers, so that a duplicate costs nothing more
             for example in (grounded_example(question, None, item) for question in candidates):
@@ -69,26 +76,6 @@ class SelfQA(CorpusStrategy):
                     self.screen(example.prompt, item, work)
                     novel.append(example)
         await work.each(self.answer, novel)
-
-    async def ask_questions(self, passage: Document, work: Work) -> list[str]:
-        styles = work.random(passage.id).sample(self._styles, min(len(self._styles), STYLES_SHOWN))
-        reply = await work.reply(
-            "questions",
-            title=topic_of(passage),
-            passage=passage.text,
-            count=self.questions,
-            styles=styles,
-            max_tokens=40 + 60 * self.questions,
-            temperature=0.4,
-        )
-        questions = questions_in(reply.text)
-        if not questions:
-            work.reject("unparsed", f"no question in: {reply.text[:300]}")
-        elif reply.finish == "length":
-            work.reject("cut_off", "at the reply limit (see --max-tokens)", questions.pop())
-        for spare in questions[self.questions :]:
-            work.reject("too_many_questions", f"more than {self.questions}", spare)
-        return questions[: self.questions]
 
     async def answer(self, example: Example, work: Work) -> None:
         answer = await answer_from_passage(example, work)
@@ -98,28 +85,67 @@ class SelfQA(CorpusStrategy):
 
     # Synth's own checks, in place of the paper's few patterns. `check_supported` is ours too.
 
-    def select(self, passage: Document) -> None:
-        size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
-        self.check(
-            "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
-        )
-
     def screen(self, question: str, passage: Document, work: Work) -> None:
-        lang = work.lang
-        fragment = profile(lang).word_count(question) < FEWEST_QUESTION_WORDS
-        copied = question in passage.text and not question.endswith(("?", "？"))
-        self.check("not_a_question", fragment or copied or question.endswith((":", "：")))
-        self.check("wrong_language", wrong_language(question, lang))
-        self.check("source_reference", source_reference(question, lang))
-        title = passage.meta.extra["title"]
-        self.check("no_subject", unnamed_subject(question, title, lang, passage.text))
-        self.check(
-            "no_subject", not source_reference(question, lang) and missing_input(question, lang)
-        )
+        check_question(self, question, passage, work.lang)
         if "duplicate" not in self.skip and (old := self._pool.admit(question, topic_of(passage))):
             self.check("duplicate", f"ROUGE-L {old.score:.2f} with: {old.key}")
 
+    # Synth's own way, with --pairs: every fact is asked about.
+
+    async def cover(self, passage: Document, work: Work) -> None:
+        async with self.visit(passage, work) as visits:
+            if visits.is_spent:
+                return
+            styles, has_student = self._styles_for(passage, work), bool(self.student_model)
+            facts = FactQuestions(
+                self, passage, visits, self._pairs, self.threshold, styles, has_student
+            )
+            await facts.write(work)
+            await work.each(OtherQuestions(self, passage, visits).write, dict.fromkeys(self.kinds))
+
+    def accept(self, example: Example) -> None:
+        if not self._pairs:
+            return
+        extra = example.meta.extra
+        asked = digest([words(example.prompt), words(extra.get("short_answer", ""))])
+        self.check("duplicate", asked in self._asked and "the same question and answer")
+        self._asked.add(asked)
+        self.coverage.add_row(example, [extra["evidence"]] if "evidence" in extra else [])
+        if "short_answer" in extra:
+            self._conflicts.flag(example, bare_question(example))
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        self.coverage.add_to(manifest, "ask about")
+        self._conflicts.add_to(manifest)
+
+    def items(self) -> Iterator[Document | Rejection]:
+        return super().items() if self._pairs else CorpusStrategy.items(self)
+
+    def expected_yield(self) -> float:
+        return 0.7 * (self._pairs * FACTS_IN_A_PASSAGE or self.questions)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self._pairs and "questions" in self.model_fields_set:
+            raise ValueError("--questions does not go with --pairs, --kinds or --student-model")
+        return self
+
+    @property
+    def _pairs(self) -> int:
+        return self.pairs or USUAL_PAIRS * bool(self.kinds or self.student_model)
+
+    def _styles_for(self, passage: Document, work: Work) -> list[str]:
+        return work.random(passage.id).sample(self._styles, min(len(self._styles), STYLES_SHOWN))
+
     # The state of one run.
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return set()
+
+    @cached_property
+    def _conflicts(self) -> Conflicts:
+        return Conflicts()
 
     @cached_property
     def _pool(self) -> QuestionPool:

@@ -12,9 +12,10 @@ from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.text import read_text
 from synth.options import Location, Options, as_list, spelled
-from synth.records import Example, Record, Reject, digest
+from synth.records import Document, Example, Record, Reject, digest
 from synth.rules.catalog import SENTENCES, skipped_rules
 from synth.runner.work import Work
+from synth.runs.manifest import Manifest
 from synth.text.rouge_pool import RougePool
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Strategy(Options):
     threshold_options: ClassVar[tuple[str, ...]] = ("turns", "skip")
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     feedback: ClassVar[bool] = False  # later prompts show what earlier items made
+    record_type: ClassVar[type[Example] | type[Document]] = Example  # what it keeps
 
     lang: Literal["en", "zh"] | None = None
     """the language to write in (default: the input's)"""
@@ -71,8 +73,15 @@ class Strategy(Options):
     async def make(self, item: Any, work: Work) -> None:
         """Ask the model through `work`, and `work.keep` each example."""
 
-    def accept(self, example: Example) -> None:
+    def further_items(self) -> Iterable[Any]:
+        """What to go on with if `items` runs out before --n. Without --n, it is not used."""
+        return ()
+
+    def accept(self, example: Any) -> None:
         """A last check, made in output order, so it may keep state. Raise `Reject` to drop."""
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        """Add the run's own figures and notes, once it has ended or stopped."""
 
     def language(self) -> str:
         """The language of an item that does not set its own."""

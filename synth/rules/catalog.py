@@ -9,13 +9,14 @@ import textwrap
 from collections.abc import Collection, Iterable, Mapping
 
 from synth.errors import unknown
-from synth.rules import degenerate, grounding, leaks, loops, wording, wrong_language
+from synth.rules import answering, degenerate, grounding, leaks, loops, wording, wrong_language
 
 _TESTS = (
     *(wording.missing_input, wording.empty_answer, wording.apology, wording.refusal),
     *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
     *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
     *(loops.loop, grounding.unsupported_number),
+    *(answering.misses_question, answering.repeats_question),
 )
 _TESTED = {test.__name__: (test.__doc__ or "").partition("\n")[0] for test in _TESTS}
 
@@ -65,13 +66,19 @@ _METHODS = {
     "not_longer": "The verbose answer is no longer than the brief one.",
     "dropped_caveat": "The brief answer admits a limit, and the verbose one does not.",
     # From documents and captions
-    "no_passage": "The document has no text under its headings.",
+    "no_passage": "The document has no text under its headings, or the question has no passage.",
     "repeated_passage": "The same passage came earlier.",
     "not_a_question": "The question is missing, a fragment, or a sentence copied from the passage.",
     "no_subject": "The question does not name what it is about, so it cannot stand alone.",
     "too_many_questions": "The model wrote more questions than --questions.",
     "unsupported_words": "The answer has a name, or mostly words, that its source lacks.",
     "unsupported": "The judge doubts that the source bears the answer out, or it gives no answer.",
+    "one_passage": "The question was to need two passages, and one of them answers it.",
+    "answerable": "The question was to have no answer, and a passage gives one.",
+    "already_known": "The student answers the question rightly already.",
+    "misquoted": "The quoted evidence is not in the passage word for word.",
+    "no_distractor": "There are too few other passages that lack the answer.",
+    "copies_passage": "The restatement is nearly the passage itself.",
     "bad_heading": "The passage's heading is missing, in capitals, or a site's navigation.",
     "mid_thought": 'The passage leans on the section before it, as with "However, ...".',
     "markup": "The passage is mostly links, or has HTML or images outside code.",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 import orjson
 
 from synth.records import Example
+from synth.rules.answering import UNANSWERABLE
 from synth.rules.catalog import skipped_rules
 from synth.rules.degenerate import echo, unfinished
 from synth.rules.exchange import Exchange, exchanges, is_about
@@ -56,8 +57,9 @@ def _loop(exchange: Exchange) -> str | None:
 def _refusal(exchange: Exchange) -> str | None:
     example, signs = exchange.example, exchange.signs
     found = refusal(exchange.answer, exchange.lang)
-    if not found or example.meta.strategy == "self-align":  # which teaches when to decline
-        return None
+    meta = example.meta
+    if not found or meta.strategy == "self-align" or meta.extra.get("kind") == UNANSWERABLE:
+        return None  # the last two teach when to decline
     # Saying what the tools cannot do, or that one failed, is part of using them.
     if example.tools and signs.tool_limit.search(exchange.prose):
         return None

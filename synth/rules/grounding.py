@@ -29,6 +29,10 @@ class GroundingPhrases(BaseModel):
     vague_subject: re.Pattern[str]
     unit: re.Pattern[str]
     chat_over: re.Pattern[str]
+    asks_for_number: re.Pattern[str]
+    has_number: re.Pattern[str]
+    under_title: str
+    not_known: list[str]
     numerals: dict[str, int]
     multipliers: dict[str, int]
 
@@ -47,10 +51,10 @@ def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> 
 
     It must name the title's model, version or year, and must not say only "this product".
     """
-    identifiers = _IDENTIFIER.findall(title.lower())
+    marks = _IDENTIFIER.findall(title.lower())
     squeezed = re.sub(r"[\s-]", "", question.lower())
-    if identifiers and not any(identifier in squeezed for identifier in identifiers):
-        return f"it does not name {' or '.join(identifiers)}"
+    if marks and not any(mark in squeezed for mark in marks):
+        return f"it does not name {' or '.join(marks)}"
     proper = [name for name in _NAME.findall(passage) if name in title]
     if proper and not (_NAME.search(question) or _names(question) & _names(title)):
         return f"it names neither {proper[0]} nor anything else"
@@ -76,6 +80,15 @@ def unsupported_number(answer: str, source: str, spelled: bool = False) -> str |
         if written and not in_parts and _value(run[0]) not in known:
             return run[0].strip(" -")
     return None
+
+
+def has_number(text: str, lang: str) -> bool:
+    return bool(_numbers(text) or wording(lang).has_number.search(text))
+
+
+def identifiers(title: str) -> set[str]:
+    """The models and versions in a title, such as X200 or 3.12. A year is neither."""
+    return {found for found in _IDENTIFIER.findall(title.lower()) if not found.isdigit()}
 
 
 def unsupported_name(answer: str, source: str) -> str | None:

@@ -28,7 +28,11 @@ _WRAP = regex.compile(r"(?<=[^\s\p{STerm}:：])[ \r]*+\n(?![ \t]*+(?:[\r\n|>*•
 _ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z][a-z]{2}\.))(?!\n)")
 
 _SENTENCE = regex.compile(
-    r"\S.*?(?:[。！？]++[”’」）]*+|(?<!^ {0,8}\d{1,3})(?<![.!?])[.!?]++[\"'”’)\]]*+(?=\s++[^\p{Ll}])|$)", regex.M
+    r"""\S.*? (?: [。！？]++ [”’」）]*+
+    # Not the dot of a list's number, nor one before a small letter. A footnote's mark may follow.
+    | (?<!^\ {0,8}\d{1,3}|[.!?]) [.!?]++ ["'”’)]*+ (?:\[[^\]\n]{1,20}\])*+ (?=\s++[^\p{Ll}])
+    | $ )""",
+    regex.M | regex.X,
 )
 
 

@@ -1,7 +1,7 @@
 """`synth generate`: a strategy on the runner, into a run folder."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -62,7 +62,7 @@ def generate(
         rounds = rounds or Rounds()
         check_rounds(rounds, method.plan_rounds(rounds, judged=bool(judge_model)), base)
     job = generation_job(method, n, prompts, judge_model)
-    job.around = partial(_around, method, rounds, n, update)
+    job.around = partial(_around, job.around, method, rounds, n, update)
 
     def steps(run: RunWriter, kept: Prompts) -> None:
         assert rounds
@@ -81,7 +81,12 @@ def generate(
 
 @contextmanager
 def _around(
-    method: Strategy, rounds: Rounds | None, n: int | None, update: bool, run: RunWriter
+    inner: Callable[[RunWriter], AbstractContextManager[object]],
+    method: Strategy,
+    rounds: Rounds | None,
+    n: int | None,
+    update: bool,
+    run: RunWriter,
 ) -> Iterator[None]:
     old, new = run.previous, run.manifest
     # The journal's hashes are per step, so they do not tell a loop from a plain run.
@@ -93,7 +98,8 @@ def _around(
         form = "tuned_elsewhere" if rounds and rounds.elsewhere else "trained"
         new.stats["form"] = form = form if rounds else "prompts"
         new.notes.append(f"Form of the method: {_FORMS[form]}.")
-    yield
+    with inner(run):
+        yield
     if n and new.counts.kept < n:
         new.notes.append(f"The input ran out before --n {n:,}.")
 

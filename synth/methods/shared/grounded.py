@@ -2,8 +2,9 @@
 
 import re
 
+from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
-from synth.records import Example, Message
+from synth.records import Document, Example, Message
 from synth.rules.grounding import said, unsupported_name, unsupported_number, word_support, wording
 from synth.rules.wording import source_reference
 from synth.rules.wrong_language import wrong_language
@@ -13,6 +14,7 @@ from synth.text.replies import one_item
 
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
 LEAST_SUPPORT = 0.8  # judges lean towards yes, small ones most
+LEANS_TO_YES = 0.5
 MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 
 
@@ -54,18 +56,44 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     check_stands_alone(strategy, chat, answer, work.lang)
     strategy.check("wrong_language", wrong_language(answer, work.lang, question))
     known = "\n".join(source.values())
-    strategy.check("unsupported_number", unsupported_number(answer, known))
-    if strategy.lang in (None, guess_language(known)):  # else the answer is a translation
-        known = "\n".join([known, *earlier, question])
-        strategy.check("unsupported_words", unsupported_name(answer, known))
-        share = word_support(answer, known, work.lang)
-        strategy.check("unsupported_words", share < LEAST_WORD_SUPPORT and f"{share:.0%} found")
+    check_words(strategy, answer, known, work.lang, "\n".join([*earlier, question]))
     if strategy.applies("unsupported", work):
         support = await work.confirm("supported", question=question, answer=answer, **source)
         strategy.check(
             "unsupported", support < LEAST_SUPPORT and f"the judge's yes is {support:.2f}"
         )
         chat.meta.extra.setdefault("support", round(support, 2))
+
+
+def check_words(
+    strategy: Strategy,
+    text: str,
+    source: str,
+    lang: str,
+    chat: str = "",
+    least: float = LEAST_WORD_SUPPORT,
+) -> None:
+    """Reject `text` for a number that `source` lacks, or words that it and `chat` lack."""
+    strategy.check("unsupported_number", unsupported_number(text, source))
+    if strategy.lang in (None, guess_language(source)):  # else the text is a translation
+        known = f"{source}\n{chat}"
+        strategy.check("unsupported_words", unsupported_name(text, known))
+        share = word_support(text, known, lang)
+        strategy.check("unsupported_words", share < least and f"{share:.0%} found")
+
+
+async def check_statement(
+    strategy: Strategy, text: str, passage: Document, work: Work, least: float = LEAST_WORD_SUPPORT
+) -> None:
+    """Reject a text that is to stand without `passage`, unless the passage bears it out."""
+    title = topic_of(passage)
+    strategy.check("wrong_language", wrong_language(text, work.lang))
+    if (found := source_reference(text, work.lang)) and found not in passage.text:
+        strategy.check("source_reference", found)
+    check_words(strategy, text, f"{title}\n{passage.text}", work.lang, least=least)
+    if text not in passage.text and strategy.applies("unsupported", work):
+        yes = await work.confirm("borne_out", title=title, passage=passage.text, text=text)
+        strategy.check("unsupported", yes < LEANS_TO_YES and f"the judge's yes is {yes:.2f}")
 
 
 def _source(chat: Example) -> dict[str, str]:

@@ -3,10 +3,10 @@
 import random
 import sqlite3
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
-from synth.records import Document, Rejection
+from synth.records import Document
 from synth.rules.grounding import content_words
 
 _SEARCHED_WORDS = 30  # the longest of a text's, which tend to be its rarest
@@ -24,14 +24,6 @@ class PassageStore:
     def add(self, passage: Document) -> None:
         self._database.execute("INSERT INTO passages VALUES (?)", [passage.model_dump_json()])
         self.count += 1
-
-    def fill(self, items: Iterable[Document | Rejection]) -> Iterator[Rejection]:
-        """Store the passages, and pass the rejections on."""
-        for item in items:
-            if isinstance(item, Rejection):
-                yield item
-            else:
-                self.add(item)
 
     def __iter__(self) -> Iterator[Document]:
         return map(self._numbered, range(1, self.count + 1))

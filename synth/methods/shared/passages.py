@@ -13,7 +13,7 @@ from synth.files.sources.paths import expand
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
 from synth.options import Source
-from synth.records import Document, Example, Meta, Reject, Rejection, digest
+from synth.records import Document, Example, Meta, R, Reject, Rejection, digest
 from synth.text.chunks import Chunk
 from synth.text.languages import guess_language, profile
 from synth.text.pages import place_of
@@ -82,7 +82,7 @@ class CorpusStrategy(Strategy):
             yield Rejection(stage=self.name, reason="no_passage", detail=detail, record=document)
 
 
-def usable(items: Iterable[Document | Rejection], what: str) -> Iterator[Document | Rejection]:
+def usable(items: Iterable[R | Rejection], what: str) -> Iterator[R | Rejection]:
     """Passes items on, and names the cause if all of them were rejections."""
     reasons: Counter[str] = Counter()
     details: dict[str, str] = {}

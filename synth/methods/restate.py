@@ -1,0 +1,139 @@
+"""Documents restated in many ways, to be trained on as plain text.
+
+The forms are paraphrases (arXiv 2309.14316), implications (2506.10943), Active Reading's ways to
+study (2508.09494), and EntiGraph's pairs of entities (2409.07431).
+"""
+
+from functools import partial
+from itertools import combinations
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from synth.methods.shared.coverage import statements
+from synth.methods.shared.facts import list_shape
+from synth.methods.shared.grounded import check_statement
+from synth.methods.shared.passages import topic_of
+from synth.methods.shared.visits import VisitingStrategy, Visits
+from synth.records import Document, Meta, document_of
+from synth.rules.grounding import word_support
+from synth.rules.loops import loop
+from synth.runner.work import Work
+from synth.runs.manifest import Manifest
+from synth.text.phrases import contains
+from synth.text.reply_markup import without_preamble
+from synth.text.rouge_pool import rouge_l
+from synth.text.words import tokens
+
+Form = Literal["paraphrase", "implications", "study", "entities"]
+MOST_ALIKE = 0.9  # ROUGE-L, with the passage or with another restatement of it
+LEAST_WORD_SUPPORT = 0.4  # a restatement is meant to use other words
+MOST_ENTITIES = 8  # their pairs grow with the square
+_TEXT = {"type": "string"}
+
+
+class Restate(VisitingStrategy):
+    """You have documents to teach: write each passage again in many forms, as documents."""
+
+    name = "restate"
+    record_type = Document
+    rules = (
+        *("too_short", "repeated_passage", "copies_passage", "duplicate", "repetitive"),
+        *("unsupported_words", "unsupported_number", "unsupported"),
+    )
+    threshold_options = ("forms", "per_form")
+
+    forms: list[Form] = Field(default_factory=lambda: list(get_args(Form)), min_length=1)
+    """the forms to write"""
+    per_form: int = Field(2, ge=1, le=28)
+    """documents of each form, for each passage"""
+
+    def expected_yield(self) -> float:
+        return 0.7 * len(self.forms) * self.per_form
+
+    # The papers' steps.
+
+    async def make(self, item: Document, work: Work) -> None:
+        async with self.visit(item, work) as visits:
+            if not visits.is_spent:
+                await work.each(partial(self.write_form, item, visits), dict.fromkeys(self.forms))
+                self.drop_duplicates(visits, work)
+
+    async def write_form(self, passage: Document, visits: Visits, form: str, work: Work) -> None:
+        """Each of a form's documents has an angle of its own, and later visits take the next."""
+        first = visits.number * self.per_form
+        numbers = range(first, first + self.per_form)
+        angles: list[Any] = list(numbers)  # the template has a manner for each number
+        if form == "study":
+            ways = await self._listed("ways", passage, 6, work)
+            angles = [ways[number % len(ways)] for number in numbers]
+        elif form == "entities":
+            names = await self._listed("entity_list", passage, MOST_ENTITIES, work)
+            names = [x for x in names if contains(f"{topic_of(passage)}\n{passage.text}", x)]
+            # Neighbours in the list come first, so that a few pairs take in many entities.
+            pairs = sorted(combinations(enumerate(names), 2), key=lambda x: x[1][0] - x[0][0])
+            angles = [[name for _, name in pair] for pair in pairs[first : numbers.stop]]
+            if not (pairs or visits.number):
+                work.reject("unparsed", "fewer than two of the listed entities are in the passage")
+        await work.each(partial(self.write, passage, form), angles)
+
+    async def write(self, passage: Document, form: str, angle: Any, work: Work) -> None:
+        work.subject = passage
+        limit = 200 + 3 * len(tokens(passage.text))
+        text = await work.ask(form, angle=angle, max_tokens=limit, **_source(passage))
+        text = without_preamble(text).strip()
+        extra = {"document": document_of(passage), "form": form, **_source(passage)}
+        extra |= {} if isinstance(angle, int) else {"angle": angle}
+        place = {"source": passage.meta.source, "place": passage.meta.place}
+        document = Document(
+            text=f"{extra['title']}\n\n{text}".strip(),  # else "it" would have no subject
+            meta=Meta(parent=passage.id, extra=extra, **place),
+        )
+        with work.attempt(document):
+            await self.check_against_source(text, passage, work)
+            work.keep(document)
+
+    async def _listed(self, step: str, passage: Document, most: int, work: Work) -> list[str]:
+        shape = list_shape("items", _TEXT, most)
+        reply = await work.ask(
+            step, shape=shape, show_schema=False, max_tokens=400, temperature=0, **_source(passage)
+        )
+        return list(dict.fromkeys(map(str.strip, reply["items"])))
+
+    # Synth's own checks. The papers keep all that the model writes.
+
+    async def check_against_source(self, text: str, passage: Document, work: Work) -> None:
+        score = rouge_l(text, passage.text)
+        self.check("copies_passage", score > MOST_ALIKE and f"ROUGE-L {score:.2f}")
+        self.check("repetitive", loop(text, work.lang))
+        await check_statement(self, text, passage, work, LEAST_WORD_SUPPORT)
+
+    def drop_duplicates(self, visits: Visits, work: Work) -> None:
+        earlier = visits.written["texts"]
+        results, work.results = work.results, []
+        for result in results:
+            with work.attempt(result):
+                if isinstance(result, Document):
+                    score = max((rouge_l(result.text, old) for old in earlier), default=0)
+                    self.check("duplicate", score > MOST_ALIKE and f"ROUGE-L {score:.2f}")
+                    earlier.append(result.text)
+                work.keep(result)
+
+    def accept(self, example: Document) -> None:
+        lang = example.meta.lang
+        passage = Document(text=example.meta.extra["passage"], meta=example.meta)
+        covered = [x for x in statements(passage) if word_support(x, example.text, lang) >= 0.6]
+        self.coverage.add_row(example, covered)
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        self.coverage.add_to(manifest, "restate")
+
+    @model_validator(mode="after")
+    def _writes_no_chats(self) -> Self:
+        if self.turns > 1 or self.system:
+            raise ValueError("restate writes documents, so leave out --turns and --system")
+        return self
+
+
+def _source(passage: Document) -> dict[str, Any]:
+    return {"title": topic_of(passage), "passage": passage.text}

@@ -1,0 +1,83 @@
+"""A passage as facts: short sentences that stand alone, and that together leave nothing out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from synth.methods.shared.coverage import statements
+from synth.methods.shared.grounded import check_statement
+from synth.methods.shared.passages import topic_of
+from synth.methods.strategy import Strategy
+from synth.records import Document
+from synth.rules.grounding import unsupported_name, unsupported_number, word_support
+from synth.runner.work import Work
+from synth.text.languages import guess_language, profile
+from synth.text.words import tokens
+
+_COVERED = 0.8  # of a sentence's content words
+_LEAST_WORD_SUPPORT = 0.7  # facts are to keep the passage's own words
+_ASKINGS = 2
+
+
+class Fact(NamedTuple):
+    text: str
+    evidence: str  # the sentence of the passage that it comes from
+
+
+def list_shape(name: str, item: dict[str, Any], most: int, least: int = 1) -> dict[str, Any]:
+    """The schema of an object with one list. The limit keeps a small model from running on."""
+    listed = {"type": "array", "items": item, "minItems": least, "maxItems": most}
+    return object_shape(**{name: listed})
+
+
+def object_shape(*texts: str, **others: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: {"type": "string"} for name in texts} | others
+    closed = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **closed}
+
+
+async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fact]:
+    """Ask for the facts, and again for those left out. A sentence still left is its own fact.
+
+    The requests are not sampled, so a second call costs nothing.
+    """
+    lang, sentences = passage.meta.lang, statements(passage)
+    found: dict[str, Fact | None] = {}  # None for one that was rejected
+    missed: list[str] = []
+
+    async def check(text: str, work: Work) -> None:
+        await check_statement(strategy, text, passage, work, _LEAST_WORD_SUPPORT)
+        found[text] = Fact(text, max(sentences, key=lambda one: word_support(text, one, lang)))
+
+    for _ in range(_ASKINGS if sentences else 0):
+        size = len(tokens(" ".join(missed) or passage.text))
+        with work.attempt():
+            reply = await work.ask(
+                "facts",
+                title=topic_of(passage),
+                passage=passage.text,
+                missed=missed,
+                shape=list_shape("facts", {"type": "string"}, 4 + size // 5),
+                show_schema=False,
+                max_tokens=150 + 5 * size,
+                temperature=0,
+            )
+            new = [x for x in dict.fromkeys(map(str.strip, reply["facts"])) if x and x not in found]
+            found |= dict.fromkeys(new)
+            await work.each(check, new)
+        facts = list(filter(None, found.values()))
+        # A translation's words say nothing of what it covers.
+        missed = left_out(sentences, facts, lang) if work.lang == lang else []
+        if not missed:
+            return facts
+    ends = tuple(profile(lang).sentence_ends + '"”’)]')  # a table's row is no answer
+    own = [x for x in missed if x.endswith(ends) and guess_language(x) == lang and x not in found]
+    return [*filter(None, found.values()), *(Fact(text, text) for text in own)]
+
+
+def left_out(sentences: Iterable[str], facts: list[Fact], lang: str) -> list[str]:
+    def is_covered(sentence: str) -> bool:
+        own = " ".join(fact.text for fact in facts if fact.evidence == sentence)
+        lost = unsupported_number(sentence, own) or unsupported_name(sentence, own)
+        return not lost and word_support(sentence, own, lang) >= _COVERED
+
+    return [sentence for sentence in sentences if not is_covered(sentence)]

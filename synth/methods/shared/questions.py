@@ -1,0 +1,71 @@
+"""Questions that must stand without their passage: the checks, and the rows that they make."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from synth.methods.shared.passages import grounded_example, topic_of
+from synth.methods.strategy import Strategy
+from synth.records import Document, Example, document_of
+from synth.rules.grounding import content_words, said, unnamed_subject, wording
+from synth.rules.wording import missing_input, source_reference
+from synth.rules.wrong_language import wrong_language
+from synth.runner.work import Work
+from synth.text.languages import profile
+from synth.text.replies import questions_in
+
+FEWEST_QUESTION_WORDS = 3
+
+
+async def ask_questions(
+    step: str, passage: Document, count: int, work: Work, styles: Sequence[str] = ()
+) -> list[str]:
+    reply = await work.reply(
+        step,
+        title=topic_of(passage),
+        passage=passage.text,
+        count=count,
+        styles=styles,
+        max_tokens=40 + 60 * count,
+        temperature=0.4,
+    )
+    questions = questions_in(reply.text)
+    if not questions:
+        work.reject("unparsed", f"no question in: {reply.text[:300]}")
+    elif reply.finish == "length":
+        work.reject("cut_off", "at the reply limit (see --max-tokens)", questions.pop())
+    for spare in questions[count:]:
+        work.reject("too_many_questions", f"more than {count}", spare)
+    return questions[:count]
+
+
+def check_question(strategy: Strategy, question: str, passage: Document, lang: str) -> None:
+    """Reject what is no question, or one that only the passage's reader would understand."""
+    fragment = profile(lang).word_count(question) < FEWEST_QUESTION_WORDS
+    copied = question in passage.text and not question.endswith(("?", "？"))
+    strategy.check("not_a_question", fragment or copied or question.endswith((":", "：")))
+    strategy.check("wrong_language", wrong_language(question, lang))
+    strategy.check("source_reference", source_reference(question, lang))
+    title = passage.meta.extra["title"]
+    strategy.check("no_subject", unnamed_subject(question, title, lang, passage.text))
+    strategy.check(
+        "no_subject", not source_reference(question, lang) and missing_input(question, lang)
+    )
+
+
+def question_row(
+    question: str, answer: str | None, passage: Document, lang: str, **extra: Any
+) -> Example:
+    """A question that lacks its document's subject gets the title in front, and is not lost."""
+    title, phrases = passage.meta.extra["title"], wording(lang)
+    is_named = content_words(title, lang) & content_words(question, lang)
+    needs_title = not is_named or unnamed_subject(question, title, lang, passage.text)
+    if title and needs_title and not said(phrases.vague_subject, question):
+        extra["bare_question"] = question
+        question = phrases.under_title.format(title=title, question=question)
+    row = grounded_example(question, answer, passage)
+    row.meta.extra |= {"document": document_of(passage), "title": topic_of(passage), **extra}
+    return row
+
+
+def bare_question(row: Example) -> str:
+    return str(row.meta.extra.get("bare_question", row.prompt))

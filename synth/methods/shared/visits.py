@@ -1,0 +1,94 @@
+"""Strategies that cover every passage, and visit each again while --n asks for more."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+from pydantic import Field
+
+from synth.methods.shared.coverage import Coverage
+from synth.methods.shared.passage_store import PassageStore
+from synth.methods.shared.passages import CorpusStrategy, topic_of
+from synth.records import Document, Rejection
+from synth.runner.work import Work
+from synth.text.chunks import Chunk, chunks
+from synth.text.languages import profile
+
+MOST_VISITS = 100
+
+
+@dataclass
+class Visits:
+    """What the visits to one passage hand on to the next."""
+
+    number: int = 0  # of the one under way
+    is_spent: bool = False  # a visit gave nothing new
+    written: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by topic
+    _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class VisitingStrategy(CorpusStrategy):
+    """Cuts documents at headings and sentence ends."""
+
+    prompt_options: ClassVar[tuple[str, ...]] = ("max_chars",)
+    threshold_options: ClassVar[tuple[str, ...]] = ("min_chars",)
+
+    min_chars: int = Field(100, ge=1)
+    """the shortest passage; Chinese limits are 0.35 times these"""
+    max_chars: int = Field(1500, ge=100)
+    """the longest passage"""
+
+    def cut(self, text: str, lang: str) -> Iterator[Chunk]:
+        return chunks(text, round(self.max_chars * profile(lang).length_scale))
+
+    def identity(self, passage: Document) -> str:
+        return passage.id + topic_of(passage)  # two products' manuals may share a paragraph
+
+    def select(self, passage: Document) -> None:
+        size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
+        self.check(
+            "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
+        )
+
+    def items(self) -> Iterator[Document | Rejection]:
+        for item in super().items():
+            if isinstance(item, Rejection):
+                yield item
+            else:
+                self.passages.add(item)
+                self.coverage.add_passage(item, topic_of(item))
+        yield from self.passages
+
+    def further_items(self) -> Iterator[Document]:
+        for _ in range(MOST_VISITS - 1):
+            for passage in self.passages:
+                if not self._visits[self.identity(passage)].is_spent:
+                    yield passage
+
+    @asynccontextmanager
+    async def visit(self, passage: Document, work: Work) -> AsyncIterator[Visits]:
+        """Wait for the earlier visits to `passage`, so that prompts never depend on timing."""
+        work.lang = self.lang or passage.meta.lang
+        visits = self._visits[self.identity(passage)]
+        async with visits._one_at_a_time:
+            try:
+                yield visits
+            finally:
+                visits.number += 1
+                visits.is_spent = all(isinstance(result, Rejection) for result in work.results)
+
+    @cached_property
+    def passages(self) -> PassageStore:
+        return PassageStore()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage()
+
+    @cached_property
+    def _visits(self) -> dict[str, Visits]:
+        return defaultdict(Visits)
