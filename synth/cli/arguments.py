@@ -80,13 +80,14 @@ def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[.
     sections = {"": section}
     for flag in flags(target):
         settings = argument_settings(flag)
-        repeats = flag.parameter.endswith("_model")
+        repeats = flag.parameter.endswith("_model") or flag.parameter == "against"
         if flag.parameter not in sections:
             title = f"{flag.parameter.replace('_', ' ')} options"
             sections[flag.parameter] = parser.add_argument_group(title)
         if repeats:  # such as a judge beside the main model
             prefix = flag.parameter.removesuffix("_model").replace("_", "-")
-            note = f"a separate {prefix}; --{prefix}-base-url and the like work as above"
+            what = "a model to compare with" if prefix == "against" else f"a separate {prefix}"
+            note = f"{what}; --{prefix}-base-url and the like work as above"
             settings["help"] = note if flag.name == flag.parameter else argparse.SUPPRESS
         spelling = flag.name if flag.positional else "--" + flag.name.replace("_", "-")
         try:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any
 
 from synth.errors import StoppedEarly, SynthError, unknown
@@ -28,14 +27,6 @@ from synth.runs.run import Run
 AGAINST = "against"
 
 
-class Against(Model):
-    """Spells the second model's flags: --against, --against-base-url and so on."""
-
-    @classmethod
-    def flag_name(cls, parameter: str, field: str) -> str:
-        return parameter if field == "name" else f"{parameter}_{field}"
-
-
 @command
 def evaluate(
     source: Input,
@@ -54,7 +45,7 @@ def evaluate(
     ] = "",
     system: Annotated[str, about("a system prompt, in place of the rows' own")] = "",
     model: ModelChoice = None,
-    against: Against | ModelChoice = None,
+    against: ModelChoice = None,
     judge_model: ModelChoice = None,
     budget: Budget | None = None,
     prompts: PromptFolder = None,
@@ -71,7 +62,7 @@ def evaluate(
     asked = _metrics(as_list(metric), bool(judge_model))
     main = Model.of(model)
     others = {AGAINST: against, JUDGE: judge_model}
-    roles = {role: _reached(Model.of(other), main) for role, other in others.items() if other}
+    roles = {role: Model.of(other).near(main) for role, other in others.items() if other}
     tested = {MAIN: main} | {role: x for role, x in roles.items() if role == AGAINST}
     # Most servers cannot score a given text.
     served = ["likelihood"] * any(x.kind == "openai" for x in tested.values())
@@ -110,19 +101,6 @@ def _metrics(names: list[str], has_judge: bool) -> list[str]:
     if "judge" in found and not has_judge:
         raise SynthError("The judge metric needs a model to judge. Name one with --judge-model.")
     return list(dict.fromkeys(found))
-
-
-def _reached(other: Model, main: Model) -> Model:
-    """`other` on the main model's server or engine, unless it has its own or is a local folder."""
-    own = {name: getattr(other, name) for name in other.model_fields_set}
-    if other.backend or other.base_url:
-        return Model(**own)
-    if main.kind == "openai" and other.name and (Path(other.name) / "config.json").is_file():
-        return Model(**own | {"backend": "local"})
-    if other.name:  # these belong to the main model's weights
-        engine = {k: v for k, v in main.engine.items() if k not in ("revision", "quantization")}
-        own = {"engine": engine} | own
-    return Model(**own).beside(main)
 
 
 @dataclass

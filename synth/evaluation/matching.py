@@ -2,26 +2,11 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import regex
+from synth.text.phrases import comparable, contains, folded
 
-_ARTICLES = frozenset(("a", "an", "the"))
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
-_HAN_DIGIT = "[一二两三四五六七八九]"
-# Unlike `text.words.tokens`, this keeps a number whole, so that 4 is not found in 4.5 or -4.
-_WORD = regex.compile(
-    rf"(?:{_HAN_DIGIT}?[十百千万亿]+零?)+{_HAN_DIGIT}?"
-    rf"|[{_UNSPACED}]"
-    rf"|(?:(?<!{_LETTER}|[-%)]|\d[ \p{{Han}}])-(?=\d))?"  # a minus sign, and not a range's dash
-    rf"(?:{_LETTER}|(?<=\d)\.(?=\d))+(?:(?<=\pL)(?:\+\+|#))?",
-    regex.V1,
-)
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-_INITIALS = re.compile(r"(?<![a-z0-9.])[a-z](?:\.[a-z])+(?![a-z0-9])")
 _FENCE = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 # A letter names a choice where it is announced as the answer, or opens the reply and stands alone.
 _ANNOUNCED = re.compile(
@@ -37,38 +22,11 @@ _OPENING = re.compile(
 _ANOTHER = re.compile(r"[)\] ]*(?:[,、/或和]|or|and)[(\[ ]*[A-Z](?![A-Za-z]| (?!or|and)[a-z])")
 
 
-def _folded(text: str) -> str:
-    # NFKC would make a Chinese comma between two numbers look like a thousands separator.
-    return unicodedata.normalize("NFKC", text.replace("，", ", ")).replace("−", "-")
-
-
-def words(text: str) -> list[str]:
-    """Without case or punctuation. Each Han character is a word, and so is each whole number."""
-    text = _THOUSANDS.sub("", _folded(text).casefold())
-    return _WORD.findall(_INITIALS.sub(lambda found: found[0].replace(".", ""), text))
-
-
-def _comparable(answer: str, reference: str) -> tuple[str, str]:
-    """Both texts as words between spaces, less articles."""
-    said, wanted = words(answer), words(reference)
-    if not wanted:  # a sign such as "%"
-        return _folded(answer).strip(), _folded(reference).strip()
-    dropped = _ARTICLES - {wanted[-1]}  # in "vitamin A", it is no article
-    said, wanted = ([word for word in text if word not in dropped] for text in (said, wanted))
-    return f" {' '.join(said)} ", f" {' '.join(wanted)} "
-
-
-def contains(answer: str, reference: str) -> bool:
-    """Whether the reference is in the answer as whole words."""
-    said, wanted = _comparable(answer, reference)
-    return bool(wanted) and wanted in said
-
-
 def exact(answer: str, reference: str) -> bool:
     """Whether they are the same words or, if the reference is JSON, the same value."""
     if (value := json_value(reference)) is not None:
         return _canonical(json_value(answer)) == _canonical(value)
-    said, wanted = _comparable(answer, reference)
+    said, wanted = comparable(answer, reference)
     return bool(wanted) and said == wanted
 
 
@@ -98,7 +56,7 @@ def _canonical(value: Any) -> str:
 
 def chosen(answer: str, choices: Mapping[str, str]) -> str | None:
     """The letter of the one choice that an answer names, by its letter or else by its text."""
-    text = _folded(answer).strip()
+    text = folded(answer).strip()
     *_, named = [_OPENING.match(text), *_ANNOUNCED.finditer(text)]
     if named and named[1].upper() in choices:
         return None if _ANOTHER.match(text, named.end()) else named[1].upper()

@@ -17,6 +17,7 @@ from synth.runner.calls import Call, build_call
 from synth.runner.shapes import Toolbox
 from synth.runner.work import Work, all_of
 from synth.text.languages import guess_language, profile
+from synth.text.phrases import contains
 
 SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
 SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
@@ -96,7 +97,7 @@ async def _score_answer(
     if question.choices and not letter:
         result.fail("choice", Reject("unparsed"))
     tests: dict[str, Callable[[], bool]] = {
-        "contains": lambda: any(matching.contains(reply.text, x) for x in question.accepted),
+        "contains": lambda: any(contains(reply.text, x) for x in question.accepted),
         "exact": lambda: any(matching.exact(reply.text, x) for x in question.accepted),
         "choice": lambda: letter == question.reference,
         "json": lambda: matching.json_value(reply.text) is not None,
@@ -136,7 +137,7 @@ async def _send(call: Call, question: Question, work: Work) -> Reply:
     """The first reply as it is. `work.reply` would let a model correct a wrong tool call."""
     if tools := question.example.tools:  # sent as the test has them, valid schemas or not
         call = replace(call, request=replace(call.request, tools=tools), toolbox=Toolbox([]))
-    return await work._send(call)
+    return await work.send(call)
 
 
 def shown(text: str, calls: list[dict[str, Any]]) -> str:

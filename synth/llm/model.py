@@ -1,5 +1,7 @@
 """The public `Model`: a model's settings, and the choice of backend for them."""
 
+from pathlib import Path
+
 from synth.llm.journal import Journal
 from synth.llm.request import Backend
 from synth.llm.settings import ModelSettings
@@ -21,7 +23,8 @@ class Model(ModelSettings):
 
     @classmethod
     def flag_name(cls, parameter: str, field: str) -> str:
-        return parameter if field == "name" else parameter.removesuffix("model") + field
+        prefix = parameter.removesuffix("model").rstrip("_")
+        return parameter if field == "name" else f"{prefix}_{field}".lstrip("_")
 
     @classmethod
     def of(cls, model: "Model | str | None") -> "Model":
@@ -33,6 +36,18 @@ class Model(ModelSettings):
             return self
         shared = {field: getattr(other, field) for field in {*_CONNECTION, "name"}}
         return Model(**shared | {field: getattr(self, field) for field in self.model_fields_set})
+
+    def near(self, other: "Model") -> "Model":
+        """As `beside`, for a model that the user may have tuned: a folder is loaded in process."""
+        if self.backend or self.base_url:
+            return self
+        if other.kind == "openai" and self.name and (Path(self.name) / "config.json").is_file():
+            return self.model_copy(update={"backend": "local"})
+        own = {name: getattr(self, name) for name in self.model_fields_set}
+        if self.name:  # these belong to the other model's weights
+            left_out = ("revision", "quantization")
+            own.setdefault("engine", {k: v for k, v in other.engine.items() if k not in left_out})
+        return Model(**own).beside(other)
 
     def connect(self, journal: Journal) -> Backend:
         """The backend for these settings. Each is imported here, since its SDK is slow to load."""

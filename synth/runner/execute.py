@@ -32,7 +32,11 @@ def execute(
 ) -> Run:
     """Run `job` into the folder `out`, buying only the replies that its journal lacks."""
     main = Model.of(model)
-    others = {role: Model.of(other).beside(main) for role, other in job.roles.items() if other}
+    others = {
+        role: (Model.beside if role == JUDGE else Model.near)(Model.of(other), main)
+        for role, other in job.roles.items()
+        if other
+    }
     setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run)
     setting = replace(setting, roles=tuple({MAIN, JUDGE, *job.roles}))
     if dry_run:

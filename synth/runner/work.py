@@ -115,7 +115,7 @@ class Work:
             raise Reject("empty_answer", "there is no text to score")
         fixed = {"max_tokens": 1, "temperature": 0, "scored": text}
         call = build_call(self.setting, self.lang, step, history, variables, fixed)
-        return sum((await self._send(call)).token_logprobs)
+        return sum((await self.send(call)).token_logprobs)
 
     async def _verdict(
         self,
@@ -123,7 +123,7 @@ class Work:
         variables: Mapping[str, Any],
         read: Callable[[str, dict[str, float]], float | None],
     ) -> float:
-        reply = await self._send(build_call(self.setting, self.lang, step, (), variables, _VERDICT))
+        reply = await self.send(build_call(self.setting, self.lang, step, (), variables, _VERDICT))
         verdict = read(reply.text, {} if reply.reasoning else reply.first_token)
         if verdict is None:
             raise Reject("no_verdict", f"{step}: {reply.text[:200]}")
@@ -138,7 +138,7 @@ class Work:
     async def _valid_reply(self, call: Call) -> tuple[Reply, Any]:
         """A reply and its value. Whatever the server enforced, both are checked here."""
         for _ in range(1 + RETRIES):
-            reply = await self._send(call)
+            reply = await self.send(call)
             try:
                 if call.toolbox:
                     call.toolbox.check(whole(reply).tool_calls)
@@ -151,7 +151,8 @@ class Work:
         detail = f"{call.step}, after {1 + RETRIES} tries: {facts['error']}"
         raise Reject("invalid_tool_call" if call.toolbox else "invalid_shape", detail)
 
-    async def _send(self, call: Call) -> Reply:
+    async def send(self, call: Call) -> Reply:
+        """One reply, unchecked against a shape or tools. One that holds nothing is rejected."""
         reply = await self._item.call(call)
         if call.writes:
             self._written = _shown(reply)

@@ -4,6 +4,7 @@ A line of an answer may look like a label ("Example: She is as brave as a lion."
 a field only where the order of fields calls for one, and is text anywhere else.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from typing import NamedTuple
 from synth.text.json_replies import find_json, json_records
 from synth.text.labelled_fields import LabelledLine, fields
 from synth.text.replies import bare, says_nothing, split_at_answer
-from synth.text.reply_markup import label_pattern, split_closing, unwrap
+from synth.text.reply_markup import label_pattern, spellings, split_closing, unwrap
+
+_ANY_LABEL = re.compile(rf"{spellings('input', 'output')}[*_ \d]{{0,5}}[:：]", re.I)
 
 
 class TaskInstance(NamedTuple):
@@ -39,6 +42,8 @@ def instances_in(
             if label in ("example", "instruction") or label in groups[-1] or closed:
                 groups.append({})
             groups[-1][label] = text
+        if instruction and not output_first and (answer := _unlabelled_output(reply, groups)):
+            groups = [{"output": answer}]
     instances = []
     for group in groups:
         instruction = bare(group.get("instruction", instruction))
@@ -60,6 +65,22 @@ def parse_pairs(reply: str) -> list[tuple[str, str]]:
     # An answer is all from its label to the next question.
     asked = fields(reply, "question", "answer", select=_question_lines)
     return [(bare(q), bare(a)) for q, a in (split_at_answer(text) for _, text in asked)]
+
+
+def _unlabelled_output(reply: str, groups: list[dict[str, str]]) -> str:
+    """For a task that takes no input, a model may just answer: at once, or after "Input: None".
+
+    After a real input, nothing marks where the answer starts. Nor is a request for one an answer.
+    """
+    if groups == [{}]:
+        answer = reply.strip()
+    elif [list(group) for group in groups] == [["input"]]:
+        first, _, answer = groups[0]["input"].partition("\n")
+        answer = answer.strip() * says_nothing(first)
+    else:
+        return ""
+    has_label = _ANY_LABEL.search(answer)
+    return "" if has_label or answer.endswith(("?", "？")) else answer
 
 
 def _json_groups(reply: str, *labels: str) -> list[dict[str, str]] | None:
