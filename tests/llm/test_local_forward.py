@@ -5,6 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from synth.llm.backends.local_attention import decoding_groups  # noqa: E402
 from synth.llm.backends.local_forward import PACKABLE, choose_forward  # noqa: E402
 from synth.llm.weights import weights_identity  # noqa: E402
 
@@ -39,6 +40,24 @@ def test_batched_logits_equal_the_plain_model(kind):
             row.tokens.append(5 + step)
         if step in (2, 5):
             forward.finish(batch.pop(0))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize("kind", ["llama", "granite", "gemma3_text"])
+def test_rows_that_share_a_long_prefix_attend_to_it_together(kind, dtype, tolerance):
+    plain = tiny_model(kind).to(dtype)
+    for layer in plain.model.layers:  # else attention is nearly even, and any weights would do
+        layer.self_attn.q_proj.weight.data *= 30
+    forward = choose_forward(copy.deepcopy(plain))
+    prefix = torch.randint(3, 50, (300,)).tolist()
+    batch = []
+    for prompt in ([*prefix, 4], [*prefix, 5, 6], prefix[:140], [7, 8], [*prefix, 4]):
+        batch.append(forward.start(list(prompt)))
+        for row, logits in zip(batch, forward(batch), strict=True):
+            expected = plain(torch.tensor([row.tokens])).logits[0, -1]
+            torch.testing.assert_close(logits, expected, atol=tolerance, rtol=tolerance)
+            row.tokens.append(9)
+    assert max(len(group.rows) for group in decoding_groups(batch)) >= 3
 
 
 def test_a_shared_prefix_is_computed_once():

@@ -1,28 +1,15 @@
 """One forward pass over sequences of unequal length, with no padding and shared prefixes."""
 
-from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, DynamicCache
 
 from synth.llm.backends.chat_format import shared_length
+from synth.llm.backends.local_attention import Sequence, attend, decoding_groups
 
 _KEPT_PREFIXES = 8
-_GROWTH = 128
-
-
-@dataclass(eq=False)
-class Sequence:
-    tokens: list[int]  # the engine appends to it
-    computed: int = 0
-    layers: dict[int, Any] = field(default_factory=dict)  # [key or value, head, position, dim]
-    wanted: int = 1  # how many of the last positions' logits a pass gives
-    native_cache: Any = None
-    image_inputs: Any = None  # a processor's tensors, for the first pass
-    rope_deltas: Any = None
 
 
 class PackedForward:
@@ -79,37 +66,12 @@ class PackedForward:
                 logits_to_keep=torch.tensor(kept, device=device),
                 use_cache=False,
                 sequences=batch,
+                groups=decoding_groups(batch) if device.type == "cpu" else (),
                 scratch=self._scratch,
             )
         for row in batch:
             row.computed = len(row.tokens)
         return output.logits[0]
-
-
-def _attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> Any:
-    fresh, outputs, offset = torch.cat([key, value]), [], 0
-    window = options.get("sliding_window")
-    for row in options["sequences"]:
-        start, end = row.computed, len(row.tokens)
-        span = slice(offset, offset := offset + end - start)
-        stored = row.layers.get(module.layer_idx, fresh[:, :, :0])
-        if stored.shape[2] < end:
-            grown = fresh.new_empty(2, fresh.shape[1], end + _GROWTH, fresh.shape[3])
-            grown[:, :, :start] = stored[:, :, :start]
-            stored = row.layers[module.layer_idx] = grown
-        stored[:, :, start:end] = fresh[:, :, span]
-        own, known, mask = query[:, :, span], stored[:, :, :end], None
-        if end - start > 1 or window:
-            mask = query.new_ones(end - start, end, dtype=torch.bool).tril(start)
-            mask = mask.triu(start - window + 1) if window else mask
-        if end - start == 1 and query.device.type == "cpu" and query.dtype != torch.float32:
-            # For one token, a CPU is four times as fast in float32, given memory to reuse.
-            own, known = own.float(), options["scratch"].resize_(known.shape).copy_(known)
-        mixed = scaled_dot_product_attention(
-            own, known[:1], known[1:], mask, scale=options.get("scaling"), enable_gqa=True
-        )
-        outputs.append(mixed.to(query.dtype))
-    return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
 
 
 class SingleForward:
@@ -150,7 +112,7 @@ PACKABLE |= {"qwen3_moe", "smollm3"}
 def choose_forward(model: Any) -> PackedForward | SingleForward:
     if model.config.model_type not in PACKABLE:
         return SingleForward(model)
-    AttentionInterface.register("synth_packed", _attend)
+    AttentionInterface.register("synth_packed", attend)
     model.set_attn_implementation("synth_packed")
     native = {
         torch.float32: torch.cpu._is_avx2_supported(),
