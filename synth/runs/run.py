@@ -59,4 +59,6 @@ class Run:
                 f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
                 f"{duration(usage.seconds * scale)}{price}."
             )
-        return "\n".join([*lines, *self.manifest.notes, *review_notes(self.path)])
+        notes = [*self.manifest.notes, *review_notes(self.path)]
+        notes.sort(key=lambda note: note == self.manifest.stats.get("result"))  # it comes last
+        return "\n".join([*lines, *notes])

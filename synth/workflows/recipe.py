@@ -19,10 +19,13 @@ from synth.runner.budget import Budget
 from synth.runner.job import ModelChoice
 from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
-from synth.runs.manifest import Manifest
+from synth.runs.manifest import RECIPE_STEP, Manifest
 from synth.runs.run import Run
-from synth.runs.run_records import DATA, REJECTED, UNUSED
-from synth.workflows.recipe_file import BUILT_IN, DATA_OPTIONS, Step, load_recipe
+from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, UNUSED
+from synth.workflows.recipe_file import BUILT_IN, load_recipe
+from synth.workflows.recipe_inputs import NO_DATA, data_folder
+from synth.workflows.recipe_result import result
+from synth.workflows.recipe_step import Step
 
 _MOST_GROWTH = 4  # of one top-up, so that a poor first sample cannot set off a huge order
 
@@ -45,23 +48,55 @@ def run(
     if dry_run:
         return _preview(plan.steps, out)
     settings = {"recipe": recipe, "input": input, "model": plan.model, "budget": plan.budget}
+    steps = [step for step in plan.steps if step.enabled and step.command != "report"]
+    reports = [step for step in plan.steps if step.enabled and step.command == "report"]
     with open_run(out, "run", settings, inputs=input) as writer:
         if writer.previous and writer.previous.usage:
             writer.manifest.usage = writer.previous.usage.model_copy(update={"sent": 0})
-        _resume_top_ups(plan.steps)
+        _resume_top_ups(steps)
         ran: list[str] = []
-        for count in range(1, len(plan.steps) + 1):
-            _reach_target(plan.steps[:count], ran)
-        _gather(plan.steps, ran, writer)
+        for count in range(1, len(steps) + 1):
+            _reach_target(steps[:count], ran)
+        _gather(steps, ran, writer)
+        due = [report for report in reports if _is_due(report, steps, bool(ran), writer)]
+        if sentence := result(steps, writer.path):
+            writer.manifest.stats["result"] = sentence
+            writer.manifest.notes.append(sentence)
+    for report in due:  # only now does the folder hold what it is to show
+        COMMANDS[report.command].load()(**report.arguments())
     return Run(out)
+
+
+def _is_due(report: Step, steps: list[Step], any_ran: bool, writer: RunWriter) -> bool:
+    """Whether a report must be written. An outdated one goes at once, in case the run is killed."""
+    path, previous = Path(report.options["out"]), writer.previous
+    shown = [to_jsonable_python(report.options), [step.name for step in steps]]
+    signature = writer.manifest.hashes[report.name] = digest(shown)
+    due = any_ran or not (
+        previous and previous.hashes.get(report.name) == signature and path.is_file()
+    )
+    if due and path.suffix == ".html":
+        path.unlink(missing_ok=True)
+    writer.manifest.notes.append(f"{report.name}: {path}" + " (unchanged)" * (not due))
+    return due
 
 
 def _preview(steps: list[Step], out: Location) -> Preview:
     """Prompts are shown for the steps whose input is there already."""
     preview = Preview(out, "run")
+    cleanings = [x for x in steps if x.enabled and x.command == "clean" and not x.folder.exists()]
+    uncleaned = {str(step.folder): step.options["source"] for step in cleanings}
     for step in steps:
-        preview.manifest.notes.append(f"{step.name}: synth {step.command} -> {step.folder}")
-        inputs = [value for key in DATA_OPTIONS for value in as_list(step.options.get(key, []))]
+        if not step.enabled:
+            preview.manifest.notes.append(f"{step.name}: switched off")
+            continue
+        model = f" --model {step.options['model']}" if "model" in step.options else ""
+        place = step.options["out"] if step.command == "report" else step.folder
+        preview.manifest.notes.append(f"{step.name}: synth {step.command}{model} -> {place}")
+        if (raw := uncleaned.get(str(step.options.get("corpus")))) is not None:
+            step.options["corpus"] = raw
+            preview.manifest.notes.append("Its prompts show the documents before cleaning.")
+        inputs = [value for key in step.data_options() for value in as_list(step.options[key])]
         missing = any(isinstance(value, Path) and not value.exists() for value in inputs)
         if step.takes("dry_run") and not missing:
             shown = COMMANDS[step.command].load()(**step.arguments(), dry_run=True)
@@ -105,7 +140,7 @@ def _reach_target(steps: list[Step], ran: list[str]) -> None:
 
 def _run_step(step: Step, ran: list[str]) -> None:
     signature, earlier = _signature(step), _manifest(step)
-    if earlier and earlier.status == "done" and earlier.hashes.get("recipe step") == signature:
+    if earlier and earlier.status == "done" and earlier.hashes.get(RECIPE_STEP) == signature:
         return
     step.folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -114,7 +149,7 @@ def _run_step(step: Step, ran: list[str]) -> None:
         raise type(error)(f"Step '{step.name}': {error}") from error
     ran.append(step.name)
     if manifest := _manifest(step):
-        manifest.hashes["recipe step"] = signature
+        manifest.hashes[RECIPE_STEP] = signature
         manifest.save(step.folder)
 
 
@@ -131,7 +166,7 @@ def _signature(step: Step) -> str:
         for value in as_list(values):
             name = str(value).rpartition(":")[0] if option in ("strategy", "source") else ""
             name = name if os.path.exists(name) else str(value)  # noqa: PTH110 (takes any text)
-            if option in DATA_OPTIONS:
+            if option in step.data_options():
                 files[name] = fingerprint(name)
             elif os.path.exists(name) and option != "out":  # noqa: PTH110
                 paths = sorted([Path(name), *Path(name).rglob("*")])
@@ -139,6 +174,15 @@ def _signature(step: Step) -> str:
     options = to_jsonable_python(step.options, fallback=os.fspath)
     # Signatures are stored, and the first release put its version in them.
     return digest(["0.1.0", step.command, options, files])
+
+
+def _details(step: Step, manifest: Manifest) -> list[str]:
+    """What the summary repeats of a step's own, since it bears on the score."""
+    if step.command == "train":
+        return [f"The student is {step.options['model']}; --set {step.name}.model=NAME changes it."]
+    if step.command not in ("split", "mix", "eval"):
+        return []
+    return [note for note in manifest.notes if note != manifest.stats.get("result")]
 
 
 def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
@@ -154,14 +198,21 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
             if step.target and manifest.counts.kept < step.target:
                 line += f"; the input ran out before the target of {step.target:,}"
         writer.manifest.notes.append(line + ("" if step.name in ran else " (unchanged)"))
-    for result in results:
-        for rejection in result.rejections():
+        if manifest:
+            inside = f"{writer.path / 'steps'}{os.sep}"
+            writer.manifest.notes += [
+                f"  {x.replace(inside, '')}" for x in _details(step, manifest)
+            ]
+            if step.command == "train":
+                writer.manifest.notes.append(f"  Use it with --model {step.folder}")
+    for each in results:
+        for rejection in each.rejections():
             writer.reject(rejection)
-    made = [result for result in results if result.manifest.command != "train"]
+    made = [Run(data_folder(step)) for step in steps if step.command not in NO_DATA]
     if not made:
         return
     last = made[-1].manifest
-    if (kind := last.outputs.get(DATA)) in ("example", "document"):
+    if (kind := last.outputs.get(DATA)) in RECORD_KINDS:
         writer.rows(DATA, kind)
         for record in made[-1].records():
             writer.keep(record)

@@ -12,42 +12,30 @@ import yaml
 
 from synth.commands import COMMANDS
 from synth.errors import SynthError, unknown
+from synth.evaluation.questions import METRICS
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.llm.model import Model
+from synth.llm.weights import weights_identity
 from synth.methods.built_in import BUILT_IN as BUILT_IN_METHODS
-from synth.methods.built_in import find_strategy
-from synth.options import Location, as_list, flags, nest, validate
+from synth.options import Location, as_list, flags, validate
 from synth.runner.budget import Budget
+from synth.training.launch import require_trainer
 from synth.workflows.generate import build_strategy
+from synth.workflows.recipe_inputs import connect
+from synth.workflows.recipe_models import give_models, set_in
+from synth.workflows.recipe_step import Step
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 CHAINED = ["clean", "mix", "generate", "dedup", "filter", "encode", "export", "train"]
-CHAINED += ["table serialize", "table sql"]
-# Options that name data: files, or earlier steps.
-DATA_OPTIONS = ("source", "seeds", "corpus", "captions", "against", "decontaminate", "held_out")
+CHAINED += ["split", "eval", "report", "table serialize", "table sql"]
+_NOT_COPIED = ("source", "enabled", "target")
 _FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")
 
 
 @dataclass
-class Step:
-    name: str
-    command: str
-    folder: Path
-    options: dict[str, Any]  # flat, as flags are
-    target: int | None = None
-
-    def arguments(self) -> dict[str, Any]:
-        out = self.options.get("out") or self.folder
-        return nest(COMMANDS[self.command].load(), self.options | {"out": out})
-
-    def takes(self, option: str) -> bool:
-        return any(flag.name == option for flag in flags(COMMANDS[self.command].load()))
-
-
-@dataclass
 class Recipe:
-    steps: list[Step]
+    steps: list[Step]  # with those that are switched off
     model: Model
     budget: Budget
 
@@ -75,17 +63,22 @@ def load_recipe(
             raise unknown("key", key, ["steps", "input", *model_flags, *Budget.model_fields])
         given = {model_flags[key]: value for key, value in content.items() if key in model_flags}
         caps = {key: value for key, value in content.items() if key not in model_flags}
-        loaded = Recipe([], Model(**given | _set_in(model)), Budget(**caps | _set_in(budget)))
+        loaded = Recipe([], Model(**given | set_in(model)), Budget(**caps | set_in(budget)))
     for number, entry in enumerate(entries, 1):
         with _blamed(f"{path}, step {number}"):
             step = _step(_spelt_alike(entry), out, loaded.steps, changes)
-            _connect(step, loaded.steps, source)
-            _share(step, loaded)
-            _check(step, loaded.steps)
+            connect(step, loaded.steps, source)
+            if step.enabled:
+                if step.takes("update"):
+                    step.options["update"] = True
+                give_models(step, loaded.steps, loaded.model, loaded.budget)
+                _check(step, [other for other in loaded.steps if other.enabled])
         loaded.steps.append(step)
     for change in changes:
         if (name := change.partition(".")[0]) not in (names := [s.name for s in loaded.steps]):
             raise unknown("step in --set STEP.OPTION=VALUE:", name, names)
+    if not any(step.enabled for step in loaded.steps):
+        raise SynthError("Every step is switched off. Switch one on.")
     return loaded
 
 
@@ -113,7 +106,14 @@ def _step(
     if not re.fullmatch(r"\w[\w-]*", name) or name in (step.name for step in earlier):
         raise SynthError(f"Give it a 'name' other than '{name}': one word, unlike the others.")
     own = {key.partition(".")[2]: v for key, v in changes.items() if key.startswith(f"{name}.")}
-    options = {key: v for key, v in (entry | _spelt_alike(own)).items() if v is not None}
+    own = _spelt_alike(own)
+    if copied := own.pop("copy", entry.pop("copy", None)):
+        written = _earlier(copied, earlier, "copy").written
+        entry = _overlaid({k: v for k, v in written.items() if k not in _NOT_COPIED}, entry)
+    written = _overlaid(entry, own)
+    options = {key: value for key, value in written.items() if value is not None}
+    if not isinstance(enabled := options.pop("enabled", True), bool):
+        enabled = _earlier(enabled, earlier, "enabled").enabled
     target = options.pop("target", None)
     if target is not None:
         if command != "filter" or not any(step.command == "generate" for step in earlier):
@@ -121,66 +121,55 @@ def _step(
         options["n"] = target
     if command == "export":
         options["out"] = out / "steps" / name / options.get("out", "data.jsonl")
+    elif command == "report":
+        options["out"] = out / options.get("out", "report.html")
     elif "out" in options:
         raise SynthError("Leave out 'out': a step writes to steps/NAME in the run folder.")
-    return Step(name, command, out / "steps" / name, options, target)
+    return Step(name, command, out / "steps" / name, options, target, enabled, written)
 
 
-def _connect(step: Step, earlier: list[Step], source: list[Location]) -> None:
-    """Turn step names into folders. A step that names no input reads the one before it."""
-    folders = {other.name: other.folder for other in earlier}
-    for option in DATA_OPTIONS:
-        if option in step.options:
-            named = [folders.get(value, value) for value in as_list(step.options[option])]
-            step.options[option] = named[0] if len(named) == 1 else named
-    if step.command == "mix" and "source" in step.options:
-        parts = (str(value).rpartition(":") for value in as_list(step.options["source"]))
-        step.options["source"] = [f"{folders.get(a, a)}{colon}{b}" for a, colon, b in parts]
-    chain = [other.folder for other in earlier if other.command not in ("export", "train")]
-    fed = chain[-1:] or source
-    if fed and (option := _input_option(step)) not in step.options:
-        step.options[option] = fed[0] if len(fed) == 1 else fed
+def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """A training's length in tokens replaces one in epochs, and the other way round."""
+    replaced = {"epochs", "tokens"} if over.get("epochs") or over.get("tokens") else set()
+    return {key: value for key, value in under.items() if key not in replaced} | over
 
 
-def _input_option(step: Step) -> str:
-    if step.command != "generate":
-        return flags(COMMANDS[step.command].load())[0].name
-    fields = find_strategy(step.options.get("strategy", "")).model_fields
-    return next((option for option in ("corpus", "captions") if option in fields), "seeds")
-
-
-def _share(step: Step, recipe: Recipe) -> None:
-    """Model options of the step's own go on top of the recipe's. The budget is the recipe's."""
-    if step.takes("update"):
-        step.options["update"] = True
-    if not step.takes("base_url"):
-        return
-    if step.options.keys() & {"max_total_tokens", "max_cost"}:
-        raise SynthError("A budget holds for the whole recipe. Move it to the top.")
-    shared = {Model.flag_name("model", f): value for f, value in _set_in(recipe.model).items()}
-    if step.options.keys() & {"backend", "base_url"}:
-        shared = {}
-    elif "model" in step.options:
-        shared = {key: value for key, value in shared.items() if not key.endswith("_price")}
-    step.options = shared | _set_in(recipe.budget) | step.options
+def _earlier(name: Any, earlier: list[Step], key: str) -> Step:
+    steps = {step.name: step for step in earlier}
+    if str(name) not in steps:
+        raise unknown(f"earlier step in '{key}':", str(name), steps)
+    return steps[str(name)]
 
 
 def _check(step: Step, earlier: list[Step]) -> None:
     if "dry_run" in step.options:
         raise SynthError("Give --dry-run to 'synth run' itself.")
+    if earlier and earlier[-1].command == "report" != step.command:
+        raise SynthError("A report is written when the run is over. Move it to the end.")
     function = COMMANDS[step.command].load()
     known = [flag.name for flag in flags(function)]
     for option in step.options.keys() - {*known} if step.command != "generate" else ():
-        raise unknown("option", option, [*known, "name", "target"])
+        raise unknown("option", option, [*known, "name", "target", "enabled", "copy"])
     arguments = validate(function, step.arguments())
     if step.command == "generate":
         own = {flag.parameter or flag.name for flag in flags(function)}
         options = {key: value for key, value in arguments.items() if key not in own}
         build_strategy(arguments["strategy"], options)
-    for option in (*DATA_OPTIONS, *_FILE_OPTIONS):
+    folders = tuple(str(other.folder) for other in earlier)
+    for option in (*step.data_options(), *_FILE_OPTIONS) if step.command != "report" else ():
         for value in as_list(step.options.get(option, [])):
-            if not any(str(value).startswith(str(other.folder)) for other in earlier):
-                expand(re.sub(r":[\d.]+$", "", str(value)))
+            if not str(value).startswith(folders):
+                expand(re.sub(r":[\d.]+%?$", "", str(value)))
+    if step.command == "train":
+        require_trainer(step.options.get("trainer", ()))
+        if step.options.keys() >= {"tokens", "epochs"}:
+            raise SynthError("Give 'tokens' or 'epochs', not both.")
+        if not (base := str(arguments["model"])).startswith(folders):
+            weights_identity(os.path.expanduser(base), {})  # noqa: PTH111 (refuses a wrong name)
+    if step.command == "eval":
+        for metric in as_list(arguments.get("metric", [])):
+            if metric.lower().replace("_", "-") not in METRICS:
+                raise unknown("metric", metric, METRICS)
     if step.command == "clean":
         from synth.cleaning.recipe_reader import load_recipe as load_cleaning
 
@@ -199,10 +188,6 @@ def _check(step: Step, earlier: list[Step]) -> None:
                 f"{arguments['tokenizer']} has no chat template. "
                 f"Give one, as in: --set {step.name}.chat_template=chatml"
             )
-
-
-def _set_in(options: Model | Budget | None) -> dict[str, Any]:
-    return {f: getattr(options, f) for f in options.model_fields_set} if options else {}
 
 
 def _spelt_alike(entry: Any) -> dict[str, Any]:

@@ -1,0 +1,49 @@
+# Documents (--input) to a tuned model and its score. The teacher is --model, or the embedded one.
+#   --set train.model=NAME     another student than the small default below
+#   --set eval.source=FILE     your own test questions, in place of the teacher's
+#   --set mix.general=FILE     your own general chats, in place of the built-in seed tasks
+#   --set more.enabled=true    a further round, on what the student gets wrong
+steps:
+  - command: clean
+  - command: generate self-qa
+    name: generate
+    pairs: 6
+  - command: filter
+  - command: split
+    by: question  # a test question's fact stays in training, in other wordings
+    test: 0.1
+    never_empty: true
+  - command: generate restate
+    name: restate
+    corpus: clean
+  - command: mix
+    source: [split/train, restate, clean]
+    general_share: 0.1
+  - command: train
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    full: true
+    learning_rate: 3.0e-4
+    batch_size: 10
+    epochs: 3
+
+  # The further round reads only the corpus. Its rows that equal a test question are held out too.
+  - command: generate self-qa
+    name: more
+    enabled: false
+    copy: generate
+    corpus: clean
+    seed: 1
+    student_model: train
+  - {command: filter, name: filter-more, enabled: more, copy: filter, source: more}
+  - {command: split, name: split-more, enabled: more, like: split, source: filter-more}
+  - command: mix
+    name: mix-more
+    enabled: more
+    copy: mix
+    source: [split/train, split-more/train, restate, clean]
+  - {command: train, name: train-more, enabled: more, copy: train}
+
+  - command: eval
+    source: split/test
+    closed_book: true
+  - command: report
