@@ -9,7 +9,8 @@ from synth.records import Document, Record, digest, document_of
 from synth.text.words import tokens
 
 GroupBy = Literal["passage", "document", "family", "question"]
-_PASSAGE_COLUMNS = ("passage", "context", "paragraph", "段落", "上下文", "原文")
+_PASSAGE_COLUMNS: tuple[str, ...] = ("passage", "context", "paragraph", "段落", "上下文", "原文")
+_PASSAGE_COLUMNS += ("passageid", "contextid", "paragraphid")
 _INPUT_COLUMNS = ("input", "rowinput")  # where the reader leaves a `context` beside a question
 _REPEAT = re.compile(r"(?<=^[0-9a-f]{16})(-\d+)+$")  # how `Ids` numbers equal records
 
@@ -33,6 +34,15 @@ def group_keys(record: Record, by: GroupBy) -> list[str]:
     if isinstance(record, Document):  # it may be a passage itself
         return [key or digest(record.text.strip())]
     return [key or _column(record, _INPUT_COLUMNS) or _REPEAT.sub("", record.id)]
+
+
+def lacks(record: Record, by: GroupBy) -> bool:
+    """Whether an example does not say what passage, document or family it is of."""
+    if by == "question" or isinstance(record, Document):
+        return False
+    if by == "document":
+        return not _names_a_document(record)
+    return not (ancestor_of(record) or _column(record, _PASSAGE_COLUMNS + _INPUT_COLUMNS))
 
 
 def ancestor_of(record: Record) -> str:

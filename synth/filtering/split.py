@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from synth.encoding.groups import GroupBy, ancestor_of
+from synth.encoding.groups import GroupBy, ancestor_of, lacks
 from synth.encoding.sides import Sides, divide, nearest_share, spans_of
 from synth.errors import SynthError
 from synth.files.any_records import read_records
@@ -57,9 +57,7 @@ def split(
         open_run(run.path / "steps/test", "split", {}, kind="example", inputs=inputs) as held,
     ):
         run.manifest.hashes["source"] = fingerprint(source)
-        has_whole_documents = _write(
-            read_records(source, columns, reading), sides, run, train, held
-        )
+        cautions = _write(read_records(source, columns, reading), by, sides, run, train, held)
         counts = {"train": train.manifest.counts.kept, "test": held.manifest.counts.kept}
         run.manifest.counts.kept = sum(counts.values())
         run.manifest.stats = {"rule": {"share": used, "by": by, "seed": seed}, **counts}
@@ -67,12 +65,8 @@ def split(
             f"By {by}: {counts['train']:,} in {train.path}, {counts['test']:,} in {held.path}.",
             *(f"The {side} side is empty." for side in SIDES if not counts[side]),
             *sides.notes,
+            *cautions,
         ]
-        if has_whole_documents and by in ("passage", "family"):
-            run.manifest.notes.append(
-                "A whole document may hold passages of the other side. To part them, use "
-                "--by document."
-            )
     return Run(out)
 
 
@@ -100,13 +94,14 @@ def _share(nearest: float | None, test: float, by: str, never_empty: bool) -> fl
 
 def _write(
     records: Iterable[Record | Rejection],
+    by: GroupBy,
     sides: Sides,
     run: RunWriter,
     train: RunWriter,
     test: RunWriter,
-) -> bool:
-    """Returns whether whole documents lie among records that were made from passages."""
-    whole = derived = False
+) -> list[str]:
+    """Returns a sentence on each way in which the sides may still share something."""
+    whole, derived, unnamed = False, False, 0
     for record in records:
         if isinstance(record, Rejection):
             run.reject(record)
@@ -117,4 +112,14 @@ def _write(
             (test if record.id in sides.test else train).keep(record)
         whole |= isinstance(record, Document) and not ancestor_of(record)
         derived |= "passage" in record.meta.extra
-    return whole and derived
+        unnamed += lacks(record, by)
+    cautions = []
+    if unnamed:
+        cautions.append(
+            f"Examples that name no {by}, and so may share one with the other side: {unnamed:,}."
+        )
+    if whole and derived and by in ("passage", "family"):
+        cautions.append(
+            "A whole document may hold passages of the other side. To part them, use --by document."
+        )
+    return cautions

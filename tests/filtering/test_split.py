@@ -97,7 +97,7 @@ def split(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("column", ["context", "Passage", "input", "上下文"])
+@pytest.mark.parametrize("column", ["context", "Passage", "passage_id", "input", "上下文"])
 @pytest.mark.parametrize("as_chat", [False, True])
 def test_imported_rows_are_grouped_by_their_passage(split, column, as_chat):
     def imported(n):
@@ -109,6 +109,14 @@ def test_imported_rows_are_grouped_by_their_passage(split, column, as_chat):
     run = split([*map(imported, range(200)), {"colour": "red"}], test=0.25)
     assert (run.kept, run.rejected) == (200, 1) and 20 <= len(run.test) <= 80
     assert not {one.answer for one in run.train} & {one.answer for one in run.test}
+
+
+def test_rows_that_name_no_group_are_counted(split):
+    rows = [
+        {"question": f"Q{n}", "answer": "A", "context": f"Text {n}" * (n < 30)} for n in range(40)
+    ]
+    assert "no passage, and so may share one with the other side: 10." in str(split(rows, test=0.5))
+    assert "no document, and so may" in str(split(rows, test=0.5, by="document"))
 
 
 def test_a_question_has_one_side_however_it_is_spelt_or_wrapped(split):
