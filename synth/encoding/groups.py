@@ -26,14 +26,25 @@ def group_keys(record: Record, by: GroupBy) -> list[str]:
         asked = cell_text(extra.get("question")) or own
         return [" ".join(tokens(asked)) or asked]
     if by == "document" and _names_a_document(record):
-        return [document_of(record)]
-    if isinstance(parents := extra.get("parents"), list) and parents:
-        return list(map(str, parents))
+        return _listed(record, "documents") or [document_of(record)]
+    if parents := _listed(record, "parents"):
+        return parents
     passage, family = _column(record, _PASSAGE_COLUMNS), ancestor_of(record)
     key = (family or passage) if by == "family" else (passage or family)
     if isinstance(record, Document):  # it may be a passage itself
         return [key or digest(record.text.strip())]
     return [key or _column(record, _INPUT_COLUMNS) or _REPEAT.sub("", record.id)]
+
+
+def unplaced_passages(record: Record) -> list[str]:
+    """The ids of a record's further passages, if it does not say what documents they lie in."""
+    parents = [] if _listed(record, "documents") else _listed(record, "parents")
+    return [id for id in parents if id != record.meta.parent]
+
+
+def _listed(record: Record, name: str) -> list[str]:
+    values = record.meta.extra.get(name)
+    return list(map(str, values)) if isinstance(values, list) else []
 
 
 def lacks(record: Record, by: GroupBy) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from synth.encoding.groups import GroupBy, ancestor_of, group_keys
+from synth.encoding.groups import GroupBy, ancestor_of, group_keys, unplaced_passages
 from synth.errors import SynthError
 from synth.records import Record, Rejection, digest
 
@@ -18,6 +18,12 @@ class Span(NamedTuple):
 
     low: float
     high: float
+
+    def joined(self, other: "Span") -> "Span":
+        return Span(min(self.low, other.low), max(self.high, other.high))
+
+
+_ANYWHERE = Span(0, 1)
 
 
 @dataclass
@@ -37,23 +43,32 @@ def position(key: str, seed: int) -> float:
 def spans_of(records: Records, by: GroupBy, seed: int) -> dict[str, Span]:
     """Each record's span, by id.
 
-    A record that names an ancestor in the input spans that one's groups too. This can only take
-    it off its own side, and never puts it on the other.
+    A record that names an ancestor in the input spans that one's groups too, and by document, one
+    with a further passage spans that passage's document. This can only take it off its own side,
+    and never puts it on the other.
     """
     spans, ancestors = dict[str, Span](), dict[str, str]()
+    passages, further = dict[str, Span](), dict[str, list[str]]()
     for record in records:
         if not isinstance(record, Rejection):
             positions = [position(key, seed) for key in group_keys(record, by)]
             spans[record.id] = Span(min(positions), max(positions))
             if by != "question" and (ancestor := ancestor_of(record)):
                 ancestors[record.id] = ancestor
+            if by == "document":
+                own, parent = spans[record.id], record.meta.parent
+                passages[parent] = own.joined(passages.get(parent, own))
+                if others := unplaced_passages(record):
+                    further[record.id] = others
+    for id, others in further.items():
+        for other in others:
+            spans[id] = spans[id].joined(passages.get(other, _ANYWHERE))
     for id in list(ancestors):
         line = [id]
         while (above := ancestors.pop(line[-1], None)) in spans:
             line.append(above)
         for child, parent in reversed(list(pairwise(line))):
-            both = (*spans[child], *spans[parent])
-            spans[child] = Span(min(both), max(both))
+            spans[child] = spans[child].joined(spans[parent])
     return spans
 
 

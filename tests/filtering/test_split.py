@@ -43,7 +43,10 @@ def test_a_side_holds_when_the_input_grows_or_is_reordered(rows, more, by, share
     grown = rows + more
     random.shuffle(grown)
     after = dict(zip(map(id, grown), sides_of(grown, by, share, seed), strict=True))
-    assert sides_of(rows, by, share, seed) == [after[id(one)] for one in rows]
+    for one, side in zip(rows, sides_of(rows, by, share, seed), strict=True):
+        # It waits unused until another row shows what document its second passage is in.
+        waited = side is None and by == "document"
+        assert waited or side == after[id(one)]
 
 
 @given(ROWS, BY, SHARES, SEEDS)
@@ -51,7 +54,7 @@ def test_no_group_is_on_both_sides(rows, by, share, seed):
     seen = {True: set(), False: set(), None: set()}
     for one, side in zip(rows, sides_of(rows, by, share, seed), strict=True):
         extra = one.meta.extra
-        groups = {"document": [extra["document"]], "question": [one.prompt]}
+        groups = {"document": [n // 10 for n in extra["numbers"]], "question": [one.prompt]}
         seen[side].update(groups.get(by, extra["numbers"]))
         assert side is not None or "parents" in extra
     assert not seen[True] & seen[False]
