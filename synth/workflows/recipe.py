@@ -179,7 +179,10 @@ def _signature(step: Step) -> str:
 def _details(step: Step, manifest: Manifest) -> list[str]:
     """What the summary repeats of a step's own, since it bears on the score."""
     if step.command == "train":
-        return [f"The student is {step.options['model']}; --set {step.name}.model=NAME changes it."]
+        return [
+            f"The student is {step.options['model']}; --set {step.name}.model=NAME changes it.",
+            f"Use the tuned model with --model {step.folder}",
+        ]
     if step.command not in ("split", "mix", "eval"):
         return []
     return [note for note in manifest.notes if note != manifest.stats.get("result")]
@@ -199,12 +202,7 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
                 line += f"; the input ran out before the target of {step.target:,}"
         writer.manifest.notes.append(line + ("" if step.name in ran else " (unchanged)"))
         if manifest:
-            inside = f"{writer.path / 'steps'}{os.sep}"
-            writer.manifest.notes += [
-                f"  {x.replace(inside, '')}" for x in _details(step, manifest)
-            ]
-            if step.command == "train":
-                writer.manifest.notes.append(f"  Use it with --model {step.folder}")
+            writer.manifest.notes += [f"  {line}" for line in _details(step, manifest)]
     for each in results:
         for rejection in each.rejections():
             writer.reject(rejection)

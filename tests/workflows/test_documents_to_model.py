@@ -34,7 +34,19 @@ steps:
 
 
 def teach(body):
+    if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):
+        return json.dumps(typed(body, *schema["properties"]))
     return f"It is in room {re.search(r'[0-9]+', last(body))[0]}."
+
+
+def typed(body, field):
+    """Self-QA's facts and questions."""
+    if field == "facts":
+        return {"facts": [f"Key {n} lies in room {n + 100}." for n in range(12)]}
+    n = int(re.search(r"Fact: Key (\d+)", last(body))[1])
+    asked = [f"Where does key {n} lie?", f"What room holds the key numbered {n}?"]
+    asked += [f"I seek key {n}, so which door should I open?"] * (body["temperature"] == 1)
+    return {"pairs": [{"question": one, "answer": f"room {n + 100}"} for one in asked]}
 
 
 @pytest.fixture
@@ -86,9 +98,9 @@ def school(base, serve, cli, monkeypatch):
     def local(model):
         return OpenAIBackend(Model(name=model.name, base_url=student.url))
 
-    def run(*more):
+    def run(*more, recipe="recipe.yaml"):
         words = ["--input", "in.txt", "--out", "run", "--base-url", teacher.url, *more]
-        status, out, errors = cli("run", "recipe.yaml", *words)
+        status, out, errors = cli("run", recipe, *words)
         assert status == 0, errors
         return out.splitlines()
 
@@ -146,6 +158,25 @@ def test_own_questions_need_no_split(school):
     lines = school.run("--set", "eval.source=own.jsonl", "split.enabled=false")
     assert lines[-1].startswith("base scored 0% before and 100% after, on 1 question ")
     assert keys("mix") == set(range(40))
+
+
+@pytest.mark.slow
+def test_the_built_in_recipe_with_its_further_round(school):
+    Path("in.txt").write_text("# Keys\n\n" + " ".join(typed({}, "facts")["facts"]))
+    words = ["--set", "train.model=base", "split.test=0.3", "eval.metric=contains"]
+    words += ["restate.enabled=false", "clean.enabled=false", "more.enabled=true"]
+    lines = school.run(*words, recipe="documents-to-model")
+
+    def asked(step):
+        return {getattr(x, "prompt", "") for x in synth.Run(f"run/steps/{step}").records()}
+
+    test = asked("split/steps/test")
+    assert asked("eval") == test and test & asked("more") and not test & asked("mix-more")
+    assert any("I seek" in prompt for prompt in asked("mix-more"))
+    assert not any("Fact:" in last(body) for body in school.student.requests)
+    assert f"{15 * len(school.teacher.requests):,} teacher tokens" in lines[-1]
+    again = school.run(*words, recipe="documents-to-model")
+    assert sum("(unchanged)" in line for line in again) == 12 and len(school.plans) == 2
 
 
 def planned(recipe, teacher=None, **changes):
