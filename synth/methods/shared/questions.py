@@ -59,7 +59,8 @@ def question_row(
     title, phrases = passage.meta.extra["title"], wording(lang)
     is_named = content_words(title, lang) & content_words(question, lang)
     needs_title = not is_named or unnamed_subject(question, title, lang, passage.text)
-    if title and needs_title and not said(phrases.vague_subject, question):
+    is_fragment = profile(lang).word_count(question) < FEWEST_QUESTION_WORDS
+    if title and needs_title and not (is_fragment or said(phrases.vague_subject, question)):
         extra["bare_question"] = question
         question = phrases.under_title.format(title=title, question=question)
     row = grounded_example(question, answer, passage)
