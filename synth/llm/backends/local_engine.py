@@ -34,11 +34,14 @@ class LocalEngine:
             )
         torch, transformers = require("torch", "local"), require("transformers", "local")
         from synth.llm.backends.local_forward import choose_forward
+        from synth.llm.backends.local_linear import quantize
 
         transformers.logging.disable_progress_bar()
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         device = torch.device(options.pop("device", accelerator or "cpu"))
-        options.setdefault("dtype", _fastest_dtype(torch, device))
+        if (quantization := options.pop("quantization", None)) not in (None, "int8"):
+            raise SynthError(f"The local backend's only quantization is int8, not {quantization}.")
+        options.setdefault("dtype", "auto" if quantization else _fastest_dtype(torch, device))
         hub = hub_options(options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, trust_remote_code=False, **hub
@@ -49,6 +52,8 @@ class LocalEngine:
         kind = "AutoModelForImageTextToText" if self.takes_images else "AutoModelForCausalLM"
         model = getattr(transformers, kind).from_pretrained(name, **options)
         model = model if "device_map" in options else model.to(device)
+        if quantization:
+            quantize(model)
         config = model.config.get_text_config()
         self.context_length: int = getattr(config, "max_position_embeddings", 1 << 17)
         self._vocabulary_size: int = config.vocab_size

@@ -8,6 +8,7 @@ from transformers import AttentionInterface, DynamicCache
 
 from synth.llm.backends.chat_format import shared_length
 from synth.llm.backends.local_attention import Sequence, attend, decoding_groups
+from synth.llm.backends.local_linear import lay_out_for_cpu
 
 _KEPT_PREFIXES = 8
 
@@ -114,20 +115,5 @@ def choose_forward(model: Any) -> PackedForward | SingleForward:
         return SingleForward(model)
     AttentionInterface.register("synth_packed", attend)
     model.set_attn_implementation("synth_packed")
-    native = {
-        torch.float32: torch.cpu._is_avx2_supported(),
-        torch.bfloat16: torch.cpu._is_avx512_bf16_supported(),
-    }
-    if model.device.type == "cpu" and native.get(model.dtype):
-        for module in model.modules():
-            if type(module) is torch.nn.Linear:
-                _lay_out_for_cpu(module)
+    lay_out_for_cpu(model)
     return PackedForward(model)
-
-
-def _lay_out_for_cpu(linear: Any) -> None:
-    """Reorder the weights once, not at every call: small batches run up to twice as fast."""
-    kernels = torch.ops.mkldnn
-    weight, bias = kernels._reorder_linear_weight(linear.weight.data, 16), linear.bias
-    linear.weight = torch.nn.Parameter(linear.weight.new_empty(0))
-    linear.forward = lambda x: kernels._linear_pointwise(x, weight, bias, "none", [], "")
