@@ -229,3 +229,18 @@ def test_one_item_as_json(reply):
 
 def test_a_value_loses_all_that_surrounds_it():
     assert short_value("Here is the city:\n```\nAnswer: Oslo\n```", "answer") == "Oslo"
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        ("Red, green and blue.", "Red, green and blue."),
+        ("Input: None\nRed, green and blue.", "Red, green and blue."),
+        ("输入：无\n红、绿、蓝。", "红、绿、蓝。"),
+        ("Input: a rainbow\nRed, green and blue.", None),  # where would the input end?
+        ("Which colours do you mean?", None),
+    ],
+)
+def test_a_whole_answer_needs_no_output_label(reply, output):
+    found = [(x.input, x.output) for x in instances_in("Name colours.", reply) if x.output]
+    assert found == [("", output)] * bool(output)
