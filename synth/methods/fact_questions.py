@@ -16,7 +16,8 @@ from synth.text.phrases import contains, words
 from synth.text.rouge_pool import rouge_l
 
 MANNERS = ("direct", "reworded", "reverse")
-PAIR = object_shape("question", "answer")
+# With the question first, a small model drifts to what it knows of the subject.
+_PAIR = object_shape("answer", "question")
 _PAIRS_AT_ONCE = 4
 _SPARE_REQUESTS = 1  # for a fact that is still without a question
 STUDENT = "student"
@@ -55,7 +56,7 @@ class FactQuestions:
                     count=wanted,
                     manner=MANNERS[(self.visits.number * requests + turn) % len(MANNERS)],
                     styles=self.styles,
-                    shape=list_shape("pairs", PAIR, wanted + 2),
+                    shape=list_shape("pairs", _PAIR, wanted + 2),
                     show_schema=False,
                     max_tokens=100 + 80 * wanted,
                     temperature=heat,

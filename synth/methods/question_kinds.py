@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from synth.methods.fact_questions import PAIR
-from synth.methods.shared.facts import list_shape
+from synth.methods.shared.facts import list_shape, object_shape
 from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import grounded_example, topic_of
 from synth.methods.shared.questions import check_question, question_row
@@ -15,6 +14,7 @@ from synth.rules.grounding import content_words, said, word_support, wording
 from synth.runner.work import Work
 
 Kind = Literal["how-to", "multi-passage", "unanswerable"]
+_PAIR = object_shape("question", "answer")
 _AT_ONCE = 2
 _PASSAGES_CONSULTED = 2  # beside its own, before a question counts as unanswerable
 
@@ -33,7 +33,7 @@ class OtherQuestions:
 
     async def _how_to(self, work: Work) -> None:
         """A passage that describes no procedure gives an empty list."""
-        reply = await self._ask("how_to", list_shape("pairs", PAIR, _AT_ONCE + 1, least=0), work)
+        reply = await self._ask("how_to", list_shape("pairs", _PAIR, _AT_ONCE + 1, least=0), work)
         await work.each(self._keep_supported, self._rows("how-to", reply["pairs"], work))
 
     async def _joint(self, work: Work) -> None:
@@ -41,7 +41,7 @@ class OtherQuestions:
         own, number = self.passage, self.visits.number
         for other in self.strategy.passages.related(own.text, own, number + 1)[number:]:
             shown = {"other_title": topic_of(other), "other": other.text}
-            reply = await self._ask("two_passages", PAIR, work, **shown)
+            reply = await self._ask("two_passages", _PAIR, work, **shown)
             (row,) = self._rows("multi-passage", [reply], work)
             row.meta.extra["parents"] = [own.id, other.id]
             row.meta.extra["passage"] = f"{own.text}\n\n{topic_of(other)}\n{other.text}".strip()

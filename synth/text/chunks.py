@@ -29,8 +29,9 @@ _ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z]
 
 _SENTENCE = regex.compile(
     r"""\S.*? (?: [。！？]++ [”’」）]*+
-    # Not the dot of a list's number, nor one before a small letter. A footnote's mark may follow.
-    | (?<!^\ {0,8}\d{1,3}|[.!?]) [.!?]++ ["'”’)]*+ (?:\[[^\]\n]{1,20}\])*+ (?=\s++[^\p{Ll}])
+    # Not the dot of a list's number or of "e.g.", nor one before a small letter. A note may follow.
+    | (?<!^\ {0,8}\d{1,3}|[.!?]|\b(?:i\.e|e\.g|vs|cf)) [.!?]++
+      ["'”’)]*+ (?:\[[^\]\n]{1,20}\])*+ (?=\s++[^\p{Ll}])
     | $ )""",
     regex.M | regex.X,
 )
