@@ -53,7 +53,7 @@ def _quantize(linear: Any, inputs: "_Inputs") -> None:
     weight, scales = _rounded(_take_weight(linear), 127 if torch.cpu._is_vnni_supported() else 63)
     packed = torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), [64, weight.shape[1]])
     weights = packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
-    output = None, 1.0, 0, torch.float32, "none", [], ""
+    output: tuple[Any, ...] = None, 1.0, 0, torch.float32, "none", [], ""
 
     def forward(x: Any) -> Any:
         rounded, sizes = inputs.rounded(x)
