@@ -44,7 +44,7 @@ class Bench:
         passages = read("passages.jsonl", self.taught)
         self.titles = {row["id"]: row["title"] for row in passages}
         self.corpus = self.write("corpus", passages)
-        self.teacher = synth.Model(concurrency=64)
+        self.teacher = synth.Model(concurrency=40)
         texts = self.write("texts", [{"text": f"{x['title']}\n{x['text']}"} for x in passages])
         # Short answers on other passages: without them, some arms would not learn to answer at all.
         others = [
@@ -127,7 +127,7 @@ class Bench:
         )
         return synth.train(
             encoded, model=STUDENT, out=out / "model", seed=self.options.seed, tuning=tuning
-        )
+        ).path
 
     def score(self, name, student, test, numbers, metrics):
         run = synth.evaluate(

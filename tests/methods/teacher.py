@@ -57,7 +57,7 @@ def pairs(*listed):
 def ask_for_last_word(body):
     """Another wording for each manner and temperature."""
     *rest, last = shown(body, "Fact").rstrip(".").split()
-    manner = re.search(r"JSON\. (\w+)", body["messages"][0]["content"])[1]
+    manner = re.search(r"a question for it\. (\w+)", body["messages"][0]["content"])[1]
     openings = {
         "Each": "Do say",
         "Put": "Kindly tell us all once more",

@@ -67,6 +67,13 @@ def test_a_wrong_fact_is_never_asked_about(generate, tmp_path, fact, verdict, re
     assert fact not in [row.answer for row in run.kept]
 
 
+def test_a_fact_that_breaks_off_is_never_asked_about(generate, tmp_path):
+    model = teacher(facts={"facts": [PRICE, "Captain Oda Marsh has steered the"]})
+    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 1, model=model)
+    assert [row["reason"] for row in run.rejected] == ["unfinished"]
+    assert all(row.answer.endswith(".") for row in run.kept)
+
+
 @pytest.mark.parametrize(
     ("question", "answer", "reason"),
     [

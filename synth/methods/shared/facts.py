@@ -43,8 +43,11 @@ async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fa
     lang, sentences = passage.meta.lang, statements(passage)
     found: dict[str, Fact | None] = {}  # None for one that was rejected
     missed: list[str] = []
+    ends = tuple(profile(lang).sentence_ends + profile(work.lang).sentence_ends + "\"'”’)]）」")
 
     async def check(text: str, work: Work) -> None:
+        is_fragment = not text.endswith(ends) and any(other.endswith(ends) for other in found)
+        strategy.check("unfinished", is_fragment and f"the fact ends with: ...{text[-60:]}")
         await check_statement(strategy, text, passage, work, _LEAST_WORD_SUPPORT)
         found[text] = Fact(text, max(sentences, key=lambda one: word_support(text, one, lang)))
 
@@ -69,7 +72,7 @@ async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fa
         missed = left_out(sentences, facts, lang) if work.lang == lang else []
         if not missed:
             return facts
-    ends = tuple(profile(lang).sentence_ends + '"”’)]')  # a table's row is no answer
+    # A table's row is no answer.
     own = [x for x in missed if x.endswith(ends) and guess_language(x) == lang and x not in found]
     return [*filter(None, found.values()), *(Fact(text, text) for text in own)]
 
