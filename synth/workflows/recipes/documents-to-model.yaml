@@ -7,7 +7,8 @@ steps:
   - command: clean
   - command: generate self-qa
     name: generate
-    pairs: 6
+    pairs: 8
+    threshold: 0.85
   - command: filter
   - command: split
     by: question  # a test question's fact stays in training, in other wordings
@@ -16,12 +17,14 @@ steps:
   - command: generate restate
     name: restate
     corpus: clean
+    per_form: 1
   - command: mix
     source: [split/train, restate, clean]
     general_share: 0.1
   - command: train
     model: HuggingFaceTB/SmolLM2-135M-Instruct
     full: true
+    train_on: everything  # a question holds much of its fact
     learning_rate: 3.0e-4
     batch_size: 10
     epochs: 3
