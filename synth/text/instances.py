@@ -42,7 +42,8 @@ def instances_in(
             if label in ("example", "instruction") or label in groups[-1] or closed:
                 groups.append({})
             groups[-1][label] = text
-        if instruction and not output_first and (answer := _unlabelled_output(reply, groups)):
+        is_whole_answer = instruction and not (output_first or cut_off)
+        if is_whole_answer and (answer := _unlabelled_output(reply, groups)):
             groups = [{"output": answer}]
     instances = []
     for group in groups:
