@@ -192,6 +192,8 @@ def _plain(value):
     """As JSON has it. A nested object counts by its type: its fields are described with it."""
     if isinstance(value, Enum):
         return value.value
+    if inspect.isclass(value):
+        return value.__name__
     if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         return type(value).__name__
     if isinstance(value, list | tuple):
