@@ -44,7 +44,8 @@ class Bench:
         passages = read("passages.jsonl", self.taught)
         self.titles = {row["id"]: row["title"] for row in passages}
         self.corpus = self.write("corpus", passages)
-        self.teacher = synth.Model(concurrency=40)
+        engine = {"quantization": "int8"} if options.int8 else {}
+        self.teacher = synth.Model(concurrency=40, engine=engine)
         texts = self.write("texts", [{"text": f"{x['title']}\n{x['text']}"} for x in passages])
         # Short answers on other passages: without them, some arms would not learn to answer at all.
         others = [
@@ -168,6 +169,7 @@ def arguments(description):
     parser.add_argument("--passages", type=int, nargs=2, default=(0, 20), metavar=("FROM", "TO"))
     parser.add_argument("--tokens", type=int, default=70_000, help="to train each student on")
     parser.add_argument("--seed", type=int, default=0, help="of the training")
+    parser.add_argument("--int8", action="store_true", help="the teacher, on a CPU without bf16")
     return parser
 
 
