@@ -45,7 +45,7 @@ class Bench:
         self.titles = {row["id"]: row["title"] for row in passages}
         self.corpus = self.write("corpus", passages)
         engine = {"quantization": "int8"} if options.int8 else {}
-        self.teacher = synth.Model(concurrency=40, engine=engine)
+        self.teacher = synth.Model(concurrency=32, engine=engine)
         texts = self.write("texts", [{"text": f"{x['title']}\n{x['text']}"} for x in passages])
         # Short answers on other passages: without them, some arms would not learn to answer at all.
         others = [
