@@ -14,6 +14,10 @@ class StoppedEarly(SynthError):
     """A budget, a stall or a dead server ended a run; its work is saved. Exit status 3."""
 
 
+class InputChanged(SynthError):
+    """A file was written to while a command was reading it."""
+
+
 def require(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:

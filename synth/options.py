@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from synth.errors import SynthError, unknown
+from synth.input_log import logging_inputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -138,7 +139,8 @@ def command(function: Callable[P, T]) -> Callable[P, T]:
     def checked(*args: Any, **kwargs: Any) -> T:
         bound = inspect.signature(function).bind_partial(*args).arguments
         run: Callable[..., T] = function
-        return run(**validate(function, {**bound, **kwargs}))
+        with logging_inputs():
+            return run(**validate(function, {**bound, **kwargs}))
 
     return checked
 

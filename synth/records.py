@@ -45,10 +45,12 @@ class Message(BaseModel):
     tool_calls: list[dict[str, Any]] = Field(default_factory=list)
     tool_call_id: str = ""
     name: str = ""
+    weight: Literal[0, 1] = 1  # 0 for an answer that is not to be trained
 
     def to_row(self) -> dict[str, Any]:
         """Only the fields in use: templates test for a key's presence."""
-        return {key: value for key, value in vars(self).items() if value or key == "content"}
+        row = {key: value for key, value in vars(self).items() if value or key == "content"}
+        return row if row.pop("weight", 0) else row | {"weight": 0}
 
 
 class Example(BaseModel):
@@ -79,8 +81,9 @@ class Example(BaseModel):
 
     @property
     def answer(self) -> str:
-        """The first assistant turn that has text, or an empty string."""
-        return next(filter(None, self.said_by("assistant")), "")
+        """The first assistant turn that has text, or an empty string if that is marked as bad."""
+        texts = (x.content * x.weight for x in self.messages if x.role == "assistant" and x.content)
+        return next(texts, "")
 
     def content(self) -> dict[str, Any]:
         row: dict[str, Any] = {"messages": [message.to_row() for message in self.messages]}

@@ -10,7 +10,7 @@ from synth.evaluation import summary
 from synth.evaluation.figures import Scored, figures
 from synth.evaluation.questions import METRICS, Question, QuestionReader
 from synth.evaluation.scoring import Answer, answer, shown, with_choices
-from synth.files.examples.example_reader import read_examples
+from synth.files.examples.example_reader import read_tests
 from synth.files.sources.paths import expand, fingerprint
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
@@ -68,7 +68,7 @@ def evaluate(
     served = ["likelihood"] * any(x.kind == "openai" for x in tested.values())
     added = ["judge"] * bool(judge_model)
     reader = QuestionReader(asked, added, served, closed_book, template, system)
-    rows = reader.read(read_examples(source, columns))
+    rows = reader.read(read_tests(source, columns))
     evaluation = _Evaluation(tested, asked)
     items = evaluation.take(rows, n)
     notes = list(summary.reading_notes(evaluation.questions))

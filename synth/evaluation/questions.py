@@ -10,9 +10,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from synth.encoding.groups import group_keys
 from synth.errors import SynthError
-from synth.evaluation.choices import ChoiceRow, best_reading, choice_row
 from synth.evaluation.matching import json_value
+from synth.files.examples.choices import ChoiceRow, best_reading, choice_row
 from synth.files.examples.columns import plain
+from synth.files.examples.values import alternatives
 from synth.files.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 from synth.records import Example, Message, Reject, Rejection
@@ -115,6 +116,8 @@ class QuestionReader:
             raise Reject("has_media", "the model is sent text only")
         at = self._reference_turn(example.messages)
         question = Question(example, [turn.model_copy() for turn in example.messages[:at]])
+        if not all(turn.weight for turn in example.messages[at : at + 1]):
+            raise Reject("no_reference", "its answer is marked as bad")
         if choices:
             question.choices = choices.lettered
             question.reference = choices.right_letter(reading) or ""
@@ -150,7 +153,7 @@ class QuestionReader:
             question.calls = _written_calls(text, example.tools)
             if question.calls or value == []:
                 return
-        # The reader gives a column of several answers as compact JSON.
+        # For a test, the reader gives a column of several answers as compact JSON.
         wants_json = "json" in self.asked or any(
             "json" in x.content.lower() for x in question.turns
         )
@@ -169,7 +172,8 @@ class QuestionReader:
         question.shows_input = all(halves) and text == "\n\n".join(halves)
         question.passage = extra.get("passage") or extra.get("context", "")
         if self.closed_book and question.shows_input:
-            text, question.passage, question.shows_input = halves[0], halves[1], False
+            text = "\n\n".join(filter(None, [halves[0], extra.get("question")]))
+            question.passage, question.shows_input = halves[1], False
         elif self.closed_book:
             text = extra.get("question") or text
         if self.template:
@@ -188,18 +192,7 @@ class QuestionReader:
 
 
 def _several(value: Any) -> list[str] | None:
-    """A list of acceptable answers, plain or as SQuAD has them. None for any other value."""
-    if isinstance(value, dict) and value.keys() == {"text", "answer_start"}:
-        value = value["text"]
-    if not isinstance(value, list):
-        return None
-    texts = [
-        x["text"] if isinstance(x, dict) and x.keys() == {"text", "answer_start"} else x
-        for x in value
-    ]
-    if any(isinstance(x, dict | list) for x in texts):
-        return None
-    return list(dict.fromkeys(filter(None, (cell_text(x).strip() for x in texts))))
+    return alternatives(value, "answers")
 
 
 def _written_calls(text: str, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -12,10 +12,14 @@ from synth.files.documents.document_reader import (
     rejecting_damage,
 )
 from synth.files.documents.from_rows import text_column, text_names
+from synth.files.examples.choices import with_choices
 from synth.files.examples.columns import Renames, fields_of, renames_of
-from synth.files.examples.example_reader import check_columns, examples_of, refuse_if_unreadable
+from synth.files.examples.example_reader import check_columns, refuse_if_unreadable
+from synth.files.examples.row_examples import examples_of
+from synth.files.examples.shapes import plain_rows
 from synth.files.sources.paths import expand
 from synth.files.sources.rows import JSON_FORMATS, ROW_FORMATS, Row, read_rows
+from synth.files.sources.typed_text import row_format
 from synth.files.text import format_of
 from synth.options import Source
 from synth.records import Ids, Record, Rejection
@@ -47,7 +51,7 @@ def _read_item(
     if isinstance(item, Path) and item.is_dir():
         return read_run(item)
     if _holds_examples(item, bool(renames), reading):
-        return refuse_if_unreadable(_among_examples(item, renames, reading), item)
+        return refuse_if_unreadable(with_choices(_among_examples(item, renames, reading)), item)
     if isinstance(item, str):
         return _among_documents(item, reading)
     if format_of(item) in (*JSON_FORMATS, ".parquet"):
@@ -59,7 +63,7 @@ def _among_examples(
     item: Path | str, renames: Renames, reading: Reading
 ) -> Iterator[Record | Rejection]:
     column = reading.text_column or "text"
-    for row in read_rows(item, (name for _, name in renames)):
+    for row in read_rows(item, (name for _, name in renames if name)):
         if isinstance(row, Rejection):
             yield row
         elif isinstance(row.data, dict) and row.data.get(column) and not _fields(row.data, renames):
@@ -89,15 +93,16 @@ def _fields(data: Mapping[str, object], renames: Renames = ()) -> set[str]:
 
 
 def _holds_examples(item: Path | str, renamed: bool, reading: Reading) -> bool:
-    if isinstance(item, Path) and format_of(item) not in set(ROW_FORMATS) - {".txt"}:
-        return False
-    if renamed or reading.text_column:
-        return renamed
     try:
+        if isinstance(item, Path) and row_format(item) not in set(ROW_FORMATS) - {".txt"}:
+            return False
+        if renamed or reading.text_column:
+            return renamed
         rows = [row.data for row in islice(read_rows(item), 20) if isinstance(row, Row)]
     except SynthError:
         return False  # the document reader turns the same error into a rejection
-    names = tuple({name: None for row in rows if isinstance(row, dict) for name in row})
+    unnested = (one for row in rows if isinstance(row, dict) for one in plain_rows(row, str(item)))
+    names = tuple({name: None for row in unnested for name in row})
     column = text_column(names, reading)
     fields = fields_of(tuple(name for name in names if name != column)).keys()
     asks = not fields.isdisjoint({"instruction", "input"})

@@ -1,4 +1,4 @@
-"""Opens files as bytes or as text, decompressing them and detecting their encoding."""
+"""Opens files as bytes or as text. This is the one place where bytes become text."""
 
 import io
 import lzma
@@ -7,13 +7,15 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import chardet
 from xopen import xopen
 
 from synth.errors import SynthError
+from synth.input_log import check_state, expected_state, note_input
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -22,12 +24,9 @@ else:
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 FENCE = re.compile(r"```\w*\s*")  # left around rows that were copied from a chat
+MAX_LINE_CHARS = 20_000_000
 _SAMPLE_BYTES = 100_000
-# Only these: among all code pages, a few accented letters fit many, and damaged UTF-8 fits some.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "big5hkscs", "cp932", "cp1252"),
-)
+_GUESSED = "Read in a guessed encoding: {}. If letters look wrong, save the file as UTF-8."
 
 
 def format_of(path: Path) -> str:
@@ -37,22 +36,53 @@ def format_of(path: Path) -> str:
     return path.suffix.lower()
 
 
+class _Unchanging(io.FileIO):
+    """Gives no byte of a file that has changed since this command first read it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._check = partial(check_state, path, self.fileno(), expected_state(path, self.fileno()))
+
+    def readinto(self, buffer: Any) -> int | None:
+        count = super().readinto(buffer)
+        self._check()
+        return count
+
+    def readall(self) -> bytes:
+        data = super().readall()
+        self._check()
+        return data
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
     """Open a file, decompressed. A damaged or unreadable one raises `SynthError`."""
     try:
-        with xopen(path, "rb", threads=0) as file:
+        stored = io.BufferedReader(_Unchanging(path), 1 << 16)
+        with stored, xopen(stored, "rb", threads=0) as file:
             yield file
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
         raise SynthError(f"{path} cannot be read ({error}). Check or replace the file.") from error
 
 
+def encoding_of(sample: bytes) -> str | None:
+    """None if the bytes are no text. A page's charset tag counts."""
+    # A few cut characters in UTF-8 are left out, or they would rule it out for all the text.
+    whole = sample.decode(errors="ignore")
+    if 0 < len(sample) - len(whole.encode()) < len(whole) - len(whole.encode("ascii", "ignore")):
+        sample = whole.encode()
+    web = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, False, web, max_bytes=len(sample) or 1, prefer_superset=True)
+    return found["encoding"] if sample else "utf-8"
+
+
 @contextmanager
 def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
     """Open a file as text in its detected encoding. Every line ending becomes a line feed."""
-    guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    if (found := guess["encoding"]) is None:
+    if (found := encoding_of(_sample(path))) is None:
         raise SynthError(f"{path} is not a text file. Check its name, or save it as UTF-8.")
+    if not found.lower().startswith("utf"):
+        note_input(_GUESSED, [f"{path} as {found}"])
     try:
         with open_bytes(path) as file:
             yield io.TextIOWrapper(file, found, errors)
@@ -66,6 +96,20 @@ def open_text(path: Path, errors: str = "strict") -> Iterator[TextIO]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    with open_text(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARS), ""), 1):
+            if len(line) == MAX_LINE_CHARS:
+                raise line_too_long(path, number)
+            yield line
+
+
+def line_too_long(path: Path, number: int) -> SynthError:
+    return SynthError(
+        f"{path}, line {number}, starts a row of over {MAX_LINE_CHARS:,} characters. Split it."
+    )
 
 
 def _sample(path: Path) -> bytes:

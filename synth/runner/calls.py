@@ -127,4 +127,5 @@ def _unread(name: str, known: Iterable[str], setting: Setting, step: str, lang: 
 def _as_history(turn: Message) -> dict[str, Any]:
     row = turn.to_row()
     row.pop("reasoning_content", None)  # some servers refuse earlier reasoning
+    row.pop("weight", None)
     return row

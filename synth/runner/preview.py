@@ -9,6 +9,7 @@ from pathlib import Path
 import orjson
 
 from synth.errors import SynthError
+from synth.input_log import input_notes
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.options import Location
@@ -124,7 +125,7 @@ def preview_job(job: Job, setting: Setting, out: Location, model: Model) -> Prev
             f"With --batch, expect about {_batch_rounds(job, furthest.rounds if furthest else 0)} "
             "rounds of up to 24 hours each, and a few more if the yield is lower than expected."
         )
-    notes += [*job.notes, *setting.notes]
+    notes += [*job.notes, *setting.notes, *input_notes()]
     return preview
 
 

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from synth.errors import StoppedEarly, SynthError
+from synth.input_log import input_notes
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
 from synth.runs.jsonl_writer import JsonlWriter
@@ -99,6 +100,7 @@ class RunWriter:
             )
             return
         self.rows(REJECTED, "rejection")
+        new.notes += input_notes()
         for writer in self._writers.values():
             writer.close()
         for name in self.manifest.outputs:

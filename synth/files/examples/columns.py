@@ -23,7 +23,11 @@ NAMES = {
     "images": "images image",
     "videos": "videos video",
 }
-_KNOWN = frozenset(" ".join(NAMES.values()).split())
+_FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
+# Fields whose names also serve for other things, so they do not show where a table's header is.
+_OTHER_NAMES = {"label": "ktotag label train loss weight"}
+_PROMPT_PARTS = {"context": ("context", "上下文"), "question": ("question", "query", "问题")}
+_LONG_ANSWERS = ("output", "outputs", "response", "completion")
 _DECORATION = re.compile(r"[\s_:：\ufeff-]+")
 
 Renames = tuple[tuple[str, str], ...]  # field and column
@@ -35,31 +39,45 @@ def plain(name: str) -> str:
 
 def is_known(name: str) -> bool:
     """Whether a table's cell names a field. Single letters are too common in data to tell."""
-    return 1 < len(name) < 40 and plain(name) in _KNOWN
+    return 1 < len(name) < 40 and plain(name) in _FIELDS
+
+
+def field_named(name: str) -> str:
+    return _FIELDS.get(plain(name), "")
 
 
 def renames_of(columns: Mapping[str, str] | None) -> Renames:
     """Check a user's --columns. A field may be called by any of its names."""
-    fields = {name: field for field, names in NAMES.items() for name in names.split()}
+    fields = _FIELDS | {name: name for name in _OTHER_NAMES}
     for field in columns or {}:
         if plain(field) not in fields:
-            raise unknown("--columns field", field, NAMES)
+            raise unknown("--columns field", field, NAMES | _OTHER_NAMES)
     return tuple((fields[plain(field)], column) for field, column in (columns or {}).items())
 
 
 @lru_cache(maxsize=1024)
 def fields_of(keys: tuple[str, ...], renames: Renames = ()) -> dict[str, str]:
-    """Map each field of NAMES to the row's key that holds it. `renames` take priority."""
+    """Map each field to the row's key that holds it. `renames` take priority.
+
+    A field that is renamed to "" is left without a column.
+    """
     free = {plain(key): key for key in reversed(keys)}
     found = {field: free.pop(plain(name)) for field, name in renames if plain(name) in free}
+    off = {field for field, name in renames if not name}
 
     def take(field: str, names: Iterable[str]) -> None:
         name = next((name for name in names if name in free), None)
-        if name and field not in found:
+        if name and field not in found and field not in off:
             found[field] = free.pop(name)
 
-    for field, names in NAMES.items():
+    if "solution" in free and free.keys().isdisjoint(_LONG_ANSWERS) and "output" not in found:
+        take("output", ["solution"])
+        take("short_answer", ["answer"])
+    for field, names in (NAMES | _OTHER_NAMES).items():
         take(field, names.split())
-    if not renames and plain(found.get("instruction", "")) == "instruction":
-        take("input", ("question", "query"))
+    mapped = {field for field, _ in renames}
+    if mapped.isdisjoint(("instruction", "input")):
+        take("context", _PROMPT_PARTS["context"] * ("instruction" in found))
+        is_task = plain(found.get("instruction", "")) in ("instruction", "instructions", "指令")
+        take("question", _PROMPT_PARTS["question"] * is_task)
     return found

@@ -10,6 +10,15 @@ from typing import Any
 from pydantic_core import from_json
 
 from synth.files.examples.columns import fields_of
+from synth.files.examples.values import (
+    CONTENT_KEYS,
+    SPEAKER_KEYS,
+    is_messages,
+    is_text_part,
+    restored,
+    text_of,
+    weight_of,
+)
 from synth.files.tables.table_reader import cell_text
 from synth.records import Message, Role
 
@@ -21,6 +30,7 @@ _SPEAKERS: dict[Role, str] = {
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
 _NO_BREAK = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _THINKING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
@@ -31,17 +41,17 @@ class ChatBuilder:
     messages: list[Message] = field(default_factory=list)
     media: dict[str, list[str]] = field(default_factory=lambda: {"image": [], "video": []})
 
-    def add_value(self, role: Role, value: Any, reasoning: Any = None) -> None:
-        """Add a column's value: a text, or turns as in TRL's prompt and completion."""
-        if value and isinstance(value, list) and isinstance(value[0], dict) and "role" in value[0]:
-            turns = ChatBuilder(media=self.media)
-            turns.extend(value)
-            # A preference set's chosen side repeats the prompt.
-            repeated = turns.messages[: len(self.messages)] == self.messages
-            self.messages += turns.messages[len(self.messages) if repeated else 0 :]
-        elif (text := cell_text(value)).strip():
-            thought = cell_text(reasoning)
-            self.messages.append(Message(role=role, content=text, reasoning_content=thought))
+    def add_value(self, role: Role, value: Any, name: str, reasoning: str = "") -> None:
+        """Add the column `name`: a text, or turns as in TRL's prompt and completion."""
+        if is_messages(value := restored(value)):
+            before = len(self.messages)
+            self.extend(value)
+            earlier, added = self.messages[:before], self.messages[before:]
+            # A preference set's chosen side repeats the prompt, or only its last user turn is it.
+            if earlier and (added[:before] == earlier or (before == 1 and earlier[0] in added)):
+                self.messages = added
+        elif (text := text_of(value, name)).strip():
+            self.messages.append(Message(role=role, content=text, reasoning_content=reasoning))
 
     def extend(self, turns: Any) -> None:
         """Add turns that name their role, [question, answer] pairs or alternating texts."""
@@ -51,15 +61,15 @@ class ChatBuilder:
             if isinstance(turn, dict):
                 self._add({key.lower(): value for key, value in turn.items() if value is not None})
             elif isinstance(turn, list) and len(turn) == 2:
-                self.add_value("user", turn[0])
-                self.add_value("assistant", turn[1])
+                self.add_value("user", turn[0], f"turn {at + 1}")
+                self.add_value("assistant", turn[1], f"turn {at + 1}")
             elif isinstance(turn, str):
-                self.add_value("assistant" if at % 2 else "user", turn)
+                self.add_value("assistant" if at % 2 else "user", turn, f"turn {at + 1}")
             else:
                 raise ValueError(f"turn {at + 1} is neither a message nor a pair")
 
     def _add(self, turn: dict[str, Any]) -> None:
-        speaker = str(_first(turn, "role", "from", "speaker")).strip().lower()
+        speaker = str(_first(turn, *SPEAKER_KEYS)).strip().lower()
         if not speaker:
             return self._add_exchange(turn)
         # ShareGPT sets often give the assistant its own name.
@@ -67,32 +77,39 @@ class ChatBuilder:
         role = _ROLES.get(speaker, "assistant" if answers else None)
         if role is None:
             raise ValueError(f"the role '{speaker}' is none of {', '.join(_SPEAKERS)}")
-        if role == "assistant" and turn.get("weight") == 0:
-            raise ValueError("an answer has weight 0, and Synth would train on it")
         calls = _first(turn, "tool_calls", "function_call")
-        content = _first(turn, "content", "value", "text")
-        if not calls and turn.keys().isdisjoint(("content", "value", "text")):
+        content = _first(turn, *CONTENT_KEYS)
+        if not calls and turn.keys().isdisjoint(CONTENT_KEYS):
             raise ValueError(f"a turn of '{speaker}' has no content")
         message = Message(
             role=role,
             content="",
-            reasoning_content=_first(turn, "reasoning_content", "reasoning", "thinking"),
+            reasoning_content=text_of(_first(turn, *_REASONING_KEYS), "reasoning"),
             tool_calls=_calls(calls),
             tool_call_id=cell_text(turn.get("tool_call_id")),
-            name=cell_text(turn.get("name")),
+            name=text_of(turn.get("name"), "name"),
+            weight=weight_of(turn) if role == "assistant" else 1,
         )
         if speaker.endswith("_call"):
             if isinstance(content, str) and (thought := _THINKING.match(content)):
                 message.reasoning_content, content = thought[1].strip(), content[thought.end() :]
             message.tool_calls += _calls(content)
-        elif isinstance(content, list) and (role != "tool" or all(map(_is_text, content))):
+            last = self.messages[-1] if self.messages else message
+            # ms-swift writes one turn's text and each of its calls as turns of their own.
+            is_same_turn = last is not message and (last.role, last.weight) == (
+                role,
+                message.weight,
+            )
+            if is_same_turn and not message.reasoning_content:
+                return last.tool_calls.extend(message.tool_calls)
+        elif isinstance(content, list) and (role != "tool" or all(map(is_text_part, content))):
             before = len(self.messages)
             for part in content:
                 self._add_part(message, part)
             if len(self.messages) > before and not message.content:
                 return None  # the turn only carried tool results
-        else:
-            message.content = cell_text(content)
+        else:  # a tool's result is data, which every template shows as JSON
+            message.content = cell_text(content) if role == "tool" else text_of(content, speaker)
         return self.messages.append(message)
 
     def _add_exchange(self, turn: dict[str, Any]) -> None:
@@ -100,9 +117,13 @@ class ChatBuilder:
         value = {name: turn[key] for name, key in fields_of(tuple(turn)).items()}
         if value.keys().isdisjoint(("instruction", "input", "output")):
             raise ValueError("a turn has no role")
-        self.add_value("system", value.get("system"))
-        self.add_value("user", user_turn(value.get("instruction"), value.get("input")))
-        self.add_value("assistant", value.get("output"))
+        asked = (text_of(value.get(name), name) for name in ("instruction", "input"))
+        self.add_value("system", value.get("system"), "system")
+        self.add_value("user", user_turn(*asked), "instruction")
+        before = len(self.messages)
+        self.add_value("assistant", value.get("output"), "output")
+        for answer in self.messages[before:]:
+            answer.weight = min(answer.weight, weight_of(turn))
 
     def _add_part(self, message: Message, part: Any) -> None:
         if not isinstance(part, dict):
@@ -110,10 +131,12 @@ class ChatBuilder:
         kind = str(part.get("type", "text"))
         value = _first(part, "text", "value", kind, "content", "url", "path")
         if kind.endswith("text"):
+            if part.keys().isdisjoint((*CONTENT_KEYS, kind)):
+                raise ValueError(f"a message has a part without text (it has: {', '.join(part)})")
             joint = "\n" if message.content and not message.content.endswith(_NO_BREAK) else ""
-            message.content += joint + cell_text(value)
+            message.content += joint + text_of(value, "text")
         elif kind in ("reasoning", "thinking"):
-            message.reasoning_content += cell_text(value)
+            message.reasoning_content += text_of(value, kind)
         elif kind in ("tool_call", "tool_use"):
             message.tool_calls += _calls(value or part)
         elif kind == "tool_result":
@@ -125,8 +148,8 @@ class ChatBuilder:
             raise ValueError(f"a message has a part of type '{kind}', which Synth cannot hold")
 
 
-def user_turn(instruction: Any, given: Any) -> str:
-    return "\n\n".join(filter(str.strip, (cell_text(instruction), cell_text(given))))
+def user_turn(*parts: str) -> str:
+    return "\n\n".join(filter(str.strip, parts))
 
 
 def decoded(value: Any) -> Any:
@@ -186,7 +209,3 @@ def _first(mapping: dict[str, Any], *keys: str) -> Any:
         if (value := mapping.get(key)) is not None:
             return value
     return ""
-
-
-def _is_text(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") == "text"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from synth.errors import SynthError
 from synth.files.sources import hub
+from synth.input_log import remember_state
 from synth.options import Location, Source, as_list
 from synth.records import digest
 from synth.runs.run_records import is_run, run_files, run_if_reviewed
@@ -83,4 +84,5 @@ def _hashes(item: Path | str) -> list[str | None]:
 
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
+        remember_state(path, file.fileno())
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic_core import from_json, to_json
 
 from synth.errors import SynthError
-from synth.files.examples.columns import fields_of, is_known, plain
+from synth.files.examples.columns import is_known, plain
 from synth.files.sources.hub import dataset_rows
 from synth.files.sources.json_values import json_texts
+from synth.files.sources.typed_text import PAIRS, labelled_pairs, row_format
+from synth.files.sources.wrappers import unwrapped
 from synth.files.tables.table_reader import TABLE_FORMATS, Table, parquet_rows, read_tables
-from synth.files.text import format_of, open_text
+from synth.files.text import text_lines
 from synth.records import Rejection
 from synth.runs.run_records import read_run
 
@@ -46,18 +48,19 @@ def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rej
         yield from _numbered(dataset_rows(item), item)
     elif item.is_dir():
         yield from _numbered((record.to_row() for record in read_run(item)), str(item))
-    elif (suffix := format_of(item)) in JSON_FORMATS:
+    elif (suffix := row_format(item)) in JSON_FORMATS:
         yield from _json_rows(item, given)
     elif suffix == ".parquet":
         yield from _numbered(parquet_rows(item), str(item))
     elif suffix in TABLE_FORMATS:
-        for table in read_tables(item, lambda name: is_known(name) or plain(name) in given):
+        for table in read_tables(item, lambda x: is_known(x) or plain(x) in given, suffix):
             yield from table_rows(table, str(item))
+    elif suffix == PAIRS:
+        yield from (Row(pair, str(item), f"line {at}") for at, pair in labelled_pairs(item))
     elif suffix == ".txt":
-        with open_text(item) as file:
-            for number, line in enumerate(file, 1):
-                if text := line.strip():
-                    yield Row(text, str(item), f"line {number}")
+        for number, line in enumerate(text_lines(item), 1):
+            if text := line.strip():
+                yield Row(text, str(item), f"line {number}")
     else:
         raise SynthError(f"{item} is not a file of rows. Use one of: {', '.join(ROW_FORMATS)}.")
 
@@ -97,23 +100,10 @@ def _json_rows(path: Path, given: set[str]) -> Iterator[Row | Rejection]:
 
     rows = (parsed(*found) for found in json_texts(path))
     head = list(islice(rows, 2))
-    if len(head) == 1 and isinstance(head[0], Row) and (inner := _unwrapped(head[0].data, given)):
+    only = head[0].data if len(head) == 1 and isinstance(head[0], Row) else None
+    if isinstance(only, dict) and (inner := unwrapped(only, given, source)):
         return _numbered(inner, source)
     return chain(head, rows)
-
-
-def _unwrapped(data: dict[str, Any] | str, given: set[str]) -> list[Any] | None:
-    """The rows of a file that is one object around them, such as {"data": [...]}."""
-    if isinstance(data, str):
-        return None
-    lists = {key: value for key, value in data.items() if value and isinstance(value, list)}
-    fields = fields_of(tuple(data))
-    texts = {plain(key) for key, value in data.items() if isinstance(value, str)}
-    if "messages" in fields or texts & {"text", "content", *map(plain, fields.values())}:
-        return None
-    if given & set(map(plain, data)):
-        return None
-    return next(iter(lists.values())) if len(lists) == 1 else lists.get("data")
 
 
 def table_rows(table: Table, source: str) -> Iterator[Row | Rejection]:

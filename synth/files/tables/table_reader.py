@@ -4,7 +4,7 @@ import csv
 import datetime
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice
@@ -14,16 +14,19 @@ from typing import Any
 import orjson
 
 from synth.errors import SynthError
-from synth.files.text import FENCE, format_of, open_bytes, open_text
+from synth.files.batching import batches
+from synth.files.tables.delimited import Line, delimited_rows
+from synth.files.tables.spreadsheets import sheets
+from synth.files.text import format_of, open_bytes, text_lines
+from synth.input_log import note_input
 
 DELIMITED = (".csv", ".tsv")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_FORMATS = (*DELIMITED, *SPREADSHEETS, ".parquet")
-MAX_CELL_CHARS = 100_000_000
 _HEAD_ROWS = 50
-_EXCEL_HINT = re.compile(r"sep=.\s*", re.I)  # names the separator, and is no title
+_HEAD_CHARS = 2_000_000
+_SENTENCE = re.compile(r"[.?!。？！]$|.{60}")
 
-Line = tuple[int, list[str]]
 Expected = Callable[[str], bool]
 
 
@@ -41,28 +44,30 @@ class Table:
     delimiter: str = ""
 
 
-def read_tables(path: Path, expected: Expected = lambda name: False) -> Iterator[Table]:
+def read_tables(
+    path: Path, expected: Expected = lambda name: False, suffix: str = ""
+) -> Iterator[Table]:
     """One table per visible sheet. Column names that are `expected` help to find the header."""
-    suffix = format_of(path)
+    suffix = suffix or format_of(path)
     if suffix in SPREADSHEETS:
-        for name, lines in _sheets(path):
-            yield from _table(name, lines, expected)
+        for name, values in sheets(path):
+            lines = enumerate((list(map(cell_text, row)) for row in values), 1)
+            yield from _table(path, name, lines, expected)
     elif suffix == ".parquet":
         rows = parquet_rows(path)
         for first in islice(rows, 1):
             cells = ([cell_text(value) for value in row.values()] for row in chain([first], rows))
             yield Table("", "", list(first), enumerate(cells, 1))
     else:
-        csv.field_size_limit(MAX_CELL_CHARS)
-        with open_text(path) as file:
-            head = list(islice(file, 4 * _HEAD_ROWS))
+        head = next(batches(islice(text_lines(path), 4 * _HEAD_ROWS), len, _HEAD_CHARS), [])
         choices = "\t,;|" if suffix == ".tsv" else ",\t;|"
         delimiter = max(choices, key=lambda choice: _fit(head, choice, expected))
         # A space after the delimiter is layout if the header has it too, and otherwise text.
         top = list(filter(_extent, csv.reader(head, delimiter=delimiter)))
         names = top[_header_index(top, expected)][1:] if top else []
         spaced = bool(names) and all(name.startswith(" ") for name in names)
-        yield from _table("", _delimited(path, delimiter, spaced), expected, delimiter)
+        found = delimited_rows(path, delimiter, spaced, len(names) + 1)
+        yield from _table(path, "", found, expected, delimiter)
 
 
 def cell_text(value: Any) -> str:
@@ -93,56 +98,6 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
         raise SynthError(f"{path} is not valid Parquet ({error}). Export it again.") from None
 
 
-def _sheets(path: Path) -> Iterator[tuple[str, Iterator[Line]]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        with open_bytes(path) as file:
-            book = CalamineWorkbook.from_filelike(file)
-        for about in book.sheets_metadata:
-            if about.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name)
-                if sheet.start:
-                    cells = (list(map(cell_text, row)) for row in sheet.iter_rows())
-                    yield about.name, enumerate(cells, 1)
-    except CalamineError as error:
-        raise SynthError(
-            f"{path} cannot be opened as a spreadsheet ({error}). Save it again as .xlsx or .csv."
-        ) from None
-
-
-def _delimited(path: Path, delimiter: str, spaced: bool) -> Iterator[Line]:
-    taken: list[str] = []  # the lines of the row being parsed
-
-    def remembered(lines: Iterable[str]) -> Iterator[str]:
-        for line in lines:
-            taken.append(line)
-            yield line
-
-    with open_text(path) as file:
-        reader = csv.reader(
-            remembered(file), delimiter=delimiter, skipinitialspace=spaced, strict=True
-        )
-        while True:
-            number = reader.line_num + 1
-            taken.clear()
-            try:
-                cells = next(reader)
-                is_hint = number == 1 and _EXCEL_HINT.fullmatch(taken[0])
-                if not (is_hint or FENCE.fullmatch(taken[0])):
-                    yield number, cells
-            except StopIteration:
-                return
-            except csv.Error as error:
-                if len(taken) > 1 or "expected after" not in str(error):
-                    raise SynthError(
-                        f"{path}, line {number}, opens a quotation mark that does not close at "
-                        "the end of a cell. Quote the whole cell and double the marks inside it."
-                    ) from None
-                # A typed cell that merely starts with a quotation: "Hola" means what?
-                yield number, taken[0].rstrip("\n").split(delimiter)
-
-
 def _fit(head: list[str], delimiter: str, expected: Expected) -> tuple[int, float, int]:
     """A delimiter's score: expected names found, share of rows of the usual width, that width."""
     rows = [row for row in csv.reader(head, delimiter=delimiter) if _extent(row)]
@@ -153,16 +108,23 @@ def _fit(head: list[str], delimiter: str, expected: Expected) -> tuple[int, floa
 
 
 def _table(
-    name: str, lines: Iterator[Line], expected: Expected, delimiter: str = ""
+    path: Path, name: str, lines: Iterator[Line], expected: Expected, delimiter: str = ""
 ) -> Iterator[Table]:
     lines = (line for line in lines if any(map(str.strip, line[1])))
-    head = list(islice(lines, _HEAD_ROWS))
+    head, size = [], 0
+    for line in islice(lines, _HEAD_ROWS):
+        head.append(line)
+        if (size := size + sum(map(len, line[1]))) > _HEAD_CHARS:
+            break
     if not head:
         return
     at = _header_index([cells for _, cells in head], expected)
     title = "\n".join(" ".join(filter(None, cells)).strip() for _, cells in head[:at])
     header = [cell.strip() for cell in head[at][1]]
     body = head[at + 1 :]
+    if any(sum(map(bool, cells)) > 1 for _, cells in head[:at]):
+        place = ", ".join(filter(None, [str(path), name, f"row {head[at][0]}"]))
+        note_input("The rows above the header were taken as a title: {}.", [place])
     # Spreadsheets pad every row, and may have text in a column without a name.
     del header[max(_extent(cells) for _, cells in head[at:]) :]
 
@@ -179,17 +141,26 @@ def _table(
 
 
 def _header_index(rows: list[list[str]], expected: Expected) -> int:
-    """The row with most expected names, or else the first that is about as wide as the data."""
-    names = [sum(map(expected, row)) for row in rows]
-    if any(names):
-        return names.index(max(names))
+    """The first row that is about as wide as the data, or else that with most expected names.
+
+    Data may have such a name as a value, so a row with a sentence in it, or one under a block of
+    full rows, is not taken for its names.
+    """
     widths = [_extent(row) for row in rows]
     usual = sorted(widths)[len(widths) // 2]
-    return next(
+    wide = [
         at
         for at, row in enumerate(rows)
         if widths[at] >= usual or (len(row) >= usual and 2 * widths[at] > usual)
-    )
+    ]
+    full = [at for at in wide if usual > 2 and all(map(str.strip, rows[at][:usual]))]
+    names = [
+        sum(map(expected, row))
+        if at <= wide[0] or not any(_SENTENCE.search(x.strip()) for x in row if not expected(x))
+        else 0
+        for at, row in enumerate(rows[: full[1] + 1 if full[1:] else None])
+    ]
+    return names.index(max(names)) if any(names) else wide[0]
 
 
 def _extent(cells: list[str]) -> int:

@@ -1,0 +1,159 @@
+"""Multiple-choice rows, as MMLU, MMLU-Pro, C-Eval, CMMLU and ARC store them."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from string import ascii_uppercase
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
+
+from synth.files.examples.columns import plain
+from synth.files.tables.table_reader import cell_text
+from synth.input_log import note_input
+from synth.records import Example, Message, Reject, Rejection, digest
+
+T = TypeVar("T")
+_LISTS = ("choices", "options", "选项")
+# Where the key is, if not in an answer column.
+_KEYS = ("answerkey", "label", "answerindex", "answeridx", "correct", "gold")
+_KEY = re.compile(r"\(?(\d+|[A-Za-z])[.)]?")
+_PREFIX = re.compile(r"\(?([A-Z])[.):、．：）]\s*(?=\S)")
+_ROWS_THAT_VOTE = 1000
+_FOLDED = "multiple_choice"  # in meta.extra, once the choices are in the turns
+_GUESSED = "Answers were read as positions among the choices, with 0 for the first: {}."
+
+
+@dataclass(frozen=True)
+class ChoiceRow:
+    stem: str
+    labels: list[str]  # as the file has them
+    texts: list[str]
+    key: str  # names the right choice, in one of the ways of `_READINGS`
+
+    @property
+    def lettered(self) -> dict[str, str]:
+        return dict(zip(ascii_uppercase, self.texts, strict=False))
+
+    def right_letter(self, reading: str) -> str | None:
+        names = _READINGS[reading](self)
+        is_usable = self.key in names and 2 <= len(names) <= len(ascii_uppercase)
+        return ascii_uppercase[names.index(self.key)] if is_usable else None
+
+
+_READINGS: dict[str, Callable[[ChoiceRow], list[str]]] = {
+    "label": lambda row: row.labels,
+    "position from 0": lambda row: [str(n) for n in range(len(row.texts))],
+    "text": lambda row: row.texts,
+    "position from 1": lambda row: [str(n + 1) for n in range(len(row.texts))],
+}
+
+
+def best_reading(rows: Sequence[ChoiceRow]) -> str:
+    """How one file's keys name their choices. A lone "2" cannot tell, so all rows vote."""
+    return max(_READINGS, key=lambda way: sum(bool(row.right_letter(way)) for row in rows))
+
+
+def choice_row(example: Example) -> ChoiceRow | None:
+    """None unless the example has choices beside its question."""
+    extra, asked = example.meta.extra, example.said_by("user")[-1]
+    match extra.get(_FOLDED):
+        case {"stem": str(stem), "choices": list(texts), "answer": str(key)} if stem in asked:
+            return ChoiceRow(stem, list(ascii_uppercase[: len(texts)]), texts, key)
+    columns = {plain(name): value for name, value in extra.items()}
+    key = "".join(example.said_by("assistant")[-1:])
+    listed = next((columns[name] for name in _LISTS if name in columns), None)
+    lettered = {x: columns[name] for x, name in _letter_columns(columns).items()}
+    # Two small letters are more often a sum's operands.
+    if listed is None and len(lettered) > (1 if "B" in extra or "b" not in columns else 2):
+        # With no answer column, the reader takes column A for the answer.
+        listed, key = (lettered, key) if "A" in lettered else ({"A": key} | lettered, "")
+    with suppress(ValueError):
+        listed = from_json(listed) if isinstance(listed, str) else listed
+    pairs = _labelled(listed)
+    if not pairs or any(isinstance(x, dict | list) for pair in pairs for x in pair):
+        return None
+    key = key or next((cell_text(columns[name]) for name in _KEYS if name in columns), "")
+    labels, texts = ([cell_text(x).strip() for x in part] for part in zip(*pairs, strict=True))
+    prefixes = [found for found in map(_PREFIX.match, texts) if found]
+    if [found[1] for found in prefixes] == labels:
+        texts = [found.string[found.end() :] for found in prefixes]
+    is_list = all(map(_KEY.fullmatch, labels))  # else they are a request's settings, say
+    return ChoiceRow(asked, labels, texts, key.strip()) if is_list else None
+
+
+def _letter_columns(columns: Iterable[str]) -> dict[str, str]:
+    found = (re.fullmatch(r"(?:option|choice|选项)?([a-j])", name) for name in columns)
+    return dict(sorted((name[1].upper(), name[0]) for name in found if name))
+
+
+def is_choice_column(name: str) -> bool:
+    return plain(name) in (*_LISTS, *_KEYS) or bool(_letter_columns([plain(name)]))
+
+
+def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
+    """One file's records, with any choices in the question and the chosen one as the answer."""
+    records = iter(records)
+    for first in records:
+        if not _unfolded(first):
+            yield first
+            continue
+        held = [first, *islice(records, _ROWS_THAT_VOTE)]
+        voters = list(filter(None, map(_unfolded, held)))
+        reading = best_reading(voters)
+        is_open = any(all(x.right_letter(way) for x in voters) for way in list(_READINGS)[2:])
+        for record in chain(held, records):
+            if isinstance(record, Example) and (row := _unfolded(record)):
+                if is_open and reading == "position from 0":
+                    note_input(_GUESSED, [record.meta.source])
+                yield _folded(record, row, reading)
+            else:
+                yield record
+
+
+def _unfolded(record: object) -> ChoiceRow | None:
+    if isinstance(record, Example) and record.meta.extra and _FOLDED not in record.meta.extra:
+        return choice_row(record)
+    return None
+
+
+def _folded(example: Example, row: ChoiceRow, reading: str) -> Example | Rejection:
+    letter, turns = row.right_letter(reading), example.messages
+    if not letter and _KEY.fullmatch(row.key) and row.key not in row.texts:
+        problem = f"its answer '{row.key}' is none of its {len(row.texts)} choices"
+        return Reject("malformed_row", problem).located("read", example)
+    # An answer in words may speak of the file's own labels.
+    shown = row.lettered if letter else dict(zip(row.labels, row.texts, strict=True))
+    lines = [f"{label}. {text}" for label, text in shown.items()]
+    is_shown = all(re.search(rf"{x}\W{{1,3}}{re.escape(shown[x])}", row.stem) for x in shown)
+    if is_shown and not (letter and reading.startswith("position")):
+        return example
+    has_own_id = example.id != digest(example.content())
+    asking = next(turn for turn in reversed(turns) if turn.role == "user")
+    asking.content += "" if is_shown else "\n\n" + "\n".join(lines)
+    if letter:
+        if turns[-1].role != "assistant":
+            turns.append(Message(role="assistant", content=""))
+        turns[-1].content = f"{letter}. {shown[letter]}"
+    key = letter or cell_text(example.meta.extra.get("short_answer"))
+    example.meta.extra[_FOLDED] = {"stem": row.stem, "choices": row.texts, "answer": key}
+    example.id = example.id if has_own_id else digest(example.content())
+    return example
+
+
+def _labelled(choices: Any) -> list[tuple[Any, Any]]:
+    match choices:
+        case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
+            return list(zip(labels, texts, strict=True))
+        case dict():
+            return list(choices.items())
+        case list():
+            return [
+                (x["label"], x["text"])
+                if isinstance(x, dict) and x.keys() >= {"label", "text"}
+                else (chr(ord("A") + n), x)
+                for n, x in enumerate(choices)
+            ]
+    return []

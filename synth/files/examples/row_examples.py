@@ -1,0 +1,187 @@
+"""One row as examples: its columns become turns, and the others go to `meta.extra`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from synth.assets import SEEDS
+from synth.files.examples.choices import choice_row, is_choice_column
+from synth.files.examples.columns import Renames, fields_of, plain
+from synth.files.examples.messages import ChatBuilder, decoded, listed, paths, tools_of, user_turn
+from synth.files.examples.shapes import plain_rows
+from synth.files.examples.values import alternatives, is_messages, restored, text_of, truth
+from synth.files.sources.rows import Row
+from synth.files.tables.table_reader import cell_text
+from synth.input_log import note_input
+from synth.records import Example, Meta, Rejection, digest
+
+_PROMPTS = {"messages", "instruction", "input"}
+_GIVEN = ("input", "context", "question")  # after the instruction, in this order
+_META_KEYS = Meta.model_fields.keys()
+_LEFT_OUT = (
+    "Columns left out of the turns: {}. To use one, add --columns input=NAME, or output=NAME."
+)
+_MARKED = (
+    "Answers that these columns mark as bad will not be trained: {}. If that is not what they "
+    "mean, add --columns label= to ignore them."
+)
+
+
+def examples_of(
+    row: Row, renames: Renames = (), is_test: bool = False
+) -> list[Example | Rejection]:
+    """A row's examples: one for each Self-Instruct instance or nested question, or else one."""
+    if isinstance(row.data, str):
+        return _examples({"instruction": row.data}, row, renames, is_test)
+    unnested = list(plain_rows(row.data, row.source))
+    found = []
+    for number, data in enumerate(unnested, 1):
+        part = Row(data, row.source, f"{row.place}, question {number}") if unnested[1:] else row
+        found += _examples(data, part, renames, is_test)
+    return found
+
+
+def _examples(
+    data: dict[str, Any], row: Row, renames: Renames, is_test: bool
+) -> list[Example | Rejection]:
+    whole = _Columns.of(data, renames)
+    if _PROMPTS.isdisjoint(whole.values) and _PROMPTS.isdisjoint(fields_of(tuple(data), renames)):
+        problem = (
+            f"no column holds an instruction or messages (there are: {', '.join(data)[:200]}); "
+            "name one with --columns instruction=NAME"
+        )
+        if "text" in whole.others:
+            problem = f"it is a document, and only examples are taken here: {problem}"
+        return [row.rejected("unknown_columns", problem)]
+    try:
+        instances = list(map(decoded, listed(whole.values.get("instances"))))
+        if not all(isinstance(instance, dict) for instance in instances):
+            raise ValueError("an instance is not an object with an input and an output")
+        parts = [whole.overlaid(_Columns.of(instance)) for instance in instances] or [whole]
+        return [_example(columns, row, renames, is_test) for columns in parts]
+    except ValidationError as error:
+        first = error.errors()[0]
+        return [row.rejected("malformed_row", f"{first['loc'][0]}: {first['msg']}")]
+    except (ValueError, orjson.JSONEncodeError) as error:
+        return [row.rejected("malformed_row", str(error))]
+
+
+@dataclass
+class _Columns:
+    values: dict[str, Any]  # by field
+    names: dict[str, str]  # of the columns that they came from
+    others: dict[str, Any]
+
+    @classmethod
+    def of(cls, data: dict[str, Any], renames: Renames = ()) -> "_Columns":
+        # A table that mixes formats has every format's columns, most of them empty.
+        filled = {key: value for key, value in data.items() if value is not None and value != ""}
+        names = fields_of(tuple(filled), renames)
+        values = {field: filled.pop(key) for field, key in names.items()}
+        return cls(values, names, filled)
+
+    def overlaid(self, more: "_Columns") -> "_Columns":
+        return _Columns(
+            self.values | more.values, self.names | more.names, self.others | more.others
+        )
+
+    def text(self, field: str) -> str:
+        return text_of(self.values.get(field), self.names.get(field, field))
+
+
+def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Example:
+    value, chat, extra = columns.values, ChatBuilder(), dict(columns.others)
+    left_out = list(extra)
+    if value.get("messages"):
+        chat.extend(value["messages"])
+        beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
+        if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
+            _add_answer(chat, columns, extra, is_test)
+            beside.remove("output")
+        # Not "instruction" and "input": there they would pass for the user turn's two halves.
+        extra |= {f"row_{name}": value[name] for name in beside}
+        left_out += [columns.names[name] for name in beside]
+    else:
+        chat.extend(value.get("history"))
+        _add_question(chat, columns, extra)
+        _add_answer(chat, columns, extra, is_test)
+    if not any(message.role == "user" for message in chat.messages):
+        raise ValueError("it has no instruction or user turn")
+    if "system" in value and chat.messages[0].role != "system":
+        turns, chat.messages = chat.messages, []
+        chat.add_value("system", value["system"], columns.names["system"])
+        chat.messages += turns
+    if "is_classification" in value:
+        extra["is_classification"] = bool(truth(value["is_classification"]))
+    if "label" in value:
+        extra[name := columns.names["label"]] = value["label"]
+        if (is_good := _verdict(columns, renames)) is None:
+            left_out.append(name)
+        elif not is_good and chat.messages[-1].role == "assistant":
+            chat.messages[-1].weight = 0
+            note_input(_MARKED, [name])
+    own_id, meta = _origin(extra, row)
+    example = Example(
+        messages=chat.messages,
+        tools=tools_of(value["tools"]) if "tools" in value else [],
+        images=chat.media["image"] + (paths(value["images"]) if "images" in value else []),
+        videos=chat.media["video"] + (paths(value["videos"]) if "videos" in value else []),
+        meta=meta,
+    )
+    example.id = own_id or digest(example.content())
+    if left_out and not (own_id or row.source.startswith(str(SEEDS))):
+        has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
+        unused = (x for x in left_out if x != "id" and not (has_choices and is_choice_column(x)))
+        note_input(_LEFT_OUT, unused)
+    return example
+
+
+def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:
+    value = columns.values
+    filled = [
+        field
+        for field in ("instruction", *_GIVEN)
+        if cell_text(value.get(field)).strip().lower() not in ("", "<noinput>")
+    ]
+    if len(filled) == 1:
+        chat.add_value("user", value[filled[0]], columns.names[filled[0]])
+    elif filled:
+        first, *rest = dict.fromkeys(map(columns.text, filled))
+        chat.add_value("user", user_turn(first, *rest), "instruction")
+        extra |= {"instruction": first, "input": user_turn(*rest)} if rest else {}
+        extra |= {"question": columns.text("question")} if "question" in filled[2:] else {}
+
+
+def _add_answer(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_test: bool) -> None:
+    answer, name = restored(columns.values.get("output")), columns.names.get("output", "output")
+    if "short_answer" in columns.values:
+        extra.setdefault("short_answer", columns.values["short_answer"])
+    if is_test and not is_messages(answer):
+        answer = cell_text(answer)
+    elif (accepted := alternatives(answer, name)) is not None:
+        answer = next(iter(accepted), "")
+        extra |= {"short_answer": accepted} if accepted[1:] else {}
+    chat.add_value("assistant", answer, name, columns.text("reasoning"))
+
+
+def _verdict(columns: _Columns, renames: Renames) -> bool | None:
+    """Whether the row's mark calls its answer good. None if the column is no such mark."""
+    mark, name = columns.values["label"], plain(columns.names["label"])
+    # Under other names a 0 is as likely a class, or a model's loss.
+    is_sure = name in ("ktotag", "weight", "train") or "label" in dict(renames)
+    is_sure |= name == "label" and plain(columns.names.get("output", "")) == "completion"
+    return truth(mark) if is_sure or cell_text(mark).strip().lower() in ("true", "false") else None
+
+
+def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:
+    """The example's id and meta. Synth's rows keep theirs; other columns go to `meta.extra`."""
+    if extra:  # refuse now what could not be written later
+        orjson.dumps(extra, default=str)
+    stored = extra.get("meta")
+    if not (isinstance(stored, dict) and "extra" in stored and stored.keys() <= _META_KEYS):
+        return "", Meta(source=row.source, place=row.place, extra=extra)
+    meta = Meta.model_validate(stored)
+    meta.extra |= {key: value for key, value in extra.items() if key not in ("id", "meta")}
+    return cell_text(extra.get("id")), meta
