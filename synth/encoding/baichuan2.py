@@ -41,6 +41,8 @@ class Baichuan2Format:
             trained = answers(example, self._train_on)
         except Reject as error:
             return error
+        if not all(message.weight for message in messages):  # its stop tokens are always trained
+            return Reject("marked_bad", "the baichuan2 format cannot leave an answer out")
         ids, spans, markers = list[int](), [], []
         for i, (message, text) in enumerate(zip(messages, texts, strict=True)):
             if message.role == "user" and (self._train_on != "last" or i - 1 in trained):

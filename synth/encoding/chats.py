@@ -8,9 +8,10 @@ from jinja2 import TemplateSyntaxError
 
 from synth.encoding.masks import Masker, Span
 from synth.encoding.rendering import INLINE_REASONING
-from synth.encoding.samples import Sample, TrainOn, answers
+from synth.encoding.samples import NO_REASONING, Sample, TrainOn, answers
 from synth.encoding.template import Template
 from synth.encoding.vocabulary import SafeTokenizer, any_of
+from synth.encoding.written_calls import call_syntax, marker_spans, with_calls_as_text
 from synth.errors import SynthError
 from synth.records import Example, Reject
 
@@ -41,6 +42,7 @@ class TemplateFormat:
         self._with_tools = self._plain
         if tool_source:
             self._with_tools = self._masker(tool_source, tokenizer.special_tokens_map | variables)
+        self._syntax = call_syntax(source + (tool_source or ""))
         stops = dict.fromkeys(self._plain.template.stops + self._with_tools.template.call_stops)
         self._vocabulary.protect(*stops)
         self.stop_ids = [controls[stop] for stop in stops if stop in controls]
@@ -93,10 +95,20 @@ class TemplateFormat:
     def _render(self, example: Example) -> _Rendered | Reject:
         masker = self._with_tools if example.tools else self._plain
         plain = [message.to_row() for message in example.messages]
+        for message in plain:
+            message.pop("weight", None)
         chat, tools = list(map(self._escaped, plain)), self._vocabulary.escape(example.tools)
         remarks = {"control_text"} if (chat, tools) != (plain, example.tools) else set()
         if tools and not masker.template.shows_tools:
             remarks.add("tools_dropped")
+        if not all(message.weight for message in example.messages):
+            remarks.add("marked_bad")
+        has_calls = any(message.tool_calls for message in example.messages)
+        if self._syntax and has_calls and not masker.template.shows_calls:
+            chat = [with_calls_as_text(message, self._syntax) for message in chat]
+            remarks.add("calls_written")
+        if masker.template.thinking_switch and not _reasons(example):
+            remarks.add(f"{NO_REASONING}{masker.template.thinking_switch}")
         try:
             trained = answers(example, self._train_on)
             text, spans = masker.mask(chat, tools, trained, remarks)
@@ -110,9 +122,19 @@ class TemplateFormat:
             return message
         escape = self._vocabulary.escape
         escaped: dict[str, Any] = escape(message)
-        if message["role"] == "assistant" and (parts := INLINE_REASONING.match(message["content"])):
-            escaped["content"] = parts[1] + escape(parts[2]) + parts[3] + escape(parts[4])
-        return escaped
+        if message["role"] != "assistant":
+            return escaped
+        parts = INLINE_REASONING.match(message["content"])
+        thought = parts[1] + escape(parts[2]) + parts[3] if parts else ""
+        answer = parts[4] if parts else message["content"]
+        return escaped | {"content": thought + self._escaped_around_calls(answer)}
+
+    def _escaped_around_calls(self, answer: str) -> str:
+        """A call's markers are the model's own tokens. A mere mention of one stays text."""
+        escape, done, position = self._vocabulary.escape, "", 0
+        for start, end in marker_spans(answer, self._syntax) if self._syntax else ():
+            done, position = done + escape(answer[position:start]) + answer[start:end], end
+        return str(done + escape(answer[position:]))
 
     def _label(self, rendered: _Rendered, encoding: Any) -> Sample | Reject:
         vocabulary, skipped, trained = self._vocabulary, rendered.skipped, []
@@ -134,3 +156,12 @@ class TemplateFormat:
         if self._train_on == "everything":
             trained = [(0, len(head) + len(ids))]
         return Sample.masked(rendered.id, head + ids, trained, rendered.remarks)
+
+
+def _reasons(example: Example) -> bool:
+    """Whether the last answer has reasoning, or the system prompt has a switch of its own."""
+    if any("/no_think" in text for text in example.said_by("system")):
+        return True
+    answers = (message for message in reversed(example.messages) if message.role == "assistant")
+    last = next(answers, None)
+    return not last or bool(last.reasoning_content or INLINE_REASONING.match(last.content))

@@ -1,12 +1,16 @@
 """Encodes a stream of records in batches, in order, on all cores."""
 
 import os
+import re
+from array import array
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
+
+import orjson
 
 from synth.encoding.fitting import Fitter
 from synth.encoding.samples import Sample
@@ -16,6 +20,8 @@ from synth.files.batching import batches
 from synth.records import Document, Example, Record, Reject, Rejection
 
 _BATCH_CHARS = 250_000
+MAX_CHAT_BYTES = 4_000_000  # a tokenizer takes about 110 times a text's size in memory
+_WORD_GAP = re.compile(r"(?<=\S) (?=\S)|(?<=\S\n)(?=\S)")
 Outcome = tuple[Record, Sample] | Rejection
 
 
@@ -27,7 +33,7 @@ class Encoder:
         self.fitter: Fitter | None = None
 
     def encode(self, records: Iterable[Record | Rejection]) -> Iterator[Outcome]:
-        grouped = batches(records, self._size, _BATCH_CHARS)
+        grouped = batches(map(_unless_huge, records), self._size, _BATCH_CHARS)
         if _one_core():  # threads would gain nothing, and evict each other's CPU caches
             for batch in grouped:
                 yield from self._encode(batch)
@@ -37,7 +43,8 @@ class Encoder:
         with ThreadPoolExecutor(2) as pool:
             for batch in grouped:
                 pending.append(pool.submit(self._encode, batch))
-                if len(pending) > 2:
+                is_large = len(batch) == 1 and self._size(batch[0]) > _BATCH_CHARS
+                while len(pending) > (0 if is_large else 2):
                     yield from pending.popleft().result()
             for future in pending:
                 yield from future.result()
@@ -84,15 +91,37 @@ class Encoder:
         if eos is None:
             raise SynthError("This tokenizer has no EOS token to end documents with. Use another.")
         vocabulary = self._vocabulary
-        for document, ids in zip(documents, vocabulary.encode_plain(texts), strict=True):
+        is_huge = len(texts) == 1 and len(texts[0]) > MAX_CHAT_BYTES // 4
+        encoded = [self._piecewise(texts[0])] if is_huge else vocabulary.encode_plain(texts)
+        for document, ids in zip(documents, encoded, strict=True):
             remarks = {"control_text"} if vocabulary.spelled(document.text) else set()
-            tokens = [*self._bos, *ids, eos]
+            tokens = array("i", chain(self._bos, ids, [eos]))
             sample = Sample.masked(document.id, tokens, [(0, len(tokens))], remarks)
             yield sample if ids else Reject("nothing_trained", "the document is empty")
+
+    def _piecewise(self, text: str) -> Sequence[int]:
+        """Cut before a word's space, where tokenizers start a new token anyway."""
+        ids, start = array("i"), 0
+        while start < len(text):
+            gap = _WORD_GAP.search(text, start + _BATCH_CHARS, start + 2 * _BATCH_CHARS)
+            end = gap.start() if gap else start + 2 * _BATCH_CHARS
+            ids.extend(self._vocabulary.encode_plain([text[start:end]])[0])
+            start = end
+        return ids
 
     @cached_property
     def _vocabulary(self) -> SafeTokenizer:
         return SafeTokenizer(self._tokenizer)
+
+
+def _unless_huge(record: Record | Rejection) -> Record | Rejection:
+    if not isinstance(record, Example):
+        return record
+    size = len(orjson.dumps([vars(message) for message in record.messages] + record.tools))
+    problem = f"it has {size / 1e6:.1f} MB of text, and a chat may have {MAX_CHAT_BYTES // 10**6}"
+    return (
+        Reject("too_long", problem).located("encode", record) if size > MAX_CHAT_BYTES else record
+    )
 
 
 @lru_cache(1024)

@@ -15,7 +15,7 @@ Overflow = Literal["drop", "turns", "cut"]
 def one_per_turn(example: Example) -> Iterator[Example]:
     """One example for each answer, holding the chat up to and including that answer."""
     ends = _answer_ends(example.messages)
-    if len(ends) < 2:
+    if not ends or (len(ends) == 1 and all(message.weight for message in example.messages)):
         yield example
         return
     for number, end in enumerate(ends, 1):
@@ -70,4 +70,5 @@ class Fitter:
 
 
 def _answer_ends(messages: list[Message]) -> list[int]:
-    return [i + 1 for i, message in enumerate(messages) if i and message.role == "assistant"]
+    """Those of the answers to train."""
+    return [i + 1 for i, x in enumerate(messages) if i and x.role == "assistant" and x.weight]

@@ -14,6 +14,7 @@ from synth.encoding.vocabulary import any_of
 from synth.records import Reject
 
 _MOST_OPENINGS = 4096
+_NO_CALLS = "; give one that writes tool calls with --chat-template, or write them as text"
 _KINDS = {"content": "text", "call": "tool call"}
 
 
@@ -79,7 +80,7 @@ class Masker:
                 raise Reject(
                     "template_drops_text",
                     f"the template leaves out the {_KINDS[piece.kind]} of message "
-                    f"{piece.message + 1} ({message['role']})",
+                    f"{piece.message + 1} ({message['role']})" + _NO_CALLS * (piece.kind == "call"),
                 )
             if piece.message in trained:
                 earlier = piece.message < max(trained) and self._shown_when_last(layout, piece)

@@ -83,10 +83,10 @@ class Renderer:
 
         self._template = _compile_jinja_template(source)
         self._variables = {**self._template.globals, "documents": None, **variables}
-        self.dialect = Dialect()
+        self.dialect, self.tools_variable = Dialect(), "tools"
 
     def render(self, chat: Chat, tools: Any = None, prompt: bool = False) -> str:
-        given = {"tools": tools or None, "add_generation_prompt": prompt}
+        given = {"tools": None, self.tools_variable: tools or None, "add_generation_prompt": prompt}
         try:
             variables = {**self._variables, **given, "messages": self.dialect.spell(chat)}
             # Template.render would copy the globals again for each chat, which doubles the time.

@@ -8,6 +8,8 @@ from typing import Literal, Protocol
 from synth.records import Example, Reject
 
 IGNORED = -100
+NO_REASONING = "no_reasoning:"  # a remark, followed by the variable that turns thinking off
+THINKING_SWITCHES = ("enable_thinking", "thinking")
 TrainOn = Literal["assistant", "last", "everything"]
 
 
@@ -57,7 +59,11 @@ def answers(example: Example, train_on: TrainOn) -> list[int]:
     found = [i for i, message in enumerate(messages) if i and message.role == "assistant"]
     if not found:
         raise Reject("no_answer", "no assistant turn follows a prompt")
-    found = found[-1:] if train_on == "last" else found
+    if train_on == "everything" and not all(messages[i].weight for i in found):
+        raise Reject("marked_bad", "an answer is marked as bad, and --train-on would train it")
+    found = [i for i in (found[-1:] if train_on == "last" else found) if messages[i].weight]
+    if not found:
+        raise Reject("marked_bad", "no answer that is to be trained is left")
     for i in found:
         if not (messages[i].tool_calls or messages[i].content.strip()):
             raise Reject("empty_answer", f"message {i + 1} has neither text nor a tool call")

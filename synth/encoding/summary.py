@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from synth.encoding.samples import IGNORED, Sample
+from synth.encoding.samples import IGNORED, NO_REASONING, THINKING_SWITCHES, Sample
 from synth.runs.run import Run
 
 STORED_SAMPLES = 5
@@ -28,6 +28,14 @@ _REMARKS = {
     "reasoning_dropped": "The template leaves out an answer's reasoning: {}.",
     "content_dropped": "The template leaves out the text beside a tool call: {}.",
     "answer_changed": "The template edits an answer's text: {}. Look at them with --show.",
+    "calls_written": "The template ignores tool_calls, so each was written into its answer in "
+    "the form that the template asks of the model: {}.",
+    "marked_bad": "An answer that is marked as bad stays in the chat, and is not trained: {}.",
+    **{
+        f"{NO_REASONING}{switch}": "The template tells the model to think, and the answer has no "
+        f"reasoning: {{}}. Add --template-vars {switch}=false."
+        for switch in THINKING_SWITCHES
+    },
     "tools_dropped": "The template leaves out the tool definitions: {}.",
     "control_text": "A control token's spelling was kept as ordinary text: {}.",
     "stop_added": "The template leaves the last turn open, so its stop token was added: {}.",

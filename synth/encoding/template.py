@@ -7,7 +7,9 @@ from itertools import product
 from typing import Any
 
 from synth.encoding.rendering import Chat, Dialect, Layout, Renderer
+from synth.encoding.samples import THINKING_SWITCHES
 from synth.encoding.vocabulary import any_of
+from synth.encoding.written_calls import TOOL_VARIABLES
 from synth.records import Reject
 
 _CHAT = [
@@ -39,10 +41,13 @@ class Template(Renderer):
     default_system: str
     sample: Layout  # of one question and its answer
     rewrites_history: bool
+    thinking_switch: str  # a variable that is on, and makes the header ask for reasoning
     shows_tools = False
+    shows_calls = False  # whether it renders a message's `tool_calls`
 
     def __init__(self, source: str, variables: Mapping[str, Any], controls: Iterable[str]) -> None:
         super().__init__(source, variables)
+        self._source = source
         # Tags count as markers even if the tokenizer lacks them. Only template text is searched.
         self._marker = re.compile(any_of(controls) + r"|<[^<>\s]+>")
         self._unit = re.compile(self._marker.pattern + r"|\w+|.", re.DOTALL)
@@ -52,6 +57,7 @@ class Template(Renderer):
         with suppress(Reject):  # some templates take one exchange only
             long = self._whole(_CHAT, None)
         self._learn_turns(short, long)
+        self.thinking_switch = self._find_thinking_switch(variables)
         self.call_stops = self.stops
         with suppress(Reject):  # rows with tools will be refused one by one
             self._learn_tools()
@@ -105,6 +111,17 @@ class Template(Renderer):
         self.rewrites_history = not long.text.startswith(answered)
         self.default_system = self._added_text(long) if long is not short else ""
 
+    def _find_thinking_switch(self, variables: Mapping[str, Any]) -> str:
+        """A template that renders a plain answer alike either way, as Qwen3's does, has none."""
+        for name in THINKING_SWITCHES:
+            if name in self._source:
+                without = Renderer(self._source, {**variables, name: False})
+                without.dialect = self.dialect
+                with suppress(Reject):
+                    if without.render(_CHAT[:2]) != self.render(_CHAT[:2]):
+                        return name
+        return ""
+
     def _added_text(self, long: Layout) -> str:
         """The default system prompt: what precedes the first user turn, less any markers."""
         before = self._unit.findall(long.text[: long.start(long.shown[0])])
@@ -116,10 +133,14 @@ class Template(Renderer):
         return " ".join(words.split()) if re.search(r"\w\W+\w|[^\W\x00-\x7f]", words) else ""
 
     def _learn_tools(self) -> None:
-        self.shows_tools = "Probe definition." in self.render(_CHAT[:2], _TOOLS)
+        for self.tools_variable in (*TOOL_VARIABLES, "tools"):
+            if "Probe definition." in self.render(_CHAT[:2], _TOOLS):
+                self.shows_tools = True
+                break
         parts = self.dialect.typed_parts
         dialects = [Dialect(parts, *flags) for flags in product((False, True), repeat=2)]
         middle = self._find_dialect(_TOOL_CHAT, _TOOLS, dialects).after(1)
+        self.shows_calls = True
         if any(stop in middle for stop in self.stops):
             return
         last = self._whole(_TOOL_CHAT[:2], _TOOLS).after(1)

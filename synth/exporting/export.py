@@ -3,25 +3,27 @@
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
 import orjson
 
-from synth.errors import SynthError
+from synth.errors import NothingKept, SynthError
 from synth.exporting.dataset_card import DatasetCard
-from synth.exporting.export_formats import FORMATS, OPTIONAL_COLUMNS, ExportRow, Format
+from synth.exporting.export_formats import FORMATS, ExportRow, Format, needs_sharegpt
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
+from synth.input_log import input_notes
 from synth.options import Columns, Input, Location, Source, about, command
 from synth.records import Example, Reject, Rejection
 from synth.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
 from synth.runs.run_records import is_run
 
 _INFO = "dataset_info.json"
+_COMPANION = ".llamafactory"
 
 
 @dataclass
@@ -59,40 +61,34 @@ def export(
     Beside it go an entry in LLaMA-Factory's dataset_info.json, a dataset card, and
     FILE.rejected.jsonl with any rows that the format cannot hold.
     """
-    result, chosen = Export(Path(out)), FORMATS[format]
-    path, info = result.path, _checked_target(result.path, source)
+    path, info = Path(out), _checked_target(Path(out), source)
     rejected = path.with_name(f"{path.name}.rejected.jsonl")
-    card, changes = DatasetCard(), Counter[str]()
+    companion = path.with_name(f"{path.stem}{_COMPANION}{path.suffix}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as folder:
-        with Path(folder, "rows").open("w+b") as kept, Path(folder, "drops").open("wb") as drops:
-            pending = _PendingRows(kept)
-            for record in read_examples(source, columns):
-                row = _converted(record, chosen, changes, card)
-                if isinstance(row, Rejection):
-                    result.reasons[row.reason] += 1
-                    drops.write(json_line(row.to_row()))
-                else:
-                    result.kept += 1
-                    pending.add(row)
-            pending.save(Path(folder, "data"), as_array=path.suffix == ".json")
-        name = _register(info, path, chosen, pending.optional)
-        Path(folder, _INFO).write_text(
-            json.dumps(info, ensure_ascii=False, indent=2) + "\n", "utf-8"
-        )
-        Path(folder, "data").replace(path)
-        Path(folder, _INFO).replace(path.with_name(_INFO))
+    with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as staging:
+        main = for_factory = _File(Path(staging, path.name), FORMATS[format])
+        main.write(read_examples(source, columns))
+        result = Export(path, main.kept, main.reasons)
+        if format == "messages" and main.needs_sharegpt:
+            for_factory = _File(Path(staging, companion.name), FORMATS["sharegpt"])
+            for_factory.write(read_examples(source, columns))
+        name = _register(info, (path.name, companion.name), for_factory)
+        text = json.dumps(info, ensure_ascii=False, indent=2) + "\n"
+        Path(staging, _INFO).write_text(text, "utf-8")
+        for file in dict.fromkeys([main.path, for_factory.path, Path(staging, _INFO)]):
+            file.replace(path.with_name(file.name))
         rejected.unlink(missing_ok=True)
-        if result.reasons:
-            Path(folder, "drops").replace(rejected)
-            reasons = ", ".join(f"{why} {count:,}" for why, count in result.reasons.most_common())
-            result.notes.append(f"Rejected for: {reasons}. They are in {rejected.name}.")
-    if pending.late and path.suffix == ".jsonl":
-        changes["Moved to the top, so that `datasets` sees every field early"] = len(pending.late)
-    result.notes += [
-        f"{what}: {count:,} row{'s' * (count > 1)}." for what, count in changes.items()
-    ]
-    saved = card.save(path, [f"{result.kept:,} rows in the {format} format.", *result.notes])
+        if main.reasons:
+            main.drops.replace(rejected)
+            result.notes.append(f"Rejected for: {main.causes()}. They are in {rejected.name}.")
+    result.notes += [f"{what}: {n:,} row{'s' * (n > 1)}." for what, n in main.changes.items()]
+    saved = main.card.save(path, [f"{result.kept:,} rows in the {format} format.", *result.notes])
+    result.notes += input_notes()
+    if for_factory is not main:
+        result.notes.append(
+            f"LLaMA-Factory would misread some of these rows, so its entry names {companion.name}, "
+            f"which has {for_factory.kept:,} of them as ShareGPT."
+        )
     result.notes += [
         "Ids and meta are not part of this format.",
         f"For LLaMA-Factory: dataset_dir: {path.parent}, dataset: {name}",
@@ -100,25 +96,54 @@ def export(
         if saved
         else "The dataset card was edited, so it is left as it is.",
     ]
+    if main.reasons and not main.kept:
+        raise NothingKept(f"No row could be exported ({main.causes()}). See {rejected}.")
     return result
 
 
-def _converted(
-    record: Example | Rejection, chosen: Format, changes: Counter[str], card: DatasetCard
-) -> ExportRow | Rejection:
-    if isinstance(record, Rejection):
-        return record
-    changed: set[str] = set()
-    try:
-        row = chosen.convert(record, changed)
-    except Reject as error:
-        return error.located("export", record)
-    answers = (message for message in record.messages if message.role == "assistant")
-    if not all(answer.tool_calls or answer.content.strip() for answer in answers):
-        changed.add("Kept with a blank answer, which a trainer would learn")
-    changes.update(sorted(changed))
-    card.add(record)
-    return row
+class _File:
+    """One file in one format, with the figures of its rows."""
+
+    def __init__(self, path: Path, chosen: Format) -> None:
+        self.path, self.drops, self.format = path, path.with_name(f".{path.name}.drops"), chosen
+        self.kept, self.reasons, self.changes = 0, Counter[str](), Counter[str]()
+        self.card, self.needs_sharegpt = DatasetCard(), False
+        self.optional: ExportRow = {}
+
+    def write(self, records: Iterable[Example | Rejection]) -> None:
+        with tempfile.TemporaryFile(dir=self.path.parent) as kept, self.drops.open("wb") as drops:
+            pending = _PendingRows(kept)
+            for record in records:
+                row = record if isinstance(record, Rejection) else self._converted(record)
+                if isinstance(row, Rejection):
+                    self.reasons[row.reason] += 1
+                    drops.write(json_line(row.to_row()))
+                else:
+                    self.kept += 1
+                    pending.add(row)
+            optional = self.format.optional_columns.items()
+            self.optional = {name: empty for name, empty in optional if name in pending.fields}
+            pending.save(self.path, self.optional, as_array=self.path.suffix == ".json")
+        if pending.late and self.path.suffix == ".jsonl":
+            moved = "Moved to the top, so that `datasets` sees every field early"
+            self.changes[moved] = len(pending.late)
+
+    def causes(self) -> str:
+        return ", ".join(f"{why} {count:,}" for why, count in self.reasons.most_common())
+
+    def _converted(self, example: Example) -> ExportRow | Rejection:
+        changed: set[str] = set()
+        try:
+            row = self.format.convert(example, changed)
+        except Reject as error:
+            return error.located("export", example)
+        answers = (message for message in example.messages if message.role == "assistant")
+        if not all(answer.tool_calls or answer.content.strip() for answer in answers):
+            changed.add("Kept with a blank answer, which a trainer would learn")
+        self.changes.update(sorted(changed))
+        self.card.add(example)
+        self.needs_sharegpt |= needs_sharegpt(example)
+        return row
 
 
 class _PendingRows:
@@ -127,21 +152,16 @@ class _PendingRows:
     def __init__(self, file: IO[bytes]) -> None:
         self.late: dict[int, ExportRow] = {}  # by offset: the first rows to have some field
         self._file = file
-        self._fields: set[str] = set()
-
-    @property
-    def optional(self) -> ExportRow:
-        return {name: empty for name, empty in OPTIONAL_COLUMNS.items() if name in self._fields}
+        self.fields: set[str] = set()
 
     def add(self, row: ExportRow) -> None:
         fields = set(row).union(*row.get("messages", ()))
-        if not fields <= self._fields and self._file.tell() > TYPES_FIXED_AFTER // 2:
+        if not fields <= self.fields and self._file.tell() > TYPES_FIXED_AFTER // 2:
             self.late[self._file.tell()] = row
-        self._fields |= fields
+        self.fields |= fields
         self._file.write(json_line(row))
 
-    def save(self, path: Path, as_array: bool) -> None:
-        optional = self.optional
+    def save(self, path: Path, optional: ExportRow, as_array: bool) -> None:
         with path.open("wb") as file:
             file.write(b"[" * as_array)
             for i, row in enumerate(self._rows({} if as_array else self.late)):
@@ -176,18 +196,18 @@ def _checked_target(path: Path, source: Source) -> dict[str, Any]:
     return info
 
 
-def _register(info: dict[str, Any], path: Path, chosen: Format, optional: ExportRow) -> str:
+def _register(info: dict[str, Any], own_names: tuple[str, str], file: _File) -> str:
     """Add the file's entry under a name that no other dataset has, and return that name."""
-    name, number = path.stem.replace(",", "_"), 1  # LLaMA-Factory splits names at commas
-    base = name
+    base = Path(own_names[0]).stem.replace(",", "_")  # LLaMA-Factory splits names at commas
+    name, number = base, 1
     while name in info and not (
-        isinstance(info[name], dict) and info[name].get("file_name") == path.name
+        isinstance(info[name], dict) and info[name].get("file_name") in own_names
     ):
         name = f"{base}_{(number := number + 1)}"
-    entry = info.setdefault(name, {"file_name": path.name})
-    entry["formatting"] = chosen.formatting
-    entry["columns"] = chosen.columns | {column: column for column in optional}
+    entry = info.setdefault(name, {})
+    entry |= {"file_name": file.path.name, "formatting": file.format.formatting}
+    entry["columns"] = file.format.columns | {column: column for column in file.optional}
     entry.pop("tags", None)
-    if chosen.tags:
-        entry["tags"] = chosen.tags
+    if file.format.tags:
+        entry["tags"] = file.format.tags
     return name

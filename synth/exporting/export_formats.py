@@ -14,13 +14,41 @@ ExportRow = dict[str, Any]
 
 
 def _messages(example: Example, changes: set[str]) -> ExportRow:
-    if any(message.tool_calls or message.reasoning_content for message in example.messages):
-        changes.add("LLaMA-Factory reads tool calls and reasoning only from --format sharegpt")
-    try:
-        _alternating(example, set())
-    except Reject:
+    answers = [message for message in example.messages if message.role == "assistant"]
+    if answers and not any(answer.weight for answer in answers):
+        raise Reject("marked_bad", "every answer is marked as bad")
+    if not all(answer.weight for answer in answers):
+        changes.add('An answer has "weight": 0, which only some trainers honour; TRL does not')
+    if not _alternates(example):
         changes.add("LLaMA-Factory will skip chats that do not alternate or end on an answer")
     return example.content()
+
+
+def _alternates(example: Example) -> bool:
+    try:
+        _alternating(example, set())
+    except Reject as error:
+        return error.reason not in ("roles_not_alternating", "no_answer")
+    return True
+
+
+def needs_sharegpt(example: Example) -> bool:
+    """Whether LLaMA-Factory would misread the example as messages.
+
+    Its "openai" formatting reads tool calls, but gives rows without tools a system prompt.
+    """
+    turns = example.messages
+    has_more = any(x.tool_calls or x.reasoning_content or not x.weight for x in turns)
+    return has_more or bool(example.tools) or any(_missing_tags(example).values())
+
+
+def _missing_tags(example: Example) -> dict[str, int]:
+    files = {"<image>": example.images, "<video>": example.videos}
+    return {
+        tag: len(paths) - sum(turn.content.count(tag) for turn in example.messages)
+        for tag, paths in files.items()
+        if paths
+    }
 
 
 def _sharegpt(example: Example, changes: set[str]) -> ExportRow:
@@ -53,6 +81,8 @@ def _alternating(example: Example, changes: set[str]) -> list[Message]:
     """The turns after the system prompt: a question or tool result, an answer, and so on."""
     turns: list[Message] = []
     for i, message in enumerate(example.messages):
+        if not message.weight:
+            raise Reject("marked_bad", f"message {i + 1} is marked as bad; use --format messages")
         if message.name or message.tool_call_id or any("id" in c for c in message.tool_calls):
             changes.add("Speakers' names and tool call ids were left out")
         if turns and message.role == turns[-1].role == "tool":
@@ -64,10 +94,15 @@ def _alternating(example: Example, changes: set[str]) -> list[Message]:
             raise Reject("roles_not_alternating", f"message {i + 1} is the {message.role}'s")
     if not turns or turns[-1].role != "assistant":
         raise Reject("no_answer", "the chat does not end on an answer")
-    for tag, paths in (("<image>", example.images), ("<video>", example.videos)):
-        if paths and not any(tag in turn.content for turn in turns):
+    for tag, missing in _missing_tags(example).items():
+        if missing < 0:
+            raise Reject("cannot_hold", f"it has more {tag} marks than files")
+        if missing:
             changes.add(f"{tag} was put before the question, to mark where each file goes")
-            turns[0] = Message(role=turns[0].role, content=tag * len(paths) + turns[0].content)
+            at = max((i for i, turn in enumerate(turns) if tag in turn.content), default=0)
+            before, mark, after = turns[at].content.rpartition(tag)
+            text = before + mark + tag * missing + after
+            turns[at] = turns[at].model_copy(update={"content": text})
     return turns
 
 
@@ -98,6 +133,12 @@ class Format(NamedTuple):
     formatting: str  # this and the rest make an entry of dataset_info.json
     columns: dict[str, str]
     tags: dict[str, str]
+    no_tools: str = ""  # LLaMA-Factory would give a row with "[]" an empty system turn
+
+    @property
+    def optional_columns(self) -> ExportRow:
+        """Every row gets each of these that any row has, as LLaMA-Factory has no default."""
+        return {"system": "", "history": [], "tools": self.no_tools, "images": [], "videos": []}
 
 
 def _tags(*names: str) -> dict[str, str]:
@@ -112,6 +153,7 @@ FORMATS = {
         "sharegpt",
         {"messages": "messages"},
         _tags("role", "content", "user", "assistant", "tool", "function_call", "system"),
+        no_tools="[]",  # TRL parses `tools` whenever it is a string
     ),
     "sharegpt": Format(
         _sharegpt,
@@ -123,6 +165,3 @@ FORMATS = {
         _alpaca, "alpaca", {"prompt": "instruction", "query": "input", "response": "output"}, {}
     ),
 }
-# Every row gets each of these that any row has: LLaMA-Factory looks them up without a default.
-# TRL parses `tools` whenever it is a string, so an empty one must still be JSON.
-OPTIONAL_COLUMNS = {"system": "", "history": [], "tools": "[]", "images": [], "videos": []}

@@ -7,6 +7,7 @@ from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
 from synth.options import Columns, Input, Out, Source, about, command
 from synth.records import Example, Rejection
+from synth.rules.filter_rules import FilterRules
 from synth.runs.folder import open_run
 from synth.runs.run import Run
 from synth.text.rouge_pool import RougePool
@@ -25,7 +26,10 @@ def dedup(
     ] = None,
     columns: Columns = None,
 ) -> Run:
-    """Drop near-duplicate examples by ROUGE-L over their user turns, keeping the first."""
+    """Drop near-duplicate examples by ROUGE-L over their user turns.
+
+    Of each group, it keeps the first that filter's rules would pass, or else the first.
+    """
     settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
     inputs = [*expand(source), *expand(against or ())]
     # The same question about another picture is another example.
@@ -43,11 +47,18 @@ def dedup(
             if unread:
                 note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
                 run.manifest.notes.append(note)
+
+        def repeated(example: Example) -> str:
+            match = pools[_media(example)].admit(_asked(example), _named(example))
+            return f"ROUGE-L {match.score:.3f} with {match.key}" if match else ""
+
+        # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
+        rules, rows = FilterRules(), read_examples(source, columns)
+        sound = {x.id: repeated(x) for x in rows if isinstance(x, Example) and not rules.fault(x)}
         for record in read_examples(source, columns):
             if isinstance(record, Rejection):
                 run.reject(record)
-            elif match := pools[_media(record)].admit(_asked(record), _named(record)):
-                detail = f"ROUGE-L {match.score:.3f} with {match.key}"
+            elif detail := sound[record.id] if record.id in sound else repeated(record):
                 run.reject(
                     Rejection(stage="dedup", reason="near_duplicate", detail=detail, record=record)
                 )

@@ -17,7 +17,7 @@ _OF_THE_OLD_ANSWER = (
 class Respond(SeededStrategy):
     """You have instructions: answer each, in order.
 
-    A row's last user turn is answered. Its system prompt and history are
+    A row's last user turn is answered. Its system prompt, history and tools are
     kept, and an answer that it already has is replaced.
     """
 
@@ -46,9 +46,10 @@ class Respond(SeededStrategy):
         if not history:
             raise Reject("no_instruction")
         system = self.system or "\n\n".join(item.said_by("system"))
-        reply = whole(await work.reply("answer", history, system_prompt=system))
+        reply = whole(await work.reply("answer", history, system_prompt=system, tools=item.tools))
         reasoning = reply.reasoning if self.keep_reasoning else ""
-        turns.append(Message(role="assistant", content=reply.text, reasoning_content=reasoning))
+        answer = Message(role="assistant", content=reply.text, reasoning_content=reasoning)
+        turns.append(answer.model_copy(update={"tool_calls": list(reply.tool_calls)}))
         extra = without_scores(item.meta.extra, *_OF_THE_OLD_ANSWER)
         meta = item.meta.model_copy(update={"parent": item.id, "lang": work.lang, "extra": extra})
         work.keep(item.model_copy(update={"id": "", "messages": turns, "meta": meta}))

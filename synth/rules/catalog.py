@@ -9,13 +9,23 @@ import textwrap
 from collections.abc import Collection, Iterable, Mapping
 
 from synth.errors import unknown
-from synth.rules import answering, degenerate, grounding, leaks, loops, wording, wrong_language
+from synth.rules import (
+    answering,
+    degenerate,
+    grounding,
+    leaks,
+    loops,
+    structured,
+    wording,
+    wrong_language,
+)
 
 _TESTS = (
     *(wording.missing_input, wording.empty_answer, wording.apology, wording.refusal),
     *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
     *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
     *(loops.loop, grounding.unsupported_number),
+    *(structured.bad_tool_call, structured.broken_json),
     *(answering.misses_question, answering.repeats_question),
 )
 _TESTED = {test.__name__: (test.__doc__ or "").partition("\n")[0] for test in _TESTS}
@@ -42,6 +52,7 @@ _METHODS = {
     "has_media": "It has images or videos, and this step takes only text.",
     "no_instruction": "The row has no user turn.",
     "no_answer": "The chat has no answer where this step needs one.",
+    "marked_bad": "An answer is marked as not to be trained, and this step cannot leave it out.",
     # Self-Instruct
     "leading_punctuation": "The instruction starts with a mark other than a quote or a bracket.",
     "output_equals_input": "The output only copies the instruction or its input.",
@@ -139,7 +150,7 @@ _ENCODE_AND_EXPORT = {
     "no_stop_token": "An answer has no token that ends it.",
     "nothing_trained": "No token would be left to train on.",
     "roles_not_alternating": "A role speaks twice, the assistant opens, or a system turn is late.",
-    "cannot_hold": "The format has no place for a tool call, or for text beside one.",
+    "cannot_hold": "The format has no place for a tool call, text beside one, or a stray mark.",
 }
 
 _CLEAN = {

@@ -15,6 +15,7 @@ from synth.files.text import format_of
 from synth.options import Source
 from synth.records import Example
 from synth.rules.exchange import SIGNS
+from synth.rules.near_questions import NearQuestions
 from synth.text.languages import guess_language, profile
 from synth.text.words import tokens
 
@@ -45,6 +46,7 @@ class Benchmarks:
         # Questions shorter than the n-gram: by their first two tokens, or whole.
         self._quotable: dict[tuple[str, ...], list[tuple[str, _BenchmarkItem]]] = defaultdict(list)
         self._very_short: dict[str, _BenchmarkItem] = {}
+        self._near = NearQuestions[_BenchmarkItem]()
         files = expand(source)
         for file in files:
             is_file = isinstance(file, Path) and file.is_file()
@@ -90,11 +92,19 @@ class Benchmarks:
                 item = _BenchmarkItem(f"{place}: {' '.join(text.split())[:100]}", ())
                 words, lang = tokens(text), guess_language(text)
                 width = round(self._ngram * profile(lang).tokens_per_word)
+                is_stem = bool(choices and SIGNS[lang].announces.search(text))
+                # Under twice the n-gram's length, one changed word can leave no n-gram whole.
+                length = len(words) / profile(lang).tokens_per_word
+                if (
+                    part == "question"
+                    and not is_stem
+                    and _QUOTABLE_WORDS <= length < 2 * self._ngram
+                ):
+                    self._near.add(words, lang, item)
                 if len(words) >= width and text not in seen:
                     seen.add(text)
                     self._add_grams(words, width, item, shared)
                 elif len(words) < width and part == "question":
-                    is_stem = SIGNS[lang].announces.search(text)
                     self._add_short(
                         words, lang, item._replace(choices=choices) if is_stem else item
                     )
@@ -126,6 +136,7 @@ class Benchmarks:
         turns = [turn for turn in example.messages if turn.role != "system"]
         words = tokens("\n".join(f"{turn.reasoning_content}\n{turn.content}" for turn in turns))
         item = self._by_grams(words) or self._by_quote(words) or self._by_sentence(example)
+        item = item or self._near.find(tokens("\n".join(example.said_by("user"))))
         return ("contaminated", f"overlaps with {item.name}") if item else None
 
     def _by_grams(self, words: list[str]) -> _BenchmarkItem | None:

@@ -3,6 +3,7 @@
 import re
 
 from synth.rules.exchange import CODE_LINE, SIGNS, Exchange
+from synth.rules.structured import is_cut_json
 from synth.text.languages import LANGUAGES, profile
 
 _ENDS = "".join(profile(code).sentence_ends for code in LANGUAGES).replace("；", "")
@@ -23,13 +24,15 @@ _LABEL = re.compile(r"[^\n:：]{1,20}[:：]\s*")
 
 
 def unfinished(exchange: Exchange) -> str | None:
-    """The answer breaks off in a sentence, a list, a table row or a code block."""
+    """The answer breaks off in a sentence, a list, a table row, JSON or a code block."""
     answer = exchange.answer
     # "Let me look that up:" may lead to a call.
     if exchange.example.messages[exchange.at].tool_calls or not answer:
         return None
     if answer.count("```") % 2 and answer.count("\n```") + answer.startswith("```"):
         return "a code block is not closed"
+    if is_cut_json(answer):
+        return f"its JSON ends with: ...{answer[-60:]}"
     if answer[-1].isalnum():
         is_cut = _stops_mid_sentence(exchange)
     else:

@@ -82,12 +82,12 @@ class Exchange:
 
 
 def exchanges(example: Example) -> Iterator[Exchange]:
-    """Every assistant turn, but those that only call tools."""
+    """Every assistant turn, but those that only call tools or are marked as bad."""
     question = ""
     for at, turn in enumerate(example.messages):
         text = turn.content.strip()
         if turn.role == "user":
             question = text
-        elif turn.role == "assistant" and (text or not turn.tool_calls):
+        elif turn.role == "assistant" and turn.weight and (text or not turn.tool_calls):
             prose = without_code(text)
             yield Exchange(example, at, question, text, prose, guess_language(prose[:48]))

@@ -4,7 +4,7 @@ A chat can excuse what a rule finds in one text: the user asked for an apology, 
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 import orjson
 
@@ -15,6 +15,7 @@ from synth.rules.degenerate import echo, unfinished
 from synth.rules.exchange import Exchange, exchanges, is_about
 from synth.rules.leaks import scaffolding, thinking
 from synth.rules.loops import loop
+from synth.rules.structured import bad_tool_call, broken_json
 from synth.rules.wording import empty_answer, missing_input, refusal
 from synth.rules.wrong_language import answer_in_other_language, wrong_language
 from synth.text.languages import guess_language, profile
@@ -26,9 +27,19 @@ Fault = tuple[str, str]  # the reason and the evidence
 _NOT_PERSONAL = re.compile(
     r"(?i).*[@.](?:example|test|company|(?:your|my)?domain)\.\w+"
     r"|(?:your\w*|user(?:name)?|name|sender|recipient|someone|j\w+[._]?doe)@.*"
-    r"|.*555\W?\d{4}|\W*(?:1\W+)?555\W.*|(?:192\.0\.2|198\.51\.100|203\.0\.113)\.\d+"
+    r"|(?:\+?1\W*)?(?:\(?[2-9]\d\d\W+)?555\W\d{4}|(?:\+1)?[2-9]\d\d555\d{4}"
+    r"|\W*(?:1\W+)?555\W.*|(?:192\.0\.2|198\.51\.100|203\.0\.113)\.\d+"
     r"|8\.8\.[48]\.[48]|1\.1\.1\.1"
 )
+_IDENTIFIER = re.compile(r"^(?:id|parents|root|span)$|(?:message|passage|task)_id$")
+
+
+def _scalars(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _scalars(inner)
+    elif isinstance(value, str | int):
+        yield str(value)
 
 
 def _missing_input(example: Example) -> str | None:
@@ -78,8 +89,9 @@ _ANSWER_RULES: dict[str, Callable[[Exchange], str | None]] = {
     "refusal": _refusal,
     "wrong_language": answer_in_other_language,
     "unfinished": unfinished,
+    "broken_json": broken_json,
 }
-RULES = ("missing_input", "pii", *_ANSWER_RULES)
+RULES = ("missing_input", "pii", "marked_bad", "bad_tool_call", *_ANSWER_RULES)
 
 
 class FilterRules:
@@ -105,6 +117,11 @@ class FilterRules:
             return "pii", found
         if "empty_answer" not in self._skip and not example.said_by("assistant"):
             return "empty_answer", "there is no answer"
+        weights = [turn.weight for turn in example.messages if turn.role == "assistant"]
+        if "marked_bad" not in self._skip and weights and not any(weights):
+            return "marked_bad", "every answer is marked as bad"
+        if "bad_tool_call" not in self._skip and (found := bad_tool_call(example)):
+            return "bad_tool_call", found
         for exchange in exchanges(example):
             for name, rule in self._answer_rules:
                 if found := rule(exchange):
@@ -117,7 +134,17 @@ class FilterRules:
             text for turn in example.messages for text in (turn.content, turn.reasoning_content)
         ]
         parts += [orjson.dumps(t.tool_calls).decode() for t in example.messages if t.tool_calls]
-        text = "\n".join(parts)
+        parts += [turn.name for turn in example.messages if turn.name]
+        if found := self._personal("\n".join(parts)):
+            return found
+        # The other columns are written out too. The turns have been searched for what they repeat.
+        for name, value in example.meta.extra.items():
+            texts = (x for x in _scalars(value) if not any(x in part for part in parts))
+            if not _IDENTIFIER.search(name) and (found := self._personal("\n".join(texts))):
+                return f"{found} in the column '{name}'"
+        return None
+
+    def _personal(self, text: str) -> str | None:
         for kind, start, end in find_pii(text, self._pii_kinds, self._allowed):
             if not _NOT_PERSONAL.fullmatch(text, start, end):
                 return f"{kind}: {text[start : start + 3]}..."

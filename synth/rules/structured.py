@@ -1,0 +1,78 @@
+"""Answers that a program will read: tool calls, and JSON."""
+
+import json
+import re
+
+from synth.errors import SynthError
+from synth.llm.backends.tool_call_text import OPENING_MARKERS, split_calls
+from synth.records import Example
+from synth.rules.exchange import Exchange
+from synth.runner.shapes import Toolbox
+
+_FENCED = re.compile(r"```(?:json)?[ \t]*\n(.*?)\s*```", re.S | re.I)
+_OPENS_JSON = re.compile(r'\{\s*"|\[\s*(?:\{\s*)?"|\[\s*[\d.,\s-]+$')
+_LITERALS = ("true", "false", "null")
+
+
+def bad_tool_call(example: Example) -> str | None:
+    """The chat calls a tool that it does not define, or gives arguments that do not fit."""
+    tools = [x for x in example.tools if isinstance(x.get("function"), dict)]
+    functions = {x["function"].get("name"): x["function"] for x in tools}
+    for at, turn in enumerate(example.messages if functions else ()):
+        if turn.role != "assistant" or not turn.weight:
+            continue
+        is_written = turn.content.lstrip().startswith(OPENING_MARKERS)
+        for call in turn.tool_calls or (split_calls(turn.content, tools)[1] if is_written else ()):
+            if (name := call["function"]["name"]) not in functions:
+                return f"turn {at + 1}: there is no tool '{name}'"
+            try:
+                Toolbox([_closed(functions[name])]).check([call])
+            except ValueError as error:
+                return f"turn {at + 1}: {error}"
+            except SynthError:  # parameters that are no JSON Schema, such as xLAM's and BFCL's
+                continue
+    return None
+
+
+def _closed(function: dict[str, object]) -> dict[str, object]:
+    """A schema lets undeclared arguments by unless it says otherwise. A function does not."""
+    schema = function.get("parameters")
+    if not (isinstance(schema, dict) and schema.get("properties")):
+        return function
+    return function | {"parameters": {"additionalProperties": False} | schema}
+
+
+def broken_json(exchange: Exchange) -> str | None:
+    """JSON was asked for, and the answer looks like it but does not parse."""
+    text = _bare(exchange.answer)
+    is_meant = text.startswith(("{", "[")) and text.endswith(("}", "]"))
+    error = _error(text) if is_meant and "json" in exchange.given.lower() else None
+    return f"{error.msg}, at: {text[error.pos :][:40]}" if error else None
+
+
+def is_cut_json(answer: str) -> bool:
+    """Whether the answer is JSON up to its end, and stops before that is whole."""
+    text = _bare(answer)
+    if not (error := _error(text) if _OPENS_JSON.match(text) else None):
+        return False
+    rest = text[error.pos :].strip()
+    is_in_word = len(rest) < 6 and (rest.startswith(("\\", "u", ".", "-")) or not rest)
+    is_in_literal = any(literal.startswith(rest) for literal in _LITERALS)
+    return error.msg.startswith("Unterminated") or is_in_word or is_in_literal
+
+
+def _bare(answer: str) -> str:
+    return (
+        fenced[1] if answer.startswith("```") and (fenced := _FENCED.fullmatch(answer)) else answer
+    )
+
+
+def _error(text: str) -> json.JSONDecodeError | None:
+    """The first fault in the first value. What follows a whole value is no concern here."""
+    try:
+        json.JSONDecoder(strict=False).raw_decode(text)
+    except json.JSONDecodeError as error:
+        return error
+    except (RecursionError, ValueError):  # nested too deeply, or a huge number: not for us to judge
+        return None
+    return None
