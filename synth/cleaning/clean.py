@@ -18,7 +18,7 @@ from synth.cleaning.recipe_reader import Steps, load_recipe
 from synth.cleaning.shards import Pass
 from synth.errors import SynthError, require
 from synth.files.documents.document_reader import Reading
-from synth.files.sources.paths import expand, file_hash, fingerprint
+from synth.files.sources.paths import chosen, expand, file_hash, fingerprint
 from synth.options import Input, Location, Out, about, command
 from synth.records import digest
 from synth.runs.folder import open_run
@@ -40,6 +40,10 @@ def clean(
         about("default, manuals, refinedweb, or a YAML file (Synth's or Data-Juicer's)"),
     ] = "default",
     skip: Annotated[Sequence[str], about("steps of the recipe to leave out")] = (),
+    include: Annotated[
+        Sequence[str], about("read only files that match one of these, such as '*.md' or 'api/*'")
+    ] = (),
+    exclude: Annotated[Sequence[str], about("leave out files and folders that match")] = (),
     workers: Annotated[int | None, about("processes (default: one for each core)", ge=1)] = None,
     executor: Annotated[Literal["local", "ray"], about("where the work runs")] = "local",
     ray_address: Annotated[str | None, about("a Ray cluster; implies --executor ray")] = None,
@@ -58,6 +62,7 @@ def clean(
         raise SynthError("Name the files or folders to clean.")
     folder = Path(out).resolve()
     items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
+    items = chosen(items, source, include, exclude)
     inputs = digest([[str(item), _content_hash(item)] for item in items])
     passes = _passes(plan.steps, reading, folder / SHARDS, inputs)
     hashes = {"input": inputs, "plan": passes[-1].folder.name}
@@ -65,6 +70,7 @@ def clean(
         return finished
     steps = {name: _parameters(step) for name, step in plan.steps.items()}
     settings = {"source": source, "recipe": plan.name, "steps": steps, "reading": reading}
+    settings |= {"include": include, "exclude": exclude} if include or exclude else {}
     with open_run(out, "clean", settings, kind="document", inputs=items or source) as run:
         if executor == "ray" or ray_address:
             pool: Local | Ray = Ray(workers, ray_address)

@@ -15,6 +15,10 @@ from synth.text.languages import LANGUAGES, profile
 from synth.text.pii import KINDS, Kind, replace_pii
 
 FENCED_CODE = re.compile(r"(^ *```[^`\n]*\n.*?(?:^ *```|\Z))", re.M | re.S)
+_ANY_CODE = re.compile(
+    r"(^ *(?:```|~~~)[^`\n]*\n.*?(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,999}?``|`[^`\n]+`)", re.M | re.S
+)
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[\d;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ufffc\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
 # Ligatures, and the radicals that PDFs put for the Han characters that they resemble.
@@ -33,8 +37,10 @@ _ASCII_MARKS = str.maketrans(
 )
 
 
-def outside_code(change: Callable[[str], str], text: str) -> str:
-    parts = FENCED_CODE.split(text) if "```" in text else [text]
+def outside_code(
+    change: Callable[[str], str], text: str, code: re.Pattern[str] = FENCED_CODE
+) -> str:
+    parts = code.split(text) if "`" in text or "~~~" in text else [text]
     parts[::2] = map(change, parts[::2])
     return "".join(parts)
 
@@ -45,7 +51,9 @@ class Unicode(Mapper):
     def map(self, draft: Draft) -> str:
         ftfy, text = require("ftfy", "clean"), draft.text
         if "&" in text:
-            text = outside_code(ftfy.fixes.unescape_html, text)
+            text = outside_code(ftfy.fixes.unescape_html, text, _ANY_CODE)
+        if "\x1b" in text:
+            text = _TERMINAL_CODE.sub("", text)
         if not text.isascii():
             if _MAYBE_MOJIBAKE.search(text):
                 text = "\n".join(

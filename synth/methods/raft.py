@@ -37,7 +37,14 @@ class Raft(VisitingStrategy):
     name = "raft"
     borrows = ("self-qa",)
     rules = (
-        *("too_short", "repeated_passage", "not_a_question", "source_reference", "no_subject"),
+        *(
+            "too_short",
+            "markup",
+            "repeated_passage",
+            "not_a_question",
+            "source_reference",
+            "no_subject",
+        ),
         *("duplicate", "misquoted", "repeats_question"),
         *("unsupported_words", "unsupported_number", "unsupported"),
     )

@@ -38,7 +38,7 @@ class Restate(VisitingStrategy):
     name = "restate"
     record_type = Document
     rules = (
-        *("too_short", "repeated_passage", "copies_passage", "duplicate", "repetitive"),
+        *("too_short", "markup", "repeated_passage", "copies_passage", "duplicate", "repetitive"),
         *("unsupported_words", "unsupported_number", "unsupported"),
     )
     threshold_options = ("forms", "per_form")

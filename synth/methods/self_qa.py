@@ -37,8 +37,9 @@ class SelfQA(VisitingStrategy):
 
     name = "self-qa"
     rules = (
-        *("too_short", "repeated_passage", "not_a_question", "source_reference", "no_subject"),
-        *("duplicate", "unfinished", "unsupported_words", "unsupported_number", "unsupported"),
+        *("too_short", "markup", "repeated_passage", "not_a_question", "source_reference"),
+        *("no_subject", "duplicate", "unfinished"),
+        *("unsupported_words", "unsupported_number", "unsupported"),
         *("repeats_question", "misses_question", "one_passage", "answerable", "already_known"),
     )
     input_options = (*CorpusStrategy.input_options, "example_questions")

@@ -92,7 +92,7 @@ _METHODS = {
     "copies_passage": "The restatement is nearly the passage itself.",
     "bad_heading": "The passage's heading is missing, in capitals, or a site's navigation.",
     "mid_thought": 'The passage leans on the section before it, as with "However, ...".',
-    "markup": "The passage is mostly links, or has HTML or images outside code.",
+    "markup": "The passage is mostly links or CSS, or has HTML or images outside code.",
     "copies_text": "The instruction copies its passage, or is over half as long.",
     "copies_seed": "The instruction repeats that of a demonstration.",
     "media_mark": "The text has a mark such as <image> with no file to go with it.",

@@ -1,13 +1,16 @@
 """Splits plain text or Markdown at headings, then at paragraphs, then at sentence ends."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 import regex
 from semantic_text_splitter import TextSplitter
 
+_LONGEST_CODE = 4  # times a passage's limit; a longer block is cut after all
 FRONT_MATTER = re.compile(r"---\r?\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\r?(?:\n|\Z)")
 _CODE = r"""^[ \t]*+(?P<opening>(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*\n)
     (?s:.*?)(?:^[ \t]*+(?P=fence)[`~]*+[ \t\r]*+$|\Z)"""
@@ -43,6 +46,7 @@ class Chunk:
     start: int
     end: int
     headings: tuple[str, ...] = ()  # the outermost first
+    sections: int = field(default=1, kw_only=True)  # how many short ones were joined in it
     lead: str = ""  # the header of a table, or the fence of code, that began in an earlier chunk
 
     @property
@@ -64,13 +68,15 @@ def headings(text: str) -> Iterator[tuple[int, str, int, int]]:
 
 
 def title_of(text: str) -> str:
-    """The title in the front matter, else a heading near the start, else nothing."""
+    """The title in the front matter, else a heading near the start that has no equal later."""
     if named := re.search(r"^title:(.+)", text[: _body_start(text)], re.M):
         return named[1].strip().strip("\"'")
     opening = text[: text.find("\n", 1000) + 1 or None]
     if "#" not in opening and "\n==" not in opening and "\n--" not in opening:
         return ""  # the usual case in a large corpus, and much quicker
-    return next((name for _, name, _, _ in headings(opening)), "")
+    level, name, _, end = next(headings(opening), (0, "", 0, 0))
+    is_section = name and any(x <= level and at > end for x, _, at, _ in headings(text))
+    return "" if is_section else name
 
 
 def sections(text: str) -> Iterator[Chunk]:
@@ -86,15 +92,18 @@ def sections(text: str) -> Iterator[Chunk]:
         position = end
 
 
-def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
-    """Pieces of at most `max_chars` characters, none of which crosses a heading."""
-    for section in sections(text):
+def chunks(text: str, max_chars: int, min_chars: int = 0) -> Iterator[Chunk]:
+    """Pieces of at most `max_chars` characters, but for a block of code, which stays whole.
+
+    None crosses a heading, unless a section is shorter than `min_chars`.
+    """
+    for section in _joined(text, list(sections(text)), min_chars, max_chars):
         if len(section.text) <= max_chars:
             yield section
             continue
         blocks = deque(_BLOCK.finditer(section.text))
         outline = _outline(section.text, blocks)
-        for offset, piece in _split(outline, max_chars):
+        for offset, piece in _split_around_code(outline, list(blocks), max_chars):
             while blocks and blocks[0].end() <= offset:
                 blocks.popleft()
             inside = blocks[0] if blocks and blocks[0].start() < offset else None
@@ -104,6 +113,62 @@ def chunks(text: str, max_chars: int) -> Iterator[Chunk]:
             if trimmed := raw.strip():
                 start = section.start + offset + len(raw) - len(raw.lstrip())
                 yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
+
+
+def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> Iterator[Chunk]:
+    """Short sections join each other, and what is still short joins a neighbour that has room."""
+    titled = {end: start for _, _, start, end in headings(text)} if min_chars else {}
+
+    def join(first: Chunk, second: Chunk) -> Chunk:
+        pairs = zip(first.headings, second.headings, strict=False)
+        shared = tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        start = first.start
+        for _ in first.headings[len(shared) :]:  # its own headings become part of its text
+            before = text[max(0, start - 200) : start]
+            end = start - len(before) + len(before.rstrip())
+            start = next((titled[at] for at in range(end, start + 1) if at in titled), start)
+        count = first.sections + second.sections
+        return Chunk(text[start : second.end], start, second.end, shared, sections=count)
+
+    def is_short(part: Chunk) -> bool:
+        return len(part.text) < min_chars
+
+    for needed in (all, any):
+        merged = parts[:1]
+        for part in parts[1:]:
+            last = merged[-1]
+            is_open = is_short(last) or (needed is all and last.sections > 1)
+            if (
+                needed((is_open, is_short(part)))
+                and len((both := join(last, part)).text) <= max_chars
+            ):
+                merged[-1] = both
+            else:
+                merged.append(part)
+        parts = merged
+    return iter(parts)
+
+
+def _split_around_code(
+    text: str, blocks: Iterable[re.Match[str]], max_chars: int
+) -> Iterator[tuple[int, str]]:
+    pieces = list(_split(text, max_chars))
+    starts, position = [start for start, _ in pieces], 0
+    code = (x.span() for x in blocks if x["fence"] and len(x[0]) <= _LONGEST_CODE * max_chars)
+    cut = [(a, b) for a, b in code if bisect_left(starts, b) > bisect_right(starts, a + 8)]
+    if not cut:
+        yield from pieces
+        return
+    for start, end in [*cut, (len(text), len(text))]:
+        before = [(position + at, x) for at, x in _split(text[position:start], max_chars)]
+        # What leads up to the code says what it is for.
+        lead = (
+            before.pop()[0]
+            if before and end > start and len(before[-1][1]) < max_chars / 2
+            else start
+        )
+        yield from [*before, (lead, text[lead:end])]
+        position = end
 
 
 def sentences(text: str, min_chars: int = 0) -> list[str]:

@@ -1,13 +1,13 @@
 """Reads any corpus as documents. A file or row that cannot be read becomes a rejection."""
 
 import importlib
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from synth.errors import SynthError
+from synth.errors import InputChanged, SynthError
+from synth.files.documents.formats import module_for
 from synth.files.documents.from_rows import row_document, table_items, text_names
 from synth.files.documents.reading import Reading
 from synth.files.documents.warc import captures
@@ -23,18 +23,14 @@ from synth.text.chunks import title_of
 __all__ = ["Reading", "Unread", "read_document_file", "read_documents", "scan_documents"]
 
 T = TypeVar("T")
-_PAGES = (".html", ".htm", ".xhtml", ".shtml")
-_MODULES = {".pdf": "pdf", ".docx": "docx", ".doc": "docx"} | dict.fromkeys(_PAGES, "html")
 _EMPTY = Reject("empty", "It holds no text.")
-# Some of these would pass for text.
-_UNSUPPORTED = re.compile(r"\.(rtf|e?ps|svg|mht(ml)?|pptx?|odt|epub|zip|tar|tgz|png|jpe?g|tiff?)")
 
 
 @dataclass
 class Unread:
     """A document whose text is costly to extract. It can be sent to another process."""
 
-    format: str  # a module of synth.files.documents.reading
+    format: str  # a module of synth.files.documents
     content: Path | bytes
     meta: Meta
     reading: Reading
@@ -123,11 +119,13 @@ def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rej
             meta = Meta(source=str(path), place=f"record {number}", extra={"url": capture.url})
             unread = Unread(capture.format, capture.data, meta, reading)
             yield _rejection(capture.problem, meta) if capture.problem else unread
-    elif _UNSUPPORTED.fullmatch(form):
-        remedy = "Unpack it, or save it as PDF, docx, HTML or text."
-        raise Reject("unsupported_format", f"Synth does not read {form} files. {remedy}")
+    elif form == ".mbox":
+        from synth.files.documents.mail import mailbox_messages
+
+        for number, data in enumerate(mailbox_messages(path, reading), 1):
+            yield Unread("mail", data, Meta(source=str(path), place=f"message {number}"), reading)
     else:
-        yield Unread(_MODULES.get(form, "plain"), path, Meta(source=str(path)), reading)
+        yield Unread(module_for(path), path, Meta(source=str(path)), reading)
 
 
 def documents_of(
@@ -157,8 +155,9 @@ def _finished(document: Document) -> Document | Rejection:
 
 
 def _rejection(error: Exception, meta: Meta) -> Rejection:
-    if isinstance(error, SynthError) and isinstance(error.__cause__, ModuleNotFoundError):
-        raise error  # a missing extra is no fault of the file
+    lacks_extra = isinstance(error, SynthError) and isinstance(error.__cause__, ModuleNotFoundError)
+    if lacks_extra or isinstance(error, InputChanged):
+        raise error  # no fault of the file's content
     where = ", ".join(filter(None, [meta.source, meta.place]))
     reason, cause = "unreadable", str(error)
     if isinstance(error, Reject):

@@ -3,18 +3,23 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import regex
 
+from synth.errors import require
 from synth.files.documents.page_layout import TextLine, body_size
 from synth.files.tables.table_text import TableForm, table_as_text
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]"
 _IS_UNSPACED = regex.compile(_UNSPACED)
 _FIRST_WORD = regex.compile(rf"{_UNSPACED}{{1,2}}|\S+?(?={_UNSPACED}|\s|$)")
-_ENDED = regex.compile(r"[\p{STerm}:：][\p{Pe}\p{Pf}\"']*\d{0,2}$")
-_NOTE_MARKS = "0123456789*†‡①②③④⑤⑥⑦⑧⑨"
-_ITEM = regex.compile(r"[•▪●■◆□√*\p{Co}]|[-–]\s|\d\d?(?:[.)]\s|、)|\p{Nt=Nu}+、|[(（]\w[)）]")
+_ENDED = regex.compile(r"[\p{STerm}:：][\p{Pe}\p{Pf}\"']*(?:\[\^\d+\]|\^?\d{0,2})$")
+_NOTE_MARKS = "[^0123456789*†‡①②③④⑤⑥⑦⑧⑨"
+_ITEM = regex.compile(
+    r"\[\^\d+\]:|[•▪●■◆□√*\p{Co}]|[-–]\s|\d\d?(?:[.)]\s|、)|\p{Nt=Nu}+、|[(（]\w[)）]"
+)
 
 
 @dataclass
@@ -91,8 +96,8 @@ def unwrapped(lines: Iterable[str]) -> str:
 
 def _paragraphs(pages: list[list[TextLine]]) -> list[_Paragraph]:
     paragraphs: list[_Paragraph] = []
+    cut = None  # a sentence that footnotes have interrupted
     for number, page in enumerate(pages):
-        cut = None  # a sentence that footnotes have interrupted
         for index, line in enumerate(page):
             owner = next((p for p in (cut, *paragraphs[-1:]) if p and _continues(p, line)), None)
             if cut and line.size > 0.9 * cut.last.size:
@@ -137,4 +142,18 @@ def _joiner(before: str, after: str, known: set[str]) -> str:
         return " "
     head, tail = re.search(r"\b([^\W\d]+)[-\xad]$", before), re.match(r"[^\W\d]+", after)
     broken = head and tail and tail[0].islower() and f"{head[0]}{tail[0]}".lower() not in known
-    return "-" if broken else ""
+    return "-" if broken and head and tail and not _is_compound(head, tail[0], known) else ""
+
+
+def _is_compound(head: re.Match[str], tail: str, known: set[str]) -> bool:
+    """Whether the halves are English words, and their join is none: long-term."""
+    whole = f"{head[1]}{tail}".lower()
+    if whole in known or head[0].endswith("\xad") or min(len(head[1]), len(tail)) < 3:
+        return False
+    words = _dictionary()
+    return whole not in words and head[1].lower() in words and tail in words
+
+
+@cache
+def _dictionary() -> Any:
+    return require("spellchecker", "clean").SpellChecker()

@@ -12,7 +12,9 @@ from typing import Any
 
 from synth.errors import require
 from synth.files.documents import ocr
+from synth.files.documents.formulas import Script, joined
 from synth.files.documents.page_layout import Page, TextLine, body_lines, reading_order
+from synth.files.documents.page_notes import with_notes
 from synth.files.documents.page_tables import THIN, Box, Rulings, with_tables
 from synth.files.documents.page_text import pages_as_markdown
 from synth.files.documents.reading import Reading
@@ -49,7 +51,7 @@ def extract(data: bytes, reading: Reading) -> Document:
     if not can_ocr and len(scans) * 2 > len(pages):
         remedy = "Leave out --no-ocr." if not reading.ocr else ocr.INSTALL
         raise Reject("needs_ocr", f"{len(scans)} of {len(pages)} pages are scans. {remedy}")
-    ordered = [reading_order(lines) for lines in body_lines(pages)]
+    ordered = [with_notes(reading_order(lines)) for lines in body_lines(pages)]
     text, starts = pages_as_markdown(ordered, reading.table_form)
     extra: dict[str, Any] = {PAGE_STARTS: starts}
     if scans:
@@ -88,7 +90,8 @@ def _text_layer(page: Any, raw: Any) -> Page:
 
 def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> Iterator[TextLine]:
     """Runs of text on one baseline, cut where a gap parts cells or columns."""
-    rect = raw.FS_RECTF()
+    rect, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+    heights: dict[int, float] = {}
 
     def box(index: int) -> Box:
         raw.FPDFText_GetLooseCharBox(handle, index, rect)
@@ -97,14 +100,30 @@ def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> I
     def is_sideways(index: int) -> bool:
         return 1j ** _matrix(handle, index, raw)[1] * turn != 1
 
+    def baseline(index: int) -> float:
+        raw.FPDFText_GetCharOrigin(handle, index, x, y)
+        return (complex(x.value, y.value) * turn).imag
+
+    def script(index: int, usual: int, size: float) -> Script | None:
+        """Whether a letter is smaller than the `usual` one, and raised or lowered."""
+        if not 0 < _size(handle, index, raw) < 0.9 * size or is_sideways(usual):
+            return None
+        rise = (baseline(index) - baseline(usual)) / size
+        return "^" if rise > 0.2 else "_" if rise < -0.08 else None
+
     def line(start: int, end: int) -> TextLine:
         # The median of a few letters, since any one may be a footnote's mark.
         visible = [found.start() for found in _NON_SPACE.finditer(text, start, end)]
         sample = visible[:: len(visible) // 5 + 1]
         size, middle = median_high((_size(handle, at, raw), at) for at in sample)
-        words = text[start:end].replace("\r\n", "")
-        words = words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         _, top, _, bottom = box(middle)
+        words = text[start:end]
+        small = (at for at in visible if heights[at] < 0.9 * (bottom - top))
+        if shifted := {at: way for at in small if (way := script(at, middle, size))}:
+            letters = range(start, end)
+            words = joined([(text[at].strip("\r\n"), shifted.get(at)) for at in letters])
+        words = words.replace("\r\n", "")
+        words = words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return TextLine(
             text=_GARBLED.sub("\ufffd", words).replace("\x02", "-"),  # a line's last hyphen
             left=box(start)[0],
@@ -121,13 +140,14 @@ def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> I
     borders: list[float] = []
     for found in _NON_SPACE.finditer(text):
         left, next_top, next_right, next_bottom = box(found.start())
+        heights[found.start()] = next_bottom - next_top
         height = max(bottom - top, next_bottom - next_top)
         level = next_top < bottom - height / 4 and top < next_bottom - height / 4
         near = -2 * height < left - right < _CELL_GAP * height
-        joined = level and near and not any(right - 1 < x < left + 1 for x in borders)
-        if not joined and is_sideways(found.start()):
-            joined = is_sideways(start) and abs(next_right - right) < 2
-        if not (end and joined):
+        goes_on = level and near and not any(right - 1 < at < left + 1 for at in borders)
+        if not goes_on and is_sideways(found.start()):
+            goes_on = is_sideways(start) and abs(next_right - right) < 2
+        if not (end and goes_on):
             if end:
                 yield line(start, end)
             start, borders = found.start(), rules.borders((next_top + next_bottom) / 2)

@@ -1,8 +1,7 @@
-"""Plain text from the web, which may be in any encoding."""
-
-import chardet
+"""Plain text from the web, an archive or a message."""
 
 from synth.files.documents.reading import Reading
+from synth.files.text import encoding_of
 from synth.records import Document, Reject
 
 
@@ -11,8 +10,6 @@ def extract(data: bytes, reading: Reading) -> Document:
 
 
 def decode(data: bytes) -> str:
-    """The bytes as text. chardet detects the encoding, and considers a page's charset tag."""
-    found = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
-    if found is None:
+    if (found := encoding_of(data)) is None:
         raise Reject("unreadable", "It is not text. Check the file's name.")
     return data.decode(found, "replace")

@@ -5,12 +5,13 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from synth.errors import SynthError
 from synth.files.sources import hub
-from synth.input_log import remember_state
+from synth.input_log import note_input, remember_state
 from synth.options import Location, Source, as_list
 from synth.records import digest
 from synth.runs.run_records import is_run, run_files, run_if_reviewed
@@ -28,6 +29,35 @@ def expand(source: Source) -> list[Path | str]:
             raise SynthError(f"There are no files in {os.fspath(location)}. Check the path.")
         items += found
     return items
+
+
+def chosen(
+    items: list[Path | str], source: Source, include: Sequence[str], exclude: Sequence[str]
+) -> list[Path | str]:
+    """The items that the patterns let by. One matches any stretch of a path below its input."""
+    roots = [Path(location) for location in as_list(source) if Path(location).is_dir()]
+
+    def matches(item: Path | str, pattern: str) -> bool:
+        root = next((root for root in roots if Path(item).is_relative_to(root)), None)
+        path = f"/{(Path(item).relative_to(root) if root else Path(item)).as_posix()}/".lower()
+        wanted = pattern.replace("\\", "/").replace("**/", "").removeprefix("./").strip("/").lower()
+        is_as_given = fnmatchcase(f"/{Path(item).as_posix()}/".lower(), f"/{wanted}/*")
+        return is_as_given or fnmatchcase(path, f"*/{wanted}/*")
+
+    for flag, patterns in (("--include", include), ("--exclude", exclude)):
+        idle = (x for x in patterns if not any(matches(item, x) for item in items))
+        note_input(f"No file matches {flag} {{}}.", idle)
+    kept = [
+        item
+        for item in items
+        if (not include or any(matches(item, x) for x in include))
+        and not any(matches(item, x) for x in exclude)
+    ]
+    if items and not kept:
+        raise SynthError(f"--include and --exclude leave none of the {len(items):,} files.")
+    if left_out := len(items) - len(kept):
+        note_input("Files left out by --include and --exclude: {}.", [f"{left_out:,}"])
+    return kept
 
 
 def fingerprint(source: Source) -> str:

@@ -74,6 +74,7 @@ class CorpusStrategy(Strategy):
             whole = not chunk.headings and chunk.end >= length
             span = [chunk.start, chunk.end]
             extra = {"title": title, "headings": chunk.headings, "span": span, "whole": whole}
+            extra |= {"is_joined": True} if chunk.sections > 1 else {}
             place = place_of(document, chunk.start, chunk.end)
             meta = Meta(source=document.meta.source, place=place, lang=lang, extra=extra)
             yield Document(id=digest(chunk.passage), text=chunk.passage, meta=meta)
@@ -122,7 +123,8 @@ def _title(document: Document, lang: str) -> str:
     if title := document.meta.extra.get("title"):
         return str(title)[:_LONGEST_TITLE]
     line, gap, _ = document.text[:_LONGEST_TITLE].lstrip().replace("\r", "").partition("\n\n")
-    if gap and "\n" not in line and line.rstrip()[-1] not in profile(lang).sentence_ends + ":：,，":
+    is_line = gap and "\n" not in line and not line.startswith("#")  # a heading is a section's
+    if is_line and line.rstrip()[-1] not in profile(lang).sentence_ends + ":：,，":
         return line.strip()
     name = document.meta.extra.get("id", "") if document.meta.place else document.meta.source
     name = _EXTENSION.sub("", Path(str(name)).name)

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -15,6 +15,7 @@ from synth.methods.shared.passage_store import PassageStore
 from synth.methods.shared.passages import CorpusStrategy, topic_of
 from synth.records import Document, Rejection
 from synth.runner.work import Work
+from synth.text.blobs import is_style_sheet, without_blobs
 from synth.text.chunks import Chunk, chunks
 from synth.text.languages import profile
 
@@ -43,13 +44,17 @@ class VisitingStrategy(CorpusStrategy):
     """the longest passage"""
 
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
-        return chunks(text, round(self.max_chars * profile(lang).length_scale))
+        scale = profile(lang).length_scale
+        for chunk in chunks(text, round(self.max_chars * scale), round(self.min_chars * scale)):
+            yield replace(chunk, text=without_blobs(chunk.text) or "…")
 
     def identity(self, passage: Document) -> str:
         return passage.id + topic_of(passage)  # two products' manuals may share a paragraph
 
     def select(self, passage: Document) -> None:
         size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
+        least /= 2 if passage.meta.extra.get("is_joined") else 1  # its headings say much
+        self.check("markup", is_style_sheet(passage.text) and "a style sheet")
         self.check(
             "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
         )

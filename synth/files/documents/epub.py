@@ -1,0 +1,29 @@
+"""An EPUB book as one document: its chapters, in reading order."""
+
+from synth.files.documents.html import whole_page
+from synth.files.documents.packages import Package, beside
+from synth.files.documents.plain import decode
+from synth.files.documents.reading import Reading
+from synth.records import Document, Meta, Reject
+
+_LOCKS = "META-INF/encryption.xml"
+
+
+def extract(data: bytes, reading: Reading) -> Document:
+    book = Package(data, reading, ".epub")
+    index = book.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
+    listing = book.xml(index)
+    items = {item.get("id"): item for item in listing.iterfind("{*}manifest/{*}item")}
+    spine = [items[entry.get("idref")] for entry in listing.iterfind("{*}spine/{*}itemref")]
+    chapters = [
+        beside(index, item.get("href"))
+        for item in spine
+        if "html" in item.get("media-type", "") and "nav" not in item.get("properties", "").split()
+    ]
+    locked = book.xml(_LOCKS).iter("{*}CipherReference") if _LOCKS in book else ()
+    if any(beside("", lock.get("URI", "")) in chapters for lock in locked):  # fonts may be, anyway
+        raise Reject("encrypted", "Its text is under DRM. Use a copy without it.")
+    texts = (whole_page(decode(book.read(chapter)), reading) for chapter in chapters)
+    title = " ".join(listing.findtext("{*}metadata//{*}title", "").split())
+    meta = Meta(extra={"title": title} if title else {})
+    return Document(text="\n\n".join(filter(None, texts)), meta=meta)

@@ -1,0 +1,52 @@
+"""An email as a document: its subject and its body. Attachments are named, and not read."""
+
+import email.policy
+import re
+from collections.abc import Iterator
+from email.message import EmailMessage
+from pathlib import Path
+from typing import Any
+
+from synth.files.documents import html
+from synth.files.documents.plain import decode
+from synth.files.documents.reading import Reading
+from synth.files.text import open_bytes
+from synth.records import Document, Meta, Reject
+
+_SEPARATOR = re.compile(rb"From \S+ .*\d\d:\d\d")
+
+
+def extract(data: bytes, reading: Reading) -> Document:
+    message = email.message_from_bytes(data, policy=email.policy.default)
+    assert isinstance(message, EmailMessage)
+    if not any(name in message for name in ("from", "subject", "content-type")):
+        raise Reject("unreadable", "It has no mail headers. Check the file's name.")
+    if message.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
+        raise Reject("encrypted", "It is encrypted. Save a copy that is not.")
+    text = ""
+    # Plain text loses a page's superscripts and tables, so the HTML is preferred.
+    if (body := message.get_body(("html", "plain"))) is not None:
+        payload = body.get_payload(decode=True)
+        assert isinstance(payload, bytes)
+        text = decode(payload).replace("\r\n", "\n").strip()
+        text = html.whole_page(text, reading) if body.get_content_subtype() == "html" else text
+    headers = {"title": "subject", "from": "from", "to": "to", "date": "date"}
+    extra: dict[str, Any] = {key: str(message[x]) for key, x in headers.items() if message[x]}
+    if attached := [part.get_filename() or "unnamed" for part in message.iter_attachments()]:
+        extra["unread_attachments"] = attached
+    title = " ".join(extra.get("title", "").split())
+    return Document(text=f"# {title}\n\n{text}" if title and text else text, meta=Meta(extra=extra))
+
+
+def mailbox_messages(path: Path, reading: Reading) -> Iterator[bytes]:
+    """Each message of an mbox file. One that is too large is cut just past the limit."""
+    message, after_gap = bytearray(), True
+    with open_bytes(path) as file:
+        while line := file.readline(1 << 20):
+            if after_gap and _SEPARATOR.match(line):
+                yield from [bytes(message)] * bool(message.strip())
+                message.clear()
+            elif len(message) <= reading.max_bytes:
+                message += line[1:] if line.startswith(b">From ") else line
+            after_gap = not line.strip()
+    yield from [bytes(message)] * bool(message.strip())

@@ -1,0 +1,41 @@
+"""Subtitles (SRT, WebVTT, SubStation) as prose, without their numbers and times."""
+
+import html
+import re
+
+from synth.errors import require
+from synth.files.documents.page_text import unwrapped
+from synth.files.documents.plain import decode
+from synth.files.documents.reading import Reading
+from synth.records import Document
+
+_PAUSE = 2000  # milliseconds of silence that end a paragraph
+_VOICE = re.compile(r"<v(?:\.[\w.]+)? +([^>]+)>")
+_TIME_TAG = re.compile(r"<[\d:.]+>")
+_BLOCK_GAP = re.compile(r"\n\n+")
+
+
+def extract(data: bytes, reading: Reading) -> Document:
+    text = decode(data).replace("\r\n", "\n")
+    if text.lstrip().startswith("WEBVTT"):
+        text = "WEBVTT\n\n" + "\n\n".join(map(_plain_cue, _BLOCK_GAP.split(text)))
+    paragraphs: list[list[str]] = []
+    end, shown = -_PAUSE, list[str]()
+    for cue in require("pysubs2", "clean").SSAFile.from_string(text):
+        if not cue.is_text:
+            continue
+        lines = list(filter(None, map(str.strip, html.unescape(cue.plaintext).split("\n"))))
+        if cue.start - end >= _PAUSE or not paragraphs:
+            paragraphs.append([])
+        # Rolling captions show each line again above the next.
+        is_rolling = lines[:1] == shown[-1:] and cue.start <= end
+        paragraphs[-1] += lines[is_rolling:]
+        end, shown = cue.end, lines or shown
+    return Document(text="\n\n".join(filter(None, map(unwrapped, paragraphs))))
+
+
+def _plain_cue(block: str) -> str:
+    """A WebVTT cue less its name. pysubs2 would take that, or a note, for the last cue's text."""
+    before, arrow, rest = block.partition("-->")
+    cue = before.rpartition("\n")[2] + arrow + rest if arrow else ""
+    return _TIME_TAG.sub("", _VOICE.sub(r"\1: ", cue))
