@@ -128,3 +128,22 @@ def test_ocr_reads_a_scan_offline(data, monkeypatch):
     (document,) = read_documents(data / "documents/scanned_book_page.pdf")
     assert "stooping down so as the branches" in document.text
     assert document.meta.extra["ocr_pages"] == [1]
+
+
+def test_note_marks_exponents_and_hyphens(read_pdf):
+    def line(y, before, raised, after, size=10):
+        mark = f"/F 6 Tf 4 Ts ({raised}) Tj /F {size} Tf 0 Ts"
+        return f"BT /F {size} Tf 72 {y} Td ({before}) Tj {mark} ({after}) Tj ET\n"
+
+    first = line(700, "The hut of 12 m", 2, " was put up by the club in the spring of")
+    first += line(688, "the year 1902", 2, " and it has since been kept in repair for")
+    first += line(90, "", 2, " Or the year after, by another account.", 8)
+    second = at(72, 700, "those who climb, although the club has made only short-")
+    second += at(72, 688, "lived plans for it, and nobody now takes much of an inter-")
+    document = read_pdf(first, second + at(72, 676, "est in them."))
+    assert document.text == (
+        "The hut of 12 m^2 was put up by the club in the spring of the year 1902[^2] and it has "
+        "since been kept in repair for those who climb, although the club has made only "
+        "short-lived plans for it, and nobody now takes much of an interest in them.\n\n"
+        "[^2]: Or the year after, by another account."
+    )

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from synth.errors import SynthError
 from synth.files.examples.columns import NAMES
-from synth.files.examples.example_reader import examples_of, read_examples
+from synth.files.examples.example_reader import read_examples
+from synth.files.examples.row_examples import examples_of
 from synth.files.sources.rows import Row
 from synth.records import Example, Ids, Message, Rejection
 from synth.runs.jsonl_writer import JsonlWriter, json_line

@@ -96,14 +96,15 @@ def unwrapped(lines: Iterable[str]) -> str:
 
 def _paragraphs(pages: list[list[TextLine]]) -> list[_Paragraph]:
     paragraphs: list[_Paragraph] = []
-    cut = None  # a sentence that footnotes have interrupted
+    cut: _Paragraph | None = None  # a sentence that footnotes have interrupted
+    owner: _Paragraph | None = None
     for number, page in enumerate(pages):
         for index, line in enumerate(page):
-            owner = next((p for p in (cut, *paragraphs[-1:]) if p and _continues(p, line)), None)
+            before = owner if index else None
+            owner = next((p for p in (cut, owner) if p and _continues(p, line)), None)
             if cut and line.size > 0.9 * cut.last.size:
                 cut = None
             if owner is None:
-                before = paragraphs[-1] if index else None
                 if before and line.size < 0.9 * before.last.size and line.text[0] in _NOTE_MARKS:
                     cut = None if _ENDED.search(before.last.text) else before
                 paragraphs.append(owner := _Paragraph([]))

@@ -9,4 +9,5 @@ def in_font(text: str, font: str) -> str:
     if (font, ord("a")) not in table:
         return text
     codes = (ord(char) - 0xF000 * (0xF000 <= ord(char) <= 0xF0FF) for char in text)
-    return "".join(chr(table.get((font, code), code)) for code in codes)
+    shown = "".join(chr(table.get((font, code), code)) for code in codes)
+    return "\N{MICRO SIGN}" if shown == "\N{GREEK SMALL LETTER MU}" else shown  # as in µg
