@@ -56,7 +56,7 @@ def is_cut_json(answer: str) -> bool:
     if not (error := _error(text) if _OPENS_JSON.match(text) else None):
         return False
     rest = text[error.pos :].strip()
-    is_in_word = len(rest) < 6 and (rest.startswith(("\\", "u", ".", "-")) or not rest)
+    is_in_word = len(rest) < 6 and (rest.startswith(tuple("\\u.-eE")) or not rest)
     is_in_literal = any(literal.startswith(rest) for literal in _LITERALS)
     return error.msg.startswith("Unterminated") or is_in_word or is_in_literal
 

@@ -160,14 +160,11 @@ def _split_around_code(
         yield from pieces
         return
     for start, end in [*cut, (len(text), len(text))]:
-        before = [(position + at, x) for at, x in _split(text[position:start], max_chars)]
-        # What leads up to the code says what it is for.
-        lead = (
-            before.pop()[0]
-            if before and end > start and len(before[-1][1]) < max_chars / 2
-            else start
-        )
-        yield from [*before, (lead, text[lead:end])]
+        # The paragraph that leads up to the code says what it is for.
+        lead = max(position, text.rfind("\n\n", position, len(text[:start].rstrip())))
+        lead = lead if end > start and start - lead < max_chars / 2 else start
+        yield from ((position + at, x) for at, x in _split(text[position:lead], max_chars))
+        yield lead, text[lead:end]
         position = end
 
 

@@ -163,7 +163,7 @@ def test_a_book_in_reading_order(read):
         "b/o.opf": f"<p><metadata><title>Figs</title></metadata><manifest>{items}</manifest>"
         '<spine><itemref idref="b"/><itemref idref="a"/></spine></p>',
         "b/a .xhtml": "<html><head><title/></head><body><ol><li>Pick.</li></ol></body></html>",
-        "b/b .xhtml": "<?xml version='1.0'?><html><body><h1>One</h1><p>2 m<sup>2</sup></p></body></html>",
+        "b/b .xhtml": "<?xml version='1.0'?><html><h1>One</h1><p>2 m<sup>2</sup></p></html>",
     }
     assert read("a.epub", zipped(parts)) == "# One\n\n2 m^2\n\n1. Pick."
     assert read.extra["title"] == "Figs"

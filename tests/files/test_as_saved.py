@@ -53,7 +53,7 @@ def test_a_second_split_is_named(read, first):
     "content",
     [
         "Q: Name a tree.\nA: Ash\n\nQ: Name a bird.\nA: Wren\n",
-        "Our FAQ\n\n1. Question: Name a tree.\nAnswer:\nAsh\n2. Question: Name a bird.\nAnswer: Wren",
+        "FAQ\n\n1. Question: Name a tree.\nAnswer:\nAsh\n2. Question: Name a bird.\nAnswer: Wren",
         "问：Name a tree.\n答：Ash\n问：Name a bird.\n答：Wren",
         "".join(json.dumps(row) + "\n" for row in ROWS),
         "instruction\toutput\r\nName a tree.\tAsh\r\nName a bird.\tWren\r\n".encode("utf-16"),

@@ -2,6 +2,7 @@
 
 import base64
 import random
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -59,6 +60,6 @@ def test_joining_loses_and_repeats_nothing(lines):
     text = "\n".join(lines)
     found = list(chunks(text, 200, 60))
     assert all(x.text == text[x.start : x.end] for x in found)
-    assert all(a.end <= b.start for a, b in zip(found, found[1:], strict=False))
+    assert all(a.end <= b.start for a, b in pairwise(found))
     for word in ("Short.", "float", "x"):
         assert sum(x.text.count(word) for x in found) == text.count(word)

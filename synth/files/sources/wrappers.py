@@ -27,8 +27,10 @@ def unwrapped(data: dict[str, Any], given: set[str], source: str) -> list[Any] |
     if not fields and data and all(isinstance(value, dict) for value in data.values()):
         return [{"id": key} | row for key, row in data.items()]
     lists = {key: value for key, value in data.items() if value and isinstance(value, list)}
-    if fields.keys() & {"instruction", "output"} and len(lists) > 1:
-        return None  # a prompt and its completion, as lists of messages
+    if fields.keys() >= {"instruction", "output"} or (
+        fields.keys() & {"instruction", "output"} and len(lists) > 1
+    ):
+        return None  # a prompt and its completion, as lists or objects
     chosen = next(iter(lists)) if len(lists) == 1 else "data" if "data" in lists else "train"
     if chosen in lists:
         note_input(_UNREAD, (f"'{key}' in {source}" for key in lists if key != chosen))

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from synth.errors import SynthError
 from synth.files.text import FENCE, MAX_LINE_CHARS, line_too_long, text_lines
@@ -57,7 +58,7 @@ def _records(
             taken.append(line)
             yield line
 
-    quoting = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
+    quoting: Literal[0, 3] = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
     reader = csv.reader(
         remembered(), delimiter=delimiter, skipinitialspace=spaced, strict=True, quoting=quoting
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from synth.files.sources.paths import fingerprint
-from synth.files.tables.table_reader import Line
+from synth.files.tables.delimited import Line
 from synth.files.tables.table_text import TableForm, table_documents
 from synth.methods.tables.sheet import Names, Sheet, no_rows, tables_in
 from synth.options import Out, Source, about, command
