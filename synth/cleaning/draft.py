@@ -1,11 +1,16 @@
 """A document's current text, as it is handed to each step of a recipe."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from synth.cleaning.letters import Codes, Indices, letters_of
-from synth.records import Meta
+from synth.records import Meta, Reject
 from synth.text.languages import LANGUAGES, identify_language, profile
 from synth.text.words import tokens
+
+# Words, or hashes of every window, take up to 60 times a text's size.
+MOST_CHARS_AT_ONCE = 10_000_000
+PIECE_CHARS = 2_000_000
 
 
 class Draft:
@@ -29,7 +34,7 @@ class Draft:
     @cached_property
     def words(self) -> list[str]:
         """The words, in lower case and without punctuation."""
-        return self._split(self.text)
+        return self._split(self._whole)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -38,7 +43,22 @@ class Draft:
 
     @cached_property
     def _letters(self) -> tuple[Codes, Indices]:
-        return letters_of(self.text)
+        return letters_of(self._whole)
+
+    def _letter_pieces(self) -> Iterator[Codes]:
+        """The letters a piece at a time, for steps that take a document of any size."""
+        if len(self.text) <= PIECE_CHARS:
+            yield self._letters[0]
+            return
+        for start in range(0, len(self.text), PIECE_CHARS):
+            yield letters_of(self.text[start : start + PIECE_CHARS])[0]
+
+    @property
+    def _whole(self) -> str:
+        if len(self.text) > MOST_CHARS_AT_ONCE:
+            limit = f"This step takes {MOST_CHARS_AT_ONCE:,} characters at most"
+            raise Reject("too_large", f"{limit}. Split the document, or --skip the step.")
+        return self.text
 
     @cached_property
     def _language(self) -> tuple[str, float]:

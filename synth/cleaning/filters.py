@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
-from synth.cleaning.draft import Draft
+from synth.cleaning.draft import PIECE_CHARS, Draft
 from synth.cleaning.language_limits import SENTENCE_ENDS, limits_of
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
@@ -155,15 +155,27 @@ class Junk(Filter):
     max_repeated: Share = 0.8
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
-        letters, _ = draft._letters
-        yield Measure("letters", len(letters), min=1)
+        letters, repeated = _letters_and_repeats(draft)
+        yield Measure("letters", letters, min=1)
         visible = len(draft.text) - sum(map(draft.text.count, _LAYOUT))
         garbled = sum(map(len, _GARBLED.findall(draft.text)))
         yield Measure("garbled", garbled / visible, max=self.max_garbled)
-        yield Measure("symbols", 1 - len(letters) / visible, max=self.max_symbols)
-        windows = np.sort(window_hashes(letters, 50))
-        repeated = np.count_nonzero(windows[1:] == windows[:-1]) / (len(windows) or 1)
-        yield Measure("repeated_text", float(repeated), max=self.max_repeated)
+        yield Measure("symbols", 1 - letters / visible, max=self.max_symbols)
+        yield Measure("repeated_text", repeated, max=self.max_repeated)
+
+
+def _letters_and_repeats(draft: Draft) -> tuple[int, float]:
+    """How many letters there are, and the share of their runs of 50 that came before."""
+    pieces = -(-len(draft.text) // PIECE_CHARS) or 1
+    letters, runs, sampled = 0, 0, []
+    for piece in draft._letter_pieces():
+        hashes = window_hashes(piece, 50)
+        letters, runs = letters + len(piece), runs + len(hashes)
+        # Sampled by value, so that a run is counted wherever it recurs, or nowhere.
+        sampled.append(np.unique(hashes[hashes <= 2**64 // pieces]) if pieces > 1 else hashes)
+    ordered = np.sort(np.concatenate(sampled))
+    distinct = len(ordered) - np.count_nonzero(ordered[1:] == ordered[:-1])
+    return letters, max(0, runs - int(distinct) * pieces) / (runs or 1)
 
 
 class Length(Filter):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import reduce
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import Field
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Comparison, Repeat, Shards
-from synth.cleaning.letters import Indices, widened, window_hashes
+from synth.cleaning.letters import Codes, Indices, widened, window_hashes
 from synth.errors import require
 from synth.records import Reject
 from synth.text.repetition import Hashes
@@ -97,16 +98,19 @@ class MinhashDedup(NearDedup):
     threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.7
 
     def keys(self, draft: Draft) -> Signatures:
-        letters = widened(draft._letters[0])
-        if not len(letters):
+        pieces = [self._minima(widened(piece)) for piece in draft._letter_pieces() if len(piece)]
+        if not pieces:
             return np.empty((0, _HASHES), np.uint8)
+        return (reduce(np.minimum, pieces) * np.uint32(0x9E3779B1) >> 24).astype(np.uint8)
+
+    @staticmethod
+    def _minima(letters: Codes) -> Signatures:
         shingles = window_hashes(letters, min(_SHINGLE_LETTERS, len(letters)))
         minhash = require("rensa", "clean").RMinHash
         found = minhash.digest_matrix_from_flat_token_hashes(
             shingles, [0, len(shingles)], _HASHES, 1
         )
-        minima = np.array(found.to_rows(), np.uint32)
-        return (minima * np.uint32(0x9E3779B1) >> 24).astype(np.uint8)
+        return np.array(found.to_rows(), np.uint32)
 
     def _bands(self, signatures: Signatures) -> Iterator[Hashes]:
         # The widest band that still brings up 99 in 100 of the pairs at the threshold.
