@@ -134,7 +134,7 @@ _READERS = {
     "unsupported_format": "Synth does not read this kind of file here.",
     "unreadable": "The file is damaged, cut short, or not text.",
     "encrypted": "The file needs a password.",
-    "too_large": "The document is over --max-document-mb, or has too many HTML elements.",
+    "too_large": "The document is over --max-document-mb, or a limit of its format or of a step.",
     "needs_ocr": "Most of the PDF's pages are scans, and OCR is off or not installed.",
     "http_error": "The archived page came with an error status.",
     "empty": "The document has no text, or none is left.",

@@ -2,7 +2,7 @@ import pytest
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.recipe_reader import load_recipe
-from synth.records import Meta
+from synth.records import Meta, Reject
 
 ENGLISH = (
     "The harbour closed early that winter, and the fishing crews turned to mending their nets. "
@@ -153,3 +153,23 @@ def test_url_lists(url, reason):
     lists = {"domains": ["spam.example"], "urls": ["https://ok.example/seen"]}
     lists |= {"substrings": ["badword"], "words": ["sex"], "soft_words": ["free", "bet"]}
     assert problem(step("url", **lists), "text", url).partition(" ")[0] == reason
+
+
+def test_a_huge_document_is_measured_in_pieces_to_the_same_effect(monkeypatch, prose):
+    texts = prose(4000), prose(1000) * 4, "Buy now, and save. " * 9000
+
+    def results():
+        shares = [list(step("junk").measure(Draft(text)))[-1].value for text in texts]
+        return shares, step("minhash_dedup").keys(Draft(texts[0]))
+
+    shares, signature = results()
+    for module in ("draft", "filters"):
+        monkeypatch.setattr(f"synth.cleaning.{module}.PIECE_CHARS", 20_000)
+    assert results()[0] == pytest.approx(shares, abs=0.03)
+    assert (results()[1] == signature).mean() > 0.97
+
+
+def test_a_step_that_needs_the_whole_text_refuses_a_huge_one(monkeypatch):
+    monkeypatch.setattr("synth.cleaning.draft.MOST_CHARS_AT_ONCE", 100)
+    with pytest.raises(Reject, match="100 characters"):
+        step("substring_dedup").keys(Draft(ENGLISH))
