@@ -18,10 +18,6 @@ class InputChanged(SynthError):
     """A file was written to while a command was reading it."""
 
 
-class NothingKept(SynthError):
-    """Every row was rejected. The folder is written all the same, with the reasons."""
-
-
 def require(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:

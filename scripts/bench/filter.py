@@ -38,7 +38,7 @@ def faults(scratch, each=200):
     for name, rows in files.items():
         reasons = Counter(found[0] for found in map(rules.fault, rows) if found)
         print(f"{name}: dropped {reasons.total()} of {len(rows)} untouched rows {dict(reasons)}")
-    results = catches(rules, itertools.chain(*files.values()), RULES, each)
+    results = catches(rules, itertools.chain(*files.values()), each)
     results["all", ""] = list(itertools.chain(*results.values()))
     for (kind, lang), pairs in results.items():
         caught = sum(bool(found) for _, found in pairs) / len(pairs)

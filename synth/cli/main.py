@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from synth.commands import COMMANDS
 from synth.errors import StoppedEarly, SynthError, unknown
 
+_MAKE_TRAINING_FILES = ("encode", "export", "run")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` switches it off
@@ -41,6 +43,8 @@ def _dispatch(words: list[str]) -> None:
             result = run_command(name, words[len(name.split()) :])
             if result is not None:
                 print(result)
+            if name in _MAKE_TRAINING_FILES and result.rejected and not result.kept:
+                raise SynthError("Every row was rejected, so there is nothing to train on.")
             return
     family = [name for name in COMMANDS if name.split()[:1] == words[:1]]
     typed = words[: 2 if family else 1]

@@ -17,7 +17,7 @@ from synth.encoding.sides import Sides, validation_sides
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
 from synth.encoding.trainer_rows import RowShape, RowWriter
 from synth.encoding.vocabulary import take_bos
-from synth.errors import NothingKept, SynthError
+from synth.errors import SynthError
 from synth.files.any_records import read_records
 from synth.files.documents.document_reader import Reading
 from synth.files.tokenizers import load_tokenizer
@@ -126,9 +126,6 @@ def encode(
         if pack:
             stats["fill"] = stats["tokens"] / max(1, length * sum(rows.values()))
         run.manifest.notes += notes(stats) + (chat.warnings if chat else []) + sides.notes
-        if (counts := run.manifest.counts).rejected and not counts.kept:
-            first = next(note for note in run.manifest.notes if note.startswith("First "))
-            raise NothingKept(f"No row could be encoded ({counts.commonest()}). {first}")
 
     # Only reading to the end shows that there is no chat, so the first one starts the run anew.
     try:

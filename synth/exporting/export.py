@@ -10,7 +10,7 @@ from typing import IO, Annotated, Any, Literal
 
 import orjson
 
-from synth.errors import NothingKept, SynthError
+from synth.errors import SynthError
 from synth.exporting.dataset_card import DatasetCard
 from synth.exporting.export_formats import FORMATS, ExportRow, Format, needs_sharegpt
 from synth.files.examples.example_reader import read_examples
@@ -96,8 +96,6 @@ def export(
         if saved
         else "The dataset card was edited, so it is left as it is.",
     ]
-    if main.reasons and not main.kept:
-        raise NothingKept(f"No row could be exported ({main.causes()}). See {rejected}.")
     return result
 
 

@@ -35,6 +35,7 @@ class Journal:
             ((rows,),) = self._execute("SELECT coalesce(max(rowid), 0) FROM replies")
             self.remember("first release", {"rows": rows})
         self._old_rows: int = self.recall("first release")["rows"]
+        self.began_in_first_release = bool(self._old_rows)
 
     def from_first_release(self, key: str) -> bool:
         """Whether it was the first release that journalled a reply under this key."""

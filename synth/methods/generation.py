@@ -3,13 +3,14 @@
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError, unknown
+from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.shared.multi_turn import continue_chat
@@ -74,6 +75,8 @@ def generation_job(
 
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
+        with closing(Journal(run.outermost.path)) as journal:
+            method._continues_first_release = journal.began_in_first_release
         try:
             yield
         finally:

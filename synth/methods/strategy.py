@@ -51,6 +51,8 @@ class Strategy(Options):
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     feedback: ClassVar[bool] = False  # later prompts show what earlier items made
     record_type: ClassVar[type[Example] | type[Document]] = Example  # what it keeps
+    # The folder has replies on that release's passages, which must then be cut as they were.
+    _continues_first_release: bool = False
 
     lang: Literal["en", "zh"] | None = None
     """the language to write in (default: the input's)"""

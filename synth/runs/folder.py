@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
-from synth.errors import NothingKept, StoppedEarly, SynthError
+from synth.errors import StoppedEarly, SynthError
 from synth.input_log import input_notes
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
@@ -180,9 +180,8 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
             yield run
         run.manifest.status = "done"
         run._commit()
-    except (StoppedEarly, NothingKept) as stop:
-        run.manifest.status = "stopped" if isinstance(stop, StoppedEarly) else "failed"
-        run.manifest.message = str(stop)
+    except StoppedEarly as stop:
+        run.manifest.status, run.manifest.message = "stopped", str(stop)
         run._commit()
         raise
     except KeyboardInterrupt:

@@ -68,15 +68,21 @@ def headings(text: str) -> Iterator[tuple[int, str, int, int]]:
 
 
 def title_of(text: str) -> str:
-    """The title in the front matter, else a heading near the start that has no equal later."""
+    """The title in the front matter, else a heading near the start, else nothing."""
     if named := re.search(r"^title:(.+)", text[: _body_start(text)], re.M):
         return named[1].strip().strip("\"'")
     opening = text[: text.find("\n", 1000) + 1 or None]
     if "#" not in opening and "\n==" not in opening and "\n--" not in opening:
         return ""  # the usual case in a large corpus, and much quicker
-    level, name, _, end = next(headings(opening), (0, "", 0, 0))
-    is_section = name and any(x <= level and at > end for x, _, at, _ in headings(text))
-    return "" if is_section else name
+    return next((name for _, name, _, _ in headings(opening)), "")
+
+
+def is_first_of_several(name: str, text: str) -> bool:
+    """Whether `name` is the first heading, and has an equal later: a section's, then."""
+    found = headings(text) if name in text[:2000] else iter(())
+    level, first, _, _ = next(found, (0, "", 0, 0))
+    is_stated = name in text[: _body_start(text)]
+    return first == name and not is_stated and any(later <= level for later, *_ in found)
 
 
 def sections(text: str) -> Iterator[Chunk]:
@@ -92,8 +98,10 @@ def sections(text: str) -> Iterator[Chunk]:
         position = end
 
 
-def chunks(text: str, max_chars: int, min_chars: int = 0) -> Iterator[Chunk]:
-    """Pieces of at most `max_chars` characters, but for a block of code, which stays whole.
+def chunks(
+    text: str, max_chars: int, min_chars: int = 0, whole_code: bool = False
+) -> Iterator[Chunk]:
+    """Pieces of at most `max_chars` characters, unless blocks of code are to stay whole.
 
     None crosses a heading, unless a section is shorter than `min_chars`.
     """
@@ -103,7 +111,7 @@ def chunks(text: str, max_chars: int, min_chars: int = 0) -> Iterator[Chunk]:
             continue
         blocks = deque(_BLOCK.finditer(section.text))
         outline = _outline(section.text, blocks)
-        for offset, piece in _split_around_code(outline, list(blocks), max_chars):
+        for offset, piece in _split_around_code(outline, list(blocks) * whole_code, max_chars):
             while blocks and blocks[0].end() <= offset:
                 blocks.popleft()
             inside = blocks[0] if blocks and blocks[0].start() < offset else None

@@ -171,5 +171,5 @@ def test_a_huge_document_is_measured_in_pieces_to_the_same_effect(monkeypatch, p
 
 def test_a_step_that_needs_the_whole_text_refuses_a_huge_one(monkeypatch):
     monkeypatch.setattr("synth.cleaning.draft.MOST_CHARS_AT_ONCE", 100)
-    with pytest.raises(Reject, match="100 characters"):
+    with pytest.raises(Reject, match="too_large"):
         step("substring_dedup").keys(Draft(ENGLISH))

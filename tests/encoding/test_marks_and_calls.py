@@ -36,7 +36,7 @@ def test_a_bad_answer_is_shown_and_not_trained(encoded, options):
 def test_a_run_that_keeps_nothing_fails_and_keeps_its_reasons(cli, jsonl, tiny, tmp_path):
     options = ["--tokenizer", tiny, "--train-on", "everything", "--out", tmp_path / "o"]
     status, _, error = cli("encode", jsonl(CORRECTED), *options)
-    assert status == 2 and "No row could be encoded (marked_bad 1)" in error
+    assert status == 2 and "Every row was rejected" in error
     assert [x.reason for x in synth.Run(tmp_path / "o").rejections()] == ["marked_bad"]
 
 

@@ -3,7 +3,7 @@ import pytest
 from synth import Example, Rejection
 from synth.evaluation.questions import QuestionReader
 from synth.evaluation.scoring import has_long_reference
-from synth.files.examples.example_reader import read_examples
+from synth.files.examples.example_reader import read_tests
 
 METALS = ["tin", "zinc", "iron"]
 LETTERED = dict(zip("ABC", METALS, strict=True))
@@ -13,7 +13,7 @@ OBJECTS = [{"label": label, "text": text} for label, text in LETTERED.items()]
 @pytest.fixture
 def read(write):
     def questions(*rows, asked=(), **options):
-        return QuestionReader(asked, **options).read(read_examples(write(rows)))
+        return QuestionReader(asked, **options).read(read_tests(write(rows), None))
 
     return questions
 

@@ -138,7 +138,7 @@ def test_column_mapping(read):
         ({"instruction": " ", "output": "a"}, "no instruction"),
         ({"messages": [Q, turn("narrator", "a")]}, "narrator"),
         ({"messages": [Q, {"role": "assistant"}]}, "no content"),
-        ({"messages": [Q, A | {"weight": 0}]}, "weight 0"),
+        ({"messages": [Q, A | {"weight": 0.5}]}, "weight"),
         ({"messages": [Q, shared("function_call", "f(1)")]}, "should be JSON"),
         ({"messages": [turn("user", [{"type": "audio"}])]}, "audio"),
         ({"prompt": "q", "image": {"bytes": "..."}}, "no path"),

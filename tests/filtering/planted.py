@@ -7,6 +7,10 @@ from synth.files.examples.example_reader import read_examples
 from synth.records import Example
 from synth.text.languages import guess_language
 
+KINDS = (
+    *("missing_input", "pii", "empty_answer", "thinking", "scaffolding", "echo", "loop"),
+    *("refusal", "wrong_language", "unfinished"),
+)
 REFUSALS = {
     "en": [
         "I'm sorry, but I can't help with that request.",
@@ -213,7 +217,7 @@ def half(data, held_out):
     }
 
 
-def catches(rules, rows, kinds, each):
+def catches(rules, rows, each):
     """For each kind and language, (row, the fault found or None) of `each` rows that had passed."""
     good = {"en": [], "zh": []}
     for row in rows:
@@ -223,7 +227,7 @@ def catches(rules, rows, kinds, each):
         lang: [r.answer for r in good[lang] if guess_language(r.answer) == lang] for lang in good
     }
     found = {}
-    for kind in kinds:
+    for kind in KINDS:
         for lang in good:
             rng = random.Random(kind + lang)
             faulty = [plant(row, kind, rng, foreign) for row in rng.sample(good[lang], each)]

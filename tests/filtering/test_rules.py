@@ -156,7 +156,7 @@ def test_any_stretch_repeated_often_is_a_loop(unit, times):
 
 def test_planted_faults_are_caught_and_real_rows_stay(data):
     rows, rules = list(itertools.chain(*half(data, held_out=True).values())), FilterRules()
-    found = [fault for pairs in catches(rules, rows, RULES, 60).values() for _, fault in pairs]
+    found = [fault for pairs in catches(rules, rows, 60).values() for _, fault in pairs]
     assert sum(map(bool, found)) >= 0.95 * len(found)
     # Truly bad rows are among these.
     assert sum(bool(rules.fault(row)) for row in rows) < 0.04 * len(rows)

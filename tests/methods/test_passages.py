@@ -49,7 +49,8 @@ def test_base64_and_style_sheets_are_not_asked_about(passages):
 
 def test_a_block_of_code_stays_whole_with_its_lead():
     code = "Run this:\n\n```sh\n" + "pump --check valve\n\n" * 20 + "```"
-    assert code in [x.text[-len(code) :] for x in chunks(f"{LONG * 3}\n\n{code}\n\n{LONG}", 200)]
+    found = chunks(f"{LONG * 3}\n\n{code}\n\n{LONG}", 200, whole_code=True)
+    assert code in [x.text[-len(code) :] for x in found]
 
 
 LINES = st.sampled_from(["# A", "## B", "### C", "```", "", "", "Short.", LONG, "x = 1"])
@@ -58,7 +59,7 @@ LINES = st.sampled_from(["# A", "## B", "### C", "```", "", "", "Short.", LONG, 
 @given(st.lists(LINES, max_size=25))
 def test_joining_loses_and_repeats_nothing(lines):
     text = "\n".join(lines)
-    found = list(chunks(text, 200, 60))
+    found = list(chunks(text, 200, 60, whole_code=True))
     assert all(x.text == text[x.start : x.end] for x in found)
     assert all(a.end <= b.start for a, b in pairwise(found))
     for word in ("Short.", "float", "x"):

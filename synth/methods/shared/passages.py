@@ -10,16 +10,18 @@ from typing import ClassVar
 from synth.errors import SynthError
 from synth.files.documents.document_reader import Reading, read_document_file
 from synth.files.sources.paths import expand
+from synth.files.text import format_of
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
 from synth.options import Source
 from synth.records import Document, Example, Meta, R, Reject, Rejection, digest
-from synth.text.chunks import Chunk
+from synth.text.chunks import Chunk, is_first_of_several
 from synth.text.languages import guess_language, profile
 from synth.text.pages import place_of
 
 _CHARS_PER_DRAW = 1500  # a long document comes up more often than a short one
 _LONGEST_TITLE = 120
+_STATE_A_TITLE = (".epub", ".htm", ".html", ".pdf", ".pptx", ".eml", ".mbox")
 _EXTENSION = re.compile(r"(?:\.[A-Za-z]{2,8})+$")
 _SERIAL = re.compile(r"(?i)^(?:[a-z]{2,})?[\W\d_]*\d$|[\da-f-]{16}")  # says nothing of the subject
 
@@ -69,7 +71,8 @@ class CorpusStrategy(Strategy):
 
     def _passages(self, document: Document) -> Iterator[Document | Rejection]:
         lang = guess_language(document.text)
-        title, length, chunk = _title(document, lang), len(document.text.rstrip()), None
+        title = _title(document, lang, self._continues_first_release)
+        length, chunk = len(document.text.rstrip()), None
         for chunk in self.cut(document.text, lang):
             whole = not chunk.headings and chunk.end >= length
             span = [chunk.start, chunk.end]
@@ -118,10 +121,12 @@ def _draws(document: Document) -> int:
     return len(document.text) // _CHARS_PER_DRAW + 1
 
 
-def _title(document: Document, lang: str) -> str:
+def _title(document: Document, lang: str, takes_any_heading: bool) -> str:
     """Failing a stated one, a first line that looks like one, or else the file's or row's name."""
-    if title := document.meta.extra.get("title"):
-        return str(title)[:_LONGEST_TITLE]
+    title = str(document.meta.extra.get("title") or "")
+    is_sure = takes_any_heading or format_of(Path(document.meta.source)) in _STATE_A_TITLE
+    if title and (is_sure or not is_first_of_several(title, document.text)):
+        return title[:_LONGEST_TITLE]
     line, gap, _ = document.text[:_LONGEST_TITLE].lstrip().replace("\r", "").partition("\n\n")
     is_line = gap and "\n" not in line and not line.startswith("#")  # a heading is a section's
     if is_line and line.rstrip()[-1] not in profile(lang).sentence_ends + ":：,，":

@@ -45,7 +45,11 @@ class VisitingStrategy(CorpusStrategy):
 
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         scale = profile(lang).length_scale
-        for chunk in chunks(text, round(self.max_chars * scale), round(self.min_chars * scale)):
+        most, least = round(self.max_chars * scale), round(self.min_chars * scale)
+        if self._continues_first_release:
+            yield from chunks(text, most)
+            return
+        for chunk in chunks(text, most, least, whole_code=True):
             yield replace(chunk, text=without_blobs(chunk.text) or "…")
 
     def identity(self, passage: Document) -> str:
