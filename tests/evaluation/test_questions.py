@@ -138,7 +138,7 @@ def test_a_rows_text_is_never_run_as_a_template(read):
 
 @pytest.mark.parametrize(("name", "lang"), [("questions", "en"), ("zh_questions", "zh")])
 def test_peoples_questions_are_all_read(data, name, lang):
-    found = QuestionReader(()).read(read_examples(data / "teaching" / f"{name}.jsonl"))
+    found = QuestionReader(()).read(read_tests(data / "teaching" / f"{name}.jsonl", None))
     assert all(x.accepted and not x.shows_input for x in found)
     assert sum(x.lang == lang for x in found) > 0.95 * len(found)
     assert sum(map(has_long_reference, found)) < 0.5 * len(found)
