@@ -148,6 +148,9 @@ class Reject(SynthError):
         super().__init__(reason)
         self.reason, self.detail, self.record = reason, detail, record
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, self.detail, self.record)
+
     def rejection(self, stage: str, record: Record | str) -> Rejection:
         """The row for rejected.jsonl. `record` is shown unless the exception names its own."""
         shown: Any = self.record or record

@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from mock_server import MockServer
 
+import synth
 from synth.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -45,6 +47,30 @@ def serve():
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    """Retries follow each other at once."""
+    monkeypatch.setattr("synth.llm.limits.random", SimpleNamespace(uniform=lambda *_: 0.001))
+    monkeypatch.setattr("synth.llm.backends.probing._PAUSES", (0.001, 0.001))
+
+
+@pytest.fixture
+def answer_rows(cli, tmp_path):
+    """Runs `respond` on numbered questions. Gives the status, the output, and the run."""
+
+    def run(*options, rows=20, out="run"):
+        seeds = tmp_path / f"{rows}.txt"
+        if not seeds.exists():
+            seeds.write_text("".join(f"Question {n}?\n" for n in range(rows)))
+        status, *said = cli(
+            "generate", "respond", "--seeds", seeds, "--out", tmp_path / out, *options
+        )
+        made = (tmp_path / out / "manifest.json").exists() and synth.Run(tmp_path / out)
+        return status, "".join(said), made
+
+    return run
 
 
 @pytest.fixture

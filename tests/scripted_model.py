@@ -6,6 +6,8 @@ import random
 
 from mock_server import last
 
+from synth.llm.backends.probing import PROBE_TEXT
+
 
 def rng_for(body):
     return random.Random(json.dumps(body["messages"]))
@@ -23,6 +25,8 @@ def echo(body):
 
 def self_instruct(body):
     rng, asked = rng_for(body), last(body)
+    if asked == PROBE_TEXT:
+        return "OK"
     if "open-ended" in asked:
         return "No" if rng.random() < 0.3 else "Yes"
     if "classification task" in body["messages"][0]["content"]:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from synth.cleaning.duplicates import Comparison
-from synth.cleaning.executors import Local, Ray
 from synth.cleaning.mappers import Pii
 from synth.cleaning.operators import Operator
 from synth.cleaning.pipeline import Pipeline
@@ -20,6 +19,7 @@ from synth.errors import SynthError, require
 from synth.files.documents.document_reader import Reading
 from synth.files.sources.paths import chosen, expand, file_hash, fingerprint
 from synth.options import Input, Location, Out, about, command
+from synth.parallel.executors import ExecutorName, Local, Ray, RayAddress, cores
 from synth.records import digest
 from synth.runs.folder import open_run
 from synth.runs.manifest import MANIFEST
@@ -48,8 +48,8 @@ def clean(
     ] = (),
     exclude: Annotated[Sequence[str], about("leave out files and folders that match")] = (),
     workers: Annotated[int | None, about("processes (default: one for each core)", ge=1)] = None,
-    executor: Annotated[Literal["local", "ray"], about("where the work runs")] = "local",
-    ray_address: Annotated[str | None, about("a Ray cluster; implies --executor ray")] = None,
+    executor: ExecutorName = "local",
+    ray_address: RayAddress = None,
     reading: Reading | None = None,
 ) -> Run:
     """Turn PDFs, web pages, Word files, tables and text into clean documents.
@@ -78,7 +78,7 @@ def clean(
         if executor == "ray" or ray_address:
             pool: Local | Ray = Ray(workers, ray_address)
         else:
-            pool = Local(workers or min(plan.workers or _cores(), _cores()))
+            pool = Local(workers or min(plan.workers or cores(), cores()))
         with closing(pool):
             pipeline = Pipeline(run, pool, passes)
             pipeline.clean(items)
@@ -99,10 +99,6 @@ def clean(
             manifest.stats.setdefault("bytes", {})[name] = writer.path.stat().st_size
     shutil.rmtree(folder / SHARDS, ignore_errors=True)  # they hold text with its PII
     return Run(out)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _content_hash(item: Path | str) -> str:

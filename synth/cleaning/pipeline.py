@@ -18,12 +18,12 @@ import numpy as np
 
 from synth.cleaning import shards
 from synth.cleaning.duplicates import Comparison, Repeat
-from synth.cleaning.executors import Crashed, Executor
 from synth.cleaning.letters import Indices
 from synth.cleaning.shards import SHARD_BYTES, Pass, Summary, load, save
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError, require
 from synth.files.batching import batches
+from synth.parallel.executors import Crashed, Executor
 from synth.records import Document, Ids
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts

@@ -21,10 +21,10 @@ _PLACEHOLDERS = {int: "N", float: "X", os.PathLike: "PATH"}
 _NAME_OR_PATH = ("MODEL", "RECIPE", "TEMPLATE", "TOKENIZER")
 
 
-def run_command(name: str, words: list[str]) -> object:
+def run_command(name: str, words: list[str]) -> Any:
     function = COMMANDS[name].load()
     parser = build_parser(name, words[0] if words and not words[0].startswith("-") else None)
-    values = vars(parser.parse_intermixed_args(words))
+    values = vars(parser.parse_intermixed_args(list(_one_address_a_flag(words))))
     started = time.time()
     try:
         return function(**nest(function, values))
@@ -33,6 +33,20 @@ def run_command(name: str, words: list[str]) -> object:
         if manifest.is_file() and manifest.stat().st_mtime >= started:
             print(Run(manifest.parent))
         raise
+
+
+def _one_address_a_flag(words: list[str]) -> Iterator[str]:
+    """--base-url takes the addresses that follow it, and leaves an input after them alone."""
+    flag, has_value = "", False
+    for word in words:
+        if word.startswith("--"):
+            flag, equals, _ = word.partition("=")
+            has_value = bool(equals)
+        elif has_value and flag.endswith("base-url") and word.startswith(("http://", "https://")):
+            yield flag
+        else:
+            flag, has_value = "" if has_value else flag, True
+        yield word
 
 
 def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentParser:
@@ -119,6 +133,8 @@ def argument_settings(flag: Flag) -> dict[str, Any]:
     settings["metavar"] = "|".join(choices) or (
         kinds[0] if kinds and not flag.positional else own_name
     )
+    if flag.field == "base_url":
+        return settings | {"action": _Addresses, "metavar": "URL..."}
     if origins & {list, tuple, Sequence}:
         settings["nargs"] = "*" if flag.positional and not required else "+"
         settings["action"] = "store" if flag.positional else "extend"
@@ -139,6 +155,11 @@ def _choices(annotation: Any) -> Sequence[Any]:
     if inspect.isclass(annotation) and issubclass(annotation, Enum):
         return [member.value for member in annotation]
     return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
+class _Addresses(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
+        vars(namespace).setdefault(self.dest, []).append(value)
 
 
 class _Pairs(argparse.Action):

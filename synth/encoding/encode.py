@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from synth.encoding.encoder import Encoder, Outcome
 from synth.encoding.first_release_split import RULE, first_release_sides
-from synth.encoding.fitting import Fitter, Overflow, one_per_turn
-from synth.encoding.formats import chat_format
+from synth.encoding.fitting import Overflow, one_per_turn
+from synth.encoding.formats import fitter_for
 from synth.encoding.samples import TrainOn
 from synth.encoding.sides import Sides, validation_sides
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
@@ -22,6 +22,8 @@ from synth.files.any_records import read_records
 from synth.files.documents.document_reader import Reading
 from synth.files.tokenizers import load_tokenizer
 from synth.options import Columns, Input, Location, Out, Seed, about, command
+from synth.parallel.executors import ExecutorName, RayAddress
+from synth.parallel.mapping import POOL_OPTIONS, WorkerPool, Workers
 from synth.records import Document, Example, Record, Rejection
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
@@ -73,6 +75,9 @@ def encode(
     show: Annotated[int, about("print this many samples with their mask", ge=0, le=1000)] = 0,
     columns: Columns = None,
     reading: Reading | None = None,
+    workers: Workers = None,
+    executor: ExecutorName = "local",
+    ray_address: RayAddress = None,
 ) -> Run:
     """Make input_ids and labels from examples, documents or both.
 
@@ -80,7 +85,7 @@ def encode(
     with the reason. Documents are trained whole: alone in blocks, and among chats in rows
     of their own.
     """
-    settings = dict(locals())
+    settings = {name: value for name, value in locals().items() if name not in POOL_OPTIONS}
     if per_turn and train_on != "assistant":
         raise SynthError("--per-turn trains each assistant turn once. Leave out --train-on.")
     train_on = "last" if per_turn else train_on
@@ -92,10 +97,9 @@ def encode(
     choice = None if chat_template is None else os.fspath(chat_template)
     pad_ids = [0] if choice == "baichuan2" else [loaded.pad_token_id, loaded.eos_token_id, 0]
     shape = RowShape(length, pad, pack, next(id for id in pad_ids if id is not None))
-
-    def fitter() -> Fitter:
-        chosen = chat_format(loaded, choice, template_vars or {}, train_on, bool(bos))
-        return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
+    chat_options = {"choice": choice, "variables": template_vars or {}, "bos": bool(bos)}
+    fitter = partial(fitter_for, limit, overflow, train_on, tokenizer=loaded, **chat_options)
+    pool = WorkerPool(workers, executor, ray_address)
 
     read = partial(read_records, source, columns, reading)
     earlier = first_release_sides(Path(out), read(), validation, seed) if validation else None
@@ -106,7 +110,7 @@ def encode(
         if per_turn:
             records = _by_turn(records, held_out)
         encoder, tally = Encoder(loaded, bos, fitter), Tally(loaded, max(show, STORED_SAMPLES))
-        rows = _write(run, encoder.encode(records), held_out, shape, file_format, tally)
+        rows = _write(run, encoder.encode(records, pool), held_out, shape, file_format, tally)
         chat = encoder.fitter and encoder.fitter.format
         stats = run.manifest.stats = {
             "tokenizer": str(Path(tokenizer).resolve() if Path(tokenizer).exists() else tokenizer),

@@ -1,11 +1,8 @@
 """Encodes a stream of records in batches, in order, on all cores."""
 
-import os
 import re
 from array import array
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from typing import Any
@@ -17,6 +14,7 @@ from synth.encoding.samples import Sample
 from synth.encoding.vocabulary import SafeTokenizer
 from synth.errors import SynthError
 from synth.files.batching import batches
+from synth.parallel.mapping import WorkerPool
 from synth.records import Document, Example, Record, Reject, Rejection
 
 _BATCH_CHARS = 250_000
@@ -32,22 +30,23 @@ class Encoder:
         self._tokenizer, self._bos, self._make_fitter = tokenizer, bos, fitter
         self.fitter: Fitter | None = None
 
-    def encode(self, records: Iterable[Record | Rejection]) -> Iterator[Outcome]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self._tokenizer, self._bos, self._make_fitter)
+
+    def encode(self, records: Iterable[Record | Rejection], pool: WorkerPool) -> Iterator[Outcome]:
+        def is_large(batch: list[Record | Rejection]) -> bool:
+            """Several at once would take too much memory."""
+            return len(batch) == 1 and self._size(batch[0]) > _BATCH_CHARS
+
         grouped = batches(map(_unless_huge, records), self._size, _BATCH_CHARS)
-        if _one_core():  # threads would gain nothing, and evict each other's CPU caches
-            for batch in grouped:
-                yield from self._encode(batch)
-            return
-        # The tokenizer works outside the GIL, so one batch is rendered while another is tokenized.
-        pending: deque[Future[list[Outcome]]] = deque()
-        with ThreadPoolExecutor(2) as pool:
-            for batch in grouped:
-                pending.append(pool.submit(self._encode, batch))
-                is_large = len(batch) == 1 and self._size(batch[0]) > _BATCH_CHARS
-                while len(pending) > (0 if is_large else 2):
-                    yield from pending.popleft().result()
-            for future in pending:
-                yield from future.result()
+        for batch, results in pool.map(self, grouped, stays_here=is_large):
+            for record, made in zip(batch, results, strict=True):
+                if isinstance(record, Rejection):
+                    yield record
+                elif isinstance(made, Reject):
+                    yield made.located("encode", record)
+                elif made:
+                    yield record, made
 
     def _size(self, record: Record | Rejection) -> int:
         """Roughly the record's characters. The first example also makes the fitter."""
@@ -59,23 +58,16 @@ class Encoder:
             size += len(record.text)
         return size
 
-    def _encode(self, batch: list[Record | Rejection]) -> list[Outcome]:
+    def __call__(self, batch: list[Record | Rejection]) -> list[Sample | Reject | None]:
         chats = iter(self._examples([one for one in batch if isinstance(one, Example)]))
         texts = iter(self._documents([one for one in batch if isinstance(one, Document)]))
-        outcomes: list[Outcome] = []
-        for record in batch:
-            if isinstance(record, Rejection):
-                outcomes.append(record)
-            else:
-                made = next(chats if isinstance(record, Example) else texts)
-                outcomes.append(
-                    made.located("encode", record) if isinstance(made, Reject) else (record, made)
-                )
-        return outcomes
+        return [
+            None if isinstance(x, Rejection) else next(chats if isinstance(x, Example) else texts)
+            for x in batch
+        ]
 
     def _examples(self, examples: list[Example]) -> Iterator[Sample | Reject]:
-        if not (examples and self.fitter):
-            return
+        self.fitter = self.fitter or self._make_fitter()
         for example, sample in zip(examples, self.fitter.format.encode(examples), strict=True):
             made = sample if isinstance(sample, Reject) else self.fitter.fit(example, sample)
             if isinstance(made, Sample):
@@ -128,8 +120,3 @@ def _unless_huge(record: Record | Rejection) -> Record | Rejection:
 def _irregular(roles: tuple[str, ...]) -> bool:
     turns = [role for role in roles if role != "system"]
     return turns[0] != "user" or any(a == b != "tool" for a, b in pairwise(turns))
-
-
-def _one_core() -> bool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores == 1 or os.environ.get("TOKENIZERS_PARALLELISM", "").lower() in ("false", "0")

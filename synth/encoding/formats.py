@@ -8,6 +8,7 @@ import orjson
 
 from synth.encoding.baichuan2 import Baichuan2Format
 from synth.encoding.chats import TemplateFormat
+from synth.encoding.fitting import Fitter, Overflow
 from synth.encoding.samples import ChatFormat, TrainOn
 from synth.errors import SynthError
 from synth.files.text import read_text
@@ -35,6 +36,11 @@ def chat_format(
             "Use --chat-template chatml, or give a Jinja file with --chat-template FILE."
         )
     return TemplateFormat(tokenizer, named["default"], variables, train_on, named.get("tool_use"))
+
+
+def fitter_for(limit: int | None, overflow: Overflow, train_on: TrainOn, **chat: Any) -> Fitter:
+    chosen = chat_format(train_on=train_on, **chat)
+    return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
 
 
 def _chatml(tokenizer: Any, bos: bool) -> str:

@@ -82,6 +82,7 @@ def evaluate(
         commit=evaluation.keep,
         total=len(items),
         roles=roles,
+        most_yield=1,
         may_stall=False,
         inputs=expand(source),
         settings=settings,

@@ -20,7 +20,7 @@ from synth.input_log import input_notes
 from synth.options import Columns, Input, Location, Source, about, command
 from synth.records import Example, Reject, Rejection
 from synth.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
-from synth.runs.run_records import is_run
+from synth.runs.run_records import refuse_own_file
 
 _INFO = "dataset_info.json"
 _COMPANION = ".llamafactory"
@@ -182,8 +182,7 @@ def _checked_target(path: Path, source: Source) -> dict[str, Any]:
         raise SynthError(f"--out takes a .json or .jsonl file other than {_INFO}, not {path}.")
     if path.resolve() in (Path(item).resolve() for item in expand(source)):
         raise SynthError(f"{path} is both an input and --out. Use another --out.")
-    if is_run(path.parent) and path.name in ("data.jsonl", "rejected.jsonl", "manifest.json"):
-        raise SynthError(f"{path} belongs to a run. Use another --out.")
+    refuse_own_file(path)
     file = path.with_name(_INFO)
     try:
         info = json.loads(read_text(file).strip() or "{}") if file.exists() else {}

@@ -1,21 +1,23 @@
 """`synth filter`: rules, decontamination, semantic deduplication and a judge, cheapest first."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Annotated
 
 from synth.errors import SynthError
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
+from synth.filtering.checks import Checks
 from synth.filtering.semantic import DEFAULT_EMBEDDER, MAX_ROWS, Embedder, deduplicated
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.judge import Judge, Rows, read_rubric
 from synth.options import Columns, Input, Location, Out, Source, about, command
-from synth.records import Example, Rejection, digest
-from synth.rules.contamination import Benchmarks
-from synth.rules.filter_rules import RULES, Fault, FilterRules
+from synth.parallel.executors import ExecutorName, RayAddress
+from synth.parallel.mapping import POOL_OPTIONS, WorkerPool, Workers
+from synth.records import Rejection, digest
+from synth.rules.filter_rules import RULES
 from synth.runner.budget import Budget
 from synth.runner.execute import execute
 from synth.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
@@ -61,6 +63,9 @@ def filter(
     dry_run: DryRun = False,
     update: Update = False,
     columns: Columns = None,
+    workers: Workers = None,
+    executor: ExecutorName = "local",
+    ray_address: RayAddress = None,
 ) -> Run:
     """Drop bad examples by rules and, with --judge, by a model's scores.
 
@@ -68,16 +73,16 @@ def filter(
     and another --min-score reuses the scores in the folder.
     """
     settings = dict(locals())
-    for name in ("out", "dry_run", "update", *(() if judge else _JUDGE_OPTIONS)):
+    for name in ("out", "dry_run", "update", *POOL_OPTIONS, *(() if judge else _JUDGE_OPTIONS)):
         del settings[name]
     if rubric and not judge:
         raise SynthError("--rubric is for the judge. Add --judge.")
-    rows = _checked(read_examples(source, columns), FilterRules(skip, lang, allow_pii).fault)
+    checks = Checks(skip, lang, allow_pii, decontaminate, ngram)
+    pool = WorkerPool(1) if dry_run else WorkerPool(workers, executor, ray_address)
+    checked = checks.apply(read_examples(source, columns), pool)
+    rows: Rows = checked
     hashes = {"source": fingerprint(source)}
     rubric_text = read_rubric(rubric) if rubric else ""
-    benchmarks = Benchmarks(decontaminate, ngram) if decontaminate else None
-    if benchmarks:
-        rows = _checked(rows, benchmarks.fault)
     if semantic_dedup and not dry_run:
         if next(islice(read_examples(source, columns), MAX_ROWS, None), None):
             raise SynthError(f"--semantic-dedup takes up to {MAX_ROWS:,} rows. Split the input.")
@@ -89,9 +94,10 @@ def filter(
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
         judging.counts, notes = run.manifest.counts, run.manifest.notes
-        yield
-        _write(judging.rest(), run, n)
-        notes += benchmarks.notes() if benchmarks else []
+        with closing(checked):  # which ends the workers
+            yield
+            _write(judging.rest(), run, n)
+        notes += checks.benchmarks.notes() if checks.benchmarks else []
         if judging.unseen:
             notes.append(f"Not judged, since they have images or videos: {judging.unseen:,} rows.")
 
@@ -103,6 +109,7 @@ def filter(
             process=judging.process,
             commit=judging.keep,
             n=n,
+            most_yield=1,
             may_stall=False,
             inputs=inputs,
             settings=settings,
@@ -120,14 +127,6 @@ def filter(
         if not run.around and Model.of(model) != Model():  # a recipe gives its model to each stage
             run.manifest.notes.append("No model was asked. Add --judge to have it score the rows.")
     return Run(out)
-
-
-def _checked(rows: Rows, fault: Callable[[Example], Fault | None]) -> Rows:
-    for row in rows:
-        if isinstance(row, Example) and (found := fault(row)):
-            yield Rejection(stage="filter", reason=found[0], detail=found[1], record=row)
-        else:
-            yield row
 
 
 def _write(rows: Rows, run: RunWriter, n: int | None) -> None:

@@ -1,38 +1,55 @@
 """journal.sqlite: every request and its reply, saved the moment the reply arrives."""
 
-import sqlite3
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import orjson
 
-from synth.errors import StoppedEarly, SynthError
 from synth.llm.request import Reply, Request
+from synth.runs.journal_file import JournalFile
 
-JOURNAL = "journal.sqlite"
 _PLAIN_FIELDS = ("messages", "max_tokens", "temperature", "top_p", "logprobs")
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS replies (
-    key TEXT PRIMARY KEY, model TEXT, step TEXT, input_tokens INTEGER, output_tokens INTEGER,
-    seconds REAL, reply TEXT, request TEXT, folder TEXT);
-CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+_TABLES = (
+    """replies (key TEXT PRIMARY KEY, model TEXT, step TEXT, input_tokens INTEGER,
+    output_tokens INTEGER, seconds REAL, reply TEXT, request TEXT, folder TEXT)""",
+    # What was billed and left no reply: attempts that broke off, test requests, replaced failures.
+    """losses (model TEXT, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
+    folder TEXT)""",
+)
+_TOTALS = """
+SELECT model, step, count(*), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
+    sum(seconds)
+FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2
+UNION ALL
+SELECT model, '', 0, sum(input_tokens), sum(output_tokens), sum(cached_tokens), 0
+FROM losses WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1
 """
 
 
-class Journal:
+class Spent(NamedTuple):
+    """What was billed for one step of a model. Losses have no step and no requests."""
+
+    model: str
+    step: str
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int = 0
+    seconds: float = 0
+
+
+class Journal(JournalFile):
     """Nested steps share the outer run's journal; `writer` is the folder that now adds to it."""
 
     def __init__(self, folder: Path, writer: Path | None = None) -> None:
-        self.folder = folder.resolve()
-        self._writer = self.place(writer or folder)
-        self._path = folder / JOURNAL
-        self._db = sqlite3.connect(self._path, isolation_level=None)
-        for statement in _SCHEMA.split(";"):
-            self._execute(statement)
+        super().__init__(folder)
+        self.writer = self.place(writer or folder)
+        for table in _TABLES:
+            self.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        if "cached_tokens" not in {row[1] for row in self.execute("PRAGMA table_info(replies)")}:
+            self.execute("ALTER TABLE replies ADD COLUMN cached_tokens INTEGER DEFAULT 0")
         if not self.recall("first release"):  # which wrote no such fact
-            ((rows,),) = self._execute("SELECT coalesce(max(rowid), 0) FROM replies")
+            ((rows,),) = self.execute("SELECT coalesce(max(rowid), 0) FROM replies")
             self.remember("first release", {"rows": rows})
         self._old_rows: int = self.recall("first release")["rows"]
         self.began_in_first_release = bool(self._old_rows)
@@ -40,10 +57,10 @@ class Journal:
     def from_first_release(self, key: str) -> bool:
         """Whether it was the first release that journalled a reply under this key."""
         query = "SELECT 1 FROM replies WHERE key = ? AND rowid <= ?"
-        return bool(self._old_rows and self._execute(query, key, self._old_rows))
+        return bool(self._old_rows and self.execute(query, key, self._old_rows))
 
     def get(self, key: str) -> Reply | None:
-        rows = self._execute("SELECT reply FROM replies WHERE key = ?", key)
+        rows = self.execute("SELECT reply FROM replies WHERE key = ?", key)
         return Reply(**orjson.loads(rows[0][0])) if rows else None
 
     def put(
@@ -51,44 +68,23 @@ class Journal:
     ) -> None:
         """`seconds` is the wall time since the previous reply, so that the column sums up."""
         asked = {name: getattr(request, name) for name in _PLAIN_FIELDS} | request.extras()
-        self._execute(
-            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        self.append(
+            "INSERT INTO replies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
+            # In place, since the row's number tells which release made it.
+            " ON CONFLICT (key) DO UPDATE SET input_tokens = ?4, output_tokens = ?5,"
+            " seconds = seconds + ?6, reply = ?7, cached_tokens = ?10",
             *(key, model, step, reply.input_tokens, reply.output_tokens, seconds),
-            *(orjson.dumps(reply).decode(), orjson.dumps(asked).decode(), self._writer),
+            *(orjson.dumps(reply).decode(), orjson.dumps(asked).decode(), self.writer),
+            reply.cached_tokens,
         )
 
-    def place(self, folder: Path) -> str:
-        """A step's name in the journal: "steps/grow/", or "" for the outer run."""
-        return "".join(f"{part}/" for part in folder.resolve().relative_to(self.folder).parts)
+    def put_loss(self, model: str, billed: Reply) -> None:
+        tokens = billed.input_tokens, billed.output_tokens, billed.cached_tokens
+        self.append("INSERT INTO losses VALUES (?, ?, ?, ?, ?)", model, *tokens, self.writer)
 
-    def totals(self, folder: Path) -> list[tuple[str, int, int, int, float]]:
-        """Per model: the requests, input and output tokens, and seconds of a folder and below."""
-        return self._execute(
-            "SELECT model, count(*), sum(input_tokens), sum(output_tokens), sum(seconds)"
-            " FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY model",
-            self.place(folder),
-        )
+    def count(self, folder: Path) -> int:
+        return sum(spent.requests for spent in self.totals(folder))
 
-    def recall(self, name: str) -> dict[str, Any]:
-        rows = self._execute("SELECT value FROM facts WHERE name = ?", name)
-        return dict(orjson.loads(rows[0][0])) if rows else {}
-
-    def remember(self, name: str, value: dict[str, Any]) -> None:
-        """Save something that must outlive a kill, as the replies do."""
-        self._execute("REPLACE INTO facts VALUES (?, ?)", name, orjson.dumps(value).decode())
-
-    def close(self) -> None:
-        self._db.close()
-
-    def _execute(self, statement: str, *values: object) -> list[Any]:
-        try:
-            return self._db.execute(statement, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise StoppedEarly(
-                f"Cannot write {self._path} ({error}). The replies in it are intact: "
-                "free some disk space and run the same command again."
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise SynthError(
-                f"{self._path} is damaged ({error}). Restore it, or use another --out."
-            ) from error
+    def totals(self, folder: Path) -> list[Spent]:
+        """Of a folder and its steps."""
+        return list(map(Spent._make, self.execute(_TOTALS, self.place(folder))))

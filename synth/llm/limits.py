@@ -1,22 +1,14 @@
-"""Rate limits and retries around a backend."""
+"""When a request may go: rate limits, and the waits between retries."""
 
 import asyncio
 import random
 import time
 from contextlib import suppress
 
-from synth.llm.request import Backend, Reply, Request, Transient
+from synth.llm.request import Reply, Request, Transient
 from synth.llm.settings import ModelSettings
 
 LONGEST_WAIT = 300.0
-
-
-class NoReply(Exception):
-    """A request ran out of retries. `server_down` if nothing else was answered meanwhile."""
-
-    def __init__(self, message: str, server_down: bool) -> None:
-        super().__init__(message)
-        self.server_down = server_down
 
 
 class RateLimit:
@@ -37,44 +29,40 @@ class RateLimit:
         self._free_at += amount * self._seconds_each
 
 
-class Sender:
-    def __init__(self, backend: Backend, model: ModelSettings) -> None:
-        self.fault = ""  # the latest passing fault, until a reply arrives
-        self._backend = backend
-        self._retries = model.retries
+class Pacer:
+    """Once stopped, it cancels whatever waits. An attempt under way goes on."""
+
+    def __init__(self, model: ModelSettings) -> None:
+        self._model = model
         self._requests = RateLimit(model.requests_per_minute)
         self._tokens = RateLimit(model.tokens_per_minute)
         self._stopped = asyncio.Event()
-        self._answered = 0
         self._typical_output = 1 << 30
 
-    async def send(self, request: Request, key: str, seed: int) -> Reply:
-        answered_before, attempt = self._answered, 0
-        while True:
+    async def admit(self, request: Request) -> int:
+        """Wait for the rate limits. Gives the tokens that were booked."""
+        guess = 0
+        if self._model.tokens_per_minute:
             guess = request.input_bound() // 3 + min(request.max_tokens, self._typical_output)
-            await self._pause(max(self._requests.book(1), self._tokens.book(guess)))
-            try:
-                reply = await self._backend.complete(request, key, seed)
-            except Transient as fault:
-                self.fault = f"retrying: {fault}"
-                if attempt == self._retries or (fault.wait or 0) > LONGEST_WAIT:
-                    raise NoReply(str(fault), self._answered == answered_before) from None
-                if attempt == self._retries // 2:
-                    answered_before = self._answered
-                backoff = min((2 if fault.throttled else 0.25) * 2**attempt, 60)
-                await self._pause(max(fault.wait or 0, backoff * random.uniform(0.5, 1)))
-                attempt += 1
-                continue
-            self._tokens.correct(reply.input_tokens + reply.output_tokens - guess)
-            self._typical_output = reply.output_tokens
-            self._answered += 1
-            self.fault = ""
-            return reply
+        await self._pause(max(self._requests.book(1), self._tokens.book(guess)))
+        return guess
+
+    def settle(self, booked: int, reply: Reply) -> None:
+        self._tokens.correct(reply.input_tokens + reply.output_tokens - booked)
+        self._typical_output = reply.output_tokens
+
+    async def back_off(self, fault: Transient, failures: int) -> bool:
+        """Wait before the next attempt, or give False if there is to be none."""
+        retries = self._model.retries
+        if failures > min(retries, fault.retries or retries) or (fault.wait or 0) > LONGEST_WAIT:
+            await self._pause(0)
+            return False
+        backoff = min((1 if fault.throttled else 0.125) * 2 ** min(failures, 10), 60)
+        await self._pause(max(fault.wait or 0, backoff * random.uniform(0.5, 1)))
+        return True
 
     def stop(self) -> None:
-        """Cancel whatever waits for its next attempt. An attempt under way goes on."""
         self._stopped.set()
-        self._backend.abandon()
 
     async def _pause(self, seconds: float) -> None:
         if seconds > 0:

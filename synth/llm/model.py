@@ -14,6 +14,7 @@ _CONNECTION = {
     "concurrency",
     "timeout",
     "retries",
+    "retry_failed",
     "engine",
 }
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import orjson
 
 TOP_TOKENS = 10
+UNANSWERED = "unanswered"  # the finish of a request out of retries, which is never journalled
 LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
 # Most models take an image as a few thousand tokens; GPT-4o mini bills up to 48,169.
 _MOST_IMAGE_TOKENS = 50_000
@@ -56,6 +57,10 @@ class Request:
             bound += len(json.dumps(declaration, indent=4)) + 512
         return bound + _MOST_IMAGE_TOKENS * len(self.images)
 
+    def unknown_bill(self) -> "Reply":
+        """What is counted for an attempt that a server worked on and never answered."""
+        return Reply(input_tokens=self.input_bound() // 3, output_tokens=self.max_tokens)
+
 
 @dataclass(slots=True)
 class Reply:
@@ -69,6 +74,17 @@ class Reply:
     first_token: dict[str, float] = field(default_factory=dict)  # token: probability
     tool_calls: list[dict[str, Any]] = field(default_factory=list)  # as in `Message`
     token_logprobs: list[float] = field(default_factory=list)  # of `Request.scored`
+    cached_tokens: int = 0  # among the input tokens
+
+    @property
+    def has_failed(self) -> bool:
+        return self.finish not in ("stop", "length")
+
+    def as_failure(self, finish: str, error: str) -> "Reply":
+        """With nothing of this reply but its bill."""
+        billed = Reply("", "", finish, error, self.input_tokens, self.output_tokens)
+        billed.cached_tokens = self.cached_tokens
+        return billed
 
     @classmethod
     def of(cls, content: str, reasoning: str = "", **fields: Any) -> "Reply":
@@ -94,13 +110,23 @@ class Reply:
         return cls(content.strip(), reasoning.strip(), **fields)
 
 
+@dataclass(eq=False)
 class Transient(Exception):
     """This attempt failed, and another may succeed."""
 
-    def __init__(self, message: str, wait: float | None = None, throttled: bool = False) -> None:
-        super().__init__(message)
-        self.wait = wait
-        self.throttled = throttled
+    wait: float | None = None  # seconds, if the server named them
+    throttled: bool = False
+    retries: int | None = None  # if fewer than the model's are worth making
+
+
+class Observer:
+    """Is told what a backend finds beside its replies. This one ignores it."""
+
+    def billed(self, tokens: Reply, request: Request) -> None:
+        """An attempt that broke off, or a test request, has cost these tokens."""
+
+    def note(self, text: str, lasts: bool = True) -> None:
+        """A line for the summary. If it `lasts`, later runs in the folder repeat it."""
 
 
 class Backend(Protocol):
@@ -109,12 +135,16 @@ class Backend(Protocol):
     concurrency: int
     in_process: bool
     status: str  # what a long wait is for
+    observer: Observer
 
     async def identify(self) -> str:
         """The model's name, then "@" and its revision or weights hash where known."""
 
     async def complete(self, request: Request, key: str, seed: int) -> Reply:
         """One attempt. Raises `Transient`, or `SynthError` if no request can succeed."""
+
+    async def after_retries(self, request: Request, key: str, fault: Transient) -> Reply | None:
+        """The request's last word, or None if the fault may yet pass. Raises if all would fail."""
 
     def all_waiting(self) -> None:
         """Told when no more requests will come until one is answered."""

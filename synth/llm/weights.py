@@ -22,6 +22,11 @@ def hub_options(engine: dict[str, Any]) -> dict[str, Any]:
     return {key: engine[key] for key in ("revision", "token") if key in engine}
 
 
+def overflows_in_float16(model_type: str) -> bool:
+    """The architectures that vLLM refuses to run in it."""
+    return model_type.startswith(("gemma2", "gemma3", "glm4", "shieldgemma2"))
+
+
 def _folder_hash(folder: Path) -> str:
     if not (folder / "config.json").is_file():
         raise SynthError(f"{folder} is not a model folder: it has no config.json.")

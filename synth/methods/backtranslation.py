@@ -79,6 +79,9 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         seeds = self.seed_pairs if self.with_seeds else []
         return itertools.chain(seeds, super().items())
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return 1
+
     def expected_yield(self) -> float:
         return 0.8
 

@@ -40,6 +40,9 @@ class CaptionQA(Strategy):
     def items(self) -> Iterator[Document | Rejection]:
         return usable(shuffled(read_captions(self.captions), self.seed), "caption in --captions")
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return self.questions
+
     def expected_yield(self) -> float:
         return self.questions * 0.7
 

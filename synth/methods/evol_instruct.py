@@ -51,6 +51,9 @@ class EvolInstruct(SeededStrategy):
     def total(self) -> int:
         return self.seed_languages.total()
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return self.epochs
+
     def expected_yield(self) -> float:
         return self.epochs * 0.6
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +68,6 @@ def generation_job(
         if method.turns > 1:
             await work.each(partial(continue_chat, method), examples)
 
-    def commit(record: Record, run: RunWriter) -> None:
-        method.accept(record)
-        run.keep(ids.stamp(record))
-
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
         with closing(Journal(run.outermost.path)) as journal:
@@ -86,9 +81,11 @@ def generation_job(
         name=name,
         prompts=Prompts(name, overrides, method.prompts, method.borrows),
         hashes={"strategy": name, **dict(method.hashes())},
-        items=chain(method.items(), method.further_items() if n else ()),
+        items=method.items(),
+        further_items=method.further_items() if n else (),
         process=process,
-        commit=commit,
+        accept=method.accept,
+        commit=lambda record, run: run.keep(ids.stamp(record)),
         n=n,
         total=method.total(),
         lang=method.language(),
@@ -96,6 +93,7 @@ def generation_job(
         variables={"context": method.context_text, "system_prompt": method.system},
         roles={JUDGE: judge} | {role.removesuffix("_model"): options[role] for role in roles},
         expected_yield=method.expected_yield(),
+        most_yield=method._most_yield(with_n=bool(n)),
         feedback=method.feedback,
         command="generate",
         kind=method.record_type.__name__.lower(),

@@ -168,6 +168,9 @@ class Raft(VisitingStrategy):
     def further_items(self) -> Iterator[Document]:
         return iter(()) if self._holds_questions else super().further_items()
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return 1 if self._holds_questions else None if with_n else self.questions
+
     def expected_yield(self) -> float:
         return 0.7 * (1 if self._holds_questions else self.questions)
 

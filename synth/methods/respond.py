@@ -35,6 +35,9 @@ class Respond(SeededStrategy):
     def total(self) -> int:
         return self.seed_languages.total()
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return 1
+
     async def make(self, item: Example, work: Work) -> None:
         work.lang = self.lang or guess_language(item.prompt)
         if item.images or item.videos:

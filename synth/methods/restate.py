@@ -48,6 +48,9 @@ class Restate(VisitingStrategy):
     per_form: int = Field(2, ge=1, le=28)
     """documents of each form, for each passage"""
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return None if with_n else len(self.forms) * self.per_form
+
     def expected_yield(self) -> float:
         return 0.7 * len(self.forms) * self.per_form
 

@@ -122,6 +122,9 @@ class SelfQA(VisitingStrategy):
     def items(self) -> Iterator[Document | Rejection]:
         return super().items() if self._pairs else CorpusStrategy.items(self)
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        return None if self._pairs else self.questions
+
     def expected_yield(self) -> float:
         return 0.7 * (self._pairs * FACTS_IN_A_PASSAGE or self.questions)
 

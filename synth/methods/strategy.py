@@ -111,6 +111,10 @@ class Strategy(Options):
         """Examples per item. It sizes the first requests; after that, the observed one does."""
         return 1
 
+    def _most_yield(self, with_n: bool) -> int | None:
+        """The most examples that one item can give, if the items come to an end."""
+        return None
+
     def plan_rounds(self, rounds: "Rounds", judged: bool) -> list[str]:
         """With --train, the names of the models that `run_rounds` tunes. It may refuse options."""
         raise SynthError(

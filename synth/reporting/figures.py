@@ -1,6 +1,5 @@
 """What the report says of one run. A figure that does not apply to the run is empty."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -11,7 +10,8 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.llm.journal import JOURNAL
+from synth.errors import SynthError
+from synth.llm.journal import Journal
 from synth.reporting import charts, diversity
 from synth.reporting.charts import Chart
 from synth.reporting.coverage import coverage
@@ -19,6 +19,7 @@ from synth.reporting.outcomes import outcomes
 from synth.reporting.reasons import sentences_of
 from synth.reporting.survey import Excerpt, Survey
 from synth.runs.decisions import read_decisions
+from synth.runs.journal_file import journal_folder
 from synth.runs.manifest import Manifest
 from synth.runs.run_records import locate, tally
 
@@ -165,18 +166,12 @@ class Figures:
     @cached_property
     def spending(self) -> list[tuple[str, str, int, int, int]]:
         """Per model step: the model, requests, and input and output tokens."""
-        # Nested steps write to the outermost run's journal.
-        for outer in (self.folder, *self.folder.parents[1::2]) if self.manifest.usage else ():
-            if (outer / JOURNAL).is_file():
-                place = "".join(f"{part}/" for part in self.folder.relative_to(outer).parts)
-                address = f"{(outer / JOURNAL).as_uri()}?mode=rw"  # "ro" would leave WAL files
-                with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
-                    return db.execute(
-                        "SELECT step, model, count(*), sum(input_tokens), sum(output_tokens)"
-                        " FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2"
-                        " ORDER BY sum(input_tokens + output_tokens) DESC",
-                        [place],
-                    ).fetchall()
+        if not (self.manifest.usage and (outer := journal_folder(self.folder))):
+            return []
+        with suppress(SynthError), closing(Journal(outer)) as journal:
+            totals = journal.totals(self.folder)
+            totals.sort(key=lambda spent: -spent.input_tokens - spent.output_tokens)
+            return [(x.step or "(no reply)", x.model, *x[2:5]) for x in totals]
         return []
 
 

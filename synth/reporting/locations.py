@@ -5,7 +5,7 @@ from pathlib import Path
 from synth.errors import SynthError
 from synth.options import Location
 from synth.runs.manifest import MANIFEST
-from synth.runs.run_records import RECORD_FILES
+from synth.runs.run_records import RECORD_FILES, is_run
 
 PAGES = Path(__file__).parent / "pages"
 
@@ -16,7 +16,7 @@ def run_folder(source: Location) -> Path:
     if not path.exists():
         raise SynthError(f"There is no folder {path}. Give the --out of an earlier command.")
     folder = path.parent if path.name in (*RECORD_FILES, MANIFEST) else path
-    if not (folder / MANIFEST).is_file():
+    if not ((folder / MANIFEST).is_file() or is_run(folder)):
         raise SynthError(
             f"{path} is not a run folder. To make one of your own examples, "
             f"run: synth filter {path} --out RUN"

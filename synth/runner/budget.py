@@ -1,13 +1,22 @@
 """Caps on what a folder may spend, held by reserving each request's worst case."""
 
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
 from pydantic import Field
 
 from synth.errors import StoppedEarly, SynthError
-from synth.llm.journal import Journal
+from synth.llm.journal import Journal, Spent
 from synth.llm.model import Model
+from synth.llm.request import Reply, Request
 from synth.options import Options
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Usage
+
+# Some servers bill reasoning beyond the reply limit. Until a reply shows whether this one does,
+# each request after the first reserves this much more.
+_UNSEEN_OVERRUN = 32_768
+_OVERRUN_MARGIN = 2  # times the largest so far, since reasoning varies in length
 
 
 class Budget(Options):
@@ -21,67 +30,111 @@ class Budget(Options):
     """stop when this many fresh replies in a row give no record"""
 
 
+class Reservation(NamedTuple):
+    tokens: int = 0
+    cost: float = 0
+
+
+def cost_of(spent: Spent, prices: Mapping[str, Sequence[float]]) -> float:
+    """Prices are per million tokens: input, output and, if given, cached input."""
+    fresh, output, *cached = prices.get(spent.model, (0, 0))
+    saved = spent.cached_tokens * (fresh - cached[0]) if cached else 0
+    return (spent.input_tokens * fresh + spent.output_tokens * output - saved) / 1e6
+
+
 class Ledger:
     """Keeps the usage of a run and of each run around it. Caps hold for the outermost."""
 
     def __init__(
         self, budget: Budget, journal: Journal, models: dict[str, Model], run: RunWriter
     ) -> None:
-        self._budget = budget
+        self._budget, self._journal = budget, journal
+        self._is_capped = (budget.max_total_tokens, budget.max_cost) != (None, None)
         # A model that was used earlier keeps the prices it had then.
         self._prices: dict[str, list[float]] = journal.recall("prices")
         for identity, model in models.items():
-            if model.input_price is not None and model.output_price is not None:
-                self._prices[identity] = [model.input_price, model.output_price]
+            if model.prices:
+                self._prices[identity] = model.prices
             elif budget.max_cost is not None and identity not in self._prices:
                 raise SynthError(f"--max-cost needs the input and output prices of {identity}.")
         journal.remember("prices", self._prices)
-        self._reserved_tokens, self._reserved_cost = 0, 0.0
+        # By model: the most prompt and reply tokens that were billed beyond a request's bounds.
+        self._overruns: dict[str, list[int]] = journal.recall("overruns")
+        self._may_overrun = {name for name, model in models.items() if model.is_live_server}
+        self._seen: set[tuple[str, int]] = set()  # models and reply limits
+        self._reserved = Reservation()
         self._usages: list[Usage] = []
         for owner in [*run.around, run]:
             sent = owner.manifest.usage.sent if owner.manifest.usage else 0
             owner.manifest.usage = usage = Usage(sent=sent, cost=0.0 if self._prices else None)
             self._usages.append(usage)
             for total in journal.totals(owner.path):
-                self._add(usage, *total)
+                self._add(usage, total)
         self.usage = self._usages[-1]
 
-    def charge(self, model: str, inputs: int, outputs: int, seconds: float) -> None:
+    def charge(self, spent: Spent) -> None:
         for usage in self._usages:
-            usage.sent += 1
-            self._add(usage, model, 1, inputs, outputs, seconds)
+            usage.sent += spent.requests
+            self._add(usage, spent)
 
-    def _add(
-        self, usage: Usage, model: str, requests: int, inputs: int, outputs: int, seconds: float
-    ) -> None:
-        usage.requests += requests
-        usage.input_tokens += inputs
-        usage.output_tokens += outputs
-        usage.seconds += seconds
+    def write_off(self, replaced: Reply) -> None:
+        """A reply that was counted has given way to another."""
+        for usage in self._usages:
+            usage.requests -= 1
+            usage.lost_tokens += replaced.input_tokens + replaced.output_tokens
+
+    def _add(self, usage: Usage, spent: Spent) -> None:
+        usage.requests += spent.requests
+        usage.input_tokens += spent.input_tokens
+        usage.output_tokens += spent.output_tokens
+        usage.seconds += spent.seconds
+        if spent.cached_tokens:
+            usage.cached_tokens += spent.cached_tokens
+        if not spent.requests:
+            usage.lost_tokens += spent.input_tokens + spent.output_tokens
         if usage.cost is not None:
-            usage.cost += self._cost(model, inputs, outputs)
+            usage.cost += cost_of(spent, self._prices)
+            if spent.model not in self._prices and spent.model not in usage.unpriced:
+                usage.unpriced.append(spent.model)
 
-    def reserve(self, model: str, inputs: int, outputs: int) -> StoppedEarly | None:
+    def learn(self, model: str, request: Request, billed: Reply) -> None:
+        """Let the reserve grow to what replies are seen to cost."""
+        if not self._is_capped:
+            return
+        if billed.output_tokens:
+            self._seen.add((model, request.max_tokens))
+        known = self._overruns.get(model, [0, 0])
+        inputs = max(known[0], billed.input_tokens - request.input_bound())
+        outputs = max(known[1], billed.output_tokens - request.max_tokens)
+        if [inputs, outputs] != known:
+            self._overruns[model] = [inputs, outputs]
+            self._journal.remember("overruns", self._overruns)
+
+    def reserve(self, model: str, request: Request) -> Reservation | StoppedEarly:
         """Set a request's worst case aside, or give the reason why it does not fit."""
-        tokens = self._reserved_tokens + inputs + outputs
-        cost = self._reserved_cost + self._cost(model, inputs, outputs)
+        if not self._is_capped:
+            return self._reserved
+        more_in, more_out = (_OVERRUN_MARGIN * x for x in self._overruns.get(model, (0, 0)))
+        is_unseen = model in self._may_overrun and (model, request.max_tokens) not in self._seen
+        if is_unseen and self._reserved.tokens:
+            more_out = max(more_out, _UNSEEN_OVERRUN)
+        inputs, outputs = request.input_bound() + more_in, request.max_tokens + more_out
+        cost = cost_of(Spent(model, "", 1, inputs, outputs), self._prices)
+        after = Reservation(self._reserved.tokens + inputs + outputs, self._reserved.cost + cost)
         spent = self._usages[0]
         for flag, cap, worst in [
-            ("--max-total-tokens", self._budget.max_total_tokens, spent.tokens + tokens),
-            ("--max-cost", self._budget.max_cost, (spent.cost or 0) + cost),
+            ("--max-total-tokens", self._budget.max_total_tokens, spent.tokens + after.tokens),
+            ("--max-cost", self._budget.max_cost, (spent.cost or 0) + after.cost),
         ]:
             if cap is not None and worst > cap:
                 return StoppedEarly(
                     f"Stopped at the budget: one more request could pass {flag} {cap}. "
                     "Raise it and run the same command to go on."
                 )
-        self._reserved_tokens, self._reserved_cost = tokens, cost
-        return None
+        self._reserved = after
+        return Reservation(inputs + outputs, cost)
 
-    def release(self, model: str, inputs: int, outputs: int) -> None:
-        self._reserved_tokens -= inputs + outputs
-        self._reserved_cost -= self._cost(model, inputs, outputs)
-
-    def _cost(self, model: str, inputs: int, outputs: int) -> float:
-        input_price, output_price = self._prices.get(model, (0, 0))
-        return (inputs * input_price + outputs * output_price) / 1e6
+    def release(self, held: Reservation) -> None:
+        if held.tokens:
+            tokens, cost = self._reserved
+            self._reserved = Reservation(tokens - held.tokens, cost - held.cost)

@@ -2,95 +2,50 @@
 
 import asyncio
 import heapq
-import itertools
 import time
-from collections.abc import Coroutine, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from collections.abc import Callable, Coroutine, Mapping
 
-from synth.llm.journal import Journal
-from synth.llm.limits import NoReply, Sender
-from synth.llm.model import Model
-from synth.llm.request import Backend, Reply, Request
+from synth.errors import StoppedEarly
+from synth.llm.request import UNANSWERED, Reply, Request, Transient
 from synth.records import digest
-from synth.runner.budget import Ledger
-from synth.runner.calls import Call
+from synth.runner.bookkeeping import Books, LaneObserver
+from synth.runner.budget import Reservation
+from synth.runner.lane import Asker, Attempt, Lane, Ticket
 
-
-@dataclass(order=True, slots=True)
-class _Ticket:
-    # The oldest item goes first, so that a budget buys finished records, not many first steps.
-    rank: tuple[int, int]
-    key: str
-    step: str
-    request: Request
-    reply: asyncio.Future[Reply | NoReply]
-
-
-@dataclass(eq=False)
-class Lane:
-    """One model's queue."""
-
-    model: Model
-    backend: Backend
-    identity: str
-    queue: list[_Ticket] = field(default_factory=list)
-    in_flight: int = 0
-
-    def __post_init__(self) -> None:
-        self.sender = Sender(self.backend, self.model)
-
-    def request(self, call: Call) -> Request:
-        """The call under this model's own sampling options."""
-        model, asked = self.model, call.request
-        limit = (call.writes and model.max_tokens) or asked.max_tokens
-        own = asked.temperature > 0 and model.temperature is not None
-        return replace(
-            asked,
-            max_tokens=limit + (0 if asked.scored else model.thinking_tokens),
-            temperature=model.temperature or 0 if own else asked.temperature,
-            top_p=model.top_p if asked.temperature > 0 else None,
-        )
-
-
-class Gate(Protocol):
-    def before_sending(self) -> None:
-        """Raises if nothing may be bought."""
-
-    def remember(self) -> None:
-        """Called with the first reply that is bought."""
+_MOST_UNANSWERED = 64  # in a row, though test requests are answered
 
 
 class Dispatcher:
+    """`before_sending` raises if nothing may be bought."""
+
     def __init__(
-        self, lanes: Mapping[str, Lane], journal: Journal, ledger: Ledger, seed: int, gate: Gate
+        self, lanes: Mapping[str, Lane], books: Books, seed: int, before_sending: Callable[[], None]
     ) -> None:
-        self.roles, self.lanes, self.journal = lanes, list(lanes.values()), journal
+        self.roles, self.lanes, self.journal = lanes, list(lanes.values()), books.journal
         self.changed = asyncio.Event()
         self.failure: BaseException | None = None
         self.sending = False  # not until the journal has given all it can
-        self._ledger, self._seed, self._gate = ledger, seed, gate
+        self._books, self._seed, self._before_sending = books, seed, before_sending
+        for lane in self.lanes:
+            lane.backend.observer = LaneObserver(books, lane)
         # Only one in-process model is in memory at a time.
         self._resident = next((lane for lane in self.lanes if lane.backend.in_process), None)
-        self._pending: dict[str, asyncio.Future[Reply | NoReply]] = {}
+        self._pending: dict[str, Ticket] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._serial = itertools.count()
-        self._last_reply_at = 0.0
+        self._unanswered = 0
 
-    def lookup(self, key: str) -> Reply | None:
+    def lookup(self, lane: Lane, key: str) -> Reply | None:
         self.changed.set()
-        return self.journal.get(key)
+        return self._books.lookup(lane, key)
 
-    async def fetch(self, lane: Lane, key: str, step: str, request: Request, item: int) -> Reply:
-        if key not in self._pending:
-            reply = self._pending[key] = asyncio.get_running_loop().create_future()
-            ticket = _Ticket((item, next(self._serial)), key, step, request, reply)
-            heapq.heappush(lane.queue, ticket)
+    async def fetch(self, lane: Lane, key: str, step: str, request: Request, asker: Asker) -> Reply:
+        if not (ticket := self._pending.get(key)):
+            reply = asyncio.get_running_loop().create_future()
+            ticket = Ticket(key, step, request, asker, reply)
+            self._pending[key] = ticket
+            lane.enqueue(ticket)
             self._pump()
-        outcome = await asyncio.shield(self._pending[key])
-        if isinstance(outcome, NoReply):
-            raise outcome
-        return outcome
+        return await asyncio.shield(ticket.reply)
 
     def room(self) -> int:
         """How many more requests would keep the lanes full, with a few ready to follow."""
@@ -101,9 +56,27 @@ class Dispatcher:
 
     def start(self) -> None:
         """The journal has given all it can."""
-        self._gate.before_sending()
-        self.sending, self._last_reply_at = True, time.monotonic()
+        self._before_sending()
+        self._books.start_clock()
+        self.sending = True
         self._pump()
+
+    def double(self, lane: Lane, ticket: Ticket) -> None:
+        """Send a second attempt beside a slow one. The first reply counts, and both are charged."""
+        ticket.is_doubled = True
+        lane.enqueue(ticket)
+        self._pump()
+
+    def drop(self, lane: Lane, ticket: Ticket) -> None:
+        """Wait no longer for a request that the run does not need. It may be billed in full."""
+        ticket.is_doubled = True
+        self._cancel_attempts(lane, ticket, ticket.request.unknown_bill())
+
+    def _cancel_attempts(self, lane: Lane, ticket: Ticket, bill: Reply) -> None:
+        for task, attempt in lane.under_way.items():
+            if attempt.ticket is ticket:
+                task.cancel()
+                self._books.lose(lane, bill)
 
     def all_waiting(self) -> None:
         """No more requests will come until one is answered: swap models, send a batch, or stop."""
@@ -127,7 +100,8 @@ class Dispatcher:
         """Send no more, but journal the replies that are already being paid for."""
         self.sending = False
         for lane in self.lanes:
-            lane.sender.stop()
+            lane.pacer.stop()
+            lane.backend.abandon()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def cancel(self) -> None:
@@ -153,35 +127,82 @@ class Dispatcher:
     def _pump(self) -> Exception | None:
         for lane in self._active() if self.sending and not self.failure else ():
             while lane.queue and lane.in_flight < lane.backend.concurrency:
-                request = lane.queue[0].request
-                worst = (lane.identity, request.input_bound(), request.max_tokens)
-                if over_budget := self._ledger.reserve(*worst):
-                    return over_budget
-                lane.in_flight += 1
-                self._spawn(self._send(lane, heapq.heappop(lane.queue), worst))
+                ticket = lane.queue[0][-1]
+                if not ticket.reply.done():
+                    held = self._books.ledger.reserve(lane.identity, ticket.request)
+                    if isinstance(held, Exception):
+                        return held
+                    lane.in_flight += 1
+                    self._spawn(self._fill_slot(lane, ticket, held))
+                heapq.heappop(lane.queue)
         return None
 
-    async def _send(self, lane: Lane, ticket: _Ticket, worst: tuple[str, int, int]) -> None:
+    async def _fill_slot(self, lane: Lane, ticket: Ticket, held: Reservation) -> None:
+        """Each attempt has a reservation of its own, since one that fails may be billed."""
         try:
-            seed = int(digest([self._seed, ticket.key]), 16) >> 33
-            reply = await lane.sender.send(ticket.request, ticket.key, seed)
-            self._save(lane, ticket, reply)
-            ticket.reply.set_result(reply)
-        except NoReply as failure:
-            ticket.reply.set_result(failure)
+            try:
+                if reply := await self._attempt(lane, ticket):
+                    self._settle(lane, ticket, reply)
+            except Transient as fault:
+                await self._recover(lane, ticket, fault)
         except Exception as error:
             self.fail(error)
         finally:
-            del self._pending[ticket.key]
             lane.in_flight -= 1
-            self._ledger.release(*worst)
+            self._books.ledger.release(held)
             self.changed.set()
         self._pump()
 
-    def _save(self, lane: Lane, ticket: _Ticket, reply: Reply) -> None:
-        if not self._ledger.usage.sent:
-            self._gate.remember()
-        now = time.monotonic()
-        seconds, self._last_reply_at = now - self._last_reply_at, now
-        self.journal.put(ticket.key, lane.identity, ticket.step, ticket.request, reply, seconds)
-        self._ledger.charge(lane.identity, reply.input_tokens, reply.output_tokens, seconds)
+    async def _attempt(self, lane: Lane, ticket: Ticket) -> Reply | None:
+        booked, task = await lane.pacer.admit(ticket.request), asyncio.current_task()
+        if ticket.reply.done():
+            return None
+        assert task
+        seed = int(digest([self._seed, ticket.key]), 16) >> 33 if lane.backend.in_process else 0
+        lane.under_way[task] = attempt = Attempt(ticket, time.monotonic())
+        try:
+            reply = await lane.backend.complete(ticket.request, ticket.key, seed)
+        finally:
+            del lane.under_way[task]
+        lane.answered(attempt, time.monotonic())
+        lane.pacer.settle(booked, reply)
+        self._unanswered = 0
+        return reply
+
+    def _settle(self, lane: Lane, ticket: Ticket, reply: Reply) -> None:
+        if reply.finish != UNANSWERED:
+            self._books.save(lane, ticket, reply)
+        del self._pending[ticket.key]
+        ticket.reply.set_result(reply)
+        if ticket.is_doubled:  # the other's bill is unknown, and likely the same
+            self._cancel_attempts(lane, ticket, reply)
+
+    async def _recover(self, lane: Lane, ticket: Ticket, fault: Transient) -> None:
+        """The slot stays taken meanwhile, so that a server in trouble gets fewer requests."""
+        lane.fault = f"retrying: {fault}"
+        ticket.attempts -= 1
+        if ticket.attempts:  # the other attempt goes on
+            return
+        ticket.failures += 1
+        ticket.is_doubled = False
+        if await lane.pacer.back_off(fault, ticket.failures):
+            lane.enqueue(ticket)
+            return
+        try:
+            reply = await lane.backend.after_retries(ticket.request, ticket.key, fault)
+        except Transient as other:
+            raise StoppedEarly(f"Out of retries ({other}). Run the same command again.") from None
+        self._settle(lane, ticket, reply or self._give_up(ticket, fault))
+
+    def _give_up(self, ticket: Ticket, fault: Transient) -> Reply:
+        """The server answers others, but not this request."""
+        is_own_fault = not fault.throttled and self._books.is_second_time(ticket.key)
+        self._unanswered += not is_own_fault
+        if self._unanswered > _MOST_UNANSWERED:
+            raise StoppedEarly(
+                f"{_MOST_UNANSWERED} requests in a row ran out of retries ({fault}), though a tiny "
+                "one is answered. Check the server, or lower --concurrency, and run again."
+            )
+        # A reply that came in a later run would change, and so waste, all the prompts after it.
+        is_final = is_own_fault or ticket.asker.is_relied_on
+        return Reply(finish="failed" if is_final else UNANSWERED, error=str(fault))

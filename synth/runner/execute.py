@@ -8,13 +8,15 @@ from pathlib import Path
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.options import Location
+from synth.runner.bookkeeping import Books
 from synth.runner.budget import Budget, Ledger
 from synth.runner.calls import JUDGE, MAIN, Setting
-from synth.runner.dispatch import Dispatcher, Lane
+from synth.runner.dispatch import Dispatcher
 from synth.runner.event_loop import block_on
 from synth.runner.job import Job, ModelChoice
-from synth.runner.job_guard import JobGuard, LeaveAsItIs
+from synth.runner.job_guard import JobGuard, LeaveAsItIs, refuse_lost_replies
 from synth.runner.kept_prompts import keep_prompts, peek_prompts
+from synth.runner.lane import Lane
 from synth.runner.preview import preview_job
 from synth.runner.schedule import Scheduler
 from synth.runner.stall import StallGuard
@@ -39,11 +41,14 @@ def execute(
     }
     setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run)
     setting = replace(setting, roles=tuple({MAIN, JUDGE, *job.roles}))
+    models = {MAIN: main, **others}
     if dry_run:
         prompts = peek_prompts(job.prompts, Path(out))
-        return preview_job(job, replace(setting, prompts=prompts), out, main)
+        return preview_job(job, replace(setting, prompts=prompts), out, models)
     settings = {**job.settings, "model": main, "budget": budget}
-    with open_run(out, job.command or job.name, settings, kind=job.kind, inputs=job.inputs) as run:
+    command = job.command or job.name
+    with open_run(out, command, settings, kind=job.kind, inputs=job.inputs, replays=True) as run:
+        refuse_lost_replies(run, update)
         setting = replace(setting, prompts=keep_prompts(job.prompts, run))
         run.progress.total = job.n or job.total
         run.manifest.stats |= job.stats
@@ -56,7 +61,7 @@ def execute(
                 if job.steps:
                     job.steps(run, setting.prompts)
                 else:
-                    block_on(_ask(job, setting, run, {MAIN: main, **others}, budget, update))
+                    block_on(_ask(job, setting, run, models, budget, update))
         except KeyboardInterrupt:
             run.manifest.status = "interrupted"
             raise
@@ -91,7 +96,9 @@ async def _ask(
         guard.check()
         ledger = Ledger(budget, journal, {x.identity: x.model for x in lanes.values()}, run)
         guard.spare_finished_run()
-        dispatcher = Dispatcher(lanes, journal, ledger, job.seed, guard)
+        books = Books(journal, ledger, guard.remember)
+        cleanup.callback(lambda: run.manifest.notes.extend(books.notes))
+        dispatcher = Dispatcher(lanes, books, job.seed, guard.before_sending)
         name = models[MAIN].name or lanes[MAIN].identity.partition("@")[0]
         setting = replace(setting, model_name=name)
         await Scheduler(job, setting, run, dispatcher, StallGuard(budget.stall_after)).run()

@@ -31,11 +31,14 @@ class Job:
     commit: Callable[[Any, RunWriter], None]  # writes one result, in order; may raise `Reject`
     n: int | None = None
     total: int | None = None  # items, if known
+    further_items: Iterable[Any] = ()  # to go on with, if `items` runs out before `n`
+    accept: Callable[[Any], None] = lambda _: None  # comes before `commit`; may raise `Reject`
     lang: str = "en"
     seed: int = 0
     variables: Mapping[str, Any] = field(default_factory=dict)  # for every prompt
     roles: Mapping[str, ModelChoice] = field(default_factory=dict)  # models beside the main one
     expected_yield: float = 1  # records per item, until it is observed
+    most_yield: int | None = None  # records that an item can give; set only if `items` ends
     feedback: bool = False  # later prompts depend on earlier items' turns
     may_stall: bool = True  # false where a long row of rejections is a fair result
 

@@ -1,16 +1,19 @@
 """What the change guard compares when a model job runs in a folder that is not new."""
 
 from collections.abc import Mapping
+from contextlib import closing
 
+from synth.errors import SynthError
 from synth.llm.journal import Journal
 from synth.llm.prompts import Prompts
 from synth.options import spelled
 from synth.records import digest
 from synth.runner.calls import MAIN
-from synth.runner.dispatch import Lane
 from synth.runner.job import Job
+from synth.runner.lane import Lane
 from synth.runs.folder import RunWriter, as_json
 from synth.runs.guard import changes, refuse_changes
+from synth.runs.journal_file import JOURNAL
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "thinking_tokens", "extra_body")
 # Settings that a hash stands for, or that have no bearing on the records.
@@ -19,6 +22,23 @@ _INCIDENTAL = ("budget", "dry_run", "out", "update")
 
 class LeaveAsItIs(Exception):
     """Ends a job before its first item, and leaves the folder's outputs alone."""
+
+
+def refuse_lost_replies(run: RunWriter, update: bool) -> None:
+    """A journal that was emptied, removed or swapped for an older one would be bought again."""
+    bought = run.previous.usage.requests if run.previous and run.previous.usage else 0
+    if not bought or (update and not run.around):  # a recipe gives --update to every step
+        return
+    file, held = run.outermost.path / JOURNAL, 0
+    if file.is_file() and file.stat().st_size:
+        with closing(Journal(file.parent)) as journal:
+            held = journal.count(run.path)
+    if held < bought:
+        again = f"remove {run.path}" if run.around else "add --update"
+        raise SynthError(
+            f"{file} has {held:,} of the {bought:,} replies that {run.path} was made from. "
+            f"Restore it, or {again} to buy them again."
+        )
 
 
 class JobGuard:
@@ -44,7 +64,8 @@ class JobGuard:
 
     def check(self) -> None:
         """Refuse another model, input or prompt."""
-        old, replied = self._old, {row[0] for row in self._journal.totals(self._run.path)}
+        totals = self._journal.totals(self._run.path)
+        old, replied = self._old, {spent.model for spent in totals if spent.requests}
         # A mistyped judge is free to correct, though the other model has replied.
         silent = {x: self._hashes[x] for x in self._models if x in old and old[x] not in replied}
         refuse_changes(changes(old | silent, self._hashes), self._run.path)
@@ -76,6 +97,8 @@ class JobGuard:
             and new.hashes.items() <= old.hashes.items()
             and all(old.settings[name] == new.settings[name] for name in compared)
             and all((run.path / name).is_file() for name in old.outputs)
+            and run.held_before >= old.counts.kept
+            and not any(lane.model.retry_failed for lane in self._models.values())
         ):
             run.keep_previous(
                 "Another release of Synth finished this run, so it is left as it is."

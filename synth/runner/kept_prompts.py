@@ -7,9 +7,10 @@ from pathlib import Path
 import orjson
 
 from synth.assets import FIRST_RELEASE_PROMPTS
-from synth.llm.journal import JOURNAL, Journal
+from synth.llm.journal import Journal
 from synth.llm.prompts import Prompts
 from synth.runs.folder import RunWriter
+from synth.runs.journal_file import JOURNAL
 
 
 def keep_prompts(prompts: Prompts, run: RunWriter) -> Prompts:
@@ -32,7 +33,7 @@ def peek_prompts(prompts: Prompts, folder: Path) -> Prompts:
 
 def _as_kept(prompts: Prompts, journal: Journal, from_first_release: bool) -> Prompts:
     stored = journal.recall("prompts")
-    if not stored and (from_first_release or journal.totals(journal.folder)):
+    if not stored and (from_first_release or journal.count(journal.folder)):
         # The first release stored only a hash of its prompts, so the package carries a copy.
         stored = {"shipped": orjson.loads(FIRST_RELEASE_PROMPTS.read_bytes()), "added": {}}
     if not stored:

@@ -1,8 +1,9 @@
 """A dry run: the job's first items, with stand-ins for the replies."""
 
 import asyncio
-import itertools
 import math
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,20 +11,23 @@ import orjson
 
 from synth.errors import SynthError
 from synth.input_log import input_notes
+from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.options import Location
 from synth.records import Rejection
-from synth.runner.calls import Call, Setting
+from synth.runner.calls import MAIN, Call, Setting
+from synth.runner.estimate import Walk, estimate
 from synth.runner.event_loop import WatchedLoop, block_on
 from synth.runner.job import Job, settled_before
 from synth.runner.ordering import Place, WaitingLine
 from synth.runner.shapes import sample_value
+from synth.runner.survey import Replay, Survey, survey
 from synth.runner.work import Work
+from synth.runs.journal_file import journal_folder
 from synth.runs.manifest import Manifest
 from synth.runs.run import Run
 
-_ITEMS = 40
 _STAND_IN = "(the text that the model writes at the step before this one)"
 
 
@@ -54,6 +58,8 @@ class _DryItem:
     waiting: bool = False
     rounds: int = 0  # of requests that must follow one another
     stopped_by: str = ""  # why it ended with no record
+    calls: list[tuple[int, Call]] = field(default_factory=list)
+    rows: int = 0
     next_round: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def call(self, call: Call) -> Reply:
@@ -62,6 +68,7 @@ class _DryItem:
         shown = request.messages + [part for part in attached if part["role"] != "schema"]
         self.preview.prompts.setdefault(call.step, shown)
         self.step, self.waiting = call.step, True
+        self.calls.append((self.rounds, call))
         await self.next_round.wait()
         if request.scored:
             return Reply(token_logprobs=[-1.0])
@@ -95,6 +102,7 @@ class _DryItem:
             self.next_round.clear()
         if (error := task.exception()) and (isinstance(error, SynthError) or not self.step):
             raise error
+        self.rows = sum(not isinstance(result, Rejection) for result in work.results)
         if error:  # a method's own parser need not understand a stand-in
             self.stopped_by = f"{type(error).__name__}: {error}"
         elif work.results and all(isinstance(result, Rejection) for result in work.results):
@@ -102,15 +110,28 @@ class _DryItem:
         return self
 
 
-def preview_job(job: Job, setting: Setting, out: Location, model: Model) -> Preview:
+def preview_job(job: Job, setting: Setting, out: Location, models: Mapping[str, Model]) -> Preview:
     preview = Preview(out, job.name)
 
-    async def walk() -> list[_DryItem]:
-        subjects = (subject for subject in job.items if not isinstance(subject, Rejection))
-        first = enumerate(itertools.islice(subjects, _ITEMS))
-        return [await _DryItem(preview, n).walk(job, setting, subject) for n, subject in first]
+    async def walk(replay: Replay | None) -> tuple[Survey, list[_DryItem], list[Walk]]:
+        found = await survey(job, setting, replay)
+        first = [
+            await _DryItem(preview, n).walk(job, setting, x) for n, x in enumerate(found.first)
+        ]
+        walked, walks = dict(zip(map(id, found.first), first, strict=True)), []
+        for number, (subject, answered_calls) in enumerate(found.sample):
+            item = walked.get(id(subject))
+            item = item or await _DryItem(preview, number).walk(job, setting, subject)
+            walks.append(Walk(item.calls[answered_calls:], item.rows))
+        return found, first, walks
 
-    items, notes = block_on(walk()), preview.manifest.notes
+    with ExitStack() as stack:
+        replay = None
+        if Path(out).is_dir() and (outer := journal_folder(Path(out))):
+            replay = Replay(stack.enter_context(closing(Journal(outer, Path(out)))), models)
+        found, items, walks = block_on(walk(replay))
+    notes = preview.manifest.notes
+    notes += estimate(job, found, walks, models, has_journal=bool(replay))
     furthest = max(items, key=lambda item: item.rounds, default=None)
     if furthest and all(item.stopped_by for item in items):
         where = f"on the stand-in reply to '{furthest.step}'" if furthest.step else "at once"
@@ -120,7 +141,7 @@ def preview_job(job: Job, setting: Setting, out: Location, model: Model) -> Prev
         )
     if unseen := [step for step in job.prompts.inline if step not in preview.prompts]:
         notes.append(f"Not reached: {', '.join(unseen)}.")
-    if model.batch:
+    if models[MAIN].batch:
         notes.append(
             f"With --batch, expect about {_batch_rounds(job, furthest.rounds if furthest else 0)} "
             "rounds of up to 24 hours each, and a few more if the yield is lower than expected."

@@ -1,19 +1,22 @@
 """Starts items as slots free up, and commits their results in order."""
 
 import asyncio
+import time
 from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 from synth.errors import StoppedEarly
-from synth.llm.limits import NoReply
-from synth.llm.request import Reply
+from synth.llm.request import UNANSWERED, Reply
 from synth.records import Document, Example, Reject, Rejection
 from synth.runner.calls import MAIN, Call, Setting
 from synth.runner.dispatch import Dispatcher
 from synth.runner.event_loop import WatchedLoop
 from synth.runner.job import Job, settled_before
 from synth.runner.keys import SampleKeys, request_key
+from synth.runner.lane import Asker, as_sent
 from synth.runner.ordering import Place, WaitingLine
 from synth.runner.stall import StallGuard
 from synth.runner.work import Work
@@ -21,6 +24,10 @@ from synth.runs.folder import RunWriter
 
 _YIELD_POINTS = 128
 _END = object()
+_READ_AHEAD = 5000  # items, to see early whether the input can reach `n`
+_WATCH_SECONDS = 0.1
+# A request that holds up only the run's end gets this many times the wait of one that blocks work.
+_AT_THE_END = 10
 
 
 @dataclass(eq=False, slots=True)
@@ -30,27 +37,35 @@ class _RunningItem:
     place: Place
     index: int
     settled: int
+    feedback: bool
     results: list[Any] | None = None  # once finished
     task: asyncio.Task[None] | None = None
     calls: int = 0
     waiting: int = 0  # calls that the model has yet to answer
     fresh: int = 0  # calls that the journal could not answer
+    failures: tuple[Reply, ...] = ()
+
+    @property
+    def is_relied_on(self) -> bool:
+        return self.feedback and not self.place.left
 
     async def call(self, call: Call) -> Reply:
         self.calls += 1
         dispatcher = self.dispatcher
         lane = dispatcher.roles.get(call.role) or dispatcher.roles[MAIN]
-        request = lane.request(call)
+        request = as_sent(call, lane.model)
         key = request_key(lane.identity, request, lane.model.extra_body)
         key = self.keys.next(key, sampled=call.request.temperature > 0)
-        if reply := dispatcher.lookup(key):
-            return reply
-        self.waiting += 1
-        try:
-            return await dispatcher.fetch(lane, key, call.step, request, self.index)
-        finally:
-            self.waiting -= 1
-            self.fresh += 1
+        if not (reply := dispatcher.lookup(lane, key)):
+            self.waiting += 1
+            try:
+                reply = await dispatcher.fetch(lane, key, call.step, request, self)
+            finally:
+                self.waiting -= 1
+                self.fresh += 1
+        if reply.has_failed:
+            self.failures += (reply,)
+        return reply
 
 
 class Scheduler:
@@ -63,17 +78,18 @@ class Scheduler:
         self._event_loop = WatchedLoop.running()
         self._job, self._setting, self._run, self._guard = job, setting, run, guard
         self._counts = run.manifest.counts
-        self._inputs = iter(job.items)
+        self._inputs = chain(self._read_ahead(), job.further_items)
         self._exhausted = False
         self._window: deque[_RunningItem] = deque()  # started and not yet committed
         slots = dispatcher.lanes[0].backend.concurrency
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
         self._started = self._running = self._ready = 0
         self._paid_items = self._paid_records = 0  # of committed items that asked the model
-        self._unanswered: list[NoReply] = []
+        self._failed, self._unanswered, self._last_fault = 0, 0, ""
 
     async def run(self) -> None:
         self._run.progress.watch = self._activity
+        watch = asyncio.create_task(self._watch_slow_requests())
         try:
             await self._loop()
         except Exception:
@@ -82,13 +98,56 @@ class Scheduler:
         else:
             await self._wind_down()
         finally:
+            watch.cancel()
+            if self._failed:
+                self._run.manifest.notes.append(
+                    f"Requests that failed for a reason of their own: {self._failed:,}. "
+                    "--retry-failed asks them again."
+                )
             await self._cancel_items()
             await self.dispatcher.cancel()
         if self._unanswered:
             raise StoppedEarly(
-                f"{len(self._unanswered):,} items got no reply after every retry "
-                f"({self._unanswered[-1]}). Run the same command to ask for them again."
+                f"Requests that got no reply after every retry: {self._unanswered:,} "
+                f"({self._last_fault}). Run the same command to ask for them again."
             )
+
+    def _read_ahead(self) -> Iterator[Any]:
+        """The job's items. If they cannot give `n`, progress counts them in place of records."""
+        job, items = self._job, iter(self._job.items)
+        if not (job.n and job.most_yield):
+            return items
+        needed = -(-job.n // job.most_yield)
+        ahead = [] if job.total else list(islice(items, min(needed, _READ_AHEAD)))
+        total = job.total or (len(ahead) if len(ahead) < _READ_AHEAD else needed)
+        if total < needed:
+            self._count_items(total)
+        return chain(ahead, items)
+
+    def _count_items(self, total: int) -> None:
+        self._run.progress.total, self._run.progress.done = total, 0
+
+    async def _watch_slow_requests(self) -> None:
+        """Ask again for a request that is far beyond the usual latency, and holds up others."""
+        dispatcher = self.dispatcher
+        lanes = [lane for lane in dispatcher.lanes if lane.model.is_live_server]
+        while lanes:
+            before = time.monotonic()
+            await asyncio.sleep(_WATCH_SECONDS)
+            if (now := time.monotonic()) - before > 5 * _WATCH_SECONDS:
+                continue  # it was this process that was slow
+            for lane in lanes:
+                for ticket, lateness, is_overtaken in list(lane.overdue(now)):
+                    if not dispatcher.sending:
+                        if lateness > _AT_THE_END:
+                            dispatcher.drop(lane, ticket)
+                    elif (is_overtaken and self._blocks(ticket.asker)) or (
+                        lateness > _AT_THE_END and not lane.queue
+                    ):
+                        dispatcher.double(lane, ticket)
+
+    def _blocks(self, asker: Asker) -> bool:
+        return asker.is_relied_on or self._started - asker.index > self._widest * 3 // 4
 
     async def _loop(self) -> None:
         dispatcher, loop = self.dispatcher, self._event_loop
@@ -122,7 +181,7 @@ class Scheduler:
             self.dispatcher.fail(error)
 
     def _activity(self) -> str:
-        news = (lane.backend.status or lane.sender.fault for lane in self.dispatcher.lanes)
+        news = (lane.backend.status or lane.fault for lane in self.dispatcher.lanes)
         ready = f"{self._ready:,} more wait for earlier rows" if self._ready else ""
         return next(filter(None, news), ready)
 
@@ -146,10 +205,12 @@ class Scheduler:
                 break
             if (subject := next(self._inputs, _END)) is _END:
                 self._exhausted = True
+                if self._ready + self._running * max(observed_yield, job.most_yield or 0) < need:
+                    self._count_items(self._started)
                 break
             keys = SampleKeys(self.dispatcher.journal, self._first_requests)
             place = self._line.join(self._started)
-            item = _RunningItem(self.dispatcher, keys, place, self._started, settled)
+            item = _RunningItem(self.dispatcher, keys, place, self._started, settled, job.feedback)
             item.task = asyncio.create_task(self._process(item, subject))
             self._window.append(item)
             self._started += 1
@@ -164,15 +225,6 @@ class Scheduler:
                     work.keep(subject)
                 else:
                     await self._job.process(subject, work)
-        except NoReply as failure:
-            # Going on without a turn would change, and so waste, every later prompt.
-            if failure.server_down or (self._job.feedback and not item.place.left):
-                self.dispatcher.fail(
-                    StoppedEarly(f"Out of retries: {failure}. Run the same command again.")
-                )
-                return
-            self._unanswered.append(failure)
-            work.results = []
         except Exception as error:
             self.dispatcher.fail(error)
             return
@@ -194,7 +246,12 @@ class Scheduler:
             if item.calls:
                 self._paid_items += 1
                 self._paid_records += self._counts.kept - kept_before
-            if self._job.n is None:
+            for failure in item.failures:
+                if failure.finish == UNANSWERED:
+                    self._unanswered, self._last_fault = self._unanswered + 1, failure.error
+                else:
+                    self._failed += 1
+            if self._job.n is None or self._run.progress.done is not None:
                 self._run.progress.done = item.index + 1
             self._note_yield(item.index + 1)
             if self._job.may_stall:
@@ -216,6 +273,7 @@ class Scheduler:
             self._leave_unused(result)
         else:
             try:
+                self._job.accept(result)
                 self._job.commit(result, self._run)
                 self._guard.kept()
             except Reject as drop:

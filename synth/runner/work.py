@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, overload
 import orjson
 
 from synth.errors import SynthError
-from synth.llm.request import Reply
+from synth.llm.request import UNANSWERED, Reply
 from synth.records import Document, Example, Message, Record, Reject
 from synth.runner.calls import JUDGE, Call, Setting, build_call
 from synth.runner.ordering import Place, WaitingLine
@@ -19,6 +19,7 @@ from synth.text.verdicts import rating, yes_probability
 T = TypeVar("T")
 Chat = Iterable[Message]
 RETRIES = 2  # further requests after a reply that does not fit its shape or its tools
+_REASONS = {"too_long": "prompt_too_long", "refused": "refused", UNANSWERED: "no_reply"}
 _VERDICT = {"max_tokens": 12, "temperature": 0, "logprobs": True, "role": JUDGE}
 
 
@@ -156,9 +157,8 @@ class Work:
         reply = await self._item.call(call)
         if call.writes:
             self._written = _shown(reply)
-        if reply.finish not in ("stop", "length"):
-            reason = {"too_long": "prompt_too_long", "refused": "refused"}.get(reply.finish)
-            raise Reject(reason or "request_failed", reply.error)
+        if reply.has_failed:
+            raise Reject(_REASONS.get(reply.finish, "request_failed"), reply.error)
         if reply.text or reply.token_logprobs or (reply.tool_calls and call.toolbox):
             return reply
         if reply.reasoning or reply.finish == "length":

@@ -16,10 +16,11 @@ from synth.errors import StoppedEarly, SynthError
 from synth.input_log import input_notes
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
+from synth.runs.journal_file import JOURNAL
 from synth.runs.jsonl_writer import JsonlWriter
-from synth.runs.manifest import MANIFEST, Manifest, this_release
+from synth.runs.manifest import MANIFEST, LostManifest, Manifest, this_release
 from synth.runs.progress import Progress
-from synth.runs.run_records import DATA, MIXED, REJECTED, UNUSED, is_run
+from synth.runs.run_records import DATA, MIXED, REJECTED, UNUSED, is_run, records_held
 
 _OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())
 
@@ -31,6 +32,7 @@ class RunWriter:
         self.path = path
         self.manifest = manifest
         self.previous = previous
+        self.held_before = records_held(path, previous) if previous else 0
         # The open runs that this one is a step of, the outermost first.
         self.around = [
             run for run in _OPEN.get() if path.resolve().is_relative_to(run.path.resolve())
@@ -92,13 +94,18 @@ class RunWriter:
     def _commit(self) -> None:
         new, old_run = self.manifest, self.previous
         # An unfinished run never takes saved records away.
-        takes_away = old_run and new.status != "done" and old_run.counts.kept > new.counts.kept
+        takes_away = new.status != "done" and self.held_before > new.counts.kept
         if old_run and (takes_away or self._keeps_previous):
             ending = {"status": new.status, "message": new.message}
-            old_run.model_copy(update=ending | {"usage": new.usage or old_run.usage}).save(
-                self.path
-            )
+            standing = old_run.model_copy(update=ending | {"usage": new.usage or old_run.usage})
+            standing.save(self.path)
+            standing.back_up(self.path)
             return
+        if old_run and self.held_before < old_run.counts.kept:
+            new.notes.append(
+                f"{DATA} had only {self.held_before:,} of its {old_run.counts.kept:,} records, "
+                "and has been written again."
+            )
         self.rows(REJECTED, "rejection")
         new.notes += input_notes()
         for writer in self._writers.values():
@@ -113,13 +120,14 @@ class RunWriter:
             (self.path / Path(name).name).unlink(missing_ok=True)
         for name in [*self.manifest.outputs, MANIFEST]:
             (self._staging / name).replace(self.path / name)
+        new.back_up(self.path)
 
     def _discard(self) -> None:
         for writer in self._writers.values():
             with suppress(OSError):
                 writer.close()
         shutil.rmtree(self._staging, ignore_errors=True)
-        with suppress(OSError):
+        with suppress(OSError, SynthError):
             standing = Manifest.load(self.path)
             if standing.status == "running":
                 (self.previous or standing.model_copy(update={"status": "failed"})).save(self.path)
@@ -133,12 +141,14 @@ def open_run(
     *,
     kind: str | None = None,
     inputs: Source = (),
+    replays: bool = False,
 ) -> Iterator[RunWriter]:
     """Lock the folder `out` and write a run into it.
 
     `kind` is what data.jsonl holds, so that the file is there even when nothing is kept.
     Outputs are swapped in on success and on `StoppedEarly`; any other failure leaves the old
     ones. A stage that sets `manifest.status = "interrupted"` has its partial outputs kept too.
+    A command that `replays` a journal may go on in a folder that has lost its manifest.
     """
     path = Path(out)
     _check_target(path, inputs)
@@ -151,7 +161,7 @@ def open_run(
             f"Another process is writing {path}. Wait, or use another --out."
         ) from None
     try:
-        previous = Manifest.load(path) if (path / MANIFEST).exists() else None
+        previous = _previous(path, replays)
         if previous and previous.outputs and previous.command != command:
             raise SynthError(f"{path} holds a 'synth {previous.command}' run. Use another --out.")
         manifest = Manifest(command=command, release=this_release(), settings=as_json(settings))
@@ -168,6 +178,17 @@ def open_run(
 
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _previous(path: Path, replays: bool) -> Manifest | None:
+    if not ((path / MANIFEST).exists() or (path / JOURNAL).exists() or is_run(path)):
+        return None
+    try:
+        return Manifest.load(path)
+    except LostManifest:
+        if not replays:
+            raise
+    return None
 
 
 def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
@@ -203,9 +224,9 @@ def _check_target(path: Path, inputs: Source) -> None:
             raise SynthError(
                 f"{path} lies in {source}, so a rerun would read it. Use another --out."
             )
-    if path.is_dir() and not (path / MANIFEST).exists():
+    if path.is_dir() and not ((path / MANIFEST).exists() or is_run(path)):
         names = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
-        if set(names) - {"journal.sqlite"}:
+        if any(not name.startswith(JOURNAL) for name in names):
             raise SynthError(f"{path} holds files that Synth did not write. Use another --out.")
 
 

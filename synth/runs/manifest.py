@@ -1,13 +1,16 @@
 """manifest.json: how a run was made and what came of it."""
 
 import hashlib
+import logging
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from pydantic import BaseModel, Field, ValidationError
 
 from synth.errors import SynthError
+from synth.runs.journal_file import JOURNAL, JournalFile, journal_folder
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -41,12 +44,19 @@ class Usage(BaseModel):
     sent: int = 0  # by the latest invocation
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0  # among the input tokens
+    lost_tokens: int = 0  # among both: billed for attempts that left no reply, and test requests
     cost: float | None = None  # unknown without prices
+    unpriced: list[str] = Field(default_factory=list)  # the models that `cost` leaves out
     seconds: float = 0
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def unpriced_names(self) -> str:
+        return ", ".join(identity.partition("@")[0] for identity in self.unpriced)
 
 
 class Manifest(BaseModel):
@@ -66,12 +76,10 @@ class Manifest(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
-        if not path.is_file():
-            raise SynthError(f"{folder} is not a run folder: it has no {MANIFEST}.")
         try:
-            manifest = cls.model_validate_json(path.read_bytes())
+            manifest = cls.model_validate_json(path.read_bytes() if path.is_file() else b"")
         except ValidationError:
-            raise SynthError(f"{path} is not a manifest that Synth wrote.") from None
+            manifest = cls._restored(folder) or _refuse(path)
         if manifest.format_version > FORMAT_VERSION:
             raise SynthError(f"{folder} was written by a newer Synth. Upgrade to open it.")
         return manifest
@@ -80,3 +88,42 @@ class Manifest(BaseModel):
         draft = folder / f".{MANIFEST}"
         draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
         draft.replace(folder / MANIFEST)
+
+    def back_up(self, folder: Path) -> None:
+        """Keep a copy in the run's journal, if it has one."""
+        if outer := journal_folder(folder):
+            with suppress(SynthError), closing(JournalFile(outer)) as journal:
+                journal.remember(f"{journal.place(folder)}manifest", self.model_dump(mode="json"))
+
+    @classmethod
+    def _restored(cls, folder: Path) -> "Manifest | None":
+        if not (outer := journal_folder(folder)):
+            return None
+        try:
+            with closing(JournalFile(outer)) as journal:
+                manifest = cls.model_validate(journal.recall(f"{journal.place(folder)}manifest"))
+        except (SynthError, ValidationError):
+            return None
+        if not any((folder / name).exists() for name in (JOURNAL, *manifest.outputs)):
+            return None  # the step was removed on purpose
+        with suppress(OSError):
+            manifest.save(folder)
+        logging.getLogger("synth").warning(
+            f"{folder / MANIFEST} was lost or damaged, and has been restored from the journal."
+        )
+        return manifest
+
+
+class LostManifest(SynthError):
+    """A folder has a journal, and no manifest in either place."""
+
+
+def _refuse(path: Path) -> NoReturn:
+    if (path.parent / JOURNAL).is_file():
+        raise LostManifest(
+            f"{path} is lost or damaged. Run the command that made {path.parent} again: "
+            "it rebuilds the folder from the journal."
+        )
+    if path.is_file():
+        raise SynthError(f"{path} is not a manifest that Synth wrote.")
+    raise SynthError(f"{path.parent} is not a run folder: it has no {MANIFEST}.")

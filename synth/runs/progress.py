@@ -53,7 +53,9 @@ class Progress:
         if usage:
             parts.append(f"{usage.requests:,} replies, {usage.tokens:,} tokens")
         if usage and usage.cost is not None:
-            parts.append(f"cost {money(usage.cost)}")
+            parts.append(
+                f"cost {money(usage.cost)}" + " and unpriced replies" * bool(usage.unpriced)
+            )
         if self.total and self.total > position > skipped:
             pace = (time.monotonic() - started) / (position - skipped)
             parts.append(f"{duration(pace * (self.total - position))} left")

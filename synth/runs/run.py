@@ -45,16 +45,27 @@ class Run:
         lines = [f"{self.path}: kept {counts.kept:,}, rejected {counts.rejected:,}{unused}"]
         if counts.reasons:
             lines.append(f"Rejected for: {counts.commonest()}")
+        left_out = f", with {usage.unpriced_names} unpriced" if usage and usage.unpriced else ""
         if usage:
+            cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
             lines.append(
                 f"Requests: {usage.requests:,} ({usage.sent:,} sent this time). "
-                f"Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out. "
+                f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out. "
                 f"Time: {duration(usage.seconds)}."
-                + ("" if usage.cost is None else f" Cost: {money(usage.cost)}.")
+                + ("" if usage.cost is None else f" Cost: {money(usage.cost)}{left_out}.")
+            )
+        if usage and usage.lost_tokens:
+            lines.append(
+                f"Of those tokens, {usage.lost_tokens:,} went on test requests, and on attempts "
+                "that left no reply."
             )
         if usage and counts.kept:
             scale = 1000 / counts.kept
-            price = "" if usage.cost is None else f", cost {money(usage.cost * scale)}"
+            price = (
+                ""
+                if usage.cost is None or usage.unpriced
+                else f", cost {money(usage.cost * scale)}"
+            )
             lines.append(
                 f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
                 f"{duration(usage.seconds * scale)}{price}."

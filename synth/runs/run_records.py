@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ import orjson
 from synth.errors import SynthError
 from synth.records import Document, Example, Meta, Record, digest
 from synth.runs.decisions import REVIEW, Decision, read_decisions
+from synth.runs.journal_file import JOURNAL, journal_folder
+from synth.runs.manifest import MANIFEST, Manifest
 
 DATA = "data.jsonl"
 REJECTED = "rejected.jsonl"
@@ -34,13 +37,39 @@ class Place(NamedTuple):
 
 
 def is_run(path: Path) -> bool:
-    manifest = path / "manifest.json"
-    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()[:100]
+    manifest = path / MANIFEST
+    if manifest.is_file() and b'"format_version"' in manifest.read_bytes()[:100]:
+        return True
+    if path.is_dir() and journal_folder(path):  # it may have lost its manifest
+        with suppress(SynthError):
+            return bool(Manifest.load(path))
+    return (path / JOURNAL).is_file() and (path / REJECTED).is_file()
 
 
 def run_kind(folder: Path) -> str:
     """What data.jsonl holds: one of RECORD_KINDS, another kind, or "" if there is none."""
-    return str(orjson.loads((folder / "manifest.json").read_bytes())["outputs"].get(DATA, ""))
+    return Manifest.load(folder).outputs.get(DATA, "")
+
+
+def records_held(folder: Path, manifest: Manifest) -> int:
+    """How many of the kept records data.jsonl still has."""
+    if manifest.outputs.get(DATA) not in RECORD_KINDS:
+        return manifest.counts.kept
+    if not (folder / DATA).is_file():
+        return 0
+    lines, block = 0, b""
+    with (folder / DATA).open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            lines += block.count(b"\n")
+    return min(lines + block.endswith(b"}"), manifest.counts.kept)
+
+
+def refuse_own_file(path: Path) -> None:
+    """For a command that writes a single file: it must be none that a run keeps."""
+    folder, name = path.resolve().parent, path.resolve().name.lower()
+    own = (*RECORD_FILES, REVIEW, MANIFEST, JOURNAL)
+    if is_run(folder) and (name in own or name in Manifest.load(folder).outputs):
+        raise SynthError(f"{path} belongs to a run. Use another --out.")
 
 
 def refuse_mixed(item: Path | str, wanted: str) -> None:
@@ -68,7 +97,13 @@ def run_files(folder: Path) -> list[Path]:
 
 def read_run(folder: Path) -> Iterator[Record]:
     """Every reader of a run folder comes through here. Restored records come last."""
-    kind = run_kind(folder)
+    manifest = Manifest.load(folder)
+    if (held := records_held(folder, manifest)) < manifest.counts.kept:
+        raise SynthError(
+            f"{folder / DATA} has {held:,} of the run's {manifest.counts.kept:,} records. Run the "
+            "command that made it again, which buys nothing. To take it as it is, name the file."
+        )
+    kind = manifest.outputs.get(DATA, "")
     if kind not in RECORD_KINDS:
         steps = [step for step in sorted(folder.glob("steps/*")) if is_run(step)]
         usable = " or ".join(str(step) for step in steps if run_kind(step) in RECORD_KINDS)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import torch
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset
-from transformers import TrainerCallback
+from transformers import AutoConfig, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from synth.errors import SynthError
@@ -162,6 +162,9 @@ def _arguments(plan: Plan) -> Any:
         raise SynthError(f"The batch size must be a multiple of the {processes} processes.")
     at_once = max(size for size in range(1, min(tuning.micro_batch, share) + 1) if not share % size)
     on_cpu = not torch.accelerator.is_available()
+    dtype = working_dtype(
+        AutoConfig.from_pretrained(plan.model, trust_remote_code=False).model_type
+    )
     arguments = {
         "output_dir": str(plan.folder),
         "learning_rate": tuning.learning_rate or (2e-5 if tuning.full else 2e-4),
@@ -172,8 +175,8 @@ def _arguments(plan: Plan) -> Any:
         "per_device_eval_batch_size": 1,
         "seed": plan.seed,
         "use_cpu": on_cpu,
-        "bf16": working_dtype() == torch.bfloat16,
-        "fp16": working_dtype() == torch.float16,
+        "bf16": dtype == torch.bfloat16,
+        "fp16": dtype == torch.float16,
         "activation_checkpointing": not on_cpu,  # a CPU is short of time before memory
         "ddp_find_unused_parameters": False,
         "dataset_kwargs": {"skip_prepare_dataset": True},

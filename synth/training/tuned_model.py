@@ -8,14 +8,16 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from synth.files.tokenizers import load_tokenizer
+from synth.llm.weights import overflows_in_float16
 from synth.training.tuning import Plan
 
 
-def working_dtype() -> Any:
+def working_dtype(model_type: str) -> Any:
     """The type to compute in: bfloat16 only in hardware, as emulation is several times slower."""
     if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return torch.bfloat16
+        return torch.float32 if overflows_in_float16(model_type) else torch.float16
     native = not torch.accelerator.is_available() and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
@@ -26,7 +28,7 @@ class TunedModel:
         config = AutoConfig.from_pretrained(plan.model, trust_remote_code=False)
         self._stored_dtype = config.dtype or torch.float32
         # Small updates vanish in 16 bits, so whatever is trained is held in 32.
-        dtype = torch.float32 if plan.tuning.full else working_dtype()
+        dtype = torch.float32 if plan.tuning.full else working_dtype(config.model_type)
         torch.manual_seed(plan.seed)  # for the adapter and any new embeddings
         model = self.model = AutoModelForCausalLM.from_pretrained(
             plan.model, dtype=dtype, trust_remote_code=False

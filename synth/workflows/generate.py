@@ -67,7 +67,7 @@ def generate(
     def steps(run: RunWriter, kept: Prompts) -> None:
         assert rounds
         # A bad corpus must show before the first training, not after it.
-        execute(generation_job(method, n, prompts), out, dry_run=True)
+        execute(generation_job(method, 1, prompts), out, dry_run=True)
         judge = Model.of(judge_model).beside(base) if judge_model else None
         tune = COMMANDS["train"].load()
         TrainingLoop(run, kept, rounds, base, judge, n, budget, update, job.seed, tune).follow(

@@ -21,7 +21,7 @@ from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import RECIPE_STEP, Manifest
 from synth.runs.run import Run
-from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, UNUSED
+from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, UNUSED, records_held
 from synth.workflows.recipe_file import BUILT_IN, load_recipe
 from synth.workflows.recipe_inputs import NO_DATA, data_folder
 from synth.workflows.recipe_result import result
@@ -50,7 +50,7 @@ def run(
     settings = {"recipe": recipe, "input": input, "model": plan.model, "budget": plan.budget}
     steps = [step for step in plan.steps if step.enabled and step.command != "report"]
     reports = [step for step in plan.steps if step.enabled and step.command == "report"]
-    with open_run(out, "run", settings, inputs=input) as writer:
+    with open_run(out, "run", settings, inputs=input, replays=True) as writer:
         if writer.previous and writer.previous.usage:
             writer.manifest.usage = writer.previous.usage.model_copy(update={"sent": 0})
         _resume_top_ups(steps)
@@ -141,7 +141,9 @@ def _reach_target(steps: list[Step], ran: list[str]) -> None:
 def _run_step(step: Step, ran: list[str]) -> None:
     signature, earlier = _signature(step), _manifest(step)
     if earlier and earlier.status == "done" and earlier.hashes.get(RECIPE_STEP) == signature:
-        return
+        asks_again = step.name not in ran and step.options.get("retry_failed")
+        if not asks_again and records_held(step.folder, earlier) == earlier.counts.kept:
+            return
     step.folder.mkdir(parents=True, exist_ok=True)
     try:
         COMMANDS[step.command].load()(**step.arguments())
@@ -151,6 +153,7 @@ def _run_step(step: Step, ran: list[str]) -> None:
     if manifest := _manifest(step):
         manifest.hashes[RECIPE_STEP] = signature
         manifest.save(step.folder)
+        manifest.back_up(step.folder)
 
 
 def _manifest(step: Step) -> Manifest | None:

@@ -4,8 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 from synth.evaluation.summary import verdict
-from synth.llm.journal import JOURNAL, Journal
+from synth.llm.journal import Journal, Spent
 from synth.options import as_list
+from synth.runner.budget import cost_of
+from synth.runs.journal_file import JOURNAL
 from synth.runs.manifest import Manifest
 from synth.runs.progress import duration, money
 from synth.workflows.recipe_step import Step
@@ -31,7 +33,7 @@ def _teaching(steps: list[Step], out: Path) -> str:
     """What the journal holds of each step's teacher and judge. A student's replies are free."""
     if not (out / JOURNAL).is_file():
         return ""
-    used: list[tuple[str, int, int]] = []
+    used: list[Spent] = []
     with closing(Journal(out)) as journal:
         prices = journal.recall("prices")
         for step in steps:
@@ -39,13 +41,13 @@ def _teaching(steps: list[Step], out: Path) -> str:
             hashes = Manifest.load(step.folder).hashes if roles else {}
             names = {x if x == "model" else f"{x.removesuffix('_model')} model" for x in roles}
             teachers = {hashes.get(name) for name in names}
-            used += [(x, i, o) for x, _, i, o, _ in journal.totals(step.folder) if x in teachers]
+            used += [spent for spent in journal.totals(step.folder) if spent.model in teachers]
     if not used:
         return ""
-    tokens = f"{sum(i + o for _, i, o in used):,} teacher tokens"
-    if not all(model in prices for model, _, _ in used):
+    tokens = f"{sum(x.input_tokens + x.output_tokens for x in used):,} teacher tokens"
+    if not all(spent.model in prices for spent in used):
         return tokens
-    cost = sum(i * prices[model][0] + o * prices[model][1] for model, i, o in used) / 1e6
+    cost = sum(cost_of(spent, prices) for spent in used)
     return f"{tokens} ({money(cost)} at your prices)"
 
 

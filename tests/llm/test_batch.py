@@ -26,8 +26,12 @@ class Batches:
             web.get("/v1/batches", self.listing),
             web.get("/v1/batches/{id}", self.poll),
         ]
-        self.server = serve(None, routes=routes)
+        self.server = serve(self.at_once, routes=routes)
         self.model = synth.Model(base_url=self.server.url, batch=True)
+
+    def at_once(self, body):
+        reply = self.script(body)
+        return reply if isinstance(reply, str) else web.json_response(reply, status=400)
 
     def store(self, rows):
         self.files[f"file-{len(self.files)}"] = rows
@@ -146,6 +150,16 @@ def test_a_refused_line_is_a_rejection_and_a_refused_field_is_adapted(serve, res
     assert respond(Batches(serve, script)).manifest.counts.reasons == {"prompt_too_long": 1}
 
 
+def test_a_failed_line_is_asked_again_on_request(serve, respond):
+    api = Batches(serve, lambda b: {"error": {"message": "No."}} if " 3?" in last(b) else echo(b))
+    assert (respond(api).kept, respond(api).kept, len(api.asked)) == (19, 19, 20)
+    api.script, api.model = echo, api.model.model_copy(update={"retry_failed": True})
+    api.fail.add("poll")
+    with pytest.raises(synth.StoppedEarly):
+        respond(api)
+    assert (respond(api).kept, len(api.asked)) == (20, 21)
+
+
 def test_a_pool_loop_gives_the_same_data_in_about_the_rounds_foretold(serve, tmp_path):
     api = Batches(serve, self_instruct)
     options = {"out": tmp_path / "batch", "n": 150, "model": api.model}
@@ -184,7 +198,7 @@ def test_a_batch_with_a_refused_schema_is_sent_again_without_it(serve, tmp_path,
 
 
 def test_refused_tools_stop_the_run_and_are_held_against_no_row(serve, tmp_path):
-    api = Batches(serve, lambda body: {"error": {"message": "Bad request"}})
+    api = Batches(serve, lambda b: {"error": {"message": "Bad request"}} if "tools" in b else "OK")
     with pytest.raises(synth.SynthError, match="takes no tools"):
         synth.generate(Pets, feature="tools", out=tmp_path, model=api.model)
     api.script = lambda body: body["tools"][0]["function"]["name"]

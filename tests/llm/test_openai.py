@@ -86,7 +86,7 @@ def test_options_pass_through_and_no_key_is_stored(serve, respond, monkeypatch, 
         (401, None, 2, "OPENAI_API_KEY"),
         (404, None, 2, "It serves: mock"),
         (400, None, 2, "refuses every request"),
-        (429, "insufficient_quota", 3, "out of credit"),
+        (402, None, 3, "out of credit"),
     ],
 )
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_a_dead_server_is_named(respond):
 def test_a_server_that_fails_everything_stops_the_run(serve, respond):
     server = serve(lambda body: refusal(503, "down"))
     assert respond(server.url, "--retries", 1, rows=1000)[0] == 3
-    assert len(server.requests) < 200
+    assert len(server.requests) < 100
 
 
 def test_several_models_need_a_name(serve, respond):

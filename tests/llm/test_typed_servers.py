@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from synth import Model, SynthError
 from synth.llm.backends.openai_format import request_body
-from synth.llm.backends.openai_refusals import probe_for
+from synth.llm.backends.probing import probe_for
 from synth.llm.backends.schema_variants import is_strict
 from synth.llm.request import Request, Transient
 
@@ -67,20 +67,20 @@ def test_strict_is_asked_only_where_its_rules_hold(schema, strict):
 
 
 @pytest.mark.parametrize(
-    ("status", "says", "requests"),
+    ("status", "says"),
     [
-        (400, "Unknown field 'response_format'", 4),
-        (400, "Invalid schema: in context=('properties', 'temperature')", 4),
-        (500, "JSON schema conversion failed", 4),
-        (400, "Bad request", 6),
-        (400, "The schema is too large", 6),
+        (400, "Unknown field 'response_format'"),
+        (400, "Invalid schema: in context=('properties', 'temperature')"),
+        (500, "JSON schema conversion failed"),
+        (400, "Bad request"),
+        (400, "The schema is too large"),
     ],
 )
-def test_a_refused_schema_is_left_out(serve, status, says, requests):
+def test_a_refused_schema_is_left_out(serve, status, says):
     server = serve(lambda body: refusal(status, says) if "response_format" in body else "{}")
     replies = ask(Model(base_url=server.url), *[chat(schema=ANIMAL)] * 3)
     assert [(reply.finish, reply.text) for reply in replies] == [("stop", "{}")] * 3
-    assert len(server.requests) == requests
+    assert sum("response_format" in body for body in server.requests) <= 2
     assert all("temperature" in body for body in server.requests)
 
 

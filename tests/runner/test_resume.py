@@ -145,7 +145,7 @@ def test_a_permanent_failure_replays_as_a_rejection(serve, seeds, tmp_path):
     for _ in range(2):
         (rejection,) = respond(server, seeds, tmp_path / "run").rejections()
         assert (rejection.reason, rejection.record.meta.place) == ("prompt_too_long", "line 8")
-    assert len(server.requests) == 40
+    assert len(server.requests) == 40 + 1  # and one test request
 
 
 def test_a_row_out_of_retries_is_asked_again_next_time(serve, seeds, tmp_path):
@@ -157,7 +157,8 @@ def test_a_row_out_of_retries_is_asked_again_next_time(serve, seeds, tmp_path):
     model = synth.Model(base_url=server.url, retries=1, concurrency=2)
     with pytest.raises(synth.StoppedEarly, match="no reply"):
         respond(server, seeds, tmp_path / "run", model=model)
-    assert (synth.Run(tmp_path / "run").kept, synth.Run(tmp_path / "run").rejected) == (39, 0)
+    stopped = synth.Run(tmp_path / "run")
+    assert (stopped.kept, stopped.manifest.counts.reasons) == (39, {"no_reply": 1})
     server.script = echo
     run = respond(server, seeds, tmp_path / "run")
     assert (run.kept, run.manifest.usage.sent) == (40, 1)

@@ -1,4 +1,4 @@
-"""For a model in this process: a request as its tokens, and its tokens as tool calls."""
+"""For a model in this process: a request as its tokens, and its tokens as a reply."""
 
 import io
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from synth.errors import SynthError, require
+from synth.llm.backends.reasoning_tokens import CHANNEL_MARKERS, MARKERS, with_think_tags
 from synth.llm.backends.tool_call_text import (
     CLOSING_MARKER,
     OPENING_MARKERS,
@@ -16,7 +17,7 @@ from synth.llm.backends.tool_call_text import (
 )
 from synth.llm.request import Reply, Request
 
-_KEPT_MARKERS = {*OPENING_MARKERS, CLOSING_MARKER, "<think>", "</think>"}
+_CALL_MARKERS = {*OPENING_MARKERS, CLOSING_MARKER}
 
 
 @dataclass
@@ -40,8 +41,17 @@ class ChatFormat:
     ) -> None:
         self._name, self._tokenizer, self._variables = name, tokenizer, variables
         self._load_processor = load_processor
-        added = tokenizer.added_tokens_decoder
-        self._controls = {n: token.content for n, token in added.items() if token.special}
+        # vLLM's Mistral tokenizer has no template, and makes a chat's tokens itself.
+        self._is_native = not hasattr(tokenizer, "chat_template")
+        if self._is_native:
+            specials = zip(tokenizer.all_special_ids, tokenizer.all_special_tokens, strict=True)
+            self._controls = dict(specials)
+        else:
+            added = tokenizer.added_tokens_decoder
+            self._controls = {n: token.content for n, token in added.items() if token.special}
+        self._markers = {n for n, token in self._controls.items() if token in MARKERS}
+        if self._is_native:
+            return
         if not (tokenizer.chat_template or (load_processor and self.processor.chat_template)):
             raise SynthError(f"{name} has no chat template. Choose an instruct model.")
 
@@ -61,6 +71,8 @@ class ChatFormat:
         """A fault of this request gives a failed `Reply`. One of the model's is raised."""
         from jinja2 import TemplateError
 
+        if self._is_native:
+            return self._native_prompt(request)
         template = self._tokenizer
         if request.images or not template.chat_template:
             template = self.processor
@@ -88,6 +100,35 @@ class ChatFormat:
             return Reply(finish="failed", error="an image is damaged, or too large to open")
         return prompt
 
+    def _native_prompt(self, request: Request) -> EnginePrompt | Reply:
+        if request.images:
+            raise SynthError(f"To show {self._name} images, add --engine tokenizer_mode=hf.")
+
+        def encode(messages: list[dict[str, Any]], ending: str) -> list[int]:
+            options = self._variables | {ending: True, "tokenize": True, "tools": request.tools}
+            return list(self._tokenizer.apply_chat_template(messages, **options))
+
+        try:
+            tokens = before = encode(request.messages, "add_generation_prompt")
+            if request.scored is not None:
+                tokens = encode(request.conversation(), "continue_final_message")
+        except Exception as error:  # mistral-common's errors have no standard base
+            return Reply(finish="failed", error=f"the tokenizer says: {error}")
+        return EnginePrompt("", tokens, len(tokens) - shared_length(before, tokens))
+
+    def with_reasoning(self, reply: Reply, prompt: EnginePrompt, written: list[int]) -> Reply:
+        """The reply read again from its tokens, if special ones mark its reasoning."""
+        if not self._markers or self._markers.isdisjoint(written + prompt.tokens[-4:]):
+            return reply
+        whole = Reply.of(self._decoded(prompt, written, set()), finish=reply.finish)
+        first_token = {} if written[0] in self._markers else reply.first_token
+        return replace(reply, text=whole.text, reasoning=whole.reasoning, first_token=first_token)
+
+    def _decoded(self, prompt: EnginePrompt, written: list[int], more: set[str]) -> str:
+        shown = MARKERS | CHANNEL_MARKERS | more
+        kept = [n for n in written if n not in self._controls or self._controls[n] in shown]
+        return with_think_tags(self._tokenizer.decode(kept), prompt.text)
+
     def with_calls(
         self, reply: Reply, prompt: EnginePrompt, written: list[int], tools: list[dict[str, Any]]
     ) -> Reply:
@@ -100,8 +141,7 @@ class ChatFormat:
                     reasoning = said.get("reasoning_content") or said.get("thinking") or ""
                     text = said.get("content") or ""
                     return replace(reply, text=text, reasoning=reasoning, tool_calls=calls)
-        kept = [n for n in written if n not in self._controls or self._controls[n] in _KEPT_MARKERS]
-        whole = Reply.of(self._tokenizer.decode(kept))
+        whole = Reply.of(self._decoded(prompt, written, _CALL_MARKERS))
         text, calls = split_calls(whole.text, tools)
         return replace(reply, text=text, reasoning=whole.reasoning, tool_calls=calls)
 

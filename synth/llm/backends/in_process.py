@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from synth.errors import StoppedEarly, SynthError, require
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
-from synth.llm.request import Reply, Request
+from synth.llm.request import Observer, Reply, Request, Transient
 from synth.llm.settings import DEFAULT_MODEL, ModelSettings
 from synth.llm.weights import hub_options, weights_identity
 
@@ -34,6 +34,7 @@ class Engine(Protocol):
 class InProcessBackend:
     in_process = True
     status = ""
+    observer = Observer()
 
     def __init__(self, model: ModelSettings) -> None:
         self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 16)
@@ -56,6 +57,9 @@ class InProcessBackend:
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
         return await self._replies[key]
+
+    async def after_retries(self, request: Request, key: str, fault: Transient) -> None:
+        pass
 
     async def _drive(self) -> None:
         try:
@@ -87,6 +91,8 @@ class InProcessBackend:
             prompt, request = self._running.pop(key)
             if request.tools and request.scored is None:
                 reply = self._chat.with_calls(reply, prompt, written, request.tools)
+            elif request.scored is None:
+                reply = self._chat.with_reasoning(reply, prompt, written)
             ended[key] = reply
         return ended
 

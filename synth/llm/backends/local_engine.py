@@ -9,7 +9,7 @@ from typing import Any
 from synth.errors import SynthError, require
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request
-from synth.llm.weights import hub_options
+from synth.llm.weights import hub_options, overflows_in_float16
 
 
 @dataclass(eq=False)
@@ -41,13 +41,14 @@ class LocalEngine:
         device = torch.device(options.pop("device", accelerator or "cpu"))
         if (quantization := options.pop("quantization", None)) not in (None, "int8"):
             raise SynthError(f"The local backend's only quantization is int8, not {quantization}.")
-        options.setdefault("dtype", "auto" if quantization else _fastest_dtype(torch, device))
         hub = hub_options(options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, trust_remote_code=False, **hub
         )
         remote = options.setdefault("trust_remote_code", False)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=remote, **hub)
+        fastest = _fastest_dtype(torch, device, config.model_type)
+        options.setdefault("dtype", "auto" if quantization else fastest)
         self.takes_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         kind = "AutoModelForImageTextToText" if self.takes_images else "AutoModelForCausalLM"
         model = getattr(transformers, kind).from_pretrained(name, **options)
@@ -85,7 +86,7 @@ class LocalEngine:
             self._start(row)
         if not self._batch:
             return {}
-        logits = self._forward([row.sequence for row in self._batch]).float().clone()
+        logits = self._logits([row.sequence for row in self._batch]).float().clone()
         for row, own in zip(self._batch, logits, strict=True):
             if row.constraint:  # before top-k, which might leave no allowed token
                 row.constraint.mask(own)
@@ -99,6 +100,15 @@ class LocalEngine:
                 self._forward.finish(row.sequence)
         self._batch = [row for row in self._batch if row.key not in ended]
         return ended
+
+    def _logits(self, sequences: list[Any]) -> Any:
+        logits = self._forward(sequences)
+        if not logits.amax(-1).isfinite().all():
+            raise SynthError(
+                "The model's output is not a number, as when it overflows in float16. "
+                "Add --engine dtype=bfloat16, or dtype=float32."
+            )
+        return logits
 
     def _start(self, row: _Row) -> None:
         row.sequence = self._forward.start(list(row.prompt.tokens))
@@ -134,7 +144,7 @@ class LocalEngine:
         count = prompt.scored_tokens
         sequence = self._forward.start(prompt.tokens, wanted=count + 1)
         sequence.image_inputs = prompt.image_inputs
-        logits = self._forward([sequence])[:-1]  # each position foretells the next one's token
+        logits = self._logits([sequence])[:-1]  # each position foretells the next one's token
         self._forward.finish(sequence)
         scores = [
             max(row.float().log_softmax(-1)[token].item(), LOWEST_LOGPROB)
@@ -164,10 +174,11 @@ def _sample(scores: Any, row: _Row) -> int:
     return int((cumulative[:last] < row.rng.random() * cumulative[last]).sum())
 
 
-def _fastest_dtype(torch: Any, device: Any) -> Any:
+def _fastest_dtype(torch: Any, device: Any, model_type: str) -> Any:
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return torch.bfloat16
+        return torch.float32 if overflows_in_float16(model_type) else torch.float16
     # Emulated bfloat16 is several times slower than float32.
     native = device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32

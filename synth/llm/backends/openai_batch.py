@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Final
 
 import openai
 import orjson
 
 from synth.errors import StoppedEarly, SynthError
+from synth.llm.backends.complaints import Complaint
+from synth.llm.backends.http_server import parse_json
 from synth.llm.backends.openai_backend import OpenAIBackend
-from synth.llm.backends.openai_format import parse_completion
-from synth.llm.backends.openai_refusals import failure_kind, lacking, needs
+from synth.llm.backends.openai_format import read_response
+from synth.llm.backends.probing import settings_of
 from synth.llm.journal import Journal
 from synth.llm.request import Reply, Request, Transient
 from synth.llm.settings import ModelSettings
@@ -26,19 +29,32 @@ class BatchBackend(OpenAIBackend):
         super().__init__(model)
         self.concurrency = model.concurrency or 2 * MOST_REQUESTS
         self._journal = journal
+        self._server = self._replicas.all[0].server
+        self._url = self._server.url
+        self._client = openai.AsyncOpenAI(
+            api_key=self._server.key or "none",
+            base_url=model.addresses[0],
+            timeout=model.timeout,
+            max_retries=0,
+        )
         self._api = self._client.with_options(max_retries=model.retries)
         self._waiting: dict[str, tuple[Request, asyncio.Future[Reply]]] = {}
         # By input file: the batch made from it, and the requests that it still owes.
         self._out: dict[str, Any] = {}
         self._round: asyncio.Task[None] | None = None
+        self._schemaless: set[str] = set()  # the keys that go without their schema
 
     async def complete(self, request: Request, key: str, seed: int) -> Reply:
         if request.scored is not None:
             raise SynthError("The Batch API cannot score a given text. Leave out --batch.")
-        await self._served()
+        await self._replicas.served()
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting[key] = request, reply
         return await reply
+
+    async def after_retries(self, request: Request, key: str, fault: Transient) -> Reply | None:
+        assert isinstance(fault, Complaint)
+        return None if fault.retries is None else fault.against_row()
 
     def all_waiting(self) -> None:
         if self._waiting and (self._round is None or self._round.done()):
@@ -51,16 +67,21 @@ class BatchBackend(OpenAIBackend):
         for _, reply in self._waiting.values():
             reply.cancel()
 
+    async def close(self) -> None:
+        await self._client.close()
+        await super().close()
+
     async def _guarded_round(self) -> None:
         try:
             try:
                 await self._run_round()
             except openai.APIStatusError as error:
-                if error.status_code in (401, 402):
-                    await self._complaint(error)
+                text = self._server.quoted(Complaint.of(error.status_code, error.body).text)
+                if error.status_code == 401:
+                    raise self._prober.bad_key(text) from None
                 raise StoppedEarly(
                     f"The Batch API at {self._url} answered {error.status_code} "
-                    f"({self._message(error)}). Run again, or leave out --batch if it has none."
+                    f"({text}). Run again, or leave out --batch if it has none."
                 ) from None
             except openai.APIConnectionError:
                 raise StoppedEarly(
@@ -75,14 +96,17 @@ class BatchBackend(OpenAIBackend):
         await asyncio.sleep(SETTLE_SECONDS)  # retries of the last round arrive a little later
         self._out = self._journal.recall(f"batches of {self._name}")
         for entry in self._out.values():
-            entry["keys"] = [key for key in entry["keys"] if not self._journal.get(key)]
+            # A failure that was journalled before the batch went out is being asked again.
+            again = entry.get("again", ())
+            entry["keys"] = [key for key in entry["keys"] if self._is_owed(key, key in again)]
         self._out = {file: entry for file, entry in self._out.items() if entry["keys"]}
         sent = {key for entry in self._out.values() for key in entry["keys"]}
         for lines in self._files([key for key in self._waiting if key not in sent]):
             self.status = f"uploading {len(lines):,} requests"
             content = ("synth.jsonl", b"".join(lines.values()))
             file = await self._api.files.create(file=content, purpose="batch")
-            self._out[file.id] = {"batch": None, "keys": list(lines)}
+            again = {key: True for key in lines if self._journal.get(key)}
+            self._out[file.id] = {"batch": None, "keys": list(lines), "again": again}
             self._save()
             await self._submit(file.id, is_new=True)
         wanted = self._waiting.keys()
@@ -95,11 +119,17 @@ class BatchBackend(OpenAIBackend):
         if fault := next(filter(None, faults), None):
             raise fault
 
+    def _is_owed(self, key: str, is_asked_again: bool) -> bool:
+        reply = self._journal.get(key)
+        return not reply or (reply.has_failed and is_asked_again)
+
     def _files(self, keys: list[str]) -> Iterator[dict[str, bytes]]:
         lines: dict[str, bytes] = {}
         size = 0
         for key in keys:
-            body = self._body(self._as_sent(self._waiting[key][0], key))
+            request = self._waiting[key][0]
+            request = replace(request, schema=None) if key in self._schemaless else request
+            body = orjson.Fragment(self._body(request, self._prober.dialect))
             line = orjson.dumps({"custom_id": key, "method": "POST", "url": ENDPOINT, "body": body})
             if lines and (len(lines) == MOST_REQUESTS or size + len(line) >= MOST_BYTES):
                 yield lines
@@ -139,48 +169,72 @@ class BatchBackend(OpenAIBackend):
         responses: dict[str, Any] = {}
         for name in filter(None, (batch.output_file_id, batch.error_file_id)):
             for line in (await self._api.files.content(name)).content.splitlines():
-                if line.strip() and (result := orjson.loads(line)).get("response"):
+                if line.strip() and (result := parse_json(line)).get("response"):
                     responses[result["custom_id"]] = result["response"]
-        for key, response in responses.items():
-            if response["status_code"] == 200:
-                self._proven |= needs(self._waiting[key][0]) if key in self._waiting else {"chat"}
         fault, entry, owed = _fault(batch), self._out[file], []
+        outcomes = {
+            key: self._read_line(responses.get(key), self._waiting[key][0])
+            for key in entry["keys"]
+            if key in self._waiting
+        }
+        answered = {
+            settings_of(self._waiting[key][0])
+            for key, x in outcomes.items()
+            if isinstance(x, Reply)
+        }
+        dialect, cleared = self._prober.dialect, dict[object, SynthError | None]()
         for key in entry["keys"]:
-            if key not in self._waiting:
+            if not (outcome := outcomes.get(key)):
                 owed.append(key)
                 continue
-            outcome = self._outcome(responses.get(key), self._waiting[key][0], key)
+            request, settings = self._waiting[key][0], settings_of(self._waiting[key][0])
+            if isinstance(outcome, Complaint) and not outcome.may_pass:
+                if settings not in cleared:
+                    cleared[settings] = await self._blame(request, settings in answered)
+                if cleared[settings]:
+                    fault = cleared[settings]
+                    continue
+                if self._prober.dialect == dialect and not self._drops_schema(request, key):
+                    outcome = outcome.against_row()
             if isinstance(outcome, Reply):
                 owed.append(key)  # until the journal has it
-                self._settle(key, outcome)
-            elif isinstance(outcome, SynthError):
-                fault = outcome
-            elif not fault:
+            if isinstance(outcome, Reply) or not fault:
                 self._settle(key, outcome)
         entry["keys"] = [key for key in owed if key in responses]
+        entry["again"] = {key: True for key in entry.get("again", ()) if key not in outcomes}
         self._save()
         return fault
 
-    def _outcome(self, response: Any, request: Request, key: str) -> Reply | Exception:
-        status = response["status_code"] if response else 500
-        if status == 200:
-            try:
-                return parse_completion(response["body"], request)
-            except ValueError as error:
-                return Transient(f"in a batch, {error}")
-        if status in (408, 429) or status >= 500:
-            return Transient("a batch left requests unanswered")
-        complaint = str((response["body"].get("error") or {}).get("message"))[:300]
-        if self._adapt(complaint, request, key):
-            return Transient(complaint)
-        if kind := failure_kind(complaint):
-            return Reply(finish=kind, error=complaint)
-        if unproven := needs(request) - self._proven:
-            return SynthError(
-                lacking(self._url, unproven, complaint)
-                or f"{self._url} refused a whole batch ({complaint}). Check the options."
-            )
-        return Reply(finish="failed", error=complaint)
+    def _read_line(self, response: Any, request: Request) -> Reply | Complaint:
+        if not response:
+            return Complaint(text="a batch left requests unanswered")
+        try:
+            reply = read_response(response["status_code"], response["body"], request)
+        except Complaint as complaint:
+            complaint.text = self._server.quoted(complaint.text)
+            if complaint.billed:
+                self.observer.billed(complaint.billed, request)
+            return complaint
+        reply.error = self._server.quoted(reply.error)
+        return self._checked(request, reply)
+
+    async def _blame(self, request: Request, has_answered_others: bool) -> SynthError | None:
+        """The error if a line's fault is not its own. A probe goes at once, outside any batch."""
+        if has_answered_others:
+            return None
+        try:
+            await self._clear_server(request)
+        except SynthError as error:
+            return error
+        except Complaint as complaint:
+            return StoppedEarly(f"A whole batch was refused, and a test failed ({complaint}).")
+        return None
+
+    def _drops_schema(self, request: Request, key: str) -> bool:
+        if request.schema is None or key in self._schemaless:
+            return False
+        self._schemaless.add(key)
+        return True
 
     def _settle(self, key: str, outcome: Reply | Exception) -> None:
         _, reply = self._waiting.pop(key)

@@ -7,15 +7,27 @@ from typing import Any
 
 import orjson
 
+from synth.llm.backends.complaints import Complaint
 from synth.llm.backends.schema_variants import is_strict
 from synth.llm.backends.tool_call_text import split_calls, tool_call
 from synth.llm.request import TOP_TOKENS, Image, Reply, Request
 
-_FINISHES = {"length": "length", "repetition": "length", "content_filter": "refused"}
+_ENDINGS = {
+    "stop": "stop tool_calls function_call tool_use end_turn stop_sequence eos eos_token",
+    "length": "length max_tokens model_length model_context_window_exceeded repetition",
+    "refused": "content_filter sensitive safety refusal recitation blocklist prohibited_content",
+}
+_FINISHES = {ending: finish for finish, names in _ENDINGS.items() for ending in names.split()}
+_BROKEN_OFF = ("abort", "error", "network_error", "insufficient_system_resource")
+_HALF = "\ufffd"
 
 
 class NoScores(Exception):
     """The server answered a request to score a text, but without usable scores."""
+
+    def __init__(self, billed: Reply) -> None:
+        super().__init__("its answer has no prompt_logprobs")
+        self.billed = billed
 
 
 def request_body(request: Request, model: str) -> dict[str, Any]:
@@ -60,46 +72,110 @@ def _wire_message(message: dict[str, Any]) -> dict[str, Any]:
     return message | {"tool_calls": calls}
 
 
+def read_response(status: int, payload: Any, request: Request) -> Reply:
+    """A reply that is known to have ended. Anything else raises a `Complaint`."""
+    fields = payload if isinstance(payload, dict) else {}
+    if status == 200 and (fields.get("choices") or not fields.get("error")):
+        return parse_completion(payload, request)
+    complaint = Complaint.of(status, payload, request)
+    if fields.get("usage"):
+        complaint.billed, complaint.may_pass = _bill(fields, request, ""), True
+    raise complaint
+
+
 def parse_completion(completion: Any, request: Request) -> Reply:
-    """Raises `ValueError` for anything but a finished chat completion."""
     try:
-        choice = completion["choices"][0]
-        message, ending = choice["message"], choice.get("finish_reason")
-        content = message.get("content") or ""
-        reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-        if isinstance(content, list):
-            reasoning = reasoning or _text_of([part.get("thinking", "") for part in content])
-            content = _text_of(content)
-        positions = (choice.get("logprobs") or {}).get("content") or [{}]
-        likeliest = positions[0].get("top_logprobs") or []
-        usage = completion.get("usage") or {}
-        reply = Reply.of(
-            content,
-            _text_of(reasoning),
-            finish="refused" if message.get("refusal") else _FINISHES.get(ending, "stop"),
-            error=message.get("refusal") or "",
-            # A server that reports no usage must still use up the budget.
-            input_tokens=usage.get("prompt_tokens") or request.input_bound() // 3,
-            output_tokens=usage.get("completion_tokens")
-            or min(len(f"{content}{reasoning}".encode()) // 3, request.max_tokens),
-            first_token={top["token"]: math.exp(top["logprob"]) for top in likeliest},
-        )
-        if request.tools:
-            _add_calls(reply, message.get("tool_calls") or [], request.tools)
-    except (LookupError, TypeError, AttributeError):
-        raise ValueError("the answer is not a chat completion") from None
-    if ending in ("abort", "error", "insufficient_system_resource"):
-        raise ValueError(f"the server broke off a reply ({ending})")
+        reply, ending = _reply_in(completion, request)
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        raise _unreadable(completion, request) from None
+    if ending in _BROKEN_OFF:
+        text = f"the server broke off a reply ({ending})"
+        raise Complaint(text=text, status=200, billed=reply)
+    if not reply.finish:
+        text = f"a reply ended with finish_reason '{ending}', which is not known to mean whole"
+        raise Complaint(text=text, status=200, billed=reply, retries=1)
     if request.scored is not None:
-        scores = _answer_logprobs(completion.get("prompt_logprobs"), request.scored)
-        scored = Reply("", "", "stop", "", reply.input_tokens, reply.output_tokens)
+        scores = _answer_logprobs(completion.get("prompt_logprobs"), request.scored, reply)
         if scores:
-            return replace(scored, token_logprobs=scores)
-        return replace(scored, finish="failed", error="the server's tokens do not spell the text")
-    # Some servers say "stop" even when the limit ended the reply.
-    if reply.finish == "stop" and (usage.get("completion_tokens") or 0) == request.max_tokens:
-        reply.finish = "length"
+            return replace(reply.as_failure("stop", ""), token_logprobs=scores)
+        return reply.as_failure("failed", "the server's tokens do not spell the text")
+    if reply.finish == "stop" and _has_half_a_character(reply, request):
+        return reply.as_failure("failed", "the reply holds half a character")
     return reply
+
+
+def _reply_in(completion: Any, request: Request) -> tuple[Reply, str]:
+    """With the server's finish reason. The reply's own is empty if that is unknown."""
+    choice = completion["choices"][0]
+    ending = str(choice.get("finish_reason") or "null").lower()
+    finish = _FINISHES.get(ending.partition(":")[0], "")
+    message = choice["message"] if finish == "stop" else choice.get("message") or {}
+    content = message.get("content") or ""
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
+    if isinstance(content, list):
+        reasoning = reasoning or _text_of([part.get("thinking", "") for part in content])
+        content = _text_of(content)
+    reasoning = reasoning and _text_of(reasoning)
+    error = str(message.get("refusal") or "")
+    if error or finish == "refused":
+        finish, error = "refused", error or f"the server ended the reply ({ending})"
+    # Some servers say "stop" even when the limit ended the reply.
+    written = (completion.get("usage") or {}).get("completion_tokens")
+    finish = "length" if finish == "stop" and written == request.max_tokens else finish
+    bill = _bill(completion, request, content + reasoning)
+    reply = Reply.of(
+        content.rstrip(_HALF) if finish == "length" else content,
+        reasoning,
+        finish=finish,
+        error=error,
+        input_tokens=bill.input_tokens,
+        output_tokens=bill.output_tokens,
+        cached_tokens=bill.cached_tokens,
+    )
+    if positions := (choice.get("logprobs") or {}).get("content"):
+        likeliest = positions[0].get("top_logprobs") or []
+        # Where JSON lacks minus infinity, some servers write null.
+        known = (top for top in likeliest if top["logprob"] is not None)
+        reply.first_token = {top["token"]: math.exp(top["logprob"]) for top in known}
+    if request.tools:
+        _add_calls(reply, message.get("tool_calls") or [], request.tools)
+    return reply, ending
+
+
+def _bill(completion: dict[str, Any], request: Request, written: str) -> Reply:
+    """What the server counted. One that reports nothing must still use up the budget."""
+    usage = completion.get("usage")
+    inputs = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
+    outputs = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
+    # Reasoning may be inside that count, beside it, or only in the total.
+    reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
+    outputs += reasoning if reasoning > outputs else 0
+    cached = _count(usage, "prompt_tokens_details", "cached_tokens")
+    cached = cached or _count(usage, "prompt_cache_hit_tokens") or _count(usage, "cached_tokens")
+    inputs = inputs + cached if cached > inputs else inputs or request.input_bound() // 3
+    outputs = max(outputs, _count(usage, "total_tokens") - inputs)
+    outputs = outputs or min(len(written.encode()) // 3, request.max_tokens)
+    return Reply(input_tokens=inputs, output_tokens=outputs, cached_tokens=cached)
+
+
+def _count(usage: Any, *path: str) -> int:
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return int(usage) if isinstance(usage, int | float) and 0 < usage < 1e12 else 0
+
+
+def _unreadable(payload: Any, request: Request) -> Complaint:
+    complaint = Complaint(text=f"the answer is not a chat completion: {payload}", status=200)
+    if isinstance(payload, dict) and payload.get("usage"):
+        complaint.billed, complaint.retries = _bill(payload, request, ""), 1
+    elif isinstance(payload, str) and '"choices"' in payload:  # cut off on its way
+        complaint.billed = _bill({}, request, payload)
+    return complaint
+
+
+def _has_half_a_character(reply: Reply, request: Request) -> bool:
+    written = f"{reply.text}{reply.tool_calls}" if reply.tool_calls else reply.text
+    return _HALF in written and _HALF not in str(request.messages)
 
 
 def _add_calls(reply: Reply, sent: list[Any], tools: list[dict[str, Any]]) -> None:
@@ -110,13 +186,13 @@ def _add_calls(reply: Reply, sent: list[Any], tools: list[dict[str, Any]]) -> No
         reply.text, reply.tool_calls = split_calls(reply.text, tools)
 
 
-def _answer_logprobs(positions: Any, answer: str) -> list[float]:
+def _answer_logprobs(positions: Any, answer: str, billed: Reply) -> list[float]:
     """The scores of the prompt's last tokens, which spell the answer."""
     try:
         tokens = [next(iter(position.values())) for position in positions[1:]]
         pieces = [(token["decoded_token"], float(token["logprob"])) for token in tokens]
     except (LookupError, TypeError, AttributeError, StopIteration):
-        raise NoScores("its answer has no prompt_logprobs") from None
+        raise NoScores(billed) from None
     # Spaces are not compared, since a token that is decoded alone may lose its own.
     wanted, spelled, scores = "".join(answer.split()), "", []
     # All but the last of the tokens that share one character decode to nothing.

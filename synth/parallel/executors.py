@@ -1,4 +1,4 @@
-"""Where shards are worked on: in processes of this machine, or on Ray."""
+"""Where calls run: in processes of this machine, or on Ray."""
 
 import os
 import pickle
@@ -10,14 +10,22 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import chdir, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from synth.errors import SynthError, require
+from synth.options import about
+
+ExecutorName = Annotated[Literal["local", "ray"], about("where the work runs")]
+RayAddress = Annotated[str | None, about("a Ray cluster; implies --executor ray")]
 
 # Each worker has one core to itself.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _RAY_RETRIES = 2
 _OWN_RAY: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Crashed(Exception):
@@ -32,10 +40,10 @@ class Executor:
         self._closed = False
         self._threads = ThreadPoolExecutor(workers)
 
-    def submit(self, function: Callable[..., None], *arguments: Any) -> Future[None]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._threads.submit(self._call, function, arguments)
 
-    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -63,7 +71,7 @@ class Local(Executor):
             if self._closed:
                 raise Crashed
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "synth.cleaning.worker"],
+                [sys.executable, "-P", "-m", "synth.parallel.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -72,18 +80,19 @@ class Local(Executor):
             self._started.append(worker)
         return worker
 
-    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         worker = self._take()
         assert worker.stdin and worker.stdout
         try:
             pickle.dump(pickle.dumps((function, arguments)), worker.stdin)
             worker.stdin.flush()
-            error = pickle.load(worker.stdout)
+            outcome = pickle.load(worker.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             raise Crashed from None
         self._idle.put(worker)
-        if error:
-            raise error
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
         super().close()
@@ -96,7 +105,7 @@ class Local(Executor):
                 pass
 
 
-def _in_folder(folder: Path, function: Callable[..., None], arguments: tuple[Any, ...]) -> Any:
+def _in_folder(folder: Path, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
         with chdir(folder):  # inputs are named, in `meta` too, as the user gave them
             return function(*arguments)
@@ -122,14 +131,14 @@ class Ray(Executor):
         self._remote = ray.remote(max_retries=_RAY_RETRIES)(_in_folder)
         super().__init__(workers or int(ray.cluster_resources().get("CPU", 1)))
 
-    def _call(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         ray, task = self._ray, self._remote.remote(Path.cwd(), function, arguments)
         while not ray.wait([task], timeout=0.2)[0]:
             if self._closed:
                 ray.cancel(task, force=True)
-                return
+                return None
         try:
-            error = ray.get(task)
+            outcome = ray.get(task)
         except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, MemoryError):
             raise Crashed from None
         except ray.exceptions.RayError as failure:
@@ -137,8 +146,9 @@ class Ray(Executor):
             raise SynthError(
                 f"A Ray task failed: {problem}. Check that every node is up and has this Synth."
             ) from failure
-        if error:
-            raise error
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
         super().close()

@@ -1,16 +1,17 @@
 """A worker process: pickled calls come in on standard input, and their outcomes go out."""
 
+import gc
 import os
 import pickle
 import queue
 import sys
 import threading
-from typing import Any
 
 
 def main() -> None:
     outcomes = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries and plug-ins print must not mix with the outcomes
+    gc.set_threshold(50_000)  # a batch is many objects, and the default rescans them
     calls = queue.SimpleQueue[bytes]()
 
     def listen() -> None:
@@ -22,10 +23,9 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        outcome: Any = None
         try:
             function, arguments = pickle.loads(calls.get())
-            function(*arguments)
+            outcome = function(*arguments)
         except MemoryError:
             os._exit(1)  # a crash like any other
         except Exception as error:

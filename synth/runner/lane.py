@@ -1,0 +1,104 @@
+"""One model's queue, and the attempts that are under way."""
+
+import asyncio
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+from synth.llm.limits import Pacer
+from synth.llm.model import Model
+from synth.llm.request import Backend, Reply, Request
+from synth.runner.calls import Call
+
+_LEAST_SAMPLES, _SHORTEST_WAIT = 8, 1.0
+_TIMES_THE_USUAL = 3  # of the 90th percentile of a step's latency
+
+
+class Asker(Protocol):
+    """The item that waits for a reply."""
+
+    index: int
+
+    @property
+    def is_relied_on(self) -> bool:
+        """Whether the prompts of later items depend on what it gets."""
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    key: str
+    step: str
+    request: Request
+    asker: Asker
+    reply: asyncio.Future[Reply]
+    failures: int = 0
+    attempts: int = 0  # in the queue or in a slot
+    is_doubled: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    ticket: Ticket
+    sent_at: float
+
+
+@dataclass(eq=False)
+class Lane:
+    model: Model
+    backend: Backend
+    identity: str
+    # The oldest item goes first, so that a budget buys finished records, not many first steps.
+    queue: list[tuple[int, int, Ticket]] = field(default_factory=list)
+    in_flight: int = 0
+    under_way: dict[asyncio.Task[None], Attempt] = field(default_factory=dict)  # the oldest first
+    fault: str = ""  # the latest passing fault, until a reply arrives
+
+    def __post_init__(self) -> None:
+        self.pacer = Pacer(self.model)
+        self._serial = itertools.count()
+        self._latencies: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=256))
+        self._latest_answered = 0.0  # when it was sent
+
+    def enqueue(self, ticket: Ticket) -> None:
+        ticket.attempts += 1
+        heapq.heappush(self.queue, (ticket.asker.index, next(self._serial), ticket))
+
+    def answered(self, attempt: Attempt, now: float) -> None:
+        self.fault = ""
+        self._latencies[attempt.ticket.step].append(now - attempt.sent_at)
+        self._latest_answered = max(self._latest_answered, attempt.sent_at)
+
+    def overdue(self, now: float) -> Iterator[tuple[Ticket, float, bool]]:
+        """Requests far beyond their step's latency: by what factor, and if overtaken."""
+        waits: dict[str, float] = {}
+        for attempt in self.under_way.values():
+            if (age := now - attempt.sent_at) < _SHORTEST_WAIT:
+                return
+            ticket = attempt.ticket
+            if ticket.step not in waits:
+                waits[ticket.step] = self._fair_wait(ticket.step)
+            if age > waits[ticket.step] and not ticket.is_doubled:
+                yield ticket, age / waits[ticket.step], attempt.sent_at < self._latest_answered
+
+    def _fair_wait(self, step: str) -> float:
+        if len(seen := sorted(self._latencies[step])) < _LEAST_SAMPLES:
+            return float("inf")
+        return max(_TIMES_THE_USUAL * seen[len(seen) * 9 // 10], _SHORTEST_WAIT)
+
+
+def as_sent(call: Call, model: Model) -> Request:
+    """The call under a model's own sampling options."""
+    asked = call.request
+    limit = (call.writes and model.max_tokens) or asked.max_tokens
+    own = asked.temperature > 0 and model.temperature is not None
+    return Request(
+        asked.messages,
+        limit + (0 if asked.scored else model.thinking_tokens),
+        model.temperature or 0 if own else asked.temperature,
+        model.top_p if asked.temperature > 0 else None,
+        *(asked.logprobs, asked.schema, asked.tools, asked.images, asked.scored),
+    )
