@@ -1,6 +1,6 @@
 """Speed, memory and packing of `synth encode`, beside TRL's way and bare `encode_batch`.
 
-SYNTH_TEST_DATA=... python scripts/bench/encode.py speed|cores|packing|memory
+SYNTH_TEST_DATA=... python scripts/bench/encode.py speed|packing|memory
 """
 
 import copy
@@ -82,15 +82,6 @@ def speed(folder):
         print(f"{name}: {rate:,.0f} chats per CPU second; synth is {rates['synth'] / rate:.2f}x")
 
 
-def cores(folder):
-    tokenizer, (path, chats) = load_tokenizer(MODEL), alpaca_chats(folder, 30)
-    wall, cpu = time.perf_counter(), time.process_time()
-    encode_loaded(tokenizer, path)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    available = len(os.sched_getaffinity(0))
-    print(f"{len(chats) / wall:,.0f} chats per second, on {cpu / wall:.2f} of {available} cores")
-
-
 def packing(folder):
     for name in ("alpaca_en_demo.json", "alpaca_zh_demo.json"):
         run = synth.encode(CHATS / name, tokenizer=MODEL, out=folder, pack=True, max_length=2048)
@@ -111,4 +102,4 @@ def memory(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {one.__name__: one for one in (speed, cores, packing, memory)}[sys.argv[1]](Path(scratch))
+        {one.__name__: one for one in (speed, packing, memory)}[sys.argv[1]](Path(scratch))

@@ -1,20 +1,24 @@
 """The runner's throughput and memory, against simulated 256-slot servers.
 
-python scripts/bench/runner.py client|pool|memory
+python scripts/bench/runner.py client|replicas|pool|slow|memory
 """
 
 import asyncio
 import gzip
 import itertools
 import json
+import multiprocessing
 import os
+import random
 import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
+from contextlib import ExitStack
 from pathlib import Path
 
 import aiohttp
@@ -52,16 +56,39 @@ def client(scratch, count=10_000):
     server = subprocess.Popen([sys.executable, script, f"--port={port}", f"--slots={SLOTS}"])
     try:
         time.sleep(3)
-        asyncio.run(bare_client(address, [json.loads(row)["instruction"] for row in rows]))
+        prompts, started = [json.loads(row)["instruction"] for row in rows], time.process_time()
+        asyncio.run(bare_client(address, prompts))
+        bare = time.process_time() - started
         limit = server_stats(address)["utilisation"]
         urllib.request.urlopen(f"{address}/reset", b"").close()
         seeds = ["--seeds", scratch / "prompts.jsonl"]
         cpu, _ = generate("respond", address, scratch / "run", *seeds)
         ours = server_stats(address)["utilisation"]
+        (scratch / "one.jsonl").write_text(rows[0])
+        cpu -= generate("respond", address, scratch / "one", "--seeds", scratch / "one.jsonl")[0]
     finally:
         server.kill()
     print(f"utilisation: bare aiohttp {limit}, synth {ours}, ratio {ours / limit:.3f}")
-    print(f"CPU per request, start-up included: {cpu / count * 1000:.2f} ms")
+    each = f"bare {bare / count * 1000:.2f} ms, synth {cpu / count * 1000:.2f} ms"
+    print(f"CPU per request, start-up aside: {each}, ratio {cpu / bare:.2f}")
+
+
+def replicas(scratch, count=60_000):
+    """Eight replicas that could take 3,400 requests a second. In a second run, one is killed."""
+    seeds = scratch / "prompts.txt"
+    seeds.write_text("".join(f"What comes after {n}?\n" for n in range(count)))
+    for kills in (False, True):
+        with ExitStack() as stack:
+            servers = [stack.enter_context(simulated(lambda *_: "The next one.")) for _ in range(8)]
+            if kills:
+                threading.Timer(count / 4000, multiprocessing.active_children()[0].kill).start()
+            out, urls = scratch / str(kills), [f"{address}/v1" for address in servers]
+            model = ["--base-url", *urls, "--model", "sim", "--concurrency", 8 * SLOTS]
+            cpu, _ = measure("generate", "respond", "--seeds", seeds, "--out", out, *model)
+        manifest = json.loads((out / "manifest.json").read_bytes())
+        kept, rate = manifest["counts"]["kept"], count / manifest["usage"]["seconds"]
+        print(f"{'one killed' if kills else 'all up'}: kept {kept:,} of {count:,}")
+        print(f"  {rate:,.0f} requests a second, at {cpu / count * 1000:.2f} ms of CPU each")
 
 
 def one_new_task(messages, rng):
@@ -74,14 +101,24 @@ def one_new_task(messages, rng):
     return f"{messages[-2]['content'].splitlines()[0]}\n2. {sentence(rng)}"
 
 
-def pool(scratch, count=50_000):
-    with simulated(one_new_task, SLOTS) as address:
+def pool(scratch, count=50_000, slowdown=lambda _: 1):
+    with simulated(one_new_task, SLOTS, slowdown=slowdown) as address:
         cpu, _ = generate("self-instruct", address, scratch / "run", "--n", count)
         stats = server_stats(address)
     journal = sqlite3.connect(scratch / "run/journal.sqlite")
     (grown,) = journal.execute("SELECT count(*) FROM replies WHERE step LIKE '%tasks'").fetchone()
     print(f"{grown:,} pool requests of {stats['requests']:,}: utilisation {stats['utilisation']}")
     print(f"CPU per request: {cpu / stats['requests'] * 1000:.2f} ms")
+
+
+def slow(scratch, count=50_000):
+    cases = {
+        "1% of replies 50 times slower": lambda n: 50 if random.Random(n).random() < 0.01 else 1,
+        "one request hung": lambda n: 1e6 if n == 30 else 1,
+    }
+    for name, slowdown in cases.items():
+        print(name)
+        pool(scratch / name, count, slowdown)
 
 
 def whole_tasks(_, rng):
@@ -99,5 +136,7 @@ def memory(scratch, count=500_000):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        benchmark = {"client": client, "pool": pool, "memory": memory}[sys.argv[1]]
+        benchmark = {one.__name__: one for one in (client, replicas, pool, slow, memory)}[
+            sys.argv[1]
+        ]
         benchmark(Path(folder), *map(int, sys.argv[2:]))

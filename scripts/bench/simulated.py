@@ -25,8 +25,8 @@ def sentence(rng, words=12):
     return " ".join(rng.choices(_WORDS, cum_weights=_ZIPF, k=words)).capitalize() + "."
 
 
-def _serve(listener, script, slots, median):
-    free = asyncio.Semaphore(slots)
+def _serve(listener, script, slots, median, slowdown):
+    free, arrivals = asyncio.Semaphore(slots), itertools.count()
     stats = {"requests": 0, "busy": 0.0, "first": 0.0, "last": 0.0}
 
     async def chat(request):
@@ -34,8 +34,9 @@ def _serve(listener, script, slots, median):
         stats["first"] = stats["first"] or time.monotonic()
         rng = random.Random(raw)
         latency = median * rng.lognormvariate(0, 0.6)
+        latency *= slowdown(next(arrivals))
         text = script(json.loads(raw)["messages"], rng)
-        async with free:
+        async with free:  # a request that the client drops frees its slot, and counts as idle
             await asyncio.sleep(latency)
         stats.update(requests=stats["requests"] + 1, busy=stats["busy"] + latency)
         stats["last"] = time.monotonic()
@@ -44,24 +45,28 @@ def _serve(listener, script, slots, median):
 
     async def report(_):
         share = stats["busy"] / (slots * max(stats["last"] - stats["first"], 1e-9))
-        return web.json_response({"requests": stats["requests"], "utilisation": round(share, 3)})
+        return web.json_response(stats | {"utilisation": round(share, 3)})
 
     app = web.Application()
     app.add_routes([web.post("/v1/chat/completions", chat), web.get("/stats", report)])
-    web.run_app(app, sock=listener, access_log=None, print=None)
+    web.run_app(app, sock=listener, access_log=None, print=None, handler_cancellation=True)
 
 
 @contextmanager
-def simulated(script, slots=256, median=0.5):
-    """Yields the server's address. `script(messages, rng)` gives a reply's text."""
+def simulated(script, slots=256, median=0.5, slowdown=lambda _: 1):
+    """Yields the server's address. `script(messages, rng)` gives a reply's text.
+
+    `slowdown(n)` multiplies the latency of the nth attempt.
+    """
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        arguments = (listener, script, slots, median)
+        arguments = (listener, script, slots, median, slowdown)
         server = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
         server.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.kill()
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    try:
+        yield address
+    finally:
+        server.kill()
 
 
 def server_stats(address):

@@ -9,8 +9,9 @@ Entries are indexed in bands of similar length, because `need` grows with their 
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence, Sized
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Indel, LCSseq
@@ -22,6 +23,8 @@ from synth.text.words import tokens
 MAX_TOKENS = 50_000  # the LCS is quadratic, so longer texts match only their equals
 _BAND_STARTS = sorted({round(1.3**power) for power in range(45)})
 _UNSEEN = 0
+_SHORT_LIST = 500
+_SCORING_COST = 12  # of an entry, in entries read from a list
 
 
 class Match(NamedTuple):
@@ -101,7 +104,7 @@ class RougePool:
         elements = _elements([token for token in ids if token != _UNSEEN])
         shortest = length * share // (scale - share) + 1
         hits = min(shortest, 2 + length // 7)  # k: more lists to read, but fewer pairs to score
-        lists: list[array[int]] = []
+        bands: list[tuple[list[array[int]], int]] = []  # the lists, and how many may lack an entry
         for number in range(_band(shortest), len(_BAND_STARTS)):
             need = (length + max(shortest, _BAND_STARTS[number])) * share // scale + 1
             if need > len(elements):
@@ -109,13 +112,24 @@ class RougePool:
             if band := self._bands.get(number):
                 present = sorted(filter(None, map(band.get, elements)), key=len)
                 if len(present) >= need:
-                    lists += present[: len(present) - need + hits]
-        if not lists:
-            return []
-        counts = np.zeros(len(self), np.uint8 if length < 256 else np.uint16)
-        np.add.at(counts, np.frombuffer(b"".join(lists), np.uint32), counts.dtype.type(1))
-        found: list[int] = np.greater_equal(counts, hits).nonzero()[0].tolist()
-        return found
+                    bands.append((present, spare := len(present) - need))
+                    # A template's word is in every entry: its long list would rule nothing out.
+                    while hits > 1 and _dwarfs_others(present, spare + hits - 1):
+                        hits -= 1
+        lists = [one for present, spare in bands for one in present[: spare + hits]]
+        return _found_often(np.frombuffer(b"".join(lists), np.uint32), hits) if lists else []
+
+
+def _dwarfs_others(lists: Sequence[Sized], place: int) -> bool:
+    size = len(lists[place]) if place < len(lists) else 0
+    return size > _SHORT_LIST and size > _SCORING_COST * sum(map(len, lists[:place]))
+
+
+def _found_often(entries: Any, times: int) -> list[int]:
+    """In order. Sorting takes no time for the entries that are in no list, as counting would."""
+    entries = np.sort(entries)
+    later = entries[times - 1 :]
+    return list(dict.fromkeys(later[later == entries[: len(later)]].tolist()))
 
 
 def _words(text: str) -> list[str]:

@@ -14,6 +14,7 @@ transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
 from synth.llm.backends import local_forward  # noqa: E402
+from synth.llm.backends.local_engine import _fastest_dtype  # noqa: E402
 
 SPECIAL = ["<|end|>", "<|turn|>", "<|tool_call|>", "<image>"]
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 8}
@@ -25,18 +26,29 @@ TEMPLATE = (
     "{% endfor %}{% if add_generation_prompt %}<|turn|>assistant\n{{ opening }}{% endif %}"
 )
 WITH_TOOLS = "{{ tools | tojson if tools }}" + TEMPLATE
+MARKERS = [
+    "<|channel>",
+    "<channel|>",
+    "[THINK]",
+    "[/THINK]",
+    "<|channel|>",
+    "<|message|>",
+    "<|return|>",
+]
+ANALYSIS = "<|channel|>analysis<|message|>Add.<|end|><|turn|>assistant"
 CALL = '{"name": "get_weather", "arguments": {"city": "Oslo"}}'
 
 
-def byte_tokenizer(template, **more):
+def byte_tokenizer(template, markers=(), **more):
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     core = tokenizers.Tokenizer(tokenizers.models.BPE({c: n for n, c in enumerate(alphabet)}, []))
     core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = tokenizers.decoders.ByteLevel()
-    core.add_special_tokens(SPECIAL)
+    core.add_special_tokens([*SPECIAL, *markers])
     core.add_tokens(["<think>", "</think>"])
+    eos = "<|return|>" if markers else "<|end|>"
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, eos_token="<|end|>", chat_template=template, **more
+        tokenizer_object=core, eos_token=eos, chat_template=template, **more
     )
 
 
@@ -213,3 +225,50 @@ def test_a_vision_model_writes_what_generate_does(tmp_path):
         assert reply.text == tokenizer.decode(written, skip_special_tokens=True).strip()
     assert replies[0].text != replies[1].text
     assert (failed.finish, plain.output_tokens) == ("failed", 2)
+
+
+@pytest.mark.parametrize(
+    ("written", "opening", "reasoning", "text"),
+    [
+        ("<|channel>thought\nAdd.<channel|>Four.", "", "Add.", "Four."),
+        ("Add.<channel|>Four.", "<|channel>thought\n", "Add.", "Four."),
+        ("Four.", "<|channel>thought\n<channel|>", "", "Four."),
+        ("[THINK]Add.[/THINK]Four.", "", "Add.", "Four."),
+        ("<|channel>thought\nAdd.", "", "Add.", ""),
+        (f"{ANALYSIS}<|channel|>final<|message|>Four.", "", "Add.", "Four."),
+        ("<|channel|>final<|message|>Four.", "", "", "Four."),
+        ("<|channel|>analysis<|message|>Add.", "", "Add.", ""),
+    ],
+)
+@pytest.mark.slow
+def test_reasoning_between_special_tokens_is_no_part_of_the_answer(
+    save, incline, tmp_path, written, opening, reasoning, text
+):
+    incline(save(markers=MARKERS)[0], written)
+    (reply,) = ask(
+        local(tmp_path, extra_body={"chat_template_kwargs": {"opening": opening}}), chat()
+    )
+    assert (reply.reasoning, reply.text) == (reasoning, text)
+
+
+@pytest.mark.slow
+def test_a_call_on_a_channel_is_read(save, incline, tmp_path):
+    call = '<|channel|>commentary to=functions.get_weather json<|message|>{"city": "Oslo"}'
+    incline(save(markers=MARKERS)[0], ANALYSIS + call)
+    (reply,) = ask(local(tmp_path), chat(max_tokens=200, tools=[WEATHER]))
+    assert (reply.reasoning, reply.text) == ("Add.", "")
+    assert [call["function"] for call in reply.tool_calls] == [json.loads(CALL)]
+
+
+def test_an_output_that_is_not_a_number_stops_the_run(save, tmp_path):
+    model = save()[1]
+    model.lm_head.weight.data[0] = float("nan")
+    model.save_pretrained(tmp_path)
+    with pytest.raises(SynthError, match="dtype=bfloat16"):
+        ask(local(tmp_path), chat())
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("gemma3_text", "float32"), ("llama", "float16")])
+def test_a_gpu_without_bfloat16_gets_a_type_that_does_not_overflow(monkeypatch, kind, dtype):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    assert _fastest_dtype(torch, torch.device("cuda"), kind) == getattr(torch, dtype)

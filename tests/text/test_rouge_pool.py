@@ -98,3 +98,11 @@ def test_more_distinct_words_than_characters():
     assert isinstance(rouge_pool._packed([pool._ids["z"]]), list)
     assert pool.match("a b c d z") == ("old", 0.8)
     assert pool.match("a w x y z") == ("new", 0.8)
+
+
+@pytest.mark.parametrize("count", [3, 4, 7])
+def test_texts_from_one_template(monkeypatch, count):
+    monkeypatch.setattr("synth.text.rouge_pool._SHORT_LIST", 5)
+    draw = random.Random(count)
+    numbers = (draw.choices(range(40 * count), k=count + n % 2) for n in range(300))
+    assert_as_a_scan([f"Sort these numbers: {some}" for some in numbers], 0.7, fast_score)
