@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from synth.records import Reject
@@ -82,6 +83,7 @@ class Renderer:
         from transformers.utils.chat_template_utils import _compile_jinja_template
 
         self._template = _compile_jinja_template(source)
+        _remember_verdicts(self._template.environment)
         self._variables = {**self._template.globals, "documents": None, **variables}
         self.dialect, self.tools_variable = Dialect(), "tools"
 
@@ -110,6 +112,18 @@ class Renderer:
                 piece.end = end
                 shown.append(Piece(piece.message, piece.kind, piece.text, piece.mark, end))
         return Layout(text, shown, [piece for piece in pieces if piece.end < 0], marked)
+
+
+def _remember_verdicts(sandbox: Any) -> None:
+    """Whether an attribute is safe depends on its name and its owner's type alone."""
+    is_safe, verdicts = partial(type(sandbox).is_safe_attribute, sandbox), {}
+
+    def remembered(owner: Any, name: str, value: Any) -> bool:
+        if (key := (type(owner), name)) not in verdicts:
+            verdicts[key] = is_safe(owner, name, value)
+        return bool(verdicts[key])
+
+    sandbox.is_safe_attribute = remembered
 
 
 def _marked(position: int, message: dict[str, Any], pieces: list[Piece]) -> dict[str, Any]:
