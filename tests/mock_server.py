@@ -7,6 +7,8 @@ import threading
 
 from aiohttp import web
 
+from synth.llm.backends.probing import PROBE_TEXT
+
 
 def completion(content, finish="stop", first_token=None, tokens=(10, 5), **message):
     choice = {"message": {"content": content, **message}, "finish_reason": finish}
@@ -59,8 +61,14 @@ class MockServer:
         try:
             reply = self.script(body)
             reply = await reply if inspect.isawaitable(reply) else reply
+        except (LookupError, ValueError):
+            if last(body) != PROBE_TEXT:
+                raise
+            reply = "OK"  # a script need not know of test requests
         finally:
             self.at_once -= 1
+        if type(reply) is web.Response:  # aiohttp sends each object once
+            reply = web.Response(status=reply.status, body=reply.body, headers=reply.headers)
         reply = completion(reply) if isinstance(reply, str) else reply
         return web.json_response(reply) if isinstance(reply, dict) else reply
 

@@ -37,7 +37,7 @@ _REPLIES = {
     "prompt_too_long": "The prompt does not fit in the model's context.",
     "refused": "The model or its server refused the request.",
     "request_failed": "The server gave an error for this request, and answered others.",
-    "no_reply": "The request ran out of retries. The next run asks again.",
+    "no_reply": "The request ran out of retries, and the next run asks again.",
     "no_verdict": "The reply has no yes, no or score where one was asked for.",
     "unparsed": "The reply lacks a part that the prompt asked for.",
     "invalid_shape": "The reply did not fit its declared schema, even after the retries.",

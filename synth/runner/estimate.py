@@ -70,7 +70,7 @@ def _reach(job: Job, found: Survey) -> Iterator[str]:
         return
     if not job.most_yield:
         expected = _rounded(found.items * job.expected_yield)
-        yield f"Items: {found.items:,}. Expect about {expected:,} rows from one pass over them."
+        yield f"Items: {found.items:,}. Rows to expect from one pass: about {expected:,}."
         return
     most = found.items * job.most_yield
     short = f", so --n {job.n:,} cannot be reached" if job.n and most < job.n else ""

@@ -5,6 +5,8 @@ from methods.teacher import FERRY, MILL, corpus, pairs, shown, steps, teacher
 from scripted_model import slowly
 
 from synth import Run
+from synth.methods.shared.questions import question_row
+from synth.records import Document, Meta
 
 PRICE = "A ticket on the Brindle ferry costs 4 euros."
 
@@ -240,3 +242,16 @@ def test_the_two_ways_are_not_mixed_up(generate, tmp_path):
     generate("self-qa", *files, model=teacher(questions="1. What?"))
     changed = generate("self-qa", *files, "--pairs", 2, model=teacher())
     assert (changed.status, changed.sent, "--update" in changed.stderr) == (2, [], True)
+
+
+def test_a_title_that_is_the_answer_is_not_put_before_its_question():
+    extra = {"title": "林舟", "headings": [], "span": [0, 13]}
+    passage = Document(text="2012年，海港队签下了林舟。", meta=Meta(extra=extra))
+    asked = {
+        short: question_row(question, passage.text, passage, "zh", short_answer=short).prompt
+        for question, short in [
+            ("2012年海港队签下了谁？", "林舟"),
+            ("海港队是哪一年签人的？", "2012年"),
+        ]
+    }
+    assert asked == {"林舟": "2012年海港队签下了谁？", "2012年": "林舟：海港队是哪一年签人的？"}

@@ -208,9 +208,11 @@ def test_sound_replies_pass_and_every_rule_has_a_case(strategy, attempt):
     assert run.kept
     assert not run.rejected
     tested = {case[1] for case in CASES if case[0] == strategy}
-    assert set(BUILT_IN[strategy].rules) <= tested | {"no_caveat"} | {
-        case[0] for case in VERBOSE_CASES
-    }
+    tested |= {"no_caveat", *(case[0] for case in VERBOSE_CASES)}
+    if strategy == "self-qa":  # in test_fact_questions.py and test_passages.py
+        tested |= {"answerable", "one_passage", "misses_question", "repeats_question"}
+        tested |= {"already_known", "unfinished", "markup"}
+    assert set(BUILT_IN[strategy].rules) <= tested
 
 
 @pytest.mark.slow

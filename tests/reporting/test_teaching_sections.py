@@ -5,7 +5,7 @@ import json
 import re
 
 import pytest
-from mock_server import last
+from mock_server import completion, last
 
 import synth
 from synth import Document, Example
@@ -31,7 +31,7 @@ def evaluate(serve, tmp_path):
         number = last(body)[-1]
         scored = [None, {"1": {"decoded_token": last(body), "logprob": -len(known[body["model"]])}}]
         text = f"p{number}" if number in known[body["model"]] else SCRIPT
-        return {"choices": [{"message": {"content": text}}], "prompt_logprobs": scored}
+        return completion(text) | {"prompt_logprobs": scored}
 
     model = synth.Model(name="new", base_url=serve(script, models=tuple(known)).url)
     rows = [

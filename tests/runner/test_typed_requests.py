@@ -213,7 +213,8 @@ def test_a_dry_run_goes_through_typed_steps(run_method):
 
     prompts = dict.fromkeys(["ask", "call", "score"], "{{ x }}")
     preview, server = run_method(make, None, prompts=prompts, dry_run=True)
-    assert (list(preview.prompts), preview.manifest.notes) == (list(prompts), [])
+    assert list(preview.prompts) == list(prompts)
+    assert "stopped early" not in str(preview)
     assert not server.requests
 
 

@@ -15,7 +15,7 @@ from synth.files.examples.values import alternatives, is_messages, restored, tex
 from synth.files.sources.rows import Row
 from synth.files.tables.table_reader import cell_text
 from synth.input_log import note_input
-from synth.records import Example, Meta, Rejection, digest
+from synth.records import Example, Message, Meta, Rejection, digest
 
 _PROMPTS = {"messages", "instruction", "input"}
 _GIVEN = ("input", "context", "question")  # after the instruction, in this order
@@ -159,8 +159,10 @@ def _add_answer(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_
     if "short_answer" in columns.values:
         extra.setdefault("short_answer", columns.values["short_answer"])
     if is_test and not is_messages(answer):
-        answer = cell_text(answer)
-    elif (accepted := alternatives(answer, name)) is not None:
+        if (text := cell_text(answer)).strip():
+            chat.messages.append(Message(role="assistant", content=text))
+        return
+    if (accepted := alternatives(answer, name)) is not None:
         answer = next(iter(accepted), "")
         extra |= {"short_answer": accepted} if accepted[1:] else {}
     chat.add_value("assistant", answer, name, columns.text("reasoning"))

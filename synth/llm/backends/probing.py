@@ -166,8 +166,9 @@ class Prober:
             return self.bad_key(text)
         offer = await self._replicas.offer()
         if status in (404, 405) or complaint.code == "model_not_found":
+            model = f"the model '{self._model.name}'" if self._model.name else "this model"
             return SynthError(
-                f"{url} does not serve chats with this model ({text}). Check --model, and the "
+                f"{url} does not serve chats with {model} ({text}). Check --model, and the "
                 f"URL, which usually ends in /v1. {offer}"
             )
         return SynthError(

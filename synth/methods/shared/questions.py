@@ -11,6 +11,7 @@ from synth.rules.wording import missing_input, source_reference
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.languages import profile
+from synth.text.phrases import contains
 from synth.text.replies import questions_in
 
 FEWEST_QUESTION_WORDS = 3
@@ -60,7 +61,9 @@ def question_row(
     is_named = content_words(title, lang) & content_words(question, lang)
     needs_title = not is_named or unnamed_subject(question, title, lang, passage.text)
     is_fragment = profile(lang).word_count(question) < FEWEST_QUESTION_WORDS
-    if title and needs_title and not (is_fragment or said(phrases.vague_subject, question)):
+    is_vague = is_fragment or said(phrases.vague_subject, question)
+    gives_away = contains(title, extra.get("short_answer", ""))
+    if title and needs_title and not (is_vague or gives_away):
         extra["bare_question"] = question
         question = phrases.under_title.format(title=title, question=question)
     row = grounded_example(question, answer, passage)
