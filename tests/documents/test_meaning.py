@@ -60,6 +60,8 @@ UP, DOWN = (f'<w:vertAlign w:val="{way}script"/>' for way in ("super", "sub"))
     [
         (run("10") + run("-", UP) + run("12", UP) + run(" m"), "10^-12 m"),
         (run("log") + run("2", DOWN) + run("8 on the 3") + run("rd", UP), "log_{2}8 on the 3rd"),
+        (run("10") + run("6", '<w:position w:val="8"/>'), "10^6"),
+        (run("Add ") + r"<w:r><w:instrText> EQ \f(3,4)</w:instrText></w:r>", "Add [formula]"),
         (run("40", "<w:strike/>") + run("35", '<w:strike w:val="0"/>'), "35"),
         (run("Open.") + run(" Not yet.", '<w:rStyle w:val="Secret"/>'), "Open."),
         (run("5 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "5 µg"),
@@ -101,6 +103,24 @@ HALF = "<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>"
         ("<p>Of 10<sup>5</sup> parts, CO<sub>2</sub> is few.</p>", "Of 10^5 parts, CO_2 is few."),
         ("<p>It opened in 1902<sup><a href='#n'>3</a></sup>.</p>", "It opened in 1902[3]."),
         ("<p>It costs <del>40</del>35 <s>or 30 </s>euros.</p>", "It costs 35 euros."),
+        (
+            "<style>/* } */ span.up, .b {vertical-align: super}"
+            ".old {text-decoration: line-through}</style>"
+            '<p>Of 10<span class="up">5</span>, H<span style="vertical-align:sub">2</span>O '
+            'has <i class="old">9</i><span hidden>8</span>5 <font face="Symbol">m</font>g.</p>',
+            "Of 10^5, H_2O has 5 µg.",
+        ),
+        ("<p>Add 1<sup>1</sup>/<sub>2</sub> cups.</p>", "Add 1 1/2 cups."),
+        (r'<p>Take <img alt="\sqrt{2}" src="a.png"> of it.</p>', r"Take $\sqrt{2}$ of it."),
+        ("<p>Press <button>Save</button> now.</p>", "Press Save now."),
+        ('<div role="alert">Unplug the saw first.</div>', "Unplug the saw first."),
+        ('<div class="faq-answer" style="display: none"><p>On Sundays.</p></div>', "On Sundays."),
+        ("<ol start=5><li>Cut.</li><li>Tie.</li></ol>", "5. Cut.\n\n6. Tie."),
+        (
+            '<table><tr><th>Pear</th><th>Fig</th></tr><tr><td><img alt="yes"></td><td><table><tr>'
+            "<td>1</td></tr><tr><td>2</td></tr></table></td></tr></table>",
+            "| yes | 1; 2 |",
+        ),
         (f"<p>Take {HALF} of it.</p>", r"Take $\frac{1}{2}$ of it."),
         (
             f'<p>Take <span class="katex"><span class="katex-mathml">{HALF}</span>'
@@ -158,14 +178,17 @@ def test_slides_in_their_order_with_notes_and_without_hidden_ones(read):
 
 def test_a_book_in_reading_order(read):
     items = "".join(f'<item id="{x}" href="{x}%20.xhtml" media-type="xhtml"/>' for x in "ab")
+    items += '<item id="c" href="c.css" media-type="text/css"/>'
     parts = {
+        "b/c.css": ".up { vertical-align: super }",
         "META-INF/container.xml": '<c><rootfile full-path="b/o.opf"/></c>',
         "b/o.opf": f"<p><metadata><title>Figs</title></metadata><manifest>{items}</manifest>"
         '<spine><itemref idref="b"/><itemref idref="a"/></spine></p>',
         "b/a .xhtml": "<html><head><title/></head><body><ol><li>Pick.</li></ol></body></html>",
-        "b/b .xhtml": "<?xml version='1.0'?><html><h1>One</h1><p>2 m<sup>2</sup></p></html>",
+        "b/b .xhtml": "<?xml version='1.0'?><html><h1>One</h1><p>2<span epub:type='pagebreak'>7"
+        "</span> m<span class='up'>2</span> in 1931<a epub:type='noteref'>1</a></p></html>",
     }
-    assert read("a.epub", zipped(parts)) == "# One\n\n2 m^2\n\n1. Pick."
+    assert read("a.epub", zipped(parts)) == "# One\n\n2 m^2 in 1931[1]\n\n1. Pick."
     assert read.extra["title"] == "Figs"
     lock = {"META-INF/encryption.xml": '<e><CipherReference URI="b/a%20.xhtml"/></e>'}
     assert read("b.epub", zipped(parts | lock)) == "encrypted"
@@ -188,6 +211,8 @@ def test_subtitles_as_prose(read):
     vtt = "WEBVTT\n\nNOTE mine\n\nintro\n00:01.000 --> 00:02.000\n<v Ann>Cut &amp; tie\n\n"
     vtt += "next\n00:02.000 --> 00:03.000 align:start\n<v Ann>Cut &amp; tie\nit.\n"
     assert read("a.vtt", vtt) == "Ann: Cut & tie it."
+    twice = "1\n00:00:01,000 --> 00:00:02,000\nNo.\n\n2\n00:00:02,000 --> 00:00:03,000\nNo.\n"
+    assert read("b.srt", twice) == "No. No."
 
 
 def test_mail_and_mailboxes(read):
@@ -200,11 +225,14 @@ def test_mail_and_mailboxes(read):
     assert read.extra["unread_attachments"] == ["map.pdf"]
     box = (b"From a@example.com Mon Jan  1 10:00:00 2024\n" + bytes(message) + b"\n") * 2
     assert read("a.mbox", box) == f"{text}\n---\n{text}"
+    message.add_attachment("The rest of it.", disposition="inline")
+    assert read("b.eml", bytes(message)) == f"{text}\n\nThe rest of it."
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
+        ("a.sbv", "0:00:01.000,0:00:02.000\nHello"),
         ("feed.rss", "<rss><channel/></rss>"),
         ("feed", "<?xml version='1.0'?><feed/>"),
         ("a.txt", r"{\rtf1 text}"),

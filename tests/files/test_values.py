@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 import synth
 from synth.files.any_records import read_records
@@ -237,3 +239,69 @@ def test_every_row_is_counted_and_no_turn_is_serialised(tmp_path_factory, suffix
     assert len(found) == (2 if suffix == ".parquet" else len(rows))
     turns = [turn for x in found if isinstance(x, synth.Example) for turn in x.messages]
     assert not any(set(turn.content) & set("[]{}") for turn in turns if turn.role != "tool")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Q", "response": "bad", "chosen": "good", "rejected": "bad"},
+        {"messages": [HUMAN, said("assistant", "bad")], "chosen": "good", "rejected": "bad"},
+    ],
+)
+def test_the_chosen_answer_comes_before_any_other(read, row):
+    assert texts(*read(row)) == ["Q", "good"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Q", "completion": "A", "label": -1},
+        {"prompt": "Q", "completion": "A", "label": "Undesirable"},
+        {"prompt": "Q", "response": "A", "chosen": False, "rejected": True},
+        {"messages": [HUMAN, said("assistant", "A", loss_mask=0)]},
+    ],
+)
+def test_other_spellings_of_a_bad_mark(read, row):
+    (example,) = read(row)
+    assert (texts(example), example.messages[-1].weight) == (["Q", "A"], 0)
+
+
+def test_a_calls_arguments_are_kept_or_the_row_is_refused(read):
+    calls = [{"name": "sky", key: {"city": "Oslo"}} for key in ("args", "values")]
+    kept, refused = read(
+        *({"messages": [HUMAN, said("assistant", "", tool_calls=[x])]} for x in calls)
+    )
+    assert kept.messages[1].tool_calls[0]["function"]["arguments"] == {"city": "Oslo"}
+    assert "has 'values' and no 'arguments'" in refused.detail
+
+
+@pytest.mark.parametrize(
+    ("columns", "answer"),
+    [
+        ({"option1": "tin", "option2": "zinc", "answer": "2"}, "B. zinc"),
+        ({"options": "A. tin\nB. zinc", "answer": "B"}, "B. zinc"),
+        ({"choices": "['tin' 'zinc']", "answer": 1}, None),
+        ({"choices": ["tin", "zinc"], "answer": -1}, None),
+    ],
+)
+def test_a_bare_key_never_passes_for_an_answer(read, columns, answer):
+    (found,) = read({"question": "Which?"} | columns)
+    assert getattr(found, "answer", None) == answer
+
+
+def test_numbered_labels_with_a_full_stop(tmp_path):
+    (tmp_path / "faq.txt").write_text("Q1. How?\nA1. So.\nQ2: Why?\nA2) Because.\n")
+    found = list(map(texts, synth.read_examples(tmp_path / "faq.txt")))
+    assert found == [["How?", "So."], ["Why?", "Because."]]
+
+
+def test_a_cells_raised_and_struck_parts(tmp_path):
+    def part(text, **font):
+        return TextBlock(InlineFont(**font), text)
+
+    book = openpyxl.Workbook()
+    book.active.append(["question", "answer"])
+    cell = CellRichText(part("9 ", strike=True), "5 × 10", part("6", vertAlign="superscript"))
+    book.active.append(["How many?", cell])
+    book.save(tmp_path / "a.xlsx")
+    assert texts(*synth.read_examples(tmp_path / "a.xlsx")) == ["How many?", "5 × 10^6"]

@@ -7,6 +7,7 @@ from synth.files.documents.reading import Reading
 from synth.records import Document, Meta, Reject
 
 _LOCKS = "META-INF/encryption.xml"
+_CSS = "text/css"
 
 
 def extract(data: bytes, reading: Reading) -> Document:
@@ -23,7 +24,9 @@ def extract(data: bytes, reading: Reading) -> Document:
     locked = book.xml(_LOCKS).iter("{*}CipherReference") if _LOCKS in book else ()
     if any(beside("", lock.get("URI", "")) in chapters for lock in locked):  # fonts may be, anyway
         raise Reject("encrypted", "Its text is under DRM. Use a copy without it.")
-    texts = (whole_page(decode(book.read(chapter)), reading) for chapter in chapters)
+    sheets = (beside(index, x.get("href")) for x in items.values() if x.get("media-type") == _CSS)
+    styles = "\n".join(decode(book.read(sheet)) for sheet in sheets if sheet in book)
+    texts = (whole_page(decode(book.read(chapter)), reading, styles) for chapter in chapters)
     title = " ".join(listing.findtext("{*}metadata//{*}title", "").split())
     meta = Meta(extra={"title": title} if title else {})
     return Document(text="\n\n".join(filter(None, texts)), meta=meta)

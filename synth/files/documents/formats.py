@@ -34,6 +34,7 @@ _MARKUP = {
     "PostScript": r"%!PS",
     "LaTeX": r"(?:%[^\n]*\s+)*\\documentclass",
     "a calendar or an address card": r"BEGIN:V(?:CALENDAR|CARD)",
+    "these subtitles": r"\d+:\d\d:\d\d\.\d+,\d|\{\d+\}\{\d+\}|(?i:<sami>)",
     "JSON": r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
 }
 

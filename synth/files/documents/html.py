@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree, html
 
 from synth.errors import require
-from synth.files.documents.html_meaning import keep_meaning
+from synth.files.documents.html_meaning import HIDDEN, keep_meaning
 from synth.files.documents.markdown import markdown
 from synth.files.documents.plain import decode
 from synth.files.documents.reading import Reading
@@ -51,15 +51,15 @@ def extract(data: bytes, reading: Reading) -> Document:
     return Document(text=text, meta=Meta(extra={"title": title} if title else {}))
 
 
-def whole_page(page: str, reading: Reading) -> str:
+def whole_page(page: str, reading: Reading, style_sheet: str = "") -> str:
     """All of a page as Markdown, for a chapter or a message, which has no site around it."""
     _check_size(page)
     # In XHTML, <a/> is an empty element. An HTML parser would leave it open.
     page = _EMPTY_TAG.sub(r"<\1\2></\1>", page)
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     tree = html.document_fromstring(f"<html>{page}</html>".encode(), parser)
-    keep_meaning(tree)
-    unseen = "//*[@hidden or contains(translate(@style, ' ', ''), 'display:none')]"
+    keep_meaning(tree, style_sheet)
+    unseen = f"//*[{HIDDEN}]"
     for node in tree.xpath(f"//head|//title|//script|//style|//nav|//rt|//rp|//colgroup|{unseen}"):
         if node is not tree:
             node.drop_tree()

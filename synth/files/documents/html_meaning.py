@@ -6,6 +6,7 @@ from typing import Any
 from lxml import etree
 
 from synth.files.documents.formulas import Script, from_mathml, local_name, scripted
+from synth.files.documents.html_styles import apply_styles
 
 _FORMULA_FRAME = re.compile(r"katex|MathJax|mwe-math|mjx-", re.I)
 _FOLDING = re.compile(r"accordion|faq|collaps", re.I)
@@ -13,13 +14,23 @@ _NOTICE = re.compile(r"\b(?:admonition|callout|warning|caution|danger|important|
 _ALERT = re.compile(r"\b(?:alert|notice)-(?:warning|danger|info)\b")
 _AROUND = ("nav", "header", "footer", "form")
 _SCRIPTS: dict[str, Script] = {"sup": "^", "sub": "_"}
-_LONGEST_MERGED, _WIDEST_SPAN = 200, 64
+_FORMULA_PICTURE = re.compile(r"\b(?:la)?tex\b|\bmath\b", re.I)
+_LONGEST_MERGED, _LONGEST_SIGN, _WIDEST_SPAN = 200, 30, 64
+HIDDEN = "@hidden or contains(translate(@style, ' ', ''), 'display:none')"
 
 
-def keep_meaning(tree: Any) -> None:
-    for node in tree.xpath("//del|//s|//strike|//*[contains(@style, 'line-through')]"):
-        _replace(node, "")
+def keep_meaning(tree: Any, style_sheet: str = "") -> None:
+    apply_styles(tree, style_sheet)
     _write_formulas(tree)
+    for node in tree.xpath(f"//del|//s|//strike|//span[{HIDDEN}]|//*[{_marked('pagebreak')}]"):
+        _replace(node, "")
+    for mark in tree.xpath(f"//a[{_marked('noteref')}]"):
+        _replace(mark, f"[{mark.text_content().strip().strip('[]')}]")
+    for raised in tree.xpath("//sup[following-sibling::*[1][self::sub]]"):
+        if (raised.tail or "").strip() in ("/", "⁄"):  # a fraction, perhaps after a whole number
+            raised.tag = raised.getnext().tag = "span"
+            raised.text = f" {raised.text or ''}"
+    _write_pictures(tree)
     for node in reversed(list(tree.iter(*_SCRIPTS))):  # the inner ones first
         _replace(node, _script(node))
     for node in tree.iter("code"):
@@ -28,12 +39,24 @@ def keep_meaning(tree: Any) -> None:
             node.clear(keep_tail=True)
             node.text = f"`{text}`"  # or cleaning would take it for an entity
     _unfold(tree)
+    for button in tree.xpath("//p/button|//li/button"):
+        if (button.getparent().text or "").strip():  # named in a sentence
+            button.tag = "span"
+    for alert in tree.xpath("//*[@role='alert'][ancestor::article or ancestor::main]"):
+        alert.set("class", "warning")
+    for listed in tree.xpath("//ol[@start != 1]"):
+        _number(listed)
     for node in tree.iter("aside", "div", "section", "p"):
         name = f"{node.get('class', '')} {node.get('role', '')}"
         if len(name) > 1 and (_NOTICE.search(name) or _ALERT.search(name)) and _is_content(node):
             _reveal(node)
-    for table in tree.iter("table"):
+    for table in list(tree.iter("table")):
         _simplify(table)
+
+
+def _marked(name: str) -> str:
+    """In an e-book's own vocabulary, or ARIA's."""
+    return f"@role='doc-{name}' or contains(@*[name()='epub:type'], '{name}')"
 
 
 def _replace(node: Any, text: str) -> None:
@@ -61,6 +84,26 @@ def _write_formulas(tree: Any) -> None:
                 break
             frames.append(outer)
         _replace(frames[-1], text)
+
+
+def _write_pictures(tree: Any) -> None:
+    """A picture's alternative text may be a formula, or all that a table's cell holds."""
+    for picture in tree.xpath("//img[normalize-space(@alt)]"):
+        text, cell = picture.get("alt").strip(), next(picture.iterancestors("td"), None)
+        if _FORMULA_PICTURE.search(picture.get("class", "")) or re.search(r"\\[a-z]{2}", text):
+            _replace(picture, _delimited(text.strip("$"), is_block=False))
+        elif cell is not None and len(text) < _LONGEST_SIGN and not cell.text_content().strip():
+            _replace(picture, text)
+
+
+def _number(listed: Any) -> None:
+    """A list that goes on from an earlier one keeps its numbers."""
+    if (start := listed.get("start")).isdecimal() and len(start) < 6:
+        for number, item in enumerate(listed.findall("li"), int(start)):
+            _reveal(item)
+            opening = item if item.tag == "p" or (item.text or "").strip() else item[0]
+            opening.text = f"{number}. {(opening.text or '').lstrip()}"
+        listed.tag = "div"
 
 
 def _delimited(latex: str, is_block: bool) -> str:
@@ -93,6 +136,10 @@ def _unfold(tree: Any) -> None:
                     _reveal(node)
             opener.attrib.clear()
             opener.tag = "span" if re.fullmatch(r"h\d|p|dt", around[1].tag) else "p"
+    for panel in tree.xpath(f"//div[{HIDDEN}]|//dd[{HIDDEN}]"):
+        names = " ".join(node.get("class") or "" for node in (panel, panel.getparent()))
+        if _FOLDING.search(names) and "nav" not in names and _is_content(panel):
+            _reveal(panel)
     for panel in tree.xpath("//*[@role='tabpanel']"):
         if _is_content(panel) and panel.xpath("ancestor::article|ancestor::main"):
             _reveal(panel)
@@ -110,8 +157,11 @@ def _reveal(node: Any) -> None:
 
 def _simplify(table: Any) -> None:
     """Give each row all its cells, and make a cell's list its lines."""
-    if table.find(".//table") is not None:
+    if table.find(".//table") is not None and not table.xpath("tr/th|*/tr/th"):
         return  # a layout
+    for inner in reversed(table.findall(".//table")):
+        rows = (" ".join(cell.text_content().strip() for cell in row) for row in inner.iter("tr"))
+        _replace(inner, f" {'; '.join(rows)} ")
     pending: dict[int, tuple[str, int]] = {}  # by column: a text, and the rows that still lack it
     for row in table.iter("tr"):
         cells, rebuilt = [cell for cell in row if cell.tag in ("td", "th")], list[Any]()

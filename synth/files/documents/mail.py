@@ -23,19 +23,30 @@ def extract(data: bytes, reading: Reading) -> Document:
         raise Reject("unreadable", "It has no mail headers. Check the file's name.")
     if message.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
         raise Reject("encrypted", "It is encrypted. Save a copy that is not.")
-    text = ""
-    # Plain text loses a page's superscripts and tables, so the HTML is preferred.
-    if (body := message.get_body(("html", "plain"))) is not None:
-        payload = body.get_payload(decode=True)
-        assert isinstance(payload, bytes)
-        text = decode(payload).replace("\r\n", "\n").strip()
-        text = html.whole_page(text, reading) if body.get_content_subtype() == "html" else text
+    bodies = list(_bodies(message))
+    text = "\n\n".join(filter(None, (_text(body, reading) for body in bodies)))
+    unread = (part for part in message.iter_attachments() if not any(x is part for x in bodies))
     headers = {"title": "subject", "from": "from", "to": "to", "date": "date"}
     extra: dict[str, Any] = {key: str(message[x]) for key, x in headers.items() if message[x]}
-    if attached := [part.get_filename() or "unnamed" for part in message.iter_attachments()]:
+    if attached := [part.get_filename() or "unnamed" for part in unread]:
         extra["unread_attachments"] = attached
     title = " ".join(extra.get("title", "").split())
     return Document(text=f"# {title}\n\n{text}" if title and text else text, meta=Meta(extra=extra))
+
+
+def _bodies(part: Any) -> Iterator[Any]:
+    """A picture in the middle of a mail cuts its body into parts."""
+    if part.get_content_type() == "multipart/mixed" and part.is_multipart():
+        for inner in part.iter_parts():
+            yield from () if inner.get_filename() else _bodies(inner)
+    # Plain text loses a page's superscripts and tables, so the HTML is preferred.
+    elif (body := part.get_body(("html", "plain"))) is not None:
+        yield body
+
+
+def _text(body: Any, reading: Reading) -> str:
+    text = decode(body.get_payload(decode=True)).replace("\r\n", "\n").strip()
+    return html.whole_page(text, reading) if body.get_content_subtype() == "html" else text
 
 
 def mailbox_messages(path: Path, reading: Reading) -> Iterator[bytes]:

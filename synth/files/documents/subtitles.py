@@ -10,6 +10,7 @@ from synth.files.documents.reading import Reading
 from synth.records import Document
 
 _PAUSE = 2000  # milliseconds of silence that end a paragraph
+_BLINK = 100  # a cue as short as this only holds a line in place
 _VOICE = re.compile(r"<v(?:\.[\w.]+)? +([^>]+)>")
 _TIME_TAG = re.compile(r"<[\d:.]+>")
 _BLOCK_GAP = re.compile(r"\n\n+")
@@ -28,7 +29,9 @@ def extract(data: bytes, reading: Reading) -> Document:
         if cue.start - end >= _PAUSE or not paragraphs:
             paragraphs.append([])
         # Rolling captions show each line again above the next.
-        is_rolling = lines[:1] == shown[-1:] and cue.start <= end
+        above = "".join(shown[-1:])
+        is_again = lines[:1] in ([above], [above.partition(": ")[2]]) and cue.start <= end
+        is_rolling = is_again and (len(lines) + len(shown) > 2 or cue.duration < _BLINK)
         paragraphs[-1] += lines[is_rolling:]
         end, shown = cue.end, lines or shown
     return Document(text="\n\n".join(filter(None, map(unwrapped, paragraphs))))

@@ -7,6 +7,8 @@ from synth.files.documents.formulas import Piece, Script, from_omml, joined, loc
 from synth.files.documents.symbols import in_font
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+UNREAD_FORMULA = "[formula]"
+_LEAST_LIFT = 6  # in half points; less only lines text up
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN = ("del", "moveFrom", "Fallback", "rt", "pPr", "rPr")  # `rt` is a pronunciation guide
 _SCRIPTS: dict[str | None, Script] = {"superscript": "^", "subscript": "_"}
@@ -51,6 +53,8 @@ class WordText:
             latex = from_omml(node, lambda run: "".join(x for x, _ in self._pieces(run, {})))
             mark = "$$" if local_name(node.getparent()) == "oMathPara" else "$"
             yield latex.strip() and f"{mark}{latex.strip()}{mark}", None
+        elif _is_unreadable_formula(node, name):
+            yield UNREAD_FORMULA, None
         elif name not in _UNSEEN:
             for child in node:
                 gap = "\n" * (local_name(child) == "p")  # around a text box's paragraphs
@@ -84,5 +88,17 @@ def _is_on(setting: Any) -> bool:
 
 
 def _script(format: dict[str, Any]) -> Script | None:
-    setting = format.get("vertAlign")
-    return None if setting is None else _SCRIPTS.get(setting.get(f"{W}val"))
+    if (setting := format.get("vertAlign")) is not None:
+        return _SCRIPTS.get(setting.get(f"{W}val"))
+    lift = "" if (moved := format.get("position")) is None else moved.get(f"{W}val", "")
+    if lift.removeprefix("-").isdecimal() and abs(int(lift)) >= _LEAST_LIFT:
+        return "_" if lift.startswith("-") else "^"
+    return None
+
+
+def _is_unreadable_formula(node: Any, name: str) -> bool:
+    """Equation Editor's and MathType's objects, and EQ fields."""
+    if name == "OLEObject":
+        return bool(node.get("ProgID", "").startswith("Equation"))
+    code = node.text if name == "instrText" else node.get(f"{W}instr")
+    return (code or "").lstrip().upper().startswith("EQ ")

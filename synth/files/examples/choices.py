@@ -19,7 +19,7 @@ T = TypeVar("T")
 _LISTS = ("choices", "options", "选项")
 # Where the key is, if not in an answer column.
 _KEYS = ("answerkey", "label", "answerindex", "answeridx", "correct", "gold")
-_KEY = re.compile(r"\(?(\d+|[A-Za-z])[.)]?")
+_KEY = re.compile(r"\(?(-1|\d+|[A-Za-z])[.)]?")
 _PREFIX = re.compile(r"\(?([A-Z])[.):、．：）]\s*(?=\S)")
 _ROWS_THAT_VOTE = 1000
 _FOLDED = "multiple_choice"  # in meta.extra, once the choices are in the turns
@@ -72,6 +72,10 @@ def choice_row(example: Example) -> ChoiceRow | None:
         listed, key = (lettered, key) if "A" in lettered else ({"A": key} | lettered, "")
     with suppress(ValueError):
         listed = from_json(listed) if isinstance(listed, str) else listed
+    if isinstance(listed, str) and all(map(_PREFIX.match, listed.strip().splitlines())):
+        listed = listed.strip().splitlines()
+    if listed is None and len(numbered := _number_columns(columns)) > 1:
+        listed = {number: columns[name] for number, name in numbered.items()}
     pairs = _labelled(listed)
     if not pairs or any(isinstance(x, dict | list) for pair in pairs for x in pair):
         return None
@@ -89,13 +93,19 @@ def _letter_columns(columns: Iterable[str]) -> dict[str, str]:
     return dict(sorted((name[1].upper(), name[0]) for name in found if name))
 
 
+def _number_columns(columns: Iterable[str]) -> dict[str, str]:
+    found = (re.fullmatch(r"(?:option|choice|选项)(\d)", name) for name in columns)
+    return dict(sorted((name[1], name[0]) for name in found if name))
+
+
 def is_choice_column(name: str) -> bool:
-    return plain(name) in (*_LISTS, *_KEYS) or bool(_letter_columns([plain(name)]))
+    names = [plain(name)]
+    return names[0] in (*_LISTS, *_KEYS) or bool(_letter_columns(names) or _number_columns(names))
 
 
 def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
     """One file's records, with any choices in the question and the chosen one as the answer."""
-    records = iter(records)
+    records = map(_unless_unreadable, records)
     for first in records:
         if not _unfolded(first):
             yield first
@@ -111,6 +121,16 @@ def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
                 yield _folded(record, row, reading)
             else:
                 yield record
+
+
+def _unless_unreadable(record: Any) -> Any:
+    """A bare letter or number is no answer without its choices."""
+    if isinstance(record, Example) and record.meta.extra and _KEY.fullmatch(record.answer):
+        for name, value in record.meta.extra.items():
+            if plain(name) in _LISTS and isinstance(value, str) and not choice_row(record):
+                problem = f"its '{name}' is neither a JSON list nor lines such as 'A. ...'"
+                return Reject("malformed_row", problem).located("read", record)
+    return record
 
 
 def _unfolded(record: object) -> ChoiceRow | None:

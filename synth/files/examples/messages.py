@@ -30,6 +30,8 @@ _SPEAKERS: dict[Role, str] = {
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
 _NO_BREAK = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
+_ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
+_CALL_KEYS = ("name", "id", "type", "index")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _THINKING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
@@ -196,7 +198,10 @@ def _calls(value: Any) -> list[dict[str, Any]]:
         function = (call.get("function") or call) if isinstance(call, dict) else None
         if not isinstance(function, dict) or not function.get("name"):
             raise ValueError("a tool call has no name")
-        arguments = decoded(_first(function, "arguments", "parameters", "input") or {})
+        arguments = decoded(_first(function, *_ARGUMENT_KEYS) or {})
+        others = [key for key in function if function[key] and key not in _CALL_KEYS]
+        if others and function.keys().isdisjoint(_ARGUMENT_KEYS):
+            raise ValueError(f"a tool call has '{others[0]}' and no 'arguments'")
         if not isinstance(arguments, dict):
             raise ValueError("a tool call's arguments are not an object")
         made = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}

@@ -1,5 +1,6 @@
 """One row as examples: its columns become turns, and the others go to `meta.extra`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,14 @@ class _Columns:
     def of(cls, data: dict[str, Any], renames: Renames = ()) -> "_Columns":
         # A table that mixes formats has every format's columns, most of them empty.
         filled = {key: value for key, value in data.items() if value is not None and value != ""}
+        if "rejected" in filled and "output" not in dict(renames):
+            is_answer = cell_text(filled.get("chosen", 0)).lower() not in (
+                "true",
+                "false",
+                "0",
+                "1",
+            )
+            renames += (("output", "chosen"),) * is_answer  # before any other answer in the row
         names = fields_of(tuple(filled), renames)
         values = {field: filled.pop(key) for field, key in names.items()}
         return cls(values, names, filled)
@@ -97,6 +106,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
     if value.get("messages"):
         chat.extend(value["messages"])
         beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
+        if "output" in beside and _ends_in_rejected(chat, extra.get("rejected")):
+            chat.messages.pop()
         if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
             _add_answer(chat, columns, extra, is_test)
             beside.remove("output")
@@ -136,6 +147,13 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         unused = (x for x in left_out if x != "id" and not (has_choices and is_choice_column(x)))
         note_input(_LEFT_OUT, unused)
     return example
+
+
+def _ends_in_rejected(chat: ChatBuilder, rejected: Any) -> bool:
+    other = ChatBuilder()
+    with suppress(ValueError):
+        other.add_value("assistant", rejected, "rejected")
+    return bool(other.messages) and chat.messages[-1:] == other.messages[-1:]
 
 
 def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:

@@ -21,9 +21,13 @@ _STORED = re.compile(
     r"""\s*\[?\s*\{\s*(["'])(?:role|from|content|value|text|type|answer_start)\1"""
 )
 _REPR = re.compile(r"'(?:role|from)': '(?:user|human|assistant|gpt|system)'|'answer_start': ")
-_YES, _NO = ("true", "1", "yes", "y", "是"), ("false", "0", "no", "n", "否")
+_YES = ("true", "1", "+1", "yes", "y", "是", "good", "desirable")
+_NO = ("false", "0", "-1", "no", "n", "否", "bad", "undesirable")
 # Under these keys OpenAI, ms-swift, Axolotl and KTO's sets say whether to train on an answer.
-MARKS = ("kto_tag", "label", "weight", "loss", "loss_scale", "train", "training", "trainable")
+MARKS = (
+    *("kto_tag", "label", "weight", "loss", "loss_mask", "loss_scale"),
+    *("train", "training", "trainable"),
+)
 
 
 def restored(value: Any) -> Any:
@@ -105,7 +109,7 @@ def truth(value: Any) -> bool | None:
 def weight_of(turn: dict[str, Any]) -> Literal[0, 1]:
     """0 if one of its marks says that an answer is not to be trained."""
     marks = [truth(turn[key]) for key in MARKS if key in turn]
-    for key in ("weight", "loss_scale", "train_detail"):
+    for key in ("weight", "loss_mask", "loss_scale", "train_detail"):
         if key in turn and truth(turn[key]) is None:
             raise ValueError(f"an answer has a {key}, and Synth trains a turn wholly or not at all")
     return 0 if False in marks or truth(turn.get("masked")) else 1

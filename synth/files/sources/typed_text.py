@@ -13,7 +13,9 @@ from synth.input_log import note_input
 PAIRS = "labelled pairs"
 _JSON = re.compile(r'\s*(?:```\w*\s*)?(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^\n]*"\s*,\s*"')
 _LABEL = re.compile(
-    r"\s*(?:\d+[.)、]\s*)?[*【]*([^\W\d]{1,12}) ?\d*(?:\**[:：]\**|】[:：]?)\s*(.*)", re.S
+    r"\s*(?:\d+[.)、]\s*)?[*【]*([^\W\d]{1,12}) ?"
+    r"(?:\d*(?:\**[:：]\**|】[:：]?)|\d+[.)、](?!\d)\**)\s*(.*)",
+    re.S,
 )
 _SPEAKERS = ("user", "human")  # their turns may belong to one chat, or to many
 _PARTS = ("instruction", "input", "output")

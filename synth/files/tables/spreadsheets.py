@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError
+from synth.files.tables.rich_text import with_plain_text
 from synth.files.text import open_bytes
 from synth.input_log import note_input
 
@@ -24,7 +25,7 @@ def sheets(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
         with open_bytes(path) as file:
             data = BytesIO(file.read())
         _check_size(data, path)
-        data.seek(0)
+        (data := with_plain_text(data)).seek(0)
         book = CalamineWorkbook.from_filelike(data)
         for about in book.sheets_metadata:
             if about.visible != SheetVisibleEnum.Visible:
