@@ -12,6 +12,7 @@ from synth.evaluation.questions import METRICS, Question, QuestionReader
 from synth.evaluation.scoring import Answer, answer, shown, with_choices
 from synth.files.examples.example_reader import read_tests
 from synth.files.sources.paths import expand, fingerprint
+from synth.input_log import input_notes
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.options import Columns, Input, Out, about, as_list, command
@@ -124,6 +125,7 @@ class _Evaluation:
             raise SynthError(
                 f"No row can be scored{first}. "
                 "Name the answers' column with --columns output=NAME, or choose another --metric."
+                + "".join(f" {note}" for note in input_notes())
             )
         for name in self.asked:
             if not any(name in question.metrics for question in self.questions):

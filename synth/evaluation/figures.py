@@ -13,7 +13,7 @@ from synth.records import document_of
 
 _MOST_DOCUMENTS = 2000
 # Among metrics that as many rows have, the verdict goes by the first.
-_TELLING = ("judge", "choice", "tool-call", "contains", "json", "exact", "likelihood")
+_TELLING = ("judge", "choice", "tool-call", "contains", "exact", "json", "likelihood")
 
 
 @dataclass

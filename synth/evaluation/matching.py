@@ -10,16 +10,40 @@ from synth.text.phrases import comparable, contains, folded
 _FENCE = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 # A letter names a choice where it is announced as the answer, or opens the reply and stands alone.
 _ANNOUNCED = re.compile(
-    r"(?i:answer|(?:correct|right|best) (?:choice|option)|答案|正确选项|选择?(?!项))"
+    r"(?i:answer|(?:correct|right|best) (?:choice|option)|答案|正确选项|选择?(?!项)|boxed)"
     r"(?i:\W|is|would be|option|选项|应该?|[是为])*+([A-Z])(?![A-Za-z0-9'])"
     r"(?!(?<=[AI]) (?!is\b|because\b)[a-z])"
 )
 _OPENING = re.compile(
     r"\W*+(?i:option |选项 ?)?([A-Z]|[a-z](?=\W*$))"
-    r"(?=[*_ ]*(?:$|[\n)\]:,、。]|\.(?![A-Z]\.)|- |is (?:correct|right|the)|是正确))"
+    r"(?=[*_ ]*(?:$|[\n)\]:,、。]|\.(?![A-Z]\.)|- |is (?:correct|right|the)|是正确|项正确))"
     r"(?!.*\n\W*B[.)、])"  # the choices, copied out
 )
+_SIGNS = re.compile(r"\A[<>≤≥]|(?<=\A[A-Z])[-+]\Z|(?<=\A[A-Z]{2})[-+]\Z")  # <5, A+, AB-
+_NEGATIONS, _MULTIPLIERS = frozenset("不没未非"), frozenset("百千万亿")
 _ANOTHER = re.compile(r"[)\] ]*(?:[,、/或和]|or|and)[(\[ ]*[A-Z](?![A-Za-z]| (?!or|and)[a-z])")
+
+
+def holds(answer: str, reference: str) -> bool:
+    """Whether the reference is in the answer as whole words, with its signs and its meaning."""
+    said, wanted = comparable(answer, reference)
+    if wanted.strip() in ("yes", "no"):  # "no idea" is neither
+        return bool(re.search(rf"(?i)\b{wanted.strip()}\b(?! [a-z])", answer))
+    if not _has_signs(answer, reference):
+        return False
+    starts = (found.start() for found in re.finditer(f"(?={re.escape(wanted)})", said))
+    return bool(wanted) and any(not _is_altered(said, at, wanted) for at in starts)
+
+
+def _has_signs(answer: str, reference: str) -> bool:
+    return all(sign in folded(answer) for sign in _SIGNS.findall(folded(reference).strip()))
+
+
+def _is_altered(said: str, start: int, wanted: str) -> bool:
+    """In Chinese, a negation or a multiplier is written as part of the word."""
+    is_negated = said[start - 1 : start] in _NEGATIONS and len(wanted.split()) <= 3
+    after = said[start + len(wanted) :][:1]
+    return is_negated or (wanted[-2:-1].isdigit() and after in _MULTIPLIERS)
 
 
 def exact(answer: str, reference: str) -> bool:
@@ -27,7 +51,7 @@ def exact(answer: str, reference: str) -> bool:
     if (value := json_value(reference)) is not None:
         return _canonical(json_value(answer)) == _canonical(value)
     said, wanted = comparable(answer, reference)
-    return bool(wanted) and said == wanted
+    return bool(wanted) and said == wanted and _has_signs(answer, reference)
 
 
 def json_value(text: str) -> dict[str, Any] | list[Any] | None:

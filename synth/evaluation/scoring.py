@@ -17,7 +17,6 @@ from synth.runner.calls import Call, build_call
 from synth.runner.shapes import Toolbox
 from synth.runner.work import Work, all_of
 from synth.text.languages import guess_language, profile
-from synth.text.phrases import contains
 
 SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
 SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
@@ -97,7 +96,7 @@ async def _score_answer(
     if question.choices and not letter:
         result.fail("choice", Reject("unparsed"))
     tests: dict[str, Callable[[], bool]] = {
-        "contains": lambda: any(contains(reply.text, x) for x in question.accepted),
+        "contains": lambda: any(matching.holds(reply.text, x) for x in question.accepted),
         "exact": lambda: any(matching.exact(reply.text, x) for x in question.accepted),
         "choice": lambda: letter == question.reference,
         "json": lambda: matching.json_value(reply.text) is not None,

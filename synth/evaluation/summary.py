@@ -110,8 +110,8 @@ def cautions(rows: Sequence[Scored], stats: Mapping[str, Any]) -> Iterator[str]:
     groups = len({row.question.group for row in rows if metric in row.question.metrics})
     if groups < min(FEWEST_GROUPS, stats["questions"][metric]):
         yield (
-            f"The questions share too few passages ({groups}) to allow for that, so they count as "
-            "independent. The figures hold for these passages only."
+            f"The questions are on too few passages ({groups}) to be grouped by passage, so they "
+            "count as independent. The figures hold for these passages only."
         )
     elif groups < stats["questions"][metric]:
         yield f"Intervals and tests allow for questions sharing a passage ({groups:,} passages)."

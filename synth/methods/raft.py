@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from synth.errors import SynthError
 from synth.files.any_records import read_records
 from synth.files.sources.paths import expand
 from synth.methods.shared.facts import object_shape
@@ -62,6 +63,11 @@ class Raft(VisitingStrategy):
     # The paper's steps.
 
     async def make(self, item: Document | Example, work: Work) -> None:
+        if self.passages.count <= self.distractors:
+            raise SynthError(
+                f"A row needs {self.distractors + 1} passages, and the corpus has "
+                f"{self.passages.count}. Give more documents, or lower --distractors."
+            )
         if isinstance(item, Example):
             work.lang = self.lang or guess_language(item.prompt)
             await self.make_row(_passage_of(item), item, work)

@@ -12,7 +12,7 @@ import yaml
 
 from synth.commands import COMMANDS
 from synth.errors import SynthError, unknown
-from synth.evaluation.questions import METRICS
+from synth.evaluation.questions import METRICS, QuestionReader
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.llm.model import Model
@@ -167,6 +167,7 @@ def _check(step: Step, earlier: list[Step]) -> None:
         if not (base := str(arguments["model"])).startswith(folders):
             weights_identity(os.path.expanduser(base), {})  # noqa: PTH111 (refuses a wrong name)
     if step.command == "eval":
+        QuestionReader([], template=arguments.get("template", ""))
         for metric in as_list(arguments.get("metric", [])):
             if metric.lower().replace("_", "-") not in METRICS:
                 raise unknown("metric", metric, METRICS)

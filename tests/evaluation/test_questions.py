@@ -1,6 +1,7 @@
 import pytest
 
 from synth import Example, Rejection
+from synth.evaluation.matching import holds
 from synth.evaluation.questions import QuestionReader
 from synth.evaluation.scoring import has_long_reference
 from synth.files.examples.example_reader import read_tests
@@ -143,3 +144,28 @@ def test_peoples_questions_are_all_read(data, name, lang):
     assert sum(x.lang == lang for x in found) > 0.95 * len(found)
     assert sum(map(has_long_reference, found)) < 0.5 * len(found)
     assert len({x.group for x in found}) == {"en": 100, "zh": 40}[lang]
+
+
+def test_lists_and_short_answers_as_a_table_holds_them(read):
+    listed, printed, choices, short = read(
+        {"question": "Which?", "answers": '["tin", "a metal"]'},
+        {"question": "Which?", "answers": "['tin', 'a metal']"},
+        {"question": "Which?", "choices": "['tin', 'zinc']", "answer": 1},
+        {"Question": "Which?", "Answer": "It is made of tin.", "Short Answer": "tin"},
+    )
+    assert (listed.accepted, short.accepted) == (["tin", "a metal"], ["tin"])
+    assert (printed.reason, choices.reason) == ("malformed_row", "malformed_row")
+
+
+@pytest.mark.parametrize(
+    ("reference", "right", "wrong"),
+    [
+        ("可以", "可以，但不可以泡水", "不可以"),
+        ("No", "No, it is tin.", "No idea."),
+        ("A+", "It got an A+.", "A-"),
+        ("<5", "< 5", "> 5"),
+        ("5", "5个", "5万"),
+    ],
+)
+def test_an_answer_that_says_otherwise_does_not_hold_the_reference(reference, right, wrong):
+    assert (holds(right, reference), holds(wrong, reference)) == (True, False)

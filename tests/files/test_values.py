@@ -305,3 +305,10 @@ def test_a_cells_raised_and_struck_parts(tmp_path):
     book.active.append(["How many?", cell])
     book.save(tmp_path / "a.xlsx")
     assert texts(*synth.read_examples(tmp_path / "a.xlsx")) == ["How many?", "5 × 10^6"]
+
+
+@pytest.mark.parametrize("key", ["答案", "正确答案", "Correct Answer"])
+def test_choice_a_is_never_taken_for_the_answer(read, key):
+    choices = {"问题": "哪个？", "A": "锡", "B": "锌", "C": "铁"}
+    answered, unanswered = read(choices | {key: "b"}, choices)
+    assert (answered.answer, unanswered.answer) == ("B. 锌", "")

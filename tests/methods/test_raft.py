@@ -63,7 +63,8 @@ def test_answers_are_checked(generate, tmp_path, change, reason):
 
 def test_too_small_a_corpus_is_named(generate, tmp_path):
     run = generate("raft", *corpus(tmp_path, FERRY, MILL), model=on_ferry())
-    assert (run.kept, "no_distractor" in run.reasons) == ([], True)
+    assert (run.status, run.sent) == (2, [])
+    assert "needs 4 passages, and the corpus has 2" in run.stderr
 
 
 def test_a_run_of_pairs_needs_no_request(generate, tmp_path):

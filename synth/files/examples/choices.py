@@ -68,8 +68,7 @@ def choice_row(example: Example) -> ChoiceRow | None:
     lettered = {x: columns[name] for x, name in _letter_columns(columns).items()}
     # Two small letters are more often a sum's operands.
     if listed is None and len(lettered) > (1 if "B" in extra or "b" not in columns else 2):
-        # With no answer column, the reader takes column A for the answer.
-        listed, key = (lettered, key) if "A" in lettered else ({"A": key} | lettered, "")
+        listed = lettered
     with suppress(ValueError):
         listed = from_json(listed) if isinstance(listed, str) else listed
     if isinstance(listed, str) and all(map(_PREFIX.match, listed.strip().splitlines())):
@@ -85,7 +84,9 @@ def choice_row(example: Example) -> ChoiceRow | None:
     if [found[1] for found in prefixes] == labels:
         texts = [found.string[found.end() :] for found in prefixes]
     is_list = all(map(_KEY.fullmatch, labels))  # else they are a request's settings, say
-    return ChoiceRow(asked, labels, texts, key.strip()) if is_list else None
+    key = key.strip()
+    key = key.upper() if key.upper() in labels and key not in (*labels, *texts) else key
+    return ChoiceRow(asked, labels, texts, key) if is_list else None
 
 
 def _letter_columns(columns: Iterable[str]) -> dict[str, str]:
@@ -105,7 +106,7 @@ def is_choice_column(name: str) -> bool:
 
 def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
     """One file's records, with any choices in the question and the chosen one as the answer."""
-    records = map(_unless_unreadable, records)
+    records = map(unless_unreadable, records)
     for first in records:
         if not _unfolded(first):
             yield first
@@ -123,7 +124,7 @@ def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
                 yield record
 
 
-def _unless_unreadable(record: Any) -> Any:
+def unless_unreadable(record: Any) -> Any:
     """A bare letter or number is no answer without its choices."""
     if isinstance(record, Example) and record.meta.extra and _KEY.fullmatch(record.answer):
         for name, value in record.meta.extra.items():

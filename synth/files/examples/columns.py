@@ -10,10 +10,11 @@ from synth.errors import unknown
 NAMES = {
     "messages": "messages conversations conversation dialogue dialog chat turns 对话",
     "instruction": "instruction instructions prompt question questions query problem user human "
-    "q 指令 问题 問題 提问 问 提示词",
+    "q 指令 问题 問題 题目 提问 问 提示词",
     "input": "input inputs context 输入 輸入",
     "output": "output outputs response completion answer answers reply assistant solution target "
-    "targets chosen a 输出 輸出 答案 回答 回复 答",
+    "targets chosen correctanswer expectedanswer referenceanswer groundtruth "
+    "输出 輸出 答案 正确答案 参考答案 标准答案 回答 回复 答 a",
     "reasoning": "reasoningcontent",
     "system": "system systemprompt systemmessage 系统 系统提示 系统提示词",
     "history": "history 历史",
@@ -25,7 +26,7 @@ NAMES = {
 }
 _FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
 # Fields whose names also serve for other things, so they do not show where a table's header is.
-_OTHER_NAMES = {"label": "ktotag label train loss weight chosen"}
+_OTHER_NAMES = {"label": "ktotag label train loss weight chosen", "short_answer": "shortanswer"}
 _PROMPT_PARTS = {"context": ("context", "上下文"), "question": ("question", "query", "问题")}
 _LONG_ANSWERS = ("output", "outputs", "response", "completion")
 _DECORATION = re.compile(r"[\s_:：\ufeff-]+")
@@ -48,7 +49,7 @@ def field_named(name: str) -> str:
 
 def renames_of(columns: Mapping[str, str] | None) -> Renames:
     """Check a user's --columns. A field may be called by any of its names."""
-    fields = _FIELDS | {name: name for name in _OTHER_NAMES}
+    fields = _FIELDS | {plain(name): name for name in _OTHER_NAMES}
     for field in columns or {}:
         if plain(field) not in fields:
             raise unknown("--columns field", field, NAMES | _OTHER_NAMES)
@@ -65,6 +66,9 @@ def fields_of(keys: tuple[str, ...], renames: Renames = ()) -> dict[str, str]:
     found = {field: free.pop(plain(name)) for field, name in renames if plain(name) in free}
     off = {field for field, name in renames if not name}
 
+    if "b" in free:  # then "A" is a choice or an operand, and no answer
+        free.pop("a", None)
+
     def take(field: str, names: Iterable[str]) -> None:
         name = next((name for name in names if name in free), None)
         if name and field not in found and field not in off:
@@ -72,7 +76,7 @@ def fields_of(keys: tuple[str, ...], renames: Renames = ()) -> dict[str, str]:
 
     if "solution" in free and free.keys().isdisjoint(_LONG_ANSWERS) and "output" not in found:
         take("output", ["solution"])
-        take("short_answer", ["answer"])
+        take("short_answer", ["shortanswer", "answer"])
     for field, names in (NAMES | _OTHER_NAMES).items():
         take(field, names.split())
     mapped = {field for field, _ in renames}

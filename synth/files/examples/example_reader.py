@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from synth.errors import SynthError
-from synth.files.examples.choices import with_choices
+from synth.files.examples.choices import unless_unreadable, with_choices
 from synth.files.examples.columns import plain, renames_of
 from synth.files.examples.row_examples import examples_of
 from synth.files.sources.paths import expand
@@ -66,7 +66,9 @@ def _read_item(
         for row in rows
         for record in (examples_of(row, renames, is_test) if isinstance(row, Row) else [row])
     )
-    return refuse_if_unreadable(records if is_test else with_choices(records), item)
+    return refuse_if_unreadable(
+        map(unless_unreadable, records) if is_test else with_choices(records), item
+    )
 
 
 def check_columns(items: list[Path | str], columns: Mapping[str, str] | None) -> None:

@@ -12,7 +12,14 @@ from synth.files.examples.choices import choice_row, is_choice_column
 from synth.files.examples.columns import Renames, fields_of, plain
 from synth.files.examples.messages import ChatBuilder, decoded, listed, paths, tools_of, user_turn
 from synth.files.examples.shapes import plain_rows
-from synth.files.examples.values import alternatives, is_messages, restored, text_of, truth
+from synth.files.examples.values import (
+    alternatives,
+    is_messages,
+    restored,
+    stored_alternatives,
+    text_of,
+    truth,
+)
 from synth.files.sources.rows import Row
 from synth.files.tables.table_reader import cell_text
 from synth.input_log import note_input
@@ -124,6 +131,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         turns, chat.messages = chat.messages, []
         chat.add_value("system", value["system"], columns.names["system"])
         chat.messages += turns
+    if "short_answer" in value:
+        extra["short_answer"] = value["short_answer"]
     if "is_classification" in value:
         extra["is_classification"] = bool(truth(value["is_classification"]))
     if "label" in value:
@@ -174,8 +183,7 @@ def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -
 
 def _add_answer(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_test: bool) -> None:
     answer, name = restored(columns.values.get("output")), columns.names.get("output", "output")
-    if "short_answer" in columns.values:
-        extra.setdefault("short_answer", columns.values["short_answer"])
+    answer = stored_alternatives(answer, name)
     if is_test and not is_messages(answer):
         if (text := cell_text(answer)).strip():
             chat.messages.append(Message(role="assistant", content=text))

@@ -86,6 +86,17 @@ def alternatives(value: Any, name: str) -> list[str] | None:
     return list(dict.fromkeys(filter(None, (cell_text(x).strip() for x in listed))))
 
 
+def stored_alternatives(value: Any, name: str) -> Any:
+    """A table holds a column of several answers as text."""
+    if not (plain(name) in _SEVERAL and isinstance(value, str) and value.endswith("]")):
+        return value
+    if value.startswith("['"):
+        raise ValueError(f"'{name}' holds a printed Python list; save it with json.dumps")
+    with suppress(ValueError):
+        return from_json(value) if value.startswith('["') else value
+    return value
+
+
 def _spans(value: Any) -> list[Any] | None:
     def is_span(part: Any) -> bool:
         return isinstance(part, dict) and {"text", "answer_start"} <= part.keys() <= _SPAN_KEYS
