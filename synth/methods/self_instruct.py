@@ -12,7 +12,7 @@ from synth.llm.request import Reply
 from synth.methods.shared.seeds import instruction_and_input, join_input
 from synth.methods.shared.task_pool import PoolStrategy
 from synth.records import Example, Reject, digest
-from synth.rules.wording import apology, missing_input
+from synth.rules.wording import apology, asks_for_input, missing_input
 from synth.runner.work import Work
 from synth.text.instances import instances_in
 
@@ -123,9 +123,9 @@ class SelfInstruct(PoolStrategy):
     # Synth's own checks, which the paper does not have.
 
     def screen_instance(self, instance: Instance, lang: str) -> None:
-        self.check(
-            "missing_input", not instance.input and missing_input(instance.instruction, lang)
-        )
+        if not instance.input:
+            self.check("missing_input", missing_input(instance.instruction, lang))
+            self.check("missing_input", asks_for_input(instance.output, lang))
         self.check("apology", apology(instance.output, lang))
 
 

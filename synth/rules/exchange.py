@@ -34,6 +34,7 @@ class Signs(BaseModel):
     names_input: re.Pattern[str]
     announces: re.Pattern[str]
     instructs: re.Pattern[str]
+    asks_for_input: re.Pattern[str]
 
 
 class _FilterPhrases(BaseModel):

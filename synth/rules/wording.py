@@ -59,6 +59,11 @@ def missing_input(instruction: str, lang: str) -> str | None:
     return found[0] if all(map(signs.instructs.match, others)) else None
 
 
+def asks_for_input(answer: str, lang: str) -> str | None:
+    found = SIGNS[lang].asks_for_input.match(answer)
+    return f"the answer asks for it: {found[0]}" if found else None
+
+
 def empty_answer(answer: str, lang: str, *, allow_stop_words: bool = False) -> str | None:
     """The answer is blank or only dots, or, in Evol-Instruct, only stop words and punctuation.
 

@@ -158,3 +158,16 @@ def test_built_in_seeds_are_varied_and_pass_the_screen(lang):
         instruction = task.meta.extra.get("instruction", task.prompt)
         strategy.screen(instruction, lang)
         assert pool.admit(instruction, task.id) is None
+
+
+@pytest.mark.parametrize(
+    ("lang", "task", "answer"),
+    [
+        ("en", "Find the longest word in a text.", "Please provide the text, and I will look."),
+        ("zh", "找出一段文字中最长的单词。", "请提供一段文字，我会找出最长的单词。"),
+    ],
+)
+def test_an_answer_that_asks_for_the_input_is_dropped(generate, lang, task, answer):
+    replies = {"tasks": f"1. {task}", "classify": "Yes", "input_first": f"Output: {answer}"}
+    run = generate("self-instruct", "--lang", lang, "--stall-after", 5, **replies)
+    assert (run.kept, run.rejected[0]["reason"]) == ([], "missing_input")
