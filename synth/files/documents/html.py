@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree, html
 
 from synth.errors import require
-from synth.files.documents.html_meaning import HIDDEN, keep_meaning
+from synth.files.documents.html_meaning import hidden_in, keep_meaning
 from synth.files.documents.markdown import markdown
 from synth.files.documents.plain import decode
 from synth.files.documents.reading import Reading
@@ -59,9 +59,9 @@ def whole_page(page: str, reading: Reading, style_sheet: str = "") -> str:
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     tree = html.document_fromstring(f"<html>{page}</html>".encode(), parser)
     keep_meaning(tree, style_sheet)
-    unseen = f"//*[{HIDDEN}]"
-    for node in tree.xpath(f"//head|//title|//script|//style|//nav|//rt|//rp|//colgroup|{unseen}"):
-        if node is not tree:
+    unseen = tree.iter("head", "title", "script", "style", "nav", "rt", "rp", "colgroup")
+    for node in [*unseen, *hidden_in(tree)]:
+        if node.getparent() is not None:
             node.drop_tree()
     for caption in tree.xpath("//table/caption"):
         caption.tag = "p"

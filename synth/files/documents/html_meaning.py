@@ -1,6 +1,7 @@
 """Rewrites what a page says through markup as text, before extraction would lose or garble it."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from lxml import etree
@@ -16,15 +17,16 @@ _AROUND = ("nav", "header", "footer", "form")
 _SCRIPTS: dict[str, Script] = {"sup": "^", "sub": "_"}
 _FORMULA_PICTURE = re.compile(r"\b(?:la)?tex\b|\bmath\b", re.I)
 _LONGEST_MERGED, _LONGEST_SIGN, _WIDEST_SPAN = 200, 30, 64
-HIDDEN = "@hidden or contains(translate(@style, ' ', ''), 'display:none')"
 
 
 def keep_meaning(tree: Any, style_sheet: str = "") -> None:
     apply_styles(tree, style_sheet)
     _write_formulas(tree)
-    for node in tree.xpath(f"//del|//s|//strike|//span[{HIDDEN}]|//*[{_marked('pagebreak')}]"):
+    roles, hidden = _by_role(tree), hidden_in(tree)
+    unseen = [node for node in hidden if node.tag == "span"]
+    for node in [*tree.iter("del", "s", "strike"), *unseen, *roles["pagebreak"]]:
         _replace(node, "")
-    for mark in tree.xpath(f"//a[{_marked('noteref')}]"):
+    for mark in roles["noteref"]:
         _replace(mark, f"[{mark.text_content().strip().strip('[]')}]")
     for raised in tree.xpath("//sup[following-sibling::*[1][self::sub]]"):
         if (raised.tail or "").strip() in ("/", "⁄"):  # a fraction, perhaps after a whole number
@@ -38,12 +40,13 @@ def keep_meaning(tree: Any, style_sheet: str = "") -> None:
         if "&" in text and "\n" not in text and next(node.iterancestors("pre"), None) is None:
             node.clear(keep_tail=True)
             node.text = f"`{text}`"  # or cleaning would take it for an entity
-    _unfold(tree)
+    _unfold(tree, hidden)
     for button in tree.xpath("//p/button|//li/button"):
         if (button.getparent().text or "").strip():  # named in a sentence
             button.tag = "span"
-    for alert in tree.xpath("//*[@role='alert'][ancestor::article or ancestor::main]"):
-        alert.set("class", "warning")
+    for panel in [*roles["tabpanel"], *roles["alert"]]:
+        if _is_content(panel) and panel.xpath("ancestor::article|ancestor::main"):
+            _reveal(panel)
     for listed in tree.xpath("//ol[@start != 1]"):
         _number(listed)
     for node in tree.iter("aside", "div", "section", "p"):
@@ -54,9 +57,19 @@ def keep_meaning(tree: Any, style_sheet: str = "") -> None:
         _simplify(table)
 
 
-def _marked(name: str) -> str:
-    """In an e-book's own vocabulary, or ARIA's."""
-    return f"@role='doc-{name}' or contains(@*[name()='epub:type'], '{name}')"
+def hidden_in(tree: Any) -> list[Any]:
+    styles = (x for x in tree.xpath("//@style") if "display:none" in x.replace(" ", ""))
+    return [attribute.getparent() for attribute in (*tree.xpath("//@hidden"), *styles)]
+
+
+def _by_role(tree: Any) -> dict[str, list[Any]]:
+    """In ARIA's words, or an e-book's."""
+    nodes = defaultdict(list)
+    for node in tree.iter("a", "span", "div", "section", "p", "li"):
+        if roles := node.get("role") or node.get("epub:type"):
+            for role in roles.split():
+                nodes[role.removeprefix("doc-")].append(node)
+    return nodes
 
 
 def _replace(node: Any, text: str) -> None:
@@ -119,7 +132,7 @@ def _script(node: Any) -> str:
     return scripted(text, _SCRIPTS[node.tag], node.tail or "")
 
 
-def _unfold(tree: Any) -> None:
+def _unfold(tree: Any, hidden: list[Any]) -> None:
     """Open accordions and tabs. A question is often a button, and its answer is hidden."""
     for opener in tree.xpath("//button|//summary|//a[@aria-expanded or @data-toggle]"):
         around = [opener, *opener.iterancestors()][:3]
@@ -136,12 +149,9 @@ def _unfold(tree: Any) -> None:
                     _reveal(node)
             opener.attrib.clear()
             opener.tag = "span" if re.fullmatch(r"h\d|p|dt", around[1].tag) else "p"
-    for panel in tree.xpath(f"//div[{HIDDEN}]|//dd[{HIDDEN}]"):
+    for panel in (node for node in hidden if node.tag in ("div", "dd") and _is_content(node)):
         names = " ".join(node.get("class") or "" for node in (panel, panel.getparent()))
-        if _FOLDING.search(names) and "nav" not in names and _is_content(panel):
-            _reveal(panel)
-    for panel in tree.xpath("//*[@role='tabpanel']"):
-        if _is_content(panel) and panel.xpath("ancestor::article|ancestor::main"):
+        if _FOLDING.search(names) and "nav" not in names:
             _reveal(panel)
 
 
@@ -162,6 +172,7 @@ def _simplify(table: Any) -> None:
     for inner in reversed(table.findall(".//table")):
         rows = (" ".join(cell.text_content().strip() for cell in row) for row in inner.iter("tr"))
         _replace(inner, f" {'; '.join(rows)} ")
+    is_data = bool(table.xpath(".//tr[2] and .//tr/*[2]"))  # else it may frame a menu
     pending: dict[int, tuple[str, int]] = {}  # by column: a text, and the rows that still lack it
     for row in table.iter("tr"):
         cells, rebuilt = [cell for cell in row if cell.tag in ("td", "th")], list[Any]()
@@ -170,7 +181,7 @@ def _simplify(table: Any) -> None:
                 rebuilt.append(_cell(row, held[0]))
                 pending |= {column: (held[0], held[1] - 1)} if held[1] > 1 else {}
                 continue
-            cell = _with_lines(cells.pop(0))
+            cell = _with_lines(cells.pop(0)) if is_data else cells.pop(0)
             across, down = (_span(cell, name) for name in ("colspan", "rowspan"))
             text = cell.text_content().strip() if across * down > 1 else ""
             text = text if len(text) <= _LONGEST_MERGED else ""

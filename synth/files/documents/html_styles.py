@@ -2,20 +2,25 @@
 
 import re
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 from synth.files.documents.symbols import in_font
 
 _TELLING = re.compile(r"vertical-align:(super|sub)\b|(line-through)|font-family:\W?(symbol)\b")
+_HINTS = (":su", ": su", "line-through", "symbol")  # far quicker to look for than the above
 _TAGS = {"super": "sup", "sub": "sub", "line-through": "del"}
 _ONE_CLASS = re.compile(r"\w*\.([\w-]+)")
-_COMMENT = re.compile(r"/\*(?:[^*]|\*(?!/))*+(?:\*/)?")
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 
 
 def apply_styles(tree: Any, sheet: str = "") -> None:
     """From style attributes, and from rules for one class in the page's own styles or `sheet`."""
     by_class = _telling_classes("\n".join([sheet, *tree.xpath("//style/text()")]))
-    for node in tree.xpath("//*[@style or @face" + " or @class" * bool(by_class) + "]"):
+    styled = (x for x in tree.xpath("//@style|//font/@face") if _may_tell(x))
+    names = tree.xpath("//@class") if by_class else ()
+    classed = (x for x in names if not by_class.keys().isdisjoint(x.split()))
+    for node in dict.fromkeys(x.getparent() for x in chain(styled, classed)):
         looks = _looks(f"{node.get('style', '')};font-family:{node.get('face', '')}")
         looks = looks.union(*(by_class.get(name, ()) for name in node.get("class", "").split()))
         if "symbol" in looks and node.text:
@@ -26,16 +31,23 @@ def apply_styles(tree: Any, sheet: str = "") -> None:
                 _wrap_content(node, _TAGS[look])
 
 
+def _may_tell(css: str) -> bool:
+    return any(map(css.lower().__contains__, _HINTS))
+
+
 def _looks(declarations: str) -> set[str]:
+    if not _may_tell(declarations):
+        return set()
     found = _TELLING.findall("".join(declarations.lower().split()))
     return {"".join(groups) for groups in found}
 
 
 def _telling_classes(css: str) -> dict[str, set[str]]:
     classes = defaultdict(set)
-    for rule in _COMMENT.sub("", css).split("}"):
-        selectors, _, declarations = rule.rpartition("{")
-        for selector in selectors.split(",") if (looks := _looks(declarations)) else ():
+    for rule in _COMMENT.sub("", css).split("}") if _may_tell(css) else ():
+        if not (looks := _looks(rule)):
+            continue
+        for selector in rule.rpartition("{")[0].split(","):
             if found := _ONE_CLASS.fullmatch(selector.strip()):
                 classes[found[1]] |= looks
     return classes
