@@ -8,7 +8,8 @@ from typing import Any
 from synth.files.documents.symbols import in_font
 
 _TELLING = re.compile(r"vertical-align:(super|sub)\b|(line-through)|font-family:\W?(symbol)\b")
-_HINTS = (":su", ": su", "line-through", "symbol")  # far quicker to look for than the above
+_HINTS = (":su", ": su", "line-through", "ymbol")  # far quicker to look for than the above
+_LONGEST_RULE = 1000
 _TAGS = {"super": "sup", "sub": "sub", "line-through": "del"}
 _ONE_CLASS = re.compile(r"\w*\.([\w-]+)")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
@@ -36,20 +37,19 @@ def _may_tell(css: str) -> bool:
 
 
 def _looks(declarations: str) -> set[str]:
-    if not _may_tell(declarations):
-        return set()
     found = _TELLING.findall("".join(declarations.lower().split()))
     return {"".join(groups) for groups in found}
 
 
 def _telling_classes(css: str) -> dict[str, set[str]]:
-    classes = defaultdict(set)
-    for rule in _COMMENT.sub("", css).split("}") if _may_tell(css) else ():
-        if not (looks := _looks(rule)):
-            continue
-        for selector in rule.rpartition("{")[0].split(","):
-            if found := _ONE_CLASS.fullmatch(selector.strip()):
-                classes[found[1]] |= looks
+    """It reads only the rules around a hint, since a page may have thousands."""
+    classes, css = defaultdict(set), _COMMENT.sub("", css)
+    for found in (x for hint in _HINTS for x in re.finditer(hint, css)):
+        before = css[max(0, found.start() - _LONGEST_RULE) : found.start()].rpartition("}")[2]
+        rule = before + css[found.start() : found.start() + _LONGEST_RULE].partition("}")[0]
+        for selector in rule.rpartition("{")[0].split(",") if (looks := _looks(rule)) else ():
+            if named := _ONE_CLASS.fullmatch(selector.strip()):
+                classes[named[1]] |= looks
     return classes
 
 
