@@ -51,7 +51,7 @@ def extract(data: bytes, reading: Reading) -> Document:
     return Document(text=text, meta=Meta(extra={"title": title} if title else {}))
 
 
-def whole_page(page: str, reading: Reading, style_sheet: str = "") -> str:
+def whole_page(page: str, reading: Reading, style_sheet: str | None = None) -> str:
     """All of a page as Markdown, for a chapter or a message, which has no site around it."""
     _check_size(page)
     # In XHTML, <a/> is an empty element. An HTML parser would leave it open.

@@ -13,23 +13,26 @@ _FORMULA_FRAME = re.compile(r"katex|MathJax|mwe-math|mjx-", re.I)
 _FOLDING = re.compile(r"accordion|faq|collaps", re.I)
 _NOTICE = re.compile(r"\b(?:admonition|callout|warning|caution|danger|important|note|tip)\b", re.I)
 _ALERT = re.compile(r"\b(?:alert|notice)-(?:warning|danger|info)\b")
+_TOGGLES = "//a[@aria-expanded or @data-toggle]"
 _AROUND = ("nav", "header", "footer", "form")
 _SCRIPTS: dict[str, Script] = {"sup": "^", "sub": "_"}
 _FORMULA_PICTURE = re.compile(r"\b(?:la)?tex\b|\bmath\b", re.I)
 _LONGEST_MERGED, _LONGEST_SIGN, _WIDEST_SPAN = 200, 30, 64
 
 
-def keep_meaning(tree: Any, style_sheet: str = "") -> None:
-    apply_styles(tree, style_sheet)
+def keep_meaning(tree: Any, style_sheet: str | None = None) -> None:
+    """Only a book comes with a `style_sheet`."""
+    apply_styles(tree, style_sheet or "")
     _write_formulas(tree)
-    roles, hidden = _by_role(tree), hidden_in(tree)
+    roles, hidden = _by_role(tree, style_sheet is not None), hidden_in(tree)
     unseen = [node for node in hidden if node.tag == "span"]
     for node in [*tree.iter("del", "s", "strike"), *unseen, *roles["pagebreak"]]:
         _replace(node, "")
     for mark in roles["noteref"]:
         _replace(mark, f"[{mark.text_content().strip().strip('[]')}]")
-    for raised in tree.xpath("//sup[following-sibling::*[1][self::sub]]"):
-        if (raised.tail or "").strip() in ("/", "⁄"):  # a fraction, perhaps after a whole number
+    for raised in list(tree.iter("sup")):
+        is_fraction = (raised.tail or "").strip() in ("/", "⁄")
+        if is_fraction and getattr(raised.getnext(), "tag", "") == "sub":  # as in 1 1/2
             raised.tag = raised.getnext().tag = "span"
             raised.text = f" {raised.text or ''}"
     _write_pictures(tree)
@@ -41,13 +44,14 @@ def keep_meaning(tree: Any, style_sheet: str = "") -> None:
             node.clear(keep_tail=True)
             node.text = f"`{text}`"  # or cleaning would take it for an entity
     _unfold(tree, hidden)
-    for button in tree.xpath("//p/button|//li/button"):
-        if (button.getparent().text or "").strip():  # named in a sentence
+    for button in tree.iter("button"):
+        around = button.getparent()
+        if around.tag in ("p", "li") and (around.text or "").strip():  # named in a sentence
             button.tag = "span"
     for panel in [*roles["tabpanel"], *roles["alert"]]:
         if _is_content(panel) and panel.xpath("ancestor::article|ancestor::main"):
             _reveal(panel)
-    for listed in tree.xpath("//ol[@start != 1]"):
+    for listed in list(tree.iter("ol")):
         _number(listed)
     for node in tree.iter("aside", "div", "section", "p"):
         name = f"{node.get('class', '')} {node.get('role', '')}"
@@ -62,13 +66,12 @@ def hidden_in(tree: Any) -> list[Any]:
     return [attribute.getparent() for attribute in (*tree.xpath("//@hidden"), *styles)]
 
 
-def _by_role(tree: Any) -> dict[str, list[Any]]:
+def _by_role(tree: Any, is_book: bool) -> dict[str, list[Any]]:
     """In ARIA's words, or an e-book's."""
     nodes = defaultdict(list)
-    for node in tree.iter("a", "span", "div", "section", "p", "li"):
-        if roles := node.get("role") or node.get("epub:type"):
-            for role in roles.split():
-                nodes[role.removeprefix("doc-")].append(node)
+    for roles in tree.xpath("//@*[name()='role' or name()='epub:type']" if is_book else "//@role"):
+        for role in roles.split():
+            nodes[role.removeprefix("doc-")].append(roles.getparent())
     return nodes
 
 
@@ -80,7 +83,7 @@ def _replace(node: Any, text: str) -> None:
 
 
 def _write_formulas(tree: Any) -> None:
-    for source in tree.xpath("//script[starts-with(@type, 'math/tex')]"):
+    for source in [x for x in tree.iter("script") if x.get("type", "").startswith("math/tex")]:
         while (drawn := source.getprevious()) is not None and not (drawn.tail or "").strip():
             if not _FORMULA_FRAME.search(drawn.get("class") or ""):
                 break
@@ -101,7 +104,7 @@ def _write_formulas(tree: Any) -> None:
 
 def _write_pictures(tree: Any) -> None:
     """A picture's alternative text may be a formula, or all that a table's cell holds."""
-    for picture in tree.xpath("//img[normalize-space(@alt)]"):
+    for picture in [x for x in tree.iter("img") if x.get("alt", "").strip()]:
         text, cell = picture.get("alt").strip(), next(picture.iterancestors("td"), None)
         if _FORMULA_PICTURE.search(picture.get("class", "")) or re.search(r"\\[a-z]{2}", text):
             _replace(picture, _delimited(text.strip("$"), is_block=False))
@@ -111,7 +114,7 @@ def _write_pictures(tree: Any) -> None:
 
 def _number(listed: Any) -> None:
     """A list that goes on from an earlier one keeps its numbers."""
-    if (start := listed.get("start")).isdecimal() and len(start) < 6:
+    if (start := listed.get("start", "1")) != "1" and start.isdecimal() and len(start) < 6:
         for number, item in enumerate(listed.findall("li"), int(start)):
             _reveal(item)
             opening = item if item.tag == "p" or (item.text or "").strip() else item[0]
@@ -134,7 +137,7 @@ def _script(node: Any) -> str:
 
 def _unfold(tree: Any, hidden: list[Any]) -> None:
     """Open accordions and tabs. A question is often a button, and its answer is hidden."""
-    for opener in tree.xpath("//button|//summary|//a[@aria-expanded or @data-toggle]"):
+    for opener in [*tree.iter("button", "summary"), *tree.xpath(_TOGGLES)]:
         around = [opener, *opener.iterancestors()][:3]
         is_folding = any(_FOLDING.search(node.get("class") or "") for node in around)
         asks = opener.text_content().strip().endswith(("?", "？"))
