@@ -27,7 +27,7 @@ with atheris.instrument_imports(include=["synth"]):
     from synth.text.json_replies import find_json
 
 FOLDER = tempfile.TemporaryDirectory()
-SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")
+SUFFIXES = [".jsonl", ".json", ".csv", ".tsv", ".txt"]
 WORDS = [
     *" ".join(columns.NAMES.values()).split(),
     *(*values.MARKS, *values.SPEAKER_KEYS, *values.CONTENT_KEYS),

@@ -17,7 +17,7 @@ _BLOCK_GAP = re.compile(r"\n\n+")
 
 
 def extract(data: bytes, reading: Reading) -> Document:
-    text = decode(data).replace("\r\n", "\n")
+    text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith("WEBVTT"):
         text = "WEBVTT\n\n" + "\n\n".join(map(_plain_cue, _BLOCK_GAP.split(text)))
     paragraphs: list[list[str]] = []
