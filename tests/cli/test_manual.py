@@ -39,8 +39,9 @@ def test_the_quick_starts(cli, serve, tmp_path, monkeypatch, page, answer):
     monkeypatch.chdir(tmp_path)
     server = serve(script(classify="Yes", input_first=f"Output: {answer}", grounded_answer=quote))
     commands = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
-    assert len(commands) == 7
+    assert len(commands) == 8
     for words in map(shlex.split, commands):
+        words += ["--dry-run"] * ("documents-to-model" in words)  # tests/workflows trains with it
         status, out, err = cli(*words, *(["--base-url", server.url] * (words[0] == "generate")))
         assert status == 0, err
         assert "kept 0" not in out

@@ -112,3 +112,11 @@ def test_a_recipe_keeps_the_case_of_a_plug_in(tmp_path, monkeypatch, serve):
     (tmp_path / "recipe.yaml").write_text("steps:\n- command: Generate My Tickets.py:Tickets\n")
     model = synth.Model(base_url=serve(None).url)
     assert synth.run("recipe.yaml", out="run", model=model).kept == 1
+
+
+def test_a_follow_up_that_only_retells_the_caption_ends_the_chat(generate, tmp_path):
+    caption = "一只橘猫趴在木窗台上晒太阳，窗台上摆着两盆绿萝。"
+    (tmp_path / "c.jsonl").write_text(f'{{"image": "a.jpg", "caption": "{caption}"}}', "utf-8")
+    replies = {"pairs": "问题：橘猫在做什么？\n回答：晒太阳。", "follow_up": "窗台上摆着两盆绿萝。"}
+    run = generate("caption-qa", "--captions", tmp_path / "c.jsonl", "--turns", 2, **replies)
+    assert [row.meta.extra["chat_ended"] for row in run.kept] == ["not_a_question"]

@@ -9,13 +9,14 @@ from synth.methods.shared.grounded import (
 )
 from synth.methods.strategy import Strategy
 from synth.records import Example, Message, Reject
-from synth.rules.grounding import wording
+from synth.rules.grounding import word_support, wording
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.replies import user_turn
 from synth.text.rouge_pool import rouge_l
 
 MOST_ALIKE = 0.7  # ROUGE-L with any earlier turn
+_RETOLD = 0.8  # of a follow-up's content words: it tells the passage, and asks nothing
 
 
 async def continue_chat(strategy: Strategy, example: Example, work: Work) -> None:
@@ -44,6 +45,9 @@ async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
     _add_turn(strategy, chat, Message(role="user", content=question))
     if passage:
         check_stands_alone(strategy, chat, question, work.lang)
+        is_statement = question.endswith((".", "。"))
+        if is_statement and word_support(question, passage, work.lang) > _RETOLD:
+            raise Reject("not_a_question")
     answer = await (answer_from_passage if passage else strategy.next_answer)(chat, work)
     _add_turn(strategy, chat, Message(role="assistant", content=answer))
     if passage:
