@@ -207,7 +207,11 @@ def test_a_notebook_without_its_pictures(read):
 def test_subtitles_as_prose(read):
     srt = "1\n00:00:01,000 --> 00:00:02,000\n<i>Cut the</i>\nbranch\n\n"
     srt += "2\n00:00:02,000 --> 00:00:03,000\nat 45.\n\n3\n00:00:09,000 --> 00:00:10,000\nRest.\n"
-    assert read("a.srt", srt.replace("\n", "\r")) == read("a.txt", srt) == "Cut the branch at 45.\n\nRest."
+    assert (
+        read("a.srt", srt.replace("\n", "\r"))
+        == read("a.txt", srt)
+        == "Cut the branch at 45.\n\nRest."
+    )
     vtt = "WEBVTT\n\nNOTE mine\n\nintro\n00:01.000 --> 00:02.000\n<v Ann>Cut &amp; tie\n\n"
     vtt += "next\n00:02.000 --> 00:03.000 align:start\n<v Ann>Cut &amp; tie\nit.\n"
     assert read("a.vtt", vtt) == "Ann: Cut & tie it."
