@@ -22,12 +22,12 @@ def model(request):
 
 def test_an_over_long_prompt_is_rejected_and_the_others_are_answered(model, tmp_path):
     stock = " ".join(f"Shelf {n} holds a box of nails, and a tin of paint." for n in range(1500))
-    rows = ["What is the capital of France?", f"{stock} Say OK.", "What is the capital of Italy?"]
+    rows = ["What is the capital of France?", f"{stock} Say OK.", "Repeat the word apple."]
     (tmp_path / "in.txt").write_text("\n".join(rows))
     options = {"seeds": tmp_path / "in.txt", "out": tmp_path / "run", "model": model}
     run = synth.generate("respond", **options)
-    paris, rome = run.records()
-    assert ("Paris" in paris.answer, "Rome" in rome.answer) == (True, True)
+    paris, apple = run.records()
+    assert ("Paris" in paris.answer, "apple" in apple.answer.lower()) == (True, True)
     assert run.manifest.counts.reasons == {"prompt_too_long": 1}
     assert synth.generate("respond", **options).manifest.usage.sent == 0
 
