@@ -120,3 +120,9 @@ def test_any_text_gets_evidence_or_none(text, lang):
     for rule in (missing_input, empty_answer, apology, refusal, loop, wrong_language):
         found = rule(text, lang)
         assert found is None or (found and isinstance(found, str))
+
+
+def test_information_that_is_said_to_be_provided_must_be_there():
+    bare = "根据提供的信息，判断一位历史学家的主要研究领域。"
+    assert missing_input(bare, "zh")
+    assert not missing_input(f"{bare}\n\n她写过三本关于宋代盐政的书。", "zh")
