@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,7 @@ class Prompts:
         self._hashed = {**self.shipped, **inline, **own}
         self._sources = self._defaults | own
         self._variables: dict[str, frozenset[str]] = {}
+        self._find = cache(self._look_up)
         for name in [*inline, *own]:
             try:
                 self._environment.get_template(name)
@@ -98,7 +99,7 @@ class Prompts:
     def is_shipped(self, step: str, lang: str) -> bool:
         return self._find(step, lang) in self.shipped
 
-    def _find(self, step: str, lang: str) -> str | None:
+    def _look_up(self, step: str, lang: str) -> str | None:
         folder, _, stem = step.rpartition("/")
         names = (f"{job}/{lang}/{stem}.jinja" for job in (folder or self.job, COMMON))
         return next((name for name in names if name in self._sources), None)
@@ -124,7 +125,9 @@ class Prompts:
 
         turns = {role: turn(role) for role in ("system", "user", "assistant")}
         try:
-            loose = self._environment.get_template(name).render({**variables, **turns}).strip()
+            template = self._environment.get_template(name)
+            template.globals = self._environment.globals  # its own are slow to copy
+            loose = template.render({**variables, **turns}).strip()
         except Exception as error:  # a user's template can fail in any way
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f", line {f.lineno}" for f in frames if f.filename == "<template>"]

@@ -43,7 +43,7 @@ def _looks(declarations: str) -> set[str]:
 
 def _telling_classes(css: str) -> dict[str, set[str]]:
     """It reads only the rules around a hint, since a page may have thousands."""
-    classes, css = defaultdict(set), _COMMENT.sub("", css)
+    classes, css = defaultdict[str, set[str]](set), _COMMENT.sub("", css)
     for found in (x for hint in _HINTS for x in re.finditer(hint, css)):
         before = css[max(0, found.start() - _LONGEST_RULE) : found.start()].rpartition("}")[2]
         rule = before + css[found.start() : found.start() + _LONGEST_RULE].partition("}")[0]

@@ -165,7 +165,7 @@ class OpenAIBackend:
         """What one replica refuses at no cost goes to the next. Its answer shows whose fault."""
         body, complaints = self._body(request, dialect), dict[Replica, Complaint]()
         while replica := self._replicas.choose(body, key, complaints):
-            replica.under_way.append(key)
+            replica.count(key, 1)
             try:
                 reply = await self._post(replica.server, body, request)
             except asyncio.CancelledError:  # a second attempt was quicker
@@ -180,7 +180,7 @@ class OpenAIBackend:
                 complaints[replica] = complaint
                 continue
             finally:
-                replica.under_way.remove(key)
+                replica.count(key, -1)
             for other in complaints:
                 other.failed()
             for other in self._replicas.all:

@@ -18,12 +18,16 @@ _BLOCK, _LONGEST_PREFIX, _MOST_PREFIXES = 256, 8192, 200_000
 @dataclass(eq=False)
 class Replica:
     server: HttpServer
-    under_way: list[str] = field(default_factory=list)  # the requests' keys
+    under_way: dict[str, int] = field(default_factory=dict)  # attempts, by the request's key
     models: list[str] = field(default_factory=list)  # not every server lists them
     was_left_out: bool = False
     _failures: int = 0
     _rest: float = 0
     _rests_until: float = 0
+
+    def count(self, key: str, change: int) -> None:
+        if attempts := self.under_way.pop(key, 0) + change:
+            self.under_way[key] = attempts
 
     def answered(self) -> None:
         self._failures, self._rest, self._rests_until = 0, 0, 0
