@@ -85,3 +85,8 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Compressed bytes hold the time, and every worker must collect the same names.
+    return argname if isinstance(val, bytes) else None
