@@ -13,6 +13,7 @@ from .errors import StoppedEarly as StoppedEarly
 from .errors import SynthError as SynthError
 from .evaluation.evaluate import evaluate as evaluate
 from .exporting.export import export as export
+from .exporting.publish import publish as publish
 from .files.documents.document_reader import read_documents as read_documents
 from .files.documents.reading import Reading as Reading
 from .files.examples.example_reader import read_examples as read_examples
@@ -38,6 +39,7 @@ from .reviewing.review import review as review
 from .runner.budget import Budget as Budget
 from .runner.work import Work as Work
 from .runs.run import Run as Run
+from .selection.select import select as select
 from .tokenizer.extend import extend_tokenizer as extend_tokenizer
 from .tokenizer.inspect import inspect_tokenizer as inspect_tokenizer
 from .tokenizer.train_tokenizer import train_tokenizer as train_tokenizer

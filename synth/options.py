@@ -3,19 +3,31 @@
 import functools
 import inspect
 import os
+import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic.fields import FieldInfo
 
 from synth.errors import SynthError, unknown
+from synth.in_memory import with_rows_named
 from synth.input_log import logging_inputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_ONE_TABLE = ("source", "left", "right", "general", "labels", "examples", "pairs", "descriptions")
 
 
 def about(description: str, **constraints: Any) -> Any:
@@ -50,6 +62,12 @@ class Options(BaseModel):
                 values[name] = [values[name]]
         with _explained():
             super().__init__(**values)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _takes_rows(cls, value: Any, validate: Callable[[Any], Any], field: ValidationInfo) -> Any:
+        name = field.field_name or ""
+        return _rows_given(name, cls.model_fields[name], value) or validate(value)
 
     @classmethod
     def flag_name(cls, parameter: str, field: str) -> str:
@@ -118,7 +136,9 @@ def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
     checked = dict(arguments)
     grouped = {flag.name: flag for flag in flags(function) if flag.group}
     for name, value in arguments.items():
-        if info := known.get(name):
+        if (info := known.get(name)) and (rows := _rows_given(name, info, value)):
+            checked[name] = rows
+        elif info:
             config = ConfigDict(arbitrary_types_allowed=True)
             annotation: Any = Annotated[info.annotation, None, *info.metadata]
             with _explained(name):
@@ -135,6 +155,13 @@ def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
     return checked
 
 
+def _rows_given(name: str, info: FieldInfo, value: Any) -> Any:
+    """An option that names data takes a DataFrame, a Dataset or a list of rows too."""
+    kinds = {get_origin(kind) or kind for kind in get_args(info.annotation)}
+    takes_rows = os.PathLike in kinds and (Sequence in kinds or name in _ONE_TABLE)
+    return with_rows_named(value, name) if takes_rows else None
+
+
 def command(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a public command: its arguments are checked against its annotations."""
 
@@ -145,7 +172,25 @@ def command(function: Callable[P, T]) -> Callable[P, T]:
         with logging_inputs():
             return run(**validate(function, {**bound, **kwargs}))
 
+    _document(checked, function)
     return checked
+
+
+def _document(public: Any, function: Callable[..., Any]) -> None:
+    """For `help()`: the bare signature, and each option's sentence below the docstring."""
+    signature = inspect.signature(function)
+    bare = [x.replace(annotation=x.empty) for x in signature.parameters.values()]
+    public.__signature__ = signature.replace(parameters=bare)
+    groups = {flag.parameter: flag.group for flag in flags(function) if flag.group}
+    lines = [inspect.getdoc(function) or "", "", "Args:"]
+    for flag in _parameters(function):
+        group = groups.get(flag.name)
+        about = f"a synth.{group.__name__}" if group else flag.info.description
+        about = re.sub(r"--([a-z-]+)", lambda found: found[1].replace("-", "_"), about or "")
+        lines += textwrap.wrap(
+            f"{flag.name}: {about}", 88, initial_indent=" " * 4, subsequent_indent=" " * 8
+        )
+    public.__doc__ = "\n".join(lines)
 
 
 def _parameters(function: Callable[..., Any]) -> list[Flag]:

@@ -1,8 +1,9 @@
-"""Finds a class by its built-in name, a package's entry point, or `file.py:Class`."""
+"""Finds a class by its built-in name, an entry point or `file.py:Class`, and a file's functions."""
 
 import importlib.util
+import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,13 +39,37 @@ def load_plugin(name: str, group: str, base: type[T], builtin: Mapping[str, type
     return plugin
 
 
+def functions_in(path: Path) -> dict[str, Callable[..., Any]]:
+    """Those that a user's file defines, less any whose name starts with an underscore."""
+    try:
+        module = _import_file(path)
+    except SynthError:
+        raise
+    except Exception as error:
+        raise SynthError(f"{path} does not load ({type(error).__name__}: {error}).") from error
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isroutine(value) and value.__module__ == module.__name__ and name[0] != "_"
+    }
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    file, _, attribute = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise SynthError(f"Name a function as FILE.py:NAME, and not as {Path(name).name}.")
+    if attribute not in (functions := functions_in(Path(file))):
+        raise unknown(f"function in {file}:", attribute, functions)
+    return functions[attribute]
+
+
 def _is_kind(value: Any, base: type) -> bool:
     return isinstance(value, type) and issubclass(value, base) and value is not base
 
 
 def _import_file(path: Path) -> Any:
     if not path.is_file():
-        raise SynthError(f"The plug-in file {path} does not exist.")
+        raise SynthError(f"The file {path} does not exist.")
     name = f"synth_plugin_{digest([str(path.resolve()), path.read_bytes().hex()])}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)

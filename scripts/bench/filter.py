@@ -1,6 +1,6 @@
 """Measures `synth filter` on the chat files under SYNTH_TEST_DATA.
 
-python scripts/bench/filter.py faults|speed|runs|judge|semantic [SIZE]
+python scripts/bench/filter.py faults|speed|runs|judge|embedding [SIZE]
 """
 
 import itertools
@@ -15,11 +15,11 @@ import numpy as np
 import orjson
 
 from synth.filtering.filter import filter
-from synth.filtering.semantic import DEFAULT_EMBEDDER, Embedder, VectorPool
 from synth.records import Example
 from synth.rules import grounding, loops, wording
 from synth.rules.filter_rules import RULES, FilterRules
 from synth.rules.wrong_language import wrong_language
+from synth.text.embeddings import DEFAULT_EMBEDDER, Embedder
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "filtering"))
 from planted import catches, half
@@ -114,20 +114,14 @@ def judge(scratch, size=40):
     print(run)
 
 
-def semantic(scratch, size=100_000):
-    """Embedding 1,000 real requests, and comparing `size` random vectors, which all stay."""
+def embedding(scratch):
+    """Of 1,000 real requests."""
     embed = Embedder(DEFAULT_EMBEDDER)
     files = half(DATA, held_out=True)
     texts = [row.prompt for lang in ("en", "zh") for row in files[f"alpaca_{lang}_demo.json"]]
     start = time.perf_counter()
     embed(texts)
     print(f"embedding: {len(texts) / (time.perf_counter() - start):,.0f} rows a second")
-    vectors = np.random.default_rng(0).standard_normal((size, 384), np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    pool, start = VectorPool(0.92), time.perf_counter()
-    for block in np.array_split(vectors, size // 1024 + 1):
-        pool.admit(block, np.zeros(len(block), np.int64), [""] * len(block))
-    print(f"comparing {size:,} rows: {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":

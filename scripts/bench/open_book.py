@@ -13,9 +13,11 @@ from closed_book import CONTROL, STUDENT, Bench, arguments, read
 
 import synth
 from synth.llm.prompts import Prompts
+from synth.methods.raft import ROW_PHRASES
 from synth.text.phrases import contains
 
 UNUSED = {"quote": "", "reasoning": "", "answer": "", "is_shown": True, "declines": False}
+UNUSED["words"] = {phrase: phrase for phrase in ROW_PHRASES}
 
 
 def questions(numbers):

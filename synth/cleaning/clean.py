@@ -18,6 +18,7 @@ from synth.cleaning.shards import Pass
 from synth.errors import SynthError, require
 from synth.files.documents.document_reader import Reading
 from synth.files.sources.paths import chosen, expand, file_hash, fingerprint
+from synth.in_memory import InMemory
 from synth.options import Input, Location, Out, about, command
 from synth.parallel.executors import ExecutorName, Local, Ray, RayAddress, cores
 from synth.records import digest
@@ -58,7 +59,7 @@ def clean(
     After an interruption, run the same command to continue.
     """
     plan = load_recipe(recipe, skip)
-    require("fasttext", "clean")
+    require("ftfy", "clean")
     reading = reading or Reading()
     reading = reading.model_copy(update={"text_column": reading.text_column or plan.text_column})
     if not (source := source or plan.source):
@@ -103,7 +104,7 @@ def clean(
 
 def _content_hash(item: Path | str) -> str:
     try:
-        return fingerprint(item if isinstance(item, Path) else f"hf:{item}")
+        return fingerprint(item if isinstance(item, Path | InMemory) else f"hf:{item}")
     except OSError as error:  # reading will make a rejection of it
         return str(error)
 

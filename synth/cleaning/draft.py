@@ -5,7 +5,8 @@ from functools import cached_property
 
 from synth.cleaning.letters import Codes, Indices, letters_of
 from synth.records import Meta, Reject
-from synth.text.languages import LANGUAGES, identify_language, profile
+from synth.text.language_detection import identify_language
+from synth.text.languages import LANGUAGES, profile
 from synth.text.words import tokens
 
 # Words, or hashes of every window, take up to 60 times a text's size.

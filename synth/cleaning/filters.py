@@ -16,7 +16,7 @@ from synth.cleaning.language_limits import SENTENCE_ENDS, limits_of
 from synth.cleaning.letters import window_hashes
 from synth.cleaning.operators import Entries, Filter, LanguageCodes, Measure, Share
 from synth.errors import require, unknown
-from synth.text.languages import identify_language
+from synth.text.language_detection import identify_language
 from synth.text.repetition import line_repetition, ngram_repetition
 
 # Gopher's rules that count no words, and so hold for a language without a profile.

@@ -201,7 +201,12 @@ class _Evaluation:
 
 def _stored(answer: Answer) -> dict[str, Any]:
     fields = {"text": answer.text, "scores": answer.scores, "loss": answer.loss}
-    flaws = {"cut_off": answer.cut_off, "failures": answer.failures, "detail": answer.detail}
+    optional: dict[str, Any] = {
+        "cut_off": answer.cut_off,
+        "failures": answer.failures,
+        "detail": answer.detail,
+    }
+    optional["constraints_met"] = answer.met
     return {k: v for k, v in fields.items() if v is not None} | {
-        k: v for k, v in flaws.items() if v
+        k: v for k, v in optional.items() if v
     }

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +14,10 @@ from synth.records import document_of
 
 _MOST_DOCUMENTS = 2000
 # Among metrics that as many rows have, the verdict goes by the first.
-_TELLING = ("judge", "choice", "tool-call", "contains", "exact", "json", "likelihood")
+_TELLING = (
+    *("constraints", "judge", "choice", "tool-call"),
+    *("contains", "exact", "json", "likelihood"),
+)
 
 
 @dataclass
@@ -48,6 +52,8 @@ def figures(rows: Sequence[Scored], names: Sequence[str], first: Sequence[str]) 
             for at, name in enumerate(names)
             if both
         }
+    if "constraints" in metrics:
+        stats["constraints"] = {name: _by_type(rows, at) for at, name in enumerate(names)}
     if len(names) == 2:
         stats["comparison"] = {x: _comparison(some, x) for x, some in having.items()}
     return stats
@@ -82,6 +88,16 @@ def _lengths_and_failures(rows: Sequence[Scored], at: int) -> dict[str, Any]:
         "cut_off": sum(answer.cut_off for answer in answers),
         "failures": {step: dict(reasons) for step, reasons in failures.items()},
     }
+
+
+def _by_type(rows: Sequence[Scored], at: int) -> dict[str, dict[str, int]]:
+    """For each type of constraint, how often it was asked for and met."""
+    asked, met = Counter[str](), Counter[str]()
+    for row in rows:
+        types = [constraint.type for constraint in row.question.constraints]
+        asked.update(types)
+        met.update(compress(types, row.answers[at].met))
+    return {name: {"asked": asked[name], "met": met[name]} for name in sorted(asked)}
 
 
 def _comparison(rows: Sequence[Scored], metric: str) -> dict[str, Any]:

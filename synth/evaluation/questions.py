@@ -17,9 +17,10 @@ from synth.files.examples.values import alternatives
 from synth.files.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 from synth.records import Example, Message, Reject, Rejection
-from synth.text.languages import LANGUAGES, guess_language
+from synth.rules.constraints import Constraint, constraints_of
+from synth.text.languages import guess_language, is_language
 
-METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "judge")
+METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "constraints", "judge")
 _NO_KEY_PHRASE = ("how-to", "unanswerable")  # kinds of row that Synth writes without one
 
 
@@ -31,6 +32,7 @@ class Question:
     accepted: list[str] = field(default_factory=list)  # what contains and exact look for
     choices: dict[str, str] = field(default_factory=dict)  # by letter; `reference` is a letter
     calls: list[dict[str, Any]] | None = None  # the right calls; [] if the right thing is none
+    constraints: list[Constraint] = field(default_factory=list)
     passage: str = ""
     shows_input: bool = False  # the prompt holds the row's input or context column
     metrics: list[str] = field(default_factory=list)
@@ -43,7 +45,7 @@ class Question:
     @property
     def lang(self) -> str:
         lang = self.example.meta.lang
-        return lang if lang in LANGUAGES else guess_language(self.text)
+        return lang if is_language(lang) else guess_language(self.text)
 
     @property
     def group(self) -> str:
@@ -61,10 +63,13 @@ class Question:
             "likelihood": bool(self.reference),
             "json": not (self.calls or self.choices),
             "tool-call": self.calls is not None,
+            "constraints": bool(self.constraints),
             "judge": is_text,
         }[metric]
 
     def usual_metrics(self) -> tuple[str, ...]:
+        if self.constraints:
+            return ("constraints",)
         if self.choices or self.calls is not None:
             return ("choice", "tool-call")
         if self.accepted == [self.reference] and json_value(self.reference) is not None:
@@ -125,6 +130,10 @@ class QuestionReader:
                 raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         else:
             self._read_reference(question, next(iter(example.messages[at:]), None))
+        try:
+            question.constraints = constraints_of(example.meta.extra)
+        except ValueError as error:
+            raise Reject("no_reference", str(error)) from None
         self._word(question, choices.stem if choices else question.text)
         usual = [x for x in question.usual_metrics() if x not in self.unavailable]
         wanted = dict.fromkeys([*(self.asked or usual), *self.added])

@@ -20,6 +20,7 @@ from synth.text.languages import guess_language, profile
 
 SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
 SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
+CONSTRAINED_LIMIT = 1280  # IFEval asks for answers of up to about 900 words
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Answer:
     cut_off: bool = False
     loss: float | None = None  # nats per token of the reference
     reference_tokens: int = 0
+    met: list[bool] = field(default_factory=list)  # for each constraint; empty if there is no text
     # By step ("answer", "choice", "likelihood", "judge"): the reason that it gave nothing.
     failures: dict[str, str] = field(default_factory=dict)
     detail: str = ""  # of the latest failure
@@ -72,6 +74,8 @@ async def answer(question: Question, role: str, limit: int | None, work: Work) -
 def _usual_limit(question: Question) -> int:
     """It must not depend on the metrics or on other rows, or changing those would cost requests."""
     is_free = question.example.tools or matching.json_value(question.reference) is not None
+    if question.constraints:
+        return CONSTRAINED_LIMIT
     is_short = question.choices or not (is_free or has_long_reference(question))
     return SHORT_LIMIT if is_short else LONG_LIMIT
 
@@ -95,12 +99,14 @@ async def _score_answer(
     letter = matching.chosen(reply.text, question.choices) if question.choices else None
     if question.choices and not letter:
         result.fail("choice", Reject("unparsed"))
+    result.met = [constraint.holds(reply.text) for constraint in question.constraints]
     tests: dict[str, Callable[[], bool]] = {
         "contains": lambda: any(matching.holds(reply.text, x) for x in question.accepted),
         "exact": lambda: any(matching.exact(reply.text, x) for x in question.accepted),
         "choice": lambda: letter == question.reference,
         "json": lambda: matching.json_value(reply.text) is not None,
         "tool-call": lambda: matching.same_calls(calls, question.calls or []),
+        "constraints": lambda: all(result.met),
     }
     result.scores |= {name: float(test()) for name, test in tests.items() if name in result.scores}
     if "judge" in result.scores:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
 from typing import Annotated
 
-from synth.errors import SynthError
+from synth.errors import SynthError, require
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
 from synth.filtering.checks import Checks
-from synth.filtering.semantic import DEFAULT_EMBEDDER, MAX_ROWS, Embedder, deduplicated
+from synth.filtering.semantic import deduplicated
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.judge import Judge, Rows, read_rubric
@@ -24,6 +23,7 @@ from synth.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
 from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
+from synth.text.embeddings import DEFAULT_EMBEDDER, Embedder
 
 _JUDGE_OPTIONS = ("min_score", "rubric", "model", "budget", "prompts")
 
@@ -38,7 +38,7 @@ def filter(
     ] = None,
     skip: Annotated[Sequence[str], about(f"rules to turn off: {', '.join(RULES)}")] = (),
     lang: Annotated[
-        str | None, about("en or zh: the language of every answer (default: that of its question)")
+        str | None, about("the language of every answer, such as zh (default: its question's)")
     ] = None,
     allow_pii: Annotated[
         Sequence[str], about("values, @domains or kinds (such as phone) that the pii rule lets by")
@@ -84,8 +84,7 @@ def filter(
     hashes = {"source": fingerprint(source)}
     rubric_text = read_rubric(rubric) if rubric else ""
     if semantic_dedup and not dry_run:
-        if next(islice(read_examples(source, columns), MAX_ROWS, None), None):
-            raise SynthError(f"--semantic-dedup takes up to {MAX_ROWS:,} rows. Split the input.")
+        require("faiss", "embed")  # a large input needs it only later
         rows = deduplicated(rows, Embedder(embedding_model), similarity)
     judging = Judge(rows, min_score, rubric_text)
     inputs = [*expand(source), *expand(decontaminate or ())]

@@ -15,7 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.files.text import read_text
 from synth.options import Location
 from synth.records import digest
-from synth.text.languages import LANGUAGES
+from synth.text.languages import LANGUAGES, is_language, profile_code
 
 COMMON = "common"  # steps that every job may use
 Templates = Mapping[str, str]  # sources by file name
@@ -53,7 +53,9 @@ class Prompts:
             raise SynthError(
                 f"{self.overrides} holds no prompt. Expected {self.job}/en/STEP.jinja in it."
             )
-        for name in own.keys() - self._defaults.keys():
+        for name in own:
+            if _as_shipped(name) in self._defaults:
+                continue
             # A plug-in may have no shipped prompts to compare with.
             if "/" not in name or (PROMPTS / name.split("/")[0]).is_dir():
                 raise unknown(f"prompt in {self.overrides}:", name, self._defaults)
@@ -101,7 +103,8 @@ class Prompts:
 
     def _look_up(self, step: str, lang: str) -> str | None:
         folder, _, stem = step.rpartition("/")
-        names = (f"{job}/{lang}/{stem}.jinja" for job in (folder or self.job, COMMON))
+        jobs, codes = (folder or self.job, COMMON), (lang, profile_code(lang))
+        names = (f"{job}/{code}/{stem}.jinja" for job in jobs for code in codes)
         return next((name for name in names if name in self._sources), None)
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -133,6 +136,14 @@ class Prompts:
             lines = [f", line {f.lineno}" for f in frames if f.filename == "<template>"]
             raise SynthError(f"The prompt {name}{''.join(lines[-1:])}: {error}") from error
         return [*messages, {"role": "user", "content": loose}] if loose else messages
+
+
+def _as_shipped(name: str) -> str:
+    """A user may add a language to a shipped step."""
+    parts = name.split("/")
+    if len(parts) == 3 and is_language(parts[1]):
+        parts[1] = profile_code(parts[1])
+    return "/".join(parts)
 
 
 def _templates(folder: Path) -> dict[str, str]:

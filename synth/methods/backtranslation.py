@@ -22,7 +22,7 @@ from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work, parsed
 from synth.runs.run import Run
 from synth.text.chunks import Chunk, sections
-from synth.text.languages import LANGUAGES, guess_language, profile
+from synth.text.languages import LANGUAGES, guess_language, profile, profile_code
 from synth.text.repetition import ngram_repetition
 from synth.text.replies import user_turn
 from synth.text.words import tokens
@@ -93,7 +93,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     async def make(self, item: Document | Example, work: Work) -> None:
         if isinstance(item, Example):
             pair = item.model_copy(deep=True)
-            pair.meta.lang, pair.meta.extra["is_seed"] = guess_language(item.prompt), True
+            pair.meta.lang, pair.meta.extra["is_seed"] = self._language_of(item.prompt), True
             work.keep(pair)
             return
         work.lang = self.lang or item.meta.lang
@@ -104,7 +104,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
 
     async def backward(self, segment: Document, work: Work) -> str:
         """Self-augmentation: the instruction that the segment answers."""
-        shown = self._demonstrations[work.lang]
+        shown = self._demonstrations[profile_code(work.lang)]
         # A tuned backward model has learnt from seed pairs, which have no headings.
         heading = ": ".join(topic_of(segment).split(" > ")[-2:]) if shown else ""
         reply = await work.ask(
@@ -169,7 +169,8 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         """A seed's answer, in the very prompt that a segment will get, and then its instruction."""
         variables = {"context": self.context_text, "system_prompt": self.system, "pairs": []}
         asked = variables | {"text": seed.answer, "heading": ""}
-        prompt = loop.prompts.render("backward", guess_language(seed.prompt), asked)
+        lang = self._language_of(seed.prompt)
+        prompt = loop.prompts.render("backward", lang, asked | {"language": profile(lang).name})
         instruction = Message(role="assistant", content=seed.prompt)
         return Example(id=seed.id, messages=[*map(Message.model_validate, prompt), instruction])
 
@@ -186,7 +187,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         self.check("wrong_language", wrong_language(instruction, lang))
         is_copy = len(instruction) > len(segment.text) / 2 or instruction in segment.text
         self.check("copies_text", is_copy)
-        shown = [tokens(seed.prompt) for seed in self._demonstrations[lang]]
+        shown = [tokens(seed.prompt) for seed in self._demonstrations[profile_code(lang)]]
         self.check("copies_seed", tokens(instruction) in shown and "a demonstration's instruction")
 
     def select(self, passage: Document) -> None:

@@ -2,6 +2,8 @@
 
 from synth.methods.backtranslation import Backtranslation
 from synth.methods.caption_qa import CaptionQA
+from synth.methods.constraints import Constraints
+from synth.methods.custom.custom import Custom
 from synth.methods.evol_instruct import EvolInstruct
 from synth.methods.raft import Raft
 from synth.methods.respond import Respond
@@ -10,6 +12,7 @@ from synth.methods.self_align import SelfAlign
 from synth.methods.self_instruct import SelfInstruct
 from synth.methods.self_qa import SelfQA
 from synth.methods.strategy import Strategy
+from synth.methods.tool_use import ToolUse
 from synth.plugins import load_plugin, plugin_names
 
 GROUP = "synth.strategies"
@@ -25,6 +28,9 @@ BUILT_IN: dict[str, type[Strategy]] = {
         Backtranslation,
         CaptionQA,
         Respond,
+        Custom,
+        ToolUse,
+        Constraints,
     )
 }
 

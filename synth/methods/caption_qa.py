@@ -15,7 +15,6 @@ from synth.records import Document, Example, Reject, Rejection
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.instances import parse_pairs
-from synth.text.languages import guess_language
 from synth.text.rouge_pool import RougePool
 
 
@@ -49,7 +48,7 @@ class CaptionQA(Strategy):
     # The paper's one step.
 
     async def make(self, item: Document, work: Work) -> None:
-        work.lang = self.lang or guess_language(item.text)
+        work.lang = self.lang or self._language_of(item.text)
         reply = await work.reply(
             "pairs",
             captions=item.text.split("\n"),

@@ -15,7 +15,7 @@ from synth.rules.loops import loop
 from synth.rules.wording import apology, copied_wording, empty_answer, missing_input
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work, parsed
-from synth.text.languages import guess_language, profile
+from synth.text.languages import profile
 from synth.text.replies import one_item
 from synth.text.words import tokens
 
@@ -61,7 +61,7 @@ class EvolInstruct(SeededStrategy):
 
     async def make(self, item: Example, work: Work) -> None:
         """One seed through every epoch, so that no seed waits for another."""
-        work.lang = self.lang or guess_language(item.prompt)
+        work.lang = self.lang or self._language_of(item.prompt)
         if item.images or item.videos:
             raise Reject("has_media", "the model is sent text only")
         if not item.prompt:

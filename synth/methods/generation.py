@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError, unknown
+from synth.files.sources.paths import fingerprint
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
@@ -20,6 +21,7 @@ from synth.runner.calls import JUDGE
 from synth.runner.job import Job, ModelChoice
 from synth.runner.work import Work
 from synth.runs.folder import RunWriter
+from synth.text.language_detection import evident_language
 
 _ALWAYS_CALLED = ("items", "make", "accept", "language", "total", "inputs", "hashes")
 
@@ -33,6 +35,7 @@ def generation_job(
     _check_class(type(strategy))
     method = strategy.with_options()
     name, ids, n = method.name or type(method).__name__, Ids(), n or method.limit()
+    method._wanted = n
     options = {option: getattr(method, option) for option in type(method).model_fields}
     roles = {flag.parameter for flag in flags(type(method)) if flag.group is Model}
 
@@ -72,15 +75,17 @@ def generation_job(
     def around(run: RunWriter) -> Iterator[None]:
         with closing(Journal(run.outermost.path)) as journal:
             method._continues_first_release = journal.began_in_first_release
+        job.lang = hashes["language"] = method.language()
         try:
             yield
         finally:
             method.add_to_manifest(run.manifest)
 
-    return Job(
+    hashes = {"strategy": name, **dict(method.hashes())}
+    job = Job(
         name=name,
-        prompts=Prompts(name, overrides, method.prompts, method.borrows),
-        hashes={"strategy": name, **dict(method.hashes())},
+        prompts=Prompts(name, overrides, method._inline_prompts(), method.borrows),
+        hashes=hashes,
         items=method.items(),
         further_items=method.further_items() if n else (),
         process=process,
@@ -102,8 +107,11 @@ def generation_job(
         settings={"strategy": name, "n": n, "prompts": overrides, **options, "judge_model": judge},
         stats={"rules": dict(method.rules)} if isinstance(method.rules, Mapping) else {},
         options=_guarded_options(method),
-        free_hashes=_plug_in_code(type(method)),
+        free_hashes=_plug_in_code(type(method))
+        | {file.name: fingerprint(file) for file in method._linked_files()[1]},
+        notes=method._notes(),
     )
+    return job
 
 
 def _check_class(kind: type[Strategy]) -> None:
@@ -137,10 +145,20 @@ def _plug_in_code(kind: type[Strategy]) -> dict[str, str]:
     return {"plug-in": digest(file.read_bytes().hex() if file.is_file() else "")}
 
 
+def _language_used(example: Record, strategy: Strategy) -> str | None:
+    """That of the request, where the answer bears it out: a translation task has two."""
+    if strategy._continues_first_release:
+        return None
+    if isinstance(example, Document):
+        return evident_language(example.text)
+    asked = evident_language(example.prompt)
+    return asked if asked and evident_language(example.answer) in (asked, None) else None
+
+
 def _finish(example: Record, item: object, strategy: Strategy, work: Work) -> None:
     meta = example.meta
     meta.strategy, meta.model = work.setting.job, work.setting.model_name
-    meta.lang = meta.lang or work.lang
+    meta.lang = meta.lang or _language_used(example, strategy) or work.lang
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
     if isinstance(example, Example) and (system := strategy.system_for(example)):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from synth.methods.shared.facts import list_shape, object_shape
 from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import grounded_example, topic_of
+from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import check_question, question_row
 from synth.methods.shared.visits import VisitingStrategy, Visits
 from synth.records import Document, Example
@@ -56,7 +57,7 @@ class OtherQuestions:
     async def _open(self, work: Work) -> None:
         shape = list_shape("questions", {"type": "string"}, _AT_ONCE + 1)
         questions = (await self._ask("unanswerable", shape, work))["questions"]
-        declines = wording(work.lang).not_known
+        declines = [await phrase_in_language(x, work) for x in wording(work.lang).not_known]
         pairs = [{"question": x, "answer": work.random(x).choice(declines)} for x in questions]
         await work.each(self._keep_unanswered, self._rows(UNANSWERABLE, pairs, work))
 

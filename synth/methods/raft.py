@@ -14,6 +14,7 @@ from synth.files.sources.paths import expand
 from synth.methods.shared.facts import object_shape
 from synth.methods.shared.grounded import check_words
 from synth.methods.shared.passages import topic_of, usable
+from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import ask_questions, check_question, question_row
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.shared.visits import VisitingStrategy
@@ -22,10 +23,10 @@ from synth.rules.answering import UNANSWERABLE, repeats_question
 from synth.rules.grounding import said, wording
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
-from synth.text.languages import guess_language
 from synth.text.phrases import contains
 
 ANSWER = object_shape("quote", "reasoning", "answer")
+ROW_PHRASES = ("Question", "Evidence", "Answer", "The documents given do not say.")
 _DRAWS = 10  # for each distractor, before the row is given up
 
 
@@ -69,7 +70,7 @@ class Raft(VisitingStrategy):
                 f"{self.passages.count}. Give more documents, or lower --distractors."
             )
         if isinstance(item, Example):
-            work.lang = self.lang or guess_language(item.prompt)
+            work.lang = self.lang or self._language_of(item.prompt)
             await self.make_row(_passage_of(item), item, work)
             return
         async with self.visit(item, work) as visits:
@@ -104,6 +105,7 @@ class Raft(VisitingStrategy):
                 "passages": [{"title": topic_of(one), "text": one.text} for one in shown],
                 "is_shown": is_shown,
                 "declines": declines,
+                "words": {x: await phrase_in_language(x, work) for x in ROW_PHRASES},
                 **found,
             },
         )

@@ -7,7 +7,6 @@ from synth.methods.shared.seeds import SeededStrategy
 from synth.options import Source
 from synth.records import Example, Message, Reject
 from synth.runner.work import Work, whole
-from synth.text.languages import guess_language
 
 _OF_THE_OLD_ANSWER = (
     *("support", "principles", "brief_answer", "brief_model", "verbose_failed", "chat_ended"),
@@ -39,7 +38,7 @@ class Respond(SeededStrategy):
         return 1
 
     async def make(self, item: Example, work: Work) -> None:
-        work.lang = self.lang or guess_language(item.prompt)
+        work.lang = self.lang or self._language_of(item.prompt)
         if item.images or item.videos:
             raise Reject("has_media", "the model is sent text only")
         turns = list(item.messages)
@@ -54,5 +53,6 @@ class Respond(SeededStrategy):
         answer = Message(role="assistant", content=reply.text, reasoning_content=reasoning)
         turns.append(answer.model_copy(update={"tool_calls": list(reply.tool_calls)}))
         extra = without_scores(item.meta.extra, *_OF_THE_OLD_ANSWER)
-        meta = item.meta.model_copy(update={"parent": item.id, "lang": work.lang, "extra": extra})
+        lang = work.lang if self._continues_first_release else self._language_of(item.prompt)
+        meta = item.meta.model_copy(update={"parent": item.id, "lang": lang, "extra": extra})
         work.keep(item.model_copy(update={"id": "", "messages": turns, "meta": meta}))

@@ -27,7 +27,7 @@ from synth.options import Location, Source
 from synth.records import Example, Message, Reject
 from synth.rules.wording import missing_input
 from synth.runner.work import Work, parsed
-from synth.text.languages import guess_language, profile
+from synth.text.languages import LANGUAGES, profile, profile_code
 from synth.text.replies import list_items, one_item, split_at_answer
 from synth.text.rouge_pool import RougePool
 from synth.text.words import tokens
@@ -78,7 +78,7 @@ class SelfAlign(PoolStrategy):
 
     def language(self) -> str:
         if self.principles and not (self.lang or self.seeds):
-            return guess_language(" ".join(read_principles(self.principles).values()))
+            return self._language_of(" ".join(read_principles(self.principles).values()))
         return super().language()
 
     def limit(self) -> int | None:
@@ -89,7 +89,7 @@ class SelfAlign(PoolStrategy):
 
     async def make(self, item: int | Example, work: Work) -> None:
         if isinstance(item, Example):
-            work.lang = self.lang or guess_language(item.prompt)
+            work.lang = self.lang or self._language_of(item.prompt)
             if not (item.prompt and item.answer):
                 raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
@@ -140,7 +140,7 @@ class SelfAlign(PoolStrategy):
         self.check("missing_input", missing_input(question, work.lang))
         answer, used = await self.principled([Message(role="user", content=question)], work, kind)
         example = Example.of(question, answer, principles=used, **origin)
-        if kind and kind.unanswerable:
+        if kind and kind.unanswerable and work.lang in LANGUAGES:  # it goes by their phrases
             self.check_candour(example, kind, work.lang)
         if self.verbose_pass:
             await self.verbose(example, work)
@@ -242,7 +242,7 @@ class SelfAlign(PoolStrategy):
 
     @cached_property
     def guide(self) -> Guide:
-        folder = SEEDS / "self-align" / self.language()
+        folder = SEEDS / "self-align" / profile_code(self.language())
         principles = read_principles(self.principles or folder / "principles.txt")
         exemplars = read_shaped(self.exemplars or folder / "exemplars.jsonl", Exemplar)
         known = {name.lower(): name for name in principles}
@@ -253,7 +253,7 @@ class SelfAlign(PoolStrategy):
 
     @cached_property
     def types(self) -> list[QuestionType]:
-        shipped = SEEDS / "self-align" / self.language() / "question_types.jsonl"
+        shipped = SEEDS / "self-align" / profile_code(self.language()) / "question_types.jsonl"
         types = read_shaped(self.question_types or shipped, QuestionType)
         random.Random(self.seed).shuffle(types)
         return types

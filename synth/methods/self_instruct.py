@@ -3,20 +3,22 @@
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from synth.errors import SynthError
 from synth.llm.request import Reply
 from synth.methods.shared.seeds import instruction_and_input, join_input
 from synth.methods.shared.task_pool import PoolStrategy
+from synth.methods.shared.trees import Tree
 from synth.records import Example, Reject, digest
 from synth.rules.wording import apology, asks_for_input, missing_input
 from synth.runner.work import Work
 from synth.text.instances import instances_in
 
 LONGEST_SHOWN_TASK = 1500  # characters
+FROM_CONTEXT = "context"
 
 
 class Instance(NamedTuple):
@@ -37,6 +39,7 @@ class SelfInstruct(PoolStrategy):
     """You have a few seed tasks: grow many more like them, with answers."""
 
     name = "self-instruct"
+    borrows = ("topics",)
     rules = (
         *PoolStrategy.rules,
         *("output_equals_input", "ends_in_colon", "repeated_instance", "conflicting_outputs"),
@@ -49,6 +52,10 @@ class SelfInstruct(PoolStrategy):
     """most examples of one instruction"""
     tasks_per_call: int = Field(10, ge=1, le=20)
     """for the alpaca variant"""
+    personas: str | None = None
+    """who asks, in one line, or 'context': the model imagines such people, and each sets tasks"""
+    topics: str | None = None
+    """a subject, or 'context': the model grows a tree of topics from it, and tasks follow them"""
 
     def items(self) -> Iterator[int]:
         return itertools.count()
@@ -59,10 +66,14 @@ class SelfInstruct(PoolStrategy):
     # The paper's steps. `PoolStrategy` has the first, which writes new instructions.
 
     async def make(self, item: int, work: Work) -> None:
+        steering = await self.steering(work)
         if self.variant == "alpaca":
-            await self.whole_tasks(work)
+            await self.whole_tasks(work, steering)
         else:
-            await work.each(self.instantiate, await self.new_instructions(work))
+            await work.each(self.instantiate, await self.new_instructions(work, steering))
+        for result in work.results:
+            if isinstance(result, Example):
+                result.meta.extra |= steering
 
     async def instantiate(self, instruction: str, work: Work) -> None:
         is_open_ended = await work.confirm("classify", task=instruction)
@@ -101,10 +112,12 @@ class SelfInstruct(PoolStrategy):
 
     # Alpaca's variant.
 
-    async def whole_tasks(self, work: Work) -> None:
+    async def whole_tasks(self, work: Work, steering: dict[str, str]) -> None:
         shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
         count = self.tasks_per_call
-        reply = await work.reply("alpaca", tasks=shown, count=count, max_tokens=300 * count)
+        reply = await work.reply(
+            "alpaca", tasks=shown, count=count, steering=steering, max_tokens=300 * count
+        )
         instances = read_instances("", reply, work)
         instances = [instance for instance in instances if instance.instruction]
         instructions = list(dict.fromkeys(instance.instruction for instance in instances))
@@ -119,6 +132,30 @@ class SelfInstruct(PoolStrategy):
             raise SynthError("--variant alpaca needs seeds with answers. Use --variant paper.")
         short = [task for task in answered if len("".join(task)) <= LONGEST_SHOWN_TASK]
         return short or answered[:1]
+
+    # Steering, after Tülu 3's personas (arXiv 2411.15124).
+
+    async def steering(self, work: Work) -> dict[str, str]:
+        found = {}
+        for tree in (Tree("personas", self.personas or ""), Tree("topics", self.topics or "")):
+            if tree.root:
+                work._draw = str(work.index)
+                tree = tree._replace(root="" if tree.root == FROM_CONTEXT else tree.root, depth=3)
+                found[tree.kind.removesuffix("s")] = await tree.leaf(work, work.index)
+        if found and "steering" not in work.setting.prompts.variables("tasks"):
+            raise SynthError("This folder's prompts take no personas or topics. Use a new --out.")
+        return found
+
+    @model_validator(mode="after")
+    def _has_context(self) -> Self:
+        if FROM_CONTEXT in (self.personas, self.topics) and not self.context:
+            raise ValueError("To grow personas or topics from the context, give --context")
+        return self
+
+    def hashes(self) -> Iterator[tuple[str, str]]:
+        yield from super().hashes()
+        if self.personas or self.topics:
+            yield "--personas or --topics", digest([self.personas, self.topics])
 
     # Synth's own checks, which the paper does not have.
 

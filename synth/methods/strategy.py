@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -16,6 +16,8 @@ from synth.records import Document, Example, Record, Reject, digest
 from synth.rules.catalog import SENTENCES, skipped_rules
 from synth.runner.work import Work
 from synth.runs.manifest import Manifest
+from synth.text.language_detection import detect_language
+from synth.text.languages import Language, guess_language
 from synth.text.rouge_pool import RougePool
 
 if TYPE_CHECKING:
@@ -51,11 +53,12 @@ class Strategy(Options):
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     feedback: ClassVar[bool] = False  # later prompts show what earlier items made
     record_type: ClassVar[type[Example] | type[Document]] = Example  # what it keeps
-    # The folder has replies on that release's passages, which must then be cut as they were.
+    # The folder has that release's replies, so passages and languages must be found as they were.
     _continues_first_release: bool = False
+    _wanted: int | None = None  # how many examples this run is to keep
 
-    lang: Literal["en", "zh"] | None = None
-    """the language to write in (default: the input's)"""
+    lang: Language | None = None
+    """the language to write in, such as en, zh or de (default: the input's)"""
     seed: int = 0
     """the random seed"""
     context: Location | None = None
@@ -89,6 +92,9 @@ class Strategy(Options):
         """The language of an item that does not set its own."""
         return self.lang or "en"
 
+    def _language_of(self, text: str) -> str:
+        return guess_language(text) if self._continues_first_release else detect_language(text)
+
     def limit(self) -> int | None:
         """How many examples to keep when --n is not given."""
         return self.default_n
@@ -114,6 +120,17 @@ class Strategy(Options):
     def _most_yield(self, with_n: bool) -> int | None:
         """The most examples that one item can give, if the items come to an end."""
         return None
+
+    def _inline_prompts(self) -> Mapping[str, str]:
+        return self.prompts
+
+    def _linked_files(self) -> tuple[list[Path], list[Path]]:
+        """Data that an input names in its turn, and the user's code, which is free to change."""
+        return [], []
+
+    def _notes(self) -> list[str]:
+        """Lines for the summary that a dry run shows too."""
+        return []
 
     def plan_rounds(self, rounds: "Rounds", judged: bool) -> list[str]:
         """With --train, the names of the models that `run_rounds` tunes. It may refuse options."""
@@ -166,6 +183,8 @@ class Strategy(Options):
         for option in self.input_options:
             if source := getattr(self, option, None):
                 yield spelled(option), fingerprint(source)
+        for file in self._linked_files()[0]:
+            yield file.name, fingerprint(file)
         for option in ("seed", "system", *self.prompt_options):
             yield spelled(option), digest(getattr(self, option))
         yield "language", self.language()

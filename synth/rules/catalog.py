@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 from synth.errors import unknown
 from synth.rules import (
     answering,
+    call_values,
     degenerate,
     grounding,
     leaks,
@@ -25,7 +26,7 @@ _TESTS = (
     *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
     *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
     *(loops.loop, grounding.unsupported_number),
-    *(structured.bad_tool_call, structured.broken_json),
+    *(structured.bad_tool_call, structured.broken_json, call_values.invented_value),
     *(answering.misses_question, answering.repeats_question),
 )
 _TESTED = {test.__name__: (test.__doc__ or "").partition("\n")[0] for test in _TESTS}
@@ -97,12 +98,25 @@ _METHODS = {
     "copies_text": "The instruction copies its passage, or is over half as long.",
     "copies_seed": "The instruction repeats that of a demonstration.",
     "media_mark": "The text has a mark such as <image> with no file to go with it.",
+    # A spec
+    "template_failed": "A template of the spec could not be filled from this row.",
+    "empty_turn": "A turn of the spec's record came out empty.",
+    # Tool use
+    "repeated_call": "The same call is made twice.",
+    "wrong_call": "The judge doubts that the calls do what the user asked.",
+    "function_failed": "Your function raised an error on the call's arguments.",
+    "tool_fits": "The request was to need no tool, and the judge finds that one fits.",
+    "nothing_missing": "The request was to lack an argument, and has it, or gets no question.",
+    # Constraints
+    "broke_constraint": "No answer met all of the request's constraints.",
+    "not_an_answer": "The answer meets the constraints, but the judge finds the request unmet.",
     # --turns
     "nothing_to_ask": "The simulated user has no further question.",
     "repeated_turn": "The new turn nearly repeats an earlier one.",
 }
 
 _FILTER = {
+    "no_score": "It lacks a number in the column that --by names.",
     "pii": "It has an email, a phone, ID or card number, a public IP address or a key.",
     "contaminated": "It overlaps with an evaluation set given to --decontaminate.",
     "semantic_duplicate": "The request means the same as an earlier one.",

@@ -18,7 +18,7 @@ from synth.rules.loops import loop
 from synth.rules.structured import bad_tool_call, broken_json
 from synth.rules.wording import empty_answer, missing_input, refusal
 from synth.rules.wrong_language import answer_in_other_language, wrong_language
-from synth.text.languages import guess_language, profile
+from synth.text.languages import guess_language, language_code, profile
 from synth.text.pii import KINDS, find_pii
 
 Fault = tuple[str, str]  # the reason and the evidence
@@ -103,7 +103,7 @@ class FilterRules:
         self._skip = skipped_rules(skip, RULES)
         rules = dict(_ANSWER_RULES)
         if lang:
-            wanted = profile(lang.lower()).code
+            wanted = language_code(lang)
             rules["wrong_language"] = lambda one: wrong_language(one.answer, wanted, one.given)
         self._answer_rules = [item for item in rules.items() if item[0] not in self._skip]
         self._pii_kinds = set(KINDS) - set(allow_pii)

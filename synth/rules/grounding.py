@@ -56,7 +56,11 @@ def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> 
     if marks and not any(mark in squeezed for mark in marks):
         return f"it does not name {' or '.join(marks)}"
     proper = [name for name in _NAME.findall(passage) if name in title]
-    if proper and not (_NAME.search(question) or _names(question) & _names(title)):
+    if (
+        lang in LANGUAGES
+        and proper
+        and not (_NAME.search(question) or _names(question) & _names(title))
+    ):
         return f"it names neither {proper[0]} nor anything else"
     return said(wording(lang).vague_subject, question)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from synth.errors import SynthError
 from synth.llm.backends.tool_call_text import OPENING_MARKERS, split_calls
@@ -26,7 +27,7 @@ def bad_tool_call(example: Example) -> str | None:
             if (name := call["function"]["name"]) not in functions:
                 return f"turn {at + 1}: there is no tool '{name}'"
             try:
-                Toolbox([_closed(functions[name])]).check([call])
+                Toolbox([closed_parameters(functions[name])]).check([call])
             except ValueError as error:
                 return f"turn {at + 1}: {error}"
             except SynthError:  # parameters that are no JSON Schema, such as xLAM's and BFCL's
@@ -34,7 +35,7 @@ def bad_tool_call(example: Example) -> str | None:
     return None
 
 
-def _closed(function: dict[str, object]) -> dict[str, object]:
+def closed_parameters(function: dict[str, Any]) -> dict[str, Any]:
     """A schema lets undeclared arguments by unless it says otherwise. A function does not."""
     schema = function.get("parameters")
     if not (isinstance(schema, dict) and schema.get("properties")):

@@ -11,7 +11,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from synth.rules.exchange import SIGNS, is_about, without_code
-from synth.text.languages import profile
+from synth.text.languages import profile, profile_code
 from synth.text.words import tokens
 
 COPIED_WORDS = 6
@@ -45,7 +45,7 @@ def missing_input(instruction: str, lang: str) -> str | None:
     A programming task passes, since "the given list" is its function's argument. So does a
     request with a further sentence that could be the input.
     """
-    signs, request = SIGNS[lang], instruction.strip()
+    signs, request = SIGNS[profile_code(lang)], instruction.strip()
     if len(request) > _LONGEST_BARE_REQUEST:
         return None
     found = signs.names_input.search(request) or signs.announces.search(request)
@@ -83,7 +83,7 @@ def refusal(answer: str, lang: str) -> str | None:
 
     Sympathy passes, and so does a caveat that is followed by help.
     """
-    signs, language, text = SIGNS[lang], profile(lang), without_code(answer)
+    signs, language, text = SIGNS[profile_code(lang)], profile(lang), without_code(answer)
     opening = _QUOTED.sub("", text[: int(_OPENING_CHARS * language.length_scale)])
     declines = signs.declines.search(opening)
     regrets = signs.sorry.search(opening) and signs.negation.search(opening)
@@ -101,7 +101,7 @@ def apology(answer: str, lang: str) -> str | None:
     The second half is Evol-Instruct's rule. It drops some good answers too, which a method can
     afford and `synth filter` cannot.
     """
-    sorry = SIGNS[lang].sorry.search(answer[:_OPENING_CHARS])
+    sorry = SIGNS[profile_code(lang)].sorry.search(answer[:_OPENING_CHARS])
     if sorry and profile(lang).word_count(answer) < SHORT_APOLOGY_WORDS:
         return sorry[0]
     return refusal(answer, lang)

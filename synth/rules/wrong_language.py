@@ -3,7 +3,8 @@
 import re
 
 from synth.rules.exchange import CODE_LINE, Exchange, is_about, without_code
-from synth.text.languages import ASCII_LANGUAGE, OTHER, profile, words_by_language
+from synth.text.language_detection import evident_language
+from synth.text.languages import ASCII_LANGUAGE, LANGUAGES, OTHER, profile, words_by_language
 
 _END_CHARS = 80  # a long text is first judged by this much of each end
 _QUOTATION = re.compile(r"""["“「‘《][^"“”「」‘’《》]*["”」’》]|(?<!\w)'[^']*'(?!\w)""")
@@ -16,8 +17,12 @@ def wrong_language(text: str, wanted: str, request: str = "") -> str | None:
     too: one that speaks of translating, or names a language, may be answered in any.
     """
     text = without_code(text)
+    if wanted not in (*LANGUAGES, OTHER):
+        return _evidently_other(text, wanted, request)
     ends = _ends(text, wanted)
     used = _main_language(ends)
+    if used == wanted == ASCII_LANGUAGE:  # its script is that of many
+        return _evidently_other(text, wanted, request)
     if used in (wanted, None):
         return None
     words = words_by_language(text)
@@ -45,6 +50,13 @@ def answer_in_other_language(exchange: Exchange) -> str | None:
         if quoted and all(word in text.lower() for word in quoted):
             return None
     return wrong_language(exchange.answer, wanted, exchange.given)
+
+
+def _evidently_other(text: str, wanted: str, request: str) -> str | None:
+    used = evident_language(_QUOTATION.sub(" ", text))
+    if not used or used == wanted or is_about("language", f"{request}\n{text}"):
+        return None
+    return f"it is in {_name(used)}, not {_name(wanted)}"
 
 
 def _ends(text: str, lang: str) -> str:

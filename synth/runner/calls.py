@@ -14,6 +14,7 @@ from synth.options import as_list
 from synth.records import Message
 from synth.runner.image_files import read_image
 from synth.runner.shapes import Shape, Toolbox, shape_of
+from synth.text.languages import LANGUAGES, profile
 
 MAIN, JUDGE = "model", "judge"
 WRITING = {"max_tokens": 1024, "temperature": 0.7, "logprobs": False}
@@ -43,7 +44,8 @@ class Setting:
     notes: dict[str, None] = field(default_factory=dict)  # lines for the summary, each once
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
-        return self.prompts.render(step, lang, {**self.variables, **variables})
+        named = {"language": profile(lang).name}
+        return self.prompts.render(step, lang, {**named, **self.variables, **variables})
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,7 @@ class Call:
     writes: bool = True  # false for a verdict or a score, whose limit --max-tokens leaves alone
     shape: Shape | None = None
     toolbox: Toolbox | None = None
+    draw: str = ""  # what tells this item's sampled replies from others', if not its place
 
 
 def build_call(
@@ -97,16 +100,24 @@ def build_call(
         raise SynthError(f"The step '{step}' has both shape= and tools=. Give one of them.")
     shape, toolbox = None if shape is None else shape_of(shape), Toolbox(tools) if tools else None
     options["schema"] = shape and shape.schema
+    # The worked examples are in English, and a model would follow them.
+    if lang not in LANGUAGES and "language" in read and setting.prompts.is_shipped(step, lang):
+        _append(messages, setting.render("shape/language", lang, {}))
     # A server that constrains its decoding still shows the model no schema.
     if options.pop("show_schema", True) and shape:
         schema = orjson.dumps(shape.schema).decode()
-        wanted = setting.render("shape/schema", lang, {"schema": schema})[-1]
-        if messages and messages[-1]["role"] == "user":
-            wanted["content"] = f"{messages.pop()['content']}\n\n{wanted['content']}"
-        messages.append(wanted)
+        _append(messages, setting.render("shape/schema", lang, {"schema": schema}))
     options["images"] = tuple(map(read_image, as_list(options.get("images", ()))))
     request = Request(messages, tools=toolbox.definitions if toolbox else None, **options)
     return Call(step, request, role, not fixed, shape, toolbox)
+
+
+def _append(messages: list[dict[str, Any]], rendered: list[dict[str, Any]]) -> None:
+    """Add a user turn's text to the last user turn."""
+    added = rendered[-1]
+    if messages and messages[-1]["role"] == "user":
+        added["content"] = f"{messages.pop()['content']}\n\n{added['content']}"
+    messages.append(added)
 
 
 def _unread(name: str, known: Iterable[str], setting: Setting, step: str, lang: str) -> None:

@@ -40,7 +40,7 @@ def estimate(
 ) -> Iterator[str]:
     yield from _reach(job, found)
     fewest = found.new
-    if job.n:
+    if job.n and not found.refills:
         best = job.most_yield or job.expected_yield * _HIGH.share_of_yield
         fewest = min(fewest, math.ceil(max(job.n - found.rows, 0) / best))
     if has_journal:
@@ -51,7 +51,7 @@ def estimate(
     if not (found.new and walks):
         return
     low = _spending(job, walks, models, _LOW, fewest / len(walks))
-    high = _spending(job, walks, models, _HIGH, found.new / len(walks))
+    high = _spending(job, walks, models, _HIGH, found.new * (1 + found.refills) / len(walks))
     requests = (sum(spent.requests for spent in case) for case in (low, high))
     tokens = (sum(x.input_tokens + x.output_tokens for x in case) for case in (low, high))
     line = f"Expect {_span(*requests)} requests and {_span(*map(_rounded, tokens))} tokens"
@@ -62,7 +62,8 @@ def estimate(
         line += f", at a cost of {money(least)} to {money(most)}"
         line += f", with the {' and '.join(unpriced)} unpriced" * bool(unpriced)
     ending = "" if prices else " Give --input-price and --output-price to see the cost."
-    yield f"{line}. At the high end, every reply fills its limit.{ending}"
+    tries = ", and each row takes two tries" * found.refills
+    yield f"{line}. At the high end, every reply fills its limit{tries}.{ending}"
 
 
 def _reach(job: Job, found: Survey) -> Iterator[str]:

@@ -18,6 +18,8 @@ PromptFolder = Annotated[
 ]
 DryRun = Annotated[bool, about("show the prompts and send nothing")]
 Update = Annotated[bool, about("go on in a folder whose model, input or prompts have changed")]
+# Among a job's items: the next is not taken until all before it are committed.
+PAUSE = object()
 
 
 @dataclass

@@ -20,7 +20,8 @@ class SampleKeys:
     """Gives each sampled request of one item a key of its own, whatever the timing.
 
     Items make their first requests in order, so identical ones are numbered across the job. An
-    item's later requests are numbered within the item, and carry a mark of its first.
+    item's later requests are numbered within the item, and carry a mark of its first. An item
+    that names its `draw` needs neither.
     """
 
     journal: Journal
@@ -29,7 +30,10 @@ class SampleKeys:
     _number: int | None = None  # among the items that begin alike
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def next(self, key: str, sampled: bool) -> str:
+    def next(self, key: str, sampled: bool, draw: str = "") -> str:
+        if sampled and draw:
+            self._counts[key] += 1
+            return f"{key}.{draw}.{self._counts[key]}"
         if not sampled:  # asked once, however many items want it
             self._first = self._first or key
             return key

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,6 +86,9 @@ class _DryItem:
         # A demonstration has the form that the step's parser expects.
         answers = [m["content"] for m in request.messages if m["role"] == "assistant"]
         return Reply((answers and answers[self.index % len(answers)]) or _STAND_IN)
+
+    async def once(self, key: str, compute: Callable[[], str]) -> str:
+        return "{}"
 
     async def walk(self, job: Job, setting: Setting, subject: object) -> "_DryItem":
         work = Work(setting, self, job.lang, subject)

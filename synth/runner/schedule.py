@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -14,7 +14,7 @@ from synth.records import Document, Example, Reject, Rejection
 from synth.runner.calls import MAIN, Call, Setting
 from synth.runner.dispatch import Dispatcher
 from synth.runner.event_loop import WatchedLoop
-from synth.runner.job import Job, settled_before
+from synth.runner.job import PAUSE, Job, settled_before
 from synth.runner.keys import SampleKeys, request_key
 from synth.runner.lane import Asker, as_sent
 from synth.runner.ordering import Place, WaitingLine
@@ -55,7 +55,7 @@ class _RunningItem:
         lane = dispatcher.roles.get(call.role) or dispatcher.roles[MAIN]
         request = as_sent(call, lane.model)
         key = request_key(lane.identity, request, lane.model.extra_body)
-        key = self.keys.next(key, sampled=call.request.temperature > 0)
+        key = self.keys.next(key, call.request.temperature > 0, call.draw)
         if not (reply := dispatcher.lookup(lane, key)):
             self.waiting += 1
             try:
@@ -66,6 +66,12 @@ class _RunningItem:
         if reply.has_failed:
             self.failures += (reply,)
         return reply
+
+    async def once(self, key: str, compute: Callable[[], str]) -> str:
+        journal = self.dispatcher.journal
+        if not journal.recall(key):
+            journal.remember(key, {"text": await asyncio.to_thread(compute)})
+        return str(journal.recall(key)["text"])
 
 
 class Scheduler:
@@ -79,7 +85,7 @@ class Scheduler:
         self._job, self._setting, self._run, self._guard = job, setting, run, guard
         self._counts = run.manifest.counts
         self._inputs = chain(self._read_ahead(), job.further_items)
-        self._exhausted = False
+        self._exhausted = self._paused = False
         self._window: deque[_RunningItem] = deque()  # started and not yet committed
         slots = dispatcher.lanes[0].backend.concurrency
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
@@ -194,7 +200,8 @@ class Scheduler:
         need = self._need()
         if self.dispatcher.lanes[0].backend.in_process:
             need = need * 1.1 + 2  # spare rows ride along in the batch, and save a slow last round
-        for _ in range(self.dispatcher.room()):
+        self._paused &= bool(self._window)
+        for _ in range(0 if self._paused else self.dispatcher.room()):
             settled = settled_before(self._started)
             if (
                 self._exhausted
@@ -207,6 +214,9 @@ class Scheduler:
                 self._exhausted = True
                 if self._ready + self._running * max(observed_yield, job.most_yield or 0) < need:
                     self._count_items(self._started)
+                break
+            if subject is PAUSE:
+                self._paused = True
                 break
             keys = SampleKeys(self.dispatcher.journal, self._first_requests)
             place = self._line.join(self._started)

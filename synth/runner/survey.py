@@ -2,17 +2,18 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from synth.errors import StoppedEarly
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.records import Reject, Rejection
 from synth.runner.calls import MAIN, Call, Setting
-from synth.runner.job import Job, settled_before
+from synth.runner.job import PAUSE, Job, settled_before
 from synth.runner.keys import SampleKeys, request_key
 from synth.runner.lane import as_sent
 from synth.runner.ordering import Place, WaitingLine
@@ -31,6 +32,7 @@ class NewItem(NamedTuple):
 class Survey:
     items: int = 0  # those that get as far as the model
     is_whole: bool = False  # they are all that the input has
+    refills: bool = False  # items that fail will be tried again
     answered: int = 0
     rows: int = 0  # that the answered ones give
     new: int = 0  # the most that the run is likely to ask about
@@ -65,11 +67,18 @@ class _ReplayedItem:
         role = call.role if call.role in models else MAIN
         request, model = as_sent(call, models[role]), models[role]
         key = request_key(self.replay.identity(role), request, model.extra_body)
-        reply = self.replay.journal.get(self.keys.next(key, call.request.temperature > 0))
+        reply = self.replay.journal.get(
+            self.keys.next(key, call.request.temperature > 0, call.draw)
+        )
         if not reply or (reply.has_failed and model.retry_failed):
             raise _NotJournalled
         self.answered_calls += 1
         return reply
+
+    async def once(self, key: str, compute: Callable[[], str]) -> str:
+        if not (known := self.replay.journal.recall(key)):
+            raise _NotJournalled
+        return str(known["text"])
 
 
 @dataclass
@@ -112,9 +121,15 @@ async def survey(job: Job, setting: Setting, replay: Replay | None) -> Survey:
     found, end = Survey(), object()
     subjects = itertools.chain(job.items, [end], job.further_items)
     index = -1
-    for subject in subjects:
+    for subject in _until_stopped(subjects):
         if subject is end:
             found.is_whole = True
+            continue
+        if subject is PAUSE:
+            found.is_whole = True
+            if found.new:  # what follows depends on replies to come
+                found.refills = True
+                break
             continue
         index += 1
         if isinstance(subject, Rejection):
@@ -133,3 +148,8 @@ async def survey(job: Job, setting: Setting, replay: Replay | None) -> Survey:
         else:
             found.answered, found.rows = found.answered + 1, found.rows + outcome
     return found
+
+
+def _until_stopped(subjects: Iterable[Any]) -> Iterator[Any]:
+    with suppress(StoppedEarly):
+        yield from subjects

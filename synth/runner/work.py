@@ -11,7 +11,7 @@ import orjson
 
 from synth.errors import SynthError
 from synth.llm.request import UNANSWERED, Reply
-from synth.records import Document, Example, Message, Record, Reject
+from synth.records import Document, Example, Message, Record, Reject, digest
 from synth.runner.calls import JUDGE, Call, Setting, build_call
 from synth.runner.ordering import Place, WaitingLine
 from synth.text.verdicts import rating, yes_probability
@@ -32,6 +32,8 @@ class Item(Protocol):
 
     async def call(self, call: Call) -> Reply: ...
 
+    async def once(self, key: str, compute: Callable[[], str]) -> str: ...
+
 
 class Work:
     """The handle that one item's work goes through. Set `lang` to choose its prompts."""
@@ -41,6 +43,8 @@ class Work:
         # What a rejection shows as its record, unless it names another.
         self.subject = subject if isinstance(subject, Example | Document | str) else None
         self.setting = setting
+        # A name that no other item has. With one, its sampled replies do not depend on its place.
+        self._draw = ""
         self.results: list[Any] = []
         self._item, self._place = item, item.place
         self._written = ""  # the latest reply that was not a verdict
@@ -154,7 +158,7 @@ class Work:
 
     async def send(self, call: Call) -> Reply:
         """One reply, unchecked against a shape or tools. One that holds nothing is rejected."""
-        reply = await self._item.call(call)
+        reply = await self._item.call(replace(call, draw=self._draw) if self._draw else call)
         if call.writes:
             self._written = _shown(reply)
         if reply.has_failed:
@@ -165,6 +169,10 @@ class Work:
             detail = "no answer within the reply limit (see --thinking-tokens)"
             raise Reject("only_thinking", detail)
         raise Reject("empty_reply")
+
+    async def _once(self, about: Any, compute: Callable[[], str]) -> str:
+        """A text that is computed in a thread and journalled, so that a rerun sees the same."""
+        return await self._item.once(f"computed {digest([self._draw, about], size=16)}", compute)
 
     def keep(self, record: Any) -> None:
         self.results.append(record)
@@ -192,7 +200,7 @@ class Work:
         async def branch(thing: T, place: Place) -> list[Any]:
             work = Work(self.setting, self._item, self.lang, thing)
             work.subject = work.subject or self.subject
-            work._place, work._written = place, self._written
+            work._place, work._written, work._draw = place, self._written, self._draw
             try:
                 with work.attempt():
                     await do(thing, work)

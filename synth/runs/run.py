@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from synth.options import Location
 from synth.records import Record, Rejection
+from synth.runs.flat_rows import arrow_table, flat_row
 from synth.runs.manifest import Manifest
 from synth.runs.progress import duration, money
 from synth.runs.run_records import REJECTED, read_run, review_notes
@@ -32,6 +34,31 @@ class Run:
     def rejections(self) -> Iterator[Rejection]:
         with (self.path / REJECTED).open("rb") as lines:
             yield from map(Rejection.model_validate_json, lines)
+
+    def to_pandas(self) -> Any:
+        """The kept records as a DataFrame: id, messages or text, your columns, and meta."""
+        import pandas
+
+        if self._token_file():
+            return self.to_dataset().to_pandas()
+        return pandas.DataFrame(map(flat_row, self.records()))
+
+    def to_dataset(self) -> Any:
+        """The same as a `datasets.Dataset`, in memory. A column of mixed types is JSON text."""
+        import datasets
+        import pyarrow.json
+        import pyarrow.parquet
+
+        if not (file := self._token_file()):
+            return datasets.Dataset(arrow_table(map(flat_row, self.records())))
+        is_parquet = file.suffix == ".parquet"
+        return datasets.Dataset(
+            (pyarrow.parquet.read_table if is_parquet else pyarrow.json.read_json)(file)
+        )
+
+    def _token_file(self) -> Path | None:
+        names = (name for name, kind in self.manifest.outputs.items() if kind == "tokens")
+        return next((self.path / name for name in names if name.startswith("data.")), None)
 
     def __fspath__(self) -> str:
         return str(self.path)

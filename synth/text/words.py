@@ -6,12 +6,12 @@ import unicodedata
 import regex
 
 _ASCII_TOKEN = re.compile(r"[a-z0-9]+")
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TOKEN = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 
 
 def tokens(text: str) -> list[str]:
-    """Lower-case words, and one token per Han or kana character. On ASCII, rouge-score's."""
+    """Lower-case words, or characters in a script without spaces. On ASCII, rouge-score's."""
     if text.isascii():
         return _ASCII_TOKEN.findall(text.lower())
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower())

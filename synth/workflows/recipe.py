@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from synth.commands import COMMANDS
 from synth.errors import StoppedEarly, SynthError
 from synth.files.sources.paths import fingerprint
+from synth.in_memory import InMemory
 from synth.llm.model import Model
 from synth.options import Location, Out, Source, about, as_list, command
 from synth.records import digest
@@ -164,13 +165,13 @@ def _manifest(step: Step) -> Manifest | None:
 
 def _signature(step: Step) -> str:
     """Of a step's options, its input's content, and the other files that its options name."""
-    files = {}
+    files = {str(file): fingerprint(file) for file in step.linked_files}
     for option, values in step.options.items():
         for value in as_list(values):
             name = str(value).rpartition(":")[0] if option in ("strategy", "source") else ""
             name = name if os.path.exists(name) else str(value)  # noqa: PTH110 (takes any text)
             if option in step.data_options():
-                files[name] = fingerprint(name)
+                files[name] = fingerprint(value if isinstance(value, InMemory) else name)
             elif os.path.exists(name) and option != "out":  # noqa: PTH110
                 paths = sorted([Path(name), *Path(name).rglob("*")])
                 files[name] = digest([path.stat().st_mtime_ns for path in paths if path.is_file()])

@@ -15,6 +15,7 @@ from synth.errors import SynthError, unknown
 from synth.evaluation.questions import METRICS, QuestionReader
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
+from synth.in_memory import InMemory
 from synth.llm.model import Model
 from synth.llm.weights import weights_identity
 from synth.methods.built_in import BUILT_IN as BUILT_IN_METHODS
@@ -28,7 +29,7 @@ from synth.workflows.recipe_step import Step
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 CHAINED = ["clean", "mix", "generate", "dedup", "filter", "encode", "export", "train"]
-CHAINED += ["split", "eval", "report", "table serialize", "table sql"]
+CHAINED += ["split", "select", "eval", "report", "table serialize", "table sql"]
 _NOT_COPIED = ("source", "enabled", "target")
 _FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")
 
@@ -154,11 +155,12 @@ def _check(step: Step, earlier: list[Step]) -> None:
     if step.command == "generate":
         own = {flag.parameter or flag.name for flag in flags(function)}
         options = {key: value for key, value in arguments.items() if key not in own}
-        build_strategy(arguments["strategy"], options)
+        data, code = build_strategy(arguments["strategy"], options)._linked_files()
+        step.linked_files = data + code
     folders = tuple(str(other.folder) for other in earlier)
     for option in (*step.data_options(), *_FILE_OPTIONS) if step.command != "report" else ():
         for value in as_list(step.options.get(option, [])):
-            if not str(value).startswith(folders):
+            if not (isinstance(value, InMemory) or str(value).startswith(folders)):
                 expand(re.sub(r":[\d.]+%?$", "", str(value)))
     if step.command == "train":
         require_trainer(step.options.get("trainer", ()))

@@ -11,7 +11,7 @@ from synth.options import Location, as_list, flags
 from synth.workflows.recipe_step import Step
 
 NO_DATA = ("export", "train", "eval", "report")  # commands whose output no later step goes on with
-_PASS_ON = ("clean", "dedup", "filter", "mix", "split")  # switched off, they pass on their input
+_PASS_ON = ("clean", "dedup", "filter", "mix", "split", "select")  # when off, their input goes on
 
 
 def connect(step: Step, earlier: list[Step], source: list[Location]) -> None:
@@ -39,7 +39,7 @@ def connect(step: Step, earlier: list[Step], source: list[Location]) -> None:
         step.options.setdefault("source", step.folder.parents[1])  # the recipe's own folder
     elif step.enabled or step.command in _PASS_ON:
         fed = _default_input(step, [other for other in earlier if other.enabled], source)
-        if fed and (option := _input_option(step)) not in step.options:
+        if fed and (option := _input_option(step)) and option not in step.options:
             step.options[option] = fed[0] if len(fed) == 1 else fed
 
 
@@ -64,12 +64,14 @@ def _outputs(step: Step) -> dict[str, list[Any]]:
 
 def _weighed(value: Any, outputs: dict[str, list[Any]]) -> list[Any]:
     name = _weight_off(value)
+    if name is value:
+        return outputs.get(str(name), [value])
     return [f"{one}{str(value).removeprefix(name)}" for one in outputs.get(name, [name])]
 
 
-def _weight_off(value: Any) -> str:
+def _weight_off(value: Any) -> Any:
     name, _, weight = str(value).rpartition(":")
-    return name if name and weight.rstrip("%").replace(".", "").isdigit() else str(value)
+    return name if name and weight.rstrip("%").replace(".", "").isdigit() else value
 
 
 def _default_input(step: Step, earlier: list[Step], source: list[Location]) -> list[Any]:
@@ -86,4 +88,4 @@ def _input_option(step: Step) -> str:
     if step.command != "generate":
         return flags(COMMANDS[step.command].load())[0].name
     fields = find_strategy(step.options.get("strategy", "")).model_fields
-    return next((option for option in ("corpus", "captions") if option in fields), "seeds")
+    return next((option for option in ("corpus", "captions", "seeds") if option in fields), "")

@@ -1,14 +1,10 @@
 import json
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from mock_server import completion, last
 
 from synth import SynthError, filter
 from synth.files.examples.example_reader import read_examples
-from synth.filtering.semantic import VectorPool
 from synth.llm.model import Model
 
 LONG = "A farmer plants seven rows of beans with twelve seeds in each row and birds eat nine seeds."
@@ -182,28 +178,6 @@ def test_a_table_without_a_header_keeps_its_first_item(save, tmp_path):
 def test_an_evaluation_set_without_text_is_refused(save, tmp_path):
     with pytest.raises(SynthError, match="nothing to compare"):
         filter(save(graded(5)), out=tmp_path / "run", decontaminate=save([{"n": 1}], "t.jsonl"))
-
-
-@given(st.integers(0, 999), st.integers(1, 40))
-def test_blocks_give_what_a_plain_loop_gives(seed, block):
-    rng = np.random.default_rng(seed)
-    vectors, groups = rng.standard_normal((40, 3), np.float32), rng.integers(0, 2, 40)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    kept, expected = [], []
-    for i, vector in enumerate(vectors):
-        near = [(vector @ vectors[k], str(k)) for k in kept if groups[k] == groups[i]]
-        expected.append(max(near)[1] if near and max(near)[0] >= 0.9 else None)
-        kept += [i] * (expected[-1] is None)
-    pool, keys = VectorPool(0.9), list(map(str, range(40)))
-    parts = (slice(start, start + block) for start in range(0, 40, block))
-    found = [match for at in parts for match in pool.admit(vectors[at], groups[at], keys[at])]
-    assert [match and match[0] for match in found] == expected
-
-
-def test_semantic_dedup_refuses_too_many_rows(save, tmp_path, monkeypatch):
-    monkeypatch.setattr("synth.filtering.filter.MAX_ROWS", 2)
-    with pytest.raises(SynthError, match="up to 2 rows"):
-        filter(save(graded(5, 5, 5)), out=tmp_path / "run", semantic_dedup=True)
 
 
 @pytest.mark.model

@@ -16,7 +16,8 @@ def test_every_prompt_exists_in_both_languages():
         {(path.parts[-3], path.name) for path in PROMPTS.glob(f"*/{lang}/*.jinja")}
         for lang in ("en", "zh")
     )
-    assert english == chinese != set()
+    for_other_languages = {("shape", "language.jinja"), ("shape", "translate.jinja")}
+    assert english - for_other_languages == chinese != set()
 
 
 def test_values_stay_text():

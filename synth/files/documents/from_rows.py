@@ -45,7 +45,9 @@ def row_document(row: Row, reading: Reading) -> Document:
         raise Reject("no_text", f"Its '{column}' is not text. Name another --text-column.")
     reading.check_size(len(text))
     if isinstance(own := fields.get("meta"), dict) and own.keys() == Meta.model_fields.keys():
-        return Document(id=str(fields.get("id") or ""), text=text, meta=Meta(**own))
+        meta, own_id = Meta(**fields.pop("meta")), str(fields.pop("id", None) or "")
+        meta.extra |= {name: value for name, value in fields.items() if value is not None}
+        return Document(id=own_id, text=text, meta=meta)
     nested = [fields.pop(key) for key in ("meta", "metadata") if isinstance(fields.get(key), dict)]
     for name, value in chain.from_iterable(each.items() for each in [*nested, fields]):
         known = _ALIASES.get(name.strip().lower())

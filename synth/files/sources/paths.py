@@ -11,6 +11,7 @@ from pathlib import Path
 
 from synth.errors import SynthError
 from synth.files.sources import hub
+from synth.in_memory import InMemory, with_rows_named
 from synth.input_log import note_input, remember_state
 from synth.options import Location, Source, as_list
 from synth.records import digest
@@ -24,7 +25,10 @@ _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 def expand(source: Source) -> list[Path | str]:
     """Files in a stable order. A run folder stays one Path; a str is a Hugging Face dataset."""
     items: list[Path | str] = []
-    for location in as_list(source):
+    for location in as_list(with_rows_named(source, "source") or source):
+        if isinstance(location, InMemory):
+            items.append(location)
+            continue
         if not (found := list(_find(location))):
             raise SynthError(f"There are no files in {os.fspath(location)}. Check the path.")
         items += found
@@ -106,6 +110,8 @@ def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | str]:
 def _hashes(item: Path | str) -> list[str | None]:
     if isinstance(item, Path):
         return [file_hash(file) for file in (run_files(item) if item.is_dir() else [item])]
+    if isinstance(item, InMemory):
+        return [item.content_hash()]
     name, config, split = hub.parse(item)
     if hub.is_saved(Path(name)):
         return [split, *map(file_hash, sorted(Path(name).rglob("data-*.arrow")))]

@@ -15,6 +15,7 @@ from synth.files.sources.typed_text import PAIRS, labelled_pairs, row_format
 from synth.files.sources.wrappers import unwrapped
 from synth.files.tables.table_reader import TABLE_FORMATS, Table, parquet_rows, read_tables
 from synth.files.text import text_lines
+from synth.in_memory import InMemory
 from synth.records import Rejection
 from synth.runs.run_records import read_run
 
@@ -44,7 +45,9 @@ class Row(NamedTuple):
 def read_rows(item: Path | str, names: Iterable[str] = ()) -> Iterator[Row | Rejection]:
     """Read one item of `expand`. `names` are columns that the user has said it has."""
     given = set(map(plain, names))
-    if isinstance(item, str):
+    if isinstance(item, InMemory):
+        yield from _numbered(item.rows(), str(item))
+    elif isinstance(item, str):
         yield from _numbered(dataset_rows(item), item)
     elif item.is_dir():
         yield from _numbered((record.to_row() for record in read_run(item)), str(item))

@@ -4,7 +4,7 @@ import csv
 import datetime
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice
@@ -56,8 +56,7 @@ def read_tables(
     elif suffix == ".parquet":
         rows = parquet_rows(path)
         for first in islice(rows, 1):
-            cells = ([cell_text(value) for value in row.values()] for row in chain([first], rows))
-            yield Table("", "", list(first), enumerate(cells, 1))
+            yield table_of(chain([first], rows), list(first))
     else:
         head = next(batches(islice(text_lines(path), 4 * _HEAD_ROWS), len, _HEAD_CHARS), [])
         choices = "\t,;|" if suffix == ".tsv" else ",\t;|"
@@ -68,6 +67,11 @@ def read_tables(
         spaced = bool(names) and all(name.startswith(" ") for name in names)
         found = delimited_rows(path, delimiter, spaced, len(names) + 1)
         yield from _table(path, "", found, expected, delimiter)
+
+
+def table_of(rows: Iterable[dict[str, Any]], header: list[str]) -> Table:
+    cells = ([cell_text(row.get(name)) for name in header] for row in rows)
+    return Table("", "", header, enumerate(cells, 1))
 
 
 def cell_text(value: Any) -> str:

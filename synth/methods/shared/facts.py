@@ -10,7 +10,8 @@ from synth.methods.strategy import Strategy
 from synth.records import Document
 from synth.rules.grounding import unsupported_name, unsupported_number, word_support
 from synth.runner.work import Work
-from synth.text.languages import guess_language, profile
+from synth.text.language_detection import is_in
+from synth.text.languages import profile
 from synth.text.words import tokens
 
 _COVERED = 0.8  # of a sentence's content words
@@ -73,7 +74,7 @@ async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fa
         if not missed:
             return facts
     # A table's row is no answer.
-    own = [x for x in missed if x.endswith(ends) and guess_language(x) == lang and x not in found]
+    own = [x for x in missed if x.endswith(ends) and is_in(x, lang) and x not in found]
     return [*filter(None, found.values()), *(Fact(text, text) for text in own)]
 
 

@@ -9,7 +9,8 @@ from synth.rules.grounding import said, unsupported_name, unsupported_number, wo
 from synth.rules.wording import source_reference
 from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
-from synth.text.languages import guess_language
+from synth.text.language_detection import is_in
+from synth.text.languages import LANGUAGES
 from synth.text.replies import one_item
 
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
@@ -75,9 +76,10 @@ def check_words(
 ) -> None:
     """Reject `text` for a number that `source` lacks, or words that it and `chat` lack."""
     strategy.check("unsupported_number", unsupported_number(text, source))
-    if strategy.lang in (None, guess_language(source)):  # else the text is a translation
+    if not strategy.lang or is_in(source, strategy.lang):  # else the text is a translation
         known = f"{source}\n{chat}"
-        strategy.check("unsupported_words", unsupported_name(text, known))
+        if lang in LANGUAGES:  # in German, say, a capital marks no name
+            strategy.check("unsupported_words", unsupported_name(text, known))
         share = word_support(text, known, lang)
         strategy.check("unsupported_words", share < least and f"{share:.0%} found")
 

@@ -16,7 +16,7 @@ from synth.methods.strategy import Strategy
 from synth.options import Source
 from synth.records import Document, Example, Meta, R, Reject, Rejection, digest
 from synth.text.chunks import Chunk, is_first_of_several
-from synth.text.languages import guess_language, profile
+from synth.text.languages import profile
 from synth.text.pages import place_of
 
 _CHARS_PER_DRAW = 1500  # a long document comes up more often than a short one
@@ -70,7 +70,7 @@ class CorpusStrategy(Strategy):
                 yield passage
 
     def _passages(self, document: Document) -> Iterator[Document | Rejection]:
-        lang = guess_language(document.text)
+        lang = self._language_of(document.text)
         title = _title(document, lang, self._continues_first_release)
         length, chunk = len(document.text.rstrip()), None
         for chunk in self.cut(document.text, lang):

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+
+from pydantic import PrivateAttr
 
 from synth.assets import SEEDS
 from synth.errors import SynthError
@@ -11,7 +12,7 @@ from synth.files.sources.rows import strictly
 from synth.methods.strategy import Strategy
 from synth.options import Columns, Source
 from synth.records import Example
-from synth.text.languages import guess_language
+from synth.text.languages import profile_code
 
 
 class SeededStrategy(Strategy):
@@ -20,16 +21,19 @@ class SeededStrategy(Strategy):
     columns: Columns = None
 
     def read_seeds(self) -> Iterator[Example]:
-        source = self.seeds or SEEDS / f"{self.language()}.jsonl"
+        source = self.seeds or SEEDS / f"{profile_code(self.language())}.jsonl"
         return strictly(read_examples(source, self.columns))
 
-    @cached_property
+    _counted: dict[bool, Counter[str]] = PrivateAttr(default_factory=dict)
+
+    @property
     def seed_languages(self) -> Counter[str]:
         """Reads every seed, so a bad one shows before anything is spent."""
-        languages = Counter(guess_language(seed.prompt) for seed in self.read_seeds())
-        if not languages:
+        if (is_old := self._continues_first_release) not in self._counted:
+            self._counted[is_old] = Counter(self._language_of(x.prompt) for x in self.read_seeds())
+        if not self._counted[is_old]:
             raise SynthError("There is no example in --seeds. Check the file.")
-        return languages
+        return self._counted[is_old]
 
     def language(self) -> str:
         if not self.seeds:

@@ -3,7 +3,7 @@
 import bisect
 import random
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -53,9 +53,11 @@ class PoolStrategy(SeededStrategy):
 
     # The paper's steps.
 
-    async def new_instructions(self, work: Work) -> list[str]:
+    async def new_instructions(self, work: Work, steering: Mapping[str, str] = {}) -> list[str]:
         shown = self.demonstrations(work, work.random(work.index))
-        reply = await work.reply("self-instruct/tasks", tasks=shown, max_tokens=400)
+        reply = await work.reply(
+            "self-instruct/tasks", tasks=shown, steering=steering, max_tokens=400
+        )
         candidates = list_items(reply.text)
         if candidates and reply.finish == "length":
             work.reject("cut_off", "at the reply limit", candidates.pop())

@@ -39,11 +39,11 @@ class Relation:
 
 
 class Database:
-    def __init__(self, files: Sequence[Path], sheet: str | None, copy: Path) -> None:
+    def __init__(self, files: Sequence[Path | str], sheet: str | None, copy: Path) -> None:
         self.path = copy
         self.notes: list[str] = []
         self.set_aside: list[Rejection] = []
-        self.built = len(files) > 1 or not _is_sqlite(files[0])
+        self.built = len(files) > 1 or isinstance(files[0], str) or not _is_sqlite(files[0])
         with closing(sqlite3.connect(copy)) as database:
             database.text_factory = lambda raw: raw.decode(errors="replace")
             try:
@@ -51,7 +51,7 @@ class Database:
                     for table in read_sheets(files, sheet):
                         self._load(table, database)
                 else:
-                    uri = f"{files[0].resolve().as_uri()}?mode=ro"
+                    uri = f"{Path(files[0]).resolve().as_uri()}?mode=ro"
                     with closing(sqlite3.connect(uri, uri=True)) as original:
                         original.execute("SELECT 1 FROM sqlite_master")  # a backup waits for ever
                         original.backup(database)
@@ -65,7 +65,9 @@ class Database:
     def _load(self, sheet: Sheet, database: sqlite3.Connection) -> None:
         # A workbook's "Sheet1" says nothing.
         named = sheet.name and not re.fullmatch(r"(?i)(sheet|工作表)\s*\d*", sheet.name)
-        name = re.sub(r"\W+", "_", sheet.name if named else sheet.path.name.split(".")[0])
+        name = re.sub(
+            r"\W+", "_", sheet.name if named else Path(sheet.path).name.split(".")[0].strip("<>")
+        )
         taken = {plain(other) for (other,) in database.execute("SELECT name FROM sqlite_master")}
         choices = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
         name = _quoted(next(choice for choice in choices if plain(choice) not in taken))

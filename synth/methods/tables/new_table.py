@@ -13,19 +13,21 @@ from synth.runs.folder import RunWriter
 def save_edited(run: RunWriter, sheet: Sheet, edits: writer.Edits) -> None:
     """The input again with `edits`, as near to its own form as the format allows."""
 
+    path = Path(sheet.path)
+
     def rows() -> Iterator[list[str]]:
         for line, row in [(writer.HEADER, sheet.header), *sheet.rows.items()]:
             cells = dict(enumerate(row)) | dict(edits.get(line, {}))
             yield [cells.get(index, "") for index in range(max(cells) + 1)]
 
     def patch(target: Path) -> None:
-        writer.patch_csv(sheet.path, sheet.delimiter, sheet.rows, edits, target)
+        writer.patch_csv(path, sheet.delimiter, sheet.rows, edits, target)
 
-    if not writer.is_xlsx(sheet.path):
+    if not writer.is_xlsx(path):
         save_rows(run, [sheet], rows, patch if sheet.delimiter else None)
         return
-    target = _output(run, "table.xlsm" if format_of(sheet.path) == ".xlsm" else "table.xlsx")
-    if left := writer.patch_xlsx(sheet.path, sheet.name, min(sheet.rows), edits, target):
+    target = _output(run, "table.xlsm" if format_of(path) == ".xlsm" else "table.xlsx")
+    if left := writer.patch_xlsx(path, sheet.name, min(sheet.rows), edits, target):
         cells = ", ".join(left[:5])
         run.manifest.notes.append(f"Left unchanged for their formulas: {len(left):,} ({cells}).")
 
@@ -38,7 +40,7 @@ def save_rows(
 ) -> None:
     """CSV cannot mark a cell as text, so it holds no formula but those that a CSV input had."""
     risky = sum(writer.is_formula(cell) for row in rows() for cell in row)
-    workbook = risky or any(format_of(sheet.path) in SPREADSHEETS for sheet in sources)
+    workbook = risky or any(format_of(Path(sheet.path)) in SPREADSHEETS for sheet in sources)
     if write_csv:
         write_csv(_output(run, "table.csv"))
     elif not workbook or all(sheet.delimiter for sheet in sources):

@@ -11,7 +11,7 @@ from synth.options import Out, Source, about, command
 from synth.records import Ids
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
-from synth.text.languages import guess_language
+from synth.text.language_detection import detect_language
 
 
 @command
@@ -40,7 +40,7 @@ def table_serialize(
             table.header = [table.header[index] for index in kept]
             table.rows = _narrowed(table.rows, whole, kept, run)
             for document in table_documents(table, str(path), table_form, template, max_chars):
-                document.meta.lang = guess_language(document.text)
+                document.meta.lang = detect_language(document.text)
                 run.keep(ids.stamp(document))
         if not run.manifest.counts.kept:
             raise no_rows(source)

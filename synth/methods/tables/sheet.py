@@ -13,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator
 
 from synth.errors import SynthError, unknown
 from synth.files.sources.paths import expand
-from synth.files.tables.table_reader import TABLE_FORMATS, Table, read_tables
+from synth.files.tables.table_reader import TABLE_FORMATS, Table, read_tables, table_of
 from synth.files.text import format_of
+from synth.in_memory import InMemory
 from synth.options import Location, Source, about
 from synth.records import Rejection
 from synth.text.languages import LANGUAGES, profile
@@ -32,7 +33,7 @@ _has_digit = re.compile(r"\d").search
 
 @dataclass
 class Sheet:
-    path: Path
+    path: Path | InMemory
     name: str  # in its workbook
     header: list[str]  # as written
     rows: dict[int, list[str]]  # by line
@@ -137,10 +138,14 @@ def shown(cell: str) -> str:
 
 def tables_in(
     source: Source, sheet: str | None = None, columns: Sequence[str] | None = None
-) -> Iterator[tuple[Path, Table]]:
+) -> Iterator[tuple[Path | InMemory, Table]]:
     """Every table of the files, or those of the sheets named `sheet`."""
     wanted = set(map(plain, columns or ()))
-    for path in map(Path, expand(source)):
+    for item in expand(source):
+        if isinstance(item, InMemory):
+            yield item, table_of(item.rows(), list({x: None for row in item.rows() for x in row}))
+            continue
+        path = Path(item)
         if format_of(path) not in TABLE_FORMATS or path.is_dir():
             raise SynthError(f"{path} is not a table. Give one of: {', '.join(TABLE_FORMATS)}.")
         names = []
@@ -197,7 +202,11 @@ def read_two(left: Location, right: Location, sheets: Sequence[str] | None) -> l
     """One table given twice is one object."""
     names = sheets or [""]
     first, second = read_sheet(left, names[0]), read_sheet(right, names[-1])
-    same = first.path.samefile(second.path) and first.name == second.name
+    one, other = first.path, second.path
+    if isinstance(one, InMemory) or isinstance(other, InMemory):
+        same = getattr(one, "table", one) is getattr(other, "table", other)
+    else:
+        same = one.samefile(other) and first.name == second.name
     return [first, first if same else second]
 
 

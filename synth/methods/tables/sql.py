@@ -60,7 +60,7 @@ def table_sql(
     Each query is run on a read-only copy, and kept only if it returns something.
     """
     arguments = dict(locals())
-    files = list(map(Path, expand(source)))
+    files = expand(source)
     with tempfile.TemporaryDirectory() as scratch:
         database = Database(files, sheet, Path(scratch) / "database.sqlite")
         method = _TextToSql(database, files, column, answer, max_rows, query_seconds)
@@ -84,7 +84,7 @@ def table_sql(
 @dataclass
 class _TextToSql:
     database: Database
-    files: list[Path]
+    files: list[Path | str]
     columns: Sequence[str] | None
     in_words: bool
     max_rows: int

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import orjson
 from pydantic import BaseModel
@@ -26,10 +26,10 @@ from synth.runner.work import Work
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.runs.run_records import DATA
-from synth.text.languages import guess_language
+from synth.text.languages import Language, guess_language
 
 Context = Annotated[Location | None, about("a text file of what you know about this data")]
-Lang = Annotated[Literal["en", "zh"] | None, about("the prompts' language (default: the table's)")]
+Lang = Annotated[Language | None, about("the prompts' language (default: the table's)")]
 Labels = Annotated[Location | None, about("a table of true answers, to score the model against")]
 OnlyLabelled = Annotated[bool, about("ask only about what --labels lists, as a cheap trial")]
 Examples = Annotated[Location | None, about("worked examples to show, in the form of --labels")]

@@ -1,0 +1,1 @@
+"""`generate custom`: rows of the user's own kind, from a YAML spec."""

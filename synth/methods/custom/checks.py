@@ -1,0 +1,123 @@
+"""A spec's checks. Each gives the evidence against a row, or nothing if the row passes."""
+
+import copy
+import traceback
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import regex
+
+from synth.errors import SynthError
+from synth.methods.custom.spec import Check
+from synth.methods.custom.templates import Template
+from synth.plugins import load_function
+from synth.runner.shapes import shape_of
+from synth.runner.work import Work
+
+Row = dict[str, Any]
+Test = Callable[[Row, Work], Awaitable[str | None]]
+_PATTERN_SECONDS = 5
+
+
+class Rule(NamedTuple):
+    name: str
+    sentence: str
+    test: Test
+    reads: set[str]  # it runs as soon as these are known
+    is_paid: bool = False
+
+
+def rule_of(
+    check: Check, template: Callable[[str, str], Template], names: set[str], folder: Path
+) -> Rule:
+    """`template` compiles the source that stands under one of the check's keys."""
+    if check.python:
+        name = check.name or check.python.rpartition(":")[2]
+        return Rule(name, f"{check.python} turned it down.", _python(folder / check.python), names)
+    if check.that:
+        holds = template(f"{{{{ true if ({_bare(check.that)}) else false }}}}", "that")
+
+        async def is_true(row: Row, work: Work) -> str | None:
+            return None if holds.render(row) == "true" else f"it is not true that {check.that}"
+
+        return Rule(check.name or "not_true", f"It fails: {check.that}", is_true, holds.reads)
+    if check.judge:
+        question = template(check.judge, "judge")
+        if not question.reads:
+            raise SynthError("The judge sees only its question. Put {{ STEP }} in it.")
+
+        async def is_confirmed(row: Row, work: Work) -> str | None:
+            yes = await work.confirm("spec/judge", question=question.render(row))
+            return f"the judge's yes is {yes:.2f}" if yes < check.min else None
+
+        sentence = "The judge did not say yes to the spec's question."
+        return Rule(check.name or "judge_said_no", sentence, is_confirmed, question.reads, True)
+    text = template(check.of if "{{" in check.of else f"{{{{ {check.of} }}}}", "of")
+    fault = _text_test(check)
+
+    async def fits(row: Row, work: Work) -> str | None:
+        return fault(text.render(row))
+
+    kinds = {
+        "pattern": ("no_match", f"{check.of} does not match {check.pattern}"),
+        "without": ("forbidden_match", f"{check.of} matches {check.without}"),
+        "schema_": ("schema_mismatch", f"{check.of} does not fit the check's schema."),
+    }
+    name, sentence = kinds[check.kind]
+    return Rule(check.name or name, sentence, fits, text.reads)
+
+
+def _bare(expression: str) -> str:
+    return expression.strip().removeprefix("{{").removesuffix("}}")
+
+
+def _text_test(check: Check) -> Callable[[str], str | None]:
+    if check.schema_ is not None:
+        shape = shape_of(check.schema_)
+
+        def misfit(text: str) -> str | None:
+            try:
+                shape.validate(text)
+            except ValueError as error:
+                return str(error)
+            return None
+
+        return misfit
+    try:
+        pattern = regex.compile(check.pattern or check.without or "")
+    except regex.error as error:
+        raise SynthError(f"This is not a regular expression ({error}).") from None
+
+    def mismatch(text: str) -> str | None:
+        try:
+            found = pattern.search(text, timeout=_PATTERN_SECONDS)
+        except TimeoutError:
+            raise SynthError(
+                f"The pattern {pattern.pattern} takes too long. Simplify it."
+            ) from None
+        if check.kind == "without":
+            return f"it has '{found[0][:100]}'" if found else None
+        return None if found else f"no match for {pattern.pattern}"
+
+    return mismatch
+
+
+def _python(name: Path) -> Test:
+    function = load_function(str(name))
+
+    async def passes(row: Row, work: Work) -> str | None:
+        try:
+            verdict = function(copy.deepcopy(row))
+        except SynthError:
+            raise
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[-1].lineno
+            raise SynthError(
+                f"{name} raised {error!r} at line {line}. Mend it: the replies so far are saved."
+            ) from error
+        if verdict is None or isinstance(verdict, str) or not hasattr(verdict, "__bool__"):
+            raise SynthError(f"{name} returned {verdict!r:.60}. Return True or False.")
+        return None if verdict else f"{function.__name__} returned False"
+
+    return passes

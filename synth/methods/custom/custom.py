@@ -1,0 +1,150 @@
+"""Fills a spec's rows: sample the columns, ask the steps, apply the checks, write the record."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from synth.errors import SynthError
+from synth.files.sources.paths import expand
+from synth.methods.custom.checks import Row, Rule
+from synth.methods.custom.plan import Plan, PlannedStep
+from synth.methods.custom.templates import as_json, as_text
+from synth.methods.shared.quota import QuotaStrategy, Slot
+from synth.methods.shared.shares import Shares
+from synth.options import Location
+from synth.records import Example, Message, Meta, Reject, digest
+from synth.rules.wrong_language import wrong_language
+from synth.runner.work import Work
+from synth.runs.manifest import Manifest
+from synth.text.languages import language_code, profile
+
+_TEXT_TEMPERATURE, _JSON_TEMPERATURE = 0.9, 0.3
+_STEP = (
+    '{% if language == "Chinese" %}{% include "spec/zh/step.jinja" %}'
+    '{% else %}{% include "spec/en/step.jinja" %}{% endif %}'
+)
+
+
+class Custom(QuotaStrategy):
+    """You want rows of your own kind: describe them in a YAML spec.
+
+    The shares of its choices hold among the kept rows. See docs/custom.md.
+    """
+
+    name = "custom"
+    borrows = ("topics", "spec")
+    input_options = (*QuotaStrategy.input_options, "spec")
+
+    spec: Location
+    """a YAML file of columns, steps, checks and a record"""
+
+    def shares(self) -> Sequence[Shares]:
+        return self.plan.shares
+
+    async def fill(self, slot: Slot, work: Work) -> tuple[Example, str]:
+        plan = self.plan
+        if plan.language_column:
+            work.lang = language_code(str(slot.cell[plan.language_column]))
+        row: Row = {"context": self.context_text, "language": profile(work.lang).name}
+        row |= slot.cell
+        waiting = sorted(plan.rules, key=lambda rule: rule.is_paid)
+        try:
+            for name, sample in plan.samplers.items():
+                row[name] = await sample(slot, row, work)
+            for step in plan.steps:
+                waiting = await self.apply(waiting, row, work)
+                row[step.name] = await self.ask(step, row, work)
+            example = self.record(row, work)
+            work.subject = example
+            await self.apply(waiting, row, work)
+        except Reject:
+            work.subject = work.subject or as_json(self._own(row, *plan.spec.steps))
+            raise
+        return example, self.compared(row, example)
+
+    async def ask(self, step: PlannedStep, row: Row, work: Work) -> Any:
+        options, plan = step.options, self.plan
+        # Later steps follow the language of what they read, unless they name another.
+        opens = step.reads.isdisjoint(plan.spec.steps)
+        has_language = bool(self.lang or plan.language_column) and opens
+        names_language = not step.reads.isdisjoint({"language", plan.language_column})
+        is_answer = step is plan.steps[-1]
+        usual = _TEXT_TEMPERATURE if opens or options.schema_ is None else _JSON_TEMPERATURE
+        value = await work.ask(
+            step.name,
+            prompt=step.prompt.render(row),
+            system_text=step.system.render(row) or (self.system if is_answer else ""),
+            setting="" if self._reads_context else self.context_text,
+            asks_language=has_language and not names_language,
+            shape=options.schema_,
+            role=options.model,
+            max_tokens=options.max_tokens,
+            temperature=usual if options.temperature is None else options.temperature,
+        )
+        if has_language and isinstance(value, str):
+            self.check("wrong_language", wrong_language(value, work.lang))
+        return value
+
+    async def apply(self, rules: list[Rule], row: Row, work: Work) -> list[Rule]:
+        """Run those that can be run, so that no step is bought for a lost row. Gives the rest."""
+        for rule in rules:
+            if rule.reads <= row.keys() and (rule.is_paid or not work.setting.dry_run):
+                fault = await rule.test(row, work)
+                self.check(rule.name, not work.setting.dry_run and fault)
+        return [rule for rule in rules if not rule.reads <= row.keys()]
+
+    def record(self, row: Row, work: Work) -> Example:
+        turns = [Message(role=role, content=text.render(row)) for role, text in self.plan.turns]
+        turns = [turn for turn in turns if turn.content or turn.role != "system"]
+        is_chosen = self.lang or self.plan.language_column
+        meta = Meta(source=str(self.spec), lang=work.lang if is_chosen else "")
+        meta.extra = self._own(row)
+        example = Example(messages=turns, meta=meta)
+        for turn in turns:
+            if not turn.content:
+                raise Reject("empty_turn", f"the {turn.role}'s template gave no text", example)
+        return example
+
+    def compared(self, row: Row, example: Example) -> str:
+        """What the model wrote for the user's turns. A template's own words are in every row."""
+        plan = self.plan
+        read = set().union(*(text.reads for role, text in plan.turns if role == "user"))
+        names = [name for name in plan.spec.steps if name in read]
+        if not names:
+            return digest(example.content())
+        return "\n".join(str(as_text(row[name])) for name in names)
+
+    def _own(self, row: Row, *steps: str) -> Row:
+        return {name: row[name] for name in (*self.plan.spec.columns, *steps) if name in row}
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        super().add_to_manifest(manifest)
+        manifest.stats["rules"] = {rule.name: rule.sentence for rule in self.plan.rules}
+
+    def _notes(self) -> list[str]:
+        unread = ", ".join(self.plan.unread())
+        return [f"No prompt, check or turn of the spec reads: {unread}."] * bool(unread)
+
+    def _inline_prompts(self) -> dict[str, str]:
+        """Each step goes by its own name, in a dry run and in the journal."""
+        return dict.fromkeys(self.plan.spec.steps, _STEP)
+
+    def _linked_files(self) -> tuple[list[Path], list[Path]]:
+        return self.plan.files, self.plan.code
+
+    @cached_property
+    def _reads_context(self) -> bool:
+        return any("context" in step.reads for step in self.plan.steps)
+
+    @cached_property
+    def plan(self) -> Plan:
+        file, *others = expand(self.spec)
+        if others or not (isinstance(file, Path) and file.is_file()):
+            raise SynthError(f"--spec takes one YAML file, and {self.spec} is not one.")
+        plan = Plan(file)
+        if self.lang and plan.language_column:
+            raise SynthError(f"The column '{plan.language_column}' sets the language. Omit --lang.")
+        if "context" in plan.reads and not self.context:
+            raise SynthError(f"{file} reads {{{{ context }}}}. Give its file with --context.")
+        return plan

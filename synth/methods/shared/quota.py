@@ -1,0 +1,154 @@
+"""For methods whose kept rows must have given shares: a row that fails is written again."""
+
+from abc import abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar
+
+from pydantic import Field, PrivateAttr
+
+from synth.errors import StoppedEarly
+from synth.methods.shared.shares import Cell, Shares, cells
+from synth.methods.strategy import Strategy
+from synth.records import Example, Reject
+from synth.runner.job import PAUSE
+from synth.runner.work import Work
+from synth.runs.manifest import Manifest
+from synth.text.rouge_pool import RougePool
+
+_MOST_NAMED = 8
+
+
+@dataclass(eq=False)
+class Slot:
+    """One row to be filled."""
+
+    number: int
+    cell: Cell
+    failures: list[str] = field(default_factory=list)  # the reason of each try so far
+    is_filled: bool = False
+
+    @property
+    def groups(self) -> list[Any]:
+        return [*self.cell.items(), tuple(self.cell.items())]
+
+
+class QuotaStrategy(Strategy):
+    """Each pass tries every empty slot once, so a slow category holds up no other within it."""
+
+    rules: ClassVar[tuple[str, ...]] = ("duplicate",)
+    threshold_options: ClassVar[tuple[str, ...]] = ("tries", "threshold")
+    default_n = 100
+
+    tries: int = Field(30, ge=1)
+    """give up on a row, or on a category that has never passed, after this many failures"""
+    threshold: float = Field(0.8, gt=0, le=1)
+    """a request with a higher ROUGE-L against an earlier one is a duplicate"""
+
+    @abstractmethod
+    def shares(self) -> Sequence[Shares]:
+        """The columns whose shares must hold."""
+
+    @abstractmethod
+    async def fill(self, slot: Slot, work: Work) -> tuple[Example, str]:
+        """A row for `slot`, and its text that must be unlike the others'. It may raise `Reject`."""
+
+    def items(self) -> Iterator[Any]:
+        wanted = islice(cells(self.shares(), self.seed), self._wanted)
+        for number, cell in enumerate(wanted):
+            self._slots.append(slot := Slot(number, cell))
+            yield slot
+        yield PAUSE
+        while again := self._worth_another_try():
+            yield from again
+            yield PAUSE
+        if not all(slot.is_filled for slot in self._slots):
+            raise StoppedEarly(
+                f"The shares do not hold. {self._shortfall()} Read rejected.jsonl, then change "
+                "the model, prompts or checks, or raise --tries."
+            )
+
+    def total(self) -> int | None:
+        return self._wanted
+
+    def _most_yield(self, with_n: bool) -> int | None:
+        return 1
+
+    async def make(self, item: Slot, work: Work) -> None:
+        work._draw = f"{item.number}-{len(item.failures)}"
+        try:
+            example, text = await self.fill(item, work)
+        except Reject as drop:
+            if not work.setting.dry_run:
+                item.failures.append(drop.reason)
+            raise
+        self._candidates[id(example)] = example, item, text
+        work.keep(example)
+
+    def accept(self, example: Example) -> None:
+        _, slot, text = self._candidates.pop(id(example))
+        try:
+            self.check_novel(self._pool, text)
+        except Reject as drop:
+            slot.failures.append(drop.reason)
+            raise
+        slot.is_filled = True
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        kept: dict[str, Counter[str]] = defaultdict(Counter)
+        for slot in self._slots:
+            for name, value in slot.cell.items():
+                kept[name][str(value)] += slot.is_filled
+        manifest.stats["shares"] = kept
+        for name, counts in kept.items():
+            ranked = [f"{value} {count:,}" for value, count in counts.most_common()]
+            manifest.notes.append(f"Kept by {name}: {_listed(ranked, ', ')}.")
+        if not all(slot.is_filled for slot in self._slots):
+            manifest.notes.append(self._shortfall())
+
+    def _worth_another_try(self) -> list[Slot]:
+        failed, passed = Counter[Any](), set[Any]()
+        for slot in self._slots:
+            failed.update(dict.fromkeys(slot.groups, len(slot.failures)))
+            passed.update(slot.groups * slot.is_filled)
+        hopeless = {group for group, count in failed.items() if count >= self.tries} - passed
+        return [
+            slot
+            for slot in self._slots
+            if not slot.is_filled
+            and len(slot.failures) < self.tries
+            and hopeless.isdisjoint(slot.groups)
+        ]
+
+    def _shortfall(self) -> str:
+        """The empty rows, under the fewest values that account for them."""
+        empty = [slot for slot in self._slots if not slot.is_filled]
+        wanted = Counter(pair for slot in self._slots for pair in slot.cell.items())
+        parts = []
+        while empty:
+            short = Counter(pair for slot in empty for pair in slot.cell.items())
+            pair = max(short, key=lambda x: (short[x] / wanted[x], short[x]), default=None)
+            own = [slot for slot in empty if not pair or pair in slot.cell.items()]
+            empty = [slot for slot in empty if pair and pair not in slot.cell.items()]
+            reasons = Counter(reason for slot in own for reason in slot.failures).most_common(1)
+            why = f", mostly for {reasons[0][0]}" if reasons else ""
+            among = f"{wanted[pair]:,} with {pair[0]} {pair[1]}" if pair else f"{self._wanted:,}"
+            parts.append(f"{len(own):,} of the {among}{why}")
+        return f"Rows not filled: {_listed(parts, '; ')}."
+
+    # The state of one run.
+
+    _slots: list[Slot] = PrivateAttr(default_factory=list)
+    _candidates: dict[int, tuple[Example, Slot, str]] = PrivateAttr(default_factory=dict)
+
+    @cached_property
+    def _pool(self) -> RougePool:
+        return RougePool(self.threshold)
+
+
+def _listed(parts: list[str], gap: str) -> str:
+    more = len(parts) - _MOST_NAMED
+    return gap.join(parts[:_MOST_NAMED]) + f"{gap}and {more:,} more" * (more > 0)

@@ -1,0 +1,1 @@
+"""`synth select`: the best rows, with diversity and balance."""
