@@ -6,13 +6,14 @@ from functools import cache
 from importlib.metadata import distribution
 from typing import Any
 
-from synth.text.languages import LANGUAGES, guess_language, is_language, profile, script_counts
+from synth.text.languages import ASCII_LANGUAGE, LANGUAGES, guess_language, is_language, profile, script_counts
 from synth.text.words import tokens
 
 _PLACEHOLDER = re.compile(r"\[[A-Z_]+\]")  # such as [EMAIL], which would count as English
 _SAMPLE_PIECES, _SHORT_SAMPLE_BYTES, _LONG_SAMPLE_BYTES = 4, 192, 2400
 _LEAST_TRUSTED_SCORE = 0.4
 _SURE_SCORE, _FEWEST_TOKENS = 0.7, 4
+_WITH_HAN = ("ja", "ko")
 
 
 def evident_language(text: str) -> str | None:
@@ -20,7 +21,20 @@ def evident_language(text: str) -> str | None:
     if len(tokens(text[:200])) < _FEWEST_TOKENS:
         return None
     code, score = identify_language(text)
-    return code if score >= _SURE_SCORE and is_language(code) else None
+    if score < _SURE_SCORE or not is_language(code):
+        return None
+    return code if code in LANGUAGES or not _is_doubtful(text[:400], code) else None
+
+
+def _is_doubtful(text: str, code: str) -> bool:
+    """One foreign name, or a rare character, can sway fastText."""
+    if (guess := guess_language(text)) != ASCII_LANGUAGE:
+        return code not in _WITH_HAN
+    words = profile(guess).script.findall(text)
+    is_latin = 2 * len(words) > len(tokens(text))
+    names = sum(word.istitle() for word in words[1:])
+    common = sum(word in profile(guess).stop_words for word in words)
+    return is_latin and (names > 0.6 * len(words) or common > 0.4 * len(words))
 
 
 def detect_language(text: str) -> str:

@@ -122,8 +122,8 @@ record:
   - {system: Be brief., user: "{{ note }}", assistant: "{{ tool }}"}
   - {user: "And?", assistant: "{{ answer }}"}
 """
-    run = custom(spec, "--n", 16)
-    assert (run.status, run.reasons) == (0, {"is_dear", "not_true"}), run.stderr
+    run = custom(spec, "--n", 16, "--skip", "wrong_language")  # the words are made up
+    assert (run.status, run.reasons) == (0, {"is_dear", "not_true"})
     assert counted(run, "answer", "detail") == {"yes/a": 4, "yes/b": 4, "no/007": 8}
     assert Counter(row.meta.lang for row in run.kept) == {"en": 12, "zh": 4}
     assert all(row.prompt.isascii() == (row.meta.lang == "en") for row in run.kept)
