@@ -6,7 +6,14 @@ from functools import cache
 from importlib.metadata import distribution
 from typing import Any
 
-from synth.text.languages import ASCII_LANGUAGE, LANGUAGES, guess_language, is_language, profile, script_counts
+from synth.text.languages import (
+    ASCII_LANGUAGE,
+    LANGUAGES,
+    guess_language,
+    is_language,
+    profile,
+    script_counts,
+)
 from synth.text.words import tokens
 
 _PLACEHOLDER = re.compile(r"\[[A-Z_]+\]")  # such as [EMAIL], which would count as English

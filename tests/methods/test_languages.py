@@ -25,7 +25,9 @@ def test_a_rows_language_is_its_own(generate, tmp_path, lang):
     assert [code for code in TEXTS if not wrong_language(TEXTS[lang], code)] == [lang]
 
 
-@pytest.mark.parametrize("text", ["Press Reset.", "def f(x): return x + 1", "12 + 30 = ?", "The start of an El Niño"])
+@pytest.mark.parametrize(
+    "text", ["Press Reset.", "def f(x): return x + 1", "12 + 30 = ?", "The start of an El Niño"]
+)
 def test_fragments_and_code_are_in_no_other_language(text):
     assert (detect_language(text), wrong_language(text, "de")) == ("en", None)
 
