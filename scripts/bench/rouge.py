@@ -82,6 +82,16 @@ def at_ten_times(texts):
     return 1000 * seconds / len(sample), megabytes
 
 
+def templated(rows):
+    """Seconds for prompts that differ only in their numbers, for each range of numbers."""
+    for top in (1000, 1_000_000):
+        draw = random.Random(0)
+        texts = [f"Sort these numbers: {draw.choices(range(top), k=6)}" for _ in range(rows)]
+        (_, few), (_, all_) = timed(indexed, texts[: rows // 10]), timed(indexed, texts)
+        print(f"templated, numbers below {top:,}: {rows:,} texts in {all_:.1f} s,", end=" ")
+        print(f"{all_ / few:.0f} times a tenth of them")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("languages", nargs="*", default=["en", "zh"])
@@ -101,6 +111,7 @@ def main():
         print(f"  rouge-score: {slow / 3600:.1f} h extrapolated, {slow / seconds:,.0f} times")
         milliseconds, megabytes = at_ten_times(texts)
         print(f"  {10 * len(texts):,} entries: {milliseconds:.3f} ms a text, {megabytes:.0f} MB")
+    templated(options.rows or 100_000)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ cloud metadata addresses.
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 COMMANDS = {"filter": [], "encode": ["--tokenizer", "HuggingFaceTB/SmolLM2-135M-Instruct"]}
@@ -41,14 +43,20 @@ def cores(folder):
         one, alone = run(folder, command, "one", on=["taskset", "-c", str(first)])
         two, spread = run(folder, command, "two", on=["taskset", "-c", f"{first},{second}"])
         assert alone == spread
-        print(
-            f"{command}: {count / one:,.0f} rows a second on one core; {one / two:.2f} times on two"
-        )
+        with ThreadPoolExecutor() as threads:  # what the machine gives for work that shares nothing
+            apart = [
+                threads.submit(run, folder, command, core, on=["taskset", "-c", str(core)])
+                for core in (first, second)
+            ]
+        limit = sum(one / each.result()[0] for each in apart)
+        print(f"{command}: {count / one:,.0f} rows a second on one core")
+        print(f"  {one / two:.2f} times that on two; two separate commands give {limit:.2f}")
 
 
 def nodes(folder):
     if "ISOLATED" not in os.environ:
         settings = {"ISOLATED": "1", "RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
+        settings |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
         settings["HF_HOME"] = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
         # In a process namespace too, so that Ray's processes end with this one.
         alone = ["unshare", "--net", "--pid", "--fork", "--mount-proc", sys.executable, *sys.argv]

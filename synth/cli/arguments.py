@@ -24,8 +24,11 @@ _NAME_OR_PATH = ("MODEL", "RECIPE", "TEMPLATE", "TOKENIZER")
 def run_command(name: str, words: list[str]) -> Any:
     function = COMMANDS[name].load()
     parser = build_parser(name, words[0] if words and not words[0].startswith("-") else None)
-    values = vars(parser.parse_intermixed_args(list(_one_address_a_flag(words))))
-    started = time.time()
+    parsed, unknown = parser.parse_known_intermixed_args(list(_one_address_a_flag(words)))
+    if unknown:  # a value is not shown, since that of --api-key would be a key
+        names = [word.partition("=")[0] for word in unknown if word.startswith("-")]
+        parser.error(f"unrecognized arguments: {' '.join(names or unknown)}")
+    values, started = vars(parsed), time.time()
     try:
         return function(**nest(function, values))
     except StoppedEarly:

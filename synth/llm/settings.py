@@ -33,7 +33,7 @@ class ModelSettings(Options):
     implies --backend openai"""
     batch: bool = False
     """use OpenAI's Batch API, at up to a day per round; implies --backend openai"""
-    api_key_env: str = Field(_KEY_VARIABLE, pattern=r"^[A-Za-z_]\w*$")
+    api_key_env: str = _KEY_VARIABLE
     """the environment variable that holds the key"""
     concurrency: int | None = Field(None, ge=1, le=500_000)
     """requests at once (default: local 16, vllm 256, openai 32 a replica, --batch 100,000)"""
@@ -73,6 +73,13 @@ class ModelSettings(Options):
             return None
         urls = list(dict.fromkeys(re.split(r"[,\s]+(?=https?://)", " ".join(as_list(given)))))
         return urls if len(urls) > 1 else urls[0]
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _a_name(cls, given: str) -> str:
+        if not given.isidentifier():
+            raise ValueError("it takes the name of a variable, not the key itself")
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

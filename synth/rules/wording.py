@@ -60,7 +60,7 @@ def missing_input(instruction: str, lang: str) -> str | None:
 
 
 def asks_for_input(answer: str, lang: str) -> str | None:
-    found = SIGNS[lang].asks_for_input.match(answer)
+    found = SIGNS[profile_code(lang)].asks_for_input.match(answer)
     return f"the answer asks for it: {found[0]}" if found else None
 
 

@@ -1,13 +1,10 @@
 """Whether a question or an answer is in the language that was wanted."""
 
-import re
-
 from synth.rules.exchange import CODE_LINE, Exchange, is_about, without_code
-from synth.text.language_detection import evident_language
+from synth.text.language_detection import QUOTATION, evident_language
 from synth.text.languages import ASCII_LANGUAGE, LANGUAGES, OTHER, profile, words_by_language
 
 _END_CHARS = 80  # a long text is first judged by this much of each end
-_QUOTATION = re.compile(r"""["“「‘《][^"“”「」‘’《》]*["”」’》]|(?<!\w)'[^']*'(?!\w)""")
 
 
 def wrong_language(text: str, wanted: str, request: str = "") -> str | None:
@@ -53,7 +50,7 @@ def answer_in_other_language(exchange: Exchange) -> str | None:
 
 
 def _evidently_other(text: str, wanted: str, request: str) -> str | None:
-    used = evident_language(_QUOTATION.sub(" ", text))
+    used = evident_language(QUOTATION.sub(" ", text))
     if not used or used == wanted or is_about("language", f"{request}\n{text}"):
         return None
     return f"it is in {_name(used)}, not {_name(wanted)}"
@@ -75,7 +72,7 @@ def _main_language(text: str) -> str | None:
 
 def _only_quotes(text: str, wanted: str, used: str, words: dict[str, float]) -> bool:
     """Whether a text in two languages is written in `wanted`, and only quotes `used`."""
-    own = _QUOTATION.sub(" ", text)
+    own = QUOTATION.sub(" ", text)
     if is_about("language", text) or _main_language(own) == wanted:
         return True
     if OTHER not in (wanted, used) and not _has_sentence(own, wanted):

@@ -1,6 +1,7 @@
 """Caps on what a folder may spend, held by reserving each request's worst case."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import Field
@@ -13,9 +14,9 @@ from synth.options import Options
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Usage
 
-# Some servers bill reasoning beyond the reply limit. Until a reply shows whether this one does,
-# each request after the first reserves this much more.
-_UNSEEN_OVERRUN = 32_768
+# Some servers bill reasoning beyond the reply limit. Until a few replies show whether this one
+# does, each request after the first reserves this much more.
+_UNSEEN_OVERRUN, _REPLIES_TO_SEE = 32_768, 4
 _OVERRUN_MARGIN = 2  # times the largest so far, since reasoning varies in length
 
 
@@ -61,7 +62,7 @@ class Ledger:
         # By model: the most prompt and reply tokens that were billed beyond a request's bounds.
         self._overruns: dict[str, list[int]] = journal.recall("overruns")
         self._may_overrun = {name for name, model in models.items() if model.is_live_server}
-        self._seen: set[tuple[str, int]] = set()  # models and reply limits
+        self._seen: Counter[tuple[str, int]] = Counter()  # replies, by model and reply limit
         self._reserved = Reservation()
         self._usages: list[Usage] = []
         for owner in [*run.around, run]:
@@ -102,7 +103,7 @@ class Ledger:
         if not self._is_capped:
             return
         if billed.output_tokens:
-            self._seen.add((model, request.max_tokens))
+            self._seen[model, request.max_tokens] += 1
         known = self._overruns.get(model, [0, 0])
         inputs = max(known[0], billed.input_tokens - request.input_bound())
         outputs = max(known[1], billed.output_tokens - request.max_tokens)
@@ -115,24 +116,32 @@ class Ledger:
         if not self._is_capped:
             return self._reserved
         more_in, more_out = (_OVERRUN_MARGIN * x for x in self._overruns.get(model, (0, 0)))
-        is_unseen = model in self._may_overrun and (model, request.max_tokens) not in self._seen
-        if is_unseen and self._reserved.tokens:
+        is_unseen = self._seen[model, request.max_tokens] < _REPLIES_TO_SEE
+        if is_unseen and model in self._may_overrun and self._reserved.tokens:
             more_out = max(more_out, _UNSEEN_OVERRUN)
         inputs, outputs = request.input_bound() + more_in, request.max_tokens + more_out
         cost = cost_of(Spent(model, "", 1, inputs, outputs), self._prices)
         after = Reservation(self._reserved.tokens + inputs + outputs, self._reserved.cost + cost)
-        spent = self._usages[0]
-        for flag, cap, worst in [
-            ("--max-total-tokens", self._budget.max_total_tokens, spent.tokens + after.tokens),
-            ("--max-cost", self._budget.max_cost, (spent.cost or 0) + after.cost),
-        ]:
-            if cap is not None and worst > cap:
-                return StoppedEarly(
-                    f"Stopped at the budget: one more request could pass {flag} {cap}. "
-                    "Raise it and run the same command to go on."
-                )
+        if cap := next(self._caps_passed(after), None):
+            return StoppedEarly(
+                f"Stopped at the budget: one more request could pass {cap}. "
+                "Raise it and run the same command to go on."
+            )
         self._reserved = after
         return Reservation(inputs + outputs, cost)
+
+    def _caps_passed(self, more: Reservation) -> Iterator[str]:
+        spent = self._usages[0]
+        for flag, cap, worst in [
+            ("--max-total-tokens", self._budget.max_total_tokens, spent.tokens + more.tokens),
+            ("--max-cost", self._budget.max_cost, (spent.cost or 0) + more.cost),
+        ]:
+            if cap is not None and worst > cap:
+                yield f"{flag} {cap}"
+
+    def notes(self) -> Iterator[str]:
+        for cap in self._caps_passed(Reservation()) if self.usage.sent else ():
+            yield f"{cap} was passed: the server billed more than was set aside for its replies."
 
     def release(self, held: Reservation) -> None:
         if held.tokens:

@@ -46,6 +46,8 @@ def estimate(
     if has_journal:
         new = f"{_span(fewest, found.new)} are new" if found.new else "nothing would be sent"
         yield f"The folder's journal answers {found.answered:,} of the items, and {new}."
+        if found.new:
+            yield "If the model, the input or a prompt has changed, the run needs --update."
     elif not found.is_whole or found.new != found.items or fewest != found.new:
         yield f"Items that --n {job.n:,} is likely to take: {_span(fewest, found.new)}."
     if not (found.new and walks):

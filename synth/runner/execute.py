@@ -97,7 +97,7 @@ async def _ask(
         ledger = Ledger(budget, journal, {x.identity: x.model for x in lanes.values()}, run)
         guard.spare_finished_run()
         books = Books(journal, ledger, guard.remember)
-        cleanup.callback(lambda: run.manifest.notes.extend(books.notes))
+        cleanup.callback(lambda: run.manifest.notes.extend([*books.notes, *ledger.notes()]))
         dispatcher = Dispatcher(lanes, books, job.seed, guard.before_sending)
         name = models[MAIN].name or lanes[MAIN].identity.partition("@")[0]
         setting = replace(setting, model_name=name)

@@ -14,6 +14,7 @@ from synth.runner.lane import Lane
 from synth.runs.folder import RunWriter, as_json
 from synth.runs.guard import changes, refuse_changes
 from synth.runs.journal_file import JOURNAL
+from synth.runs.run_records import DATA
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "thinking_tokens", "extra_body")
 # Settings that a hash stands for, or that have no bearing on the records.
@@ -27,16 +28,20 @@ class LeaveAsItIs(Exception):
 def refuse_lost_replies(run: RunWriter, update: bool) -> None:
     """A journal that was emptied, removed or swapped for an older one would be bought again."""
     bought = run.previous.usage.requests if run.previous and run.previous.usage else 0
-    if not bought or (update and not run.around):  # a recipe gives --update to every step
+    data = run.path / DATA
+    is_orphan = not run.previous and data.is_file() and data.stat().st_size > 0
+    # A recipe gives --update to every step.
+    if not (bought or is_orphan) or (update and not run.around):
         return
     file, held = run.outermost.path / JOURNAL, 0
     if file.is_file() and file.stat().st_size:
         with closing(Journal(file.parent)) as journal:
             held = journal.count(run.path)
-    if held < bought:
+    if held < max(bought, 1):
         again = f"remove {run.path}" if run.around else "add --update"
+        share = f"{held:,} of the {bought:,}" if bought else "none of the"
         raise SynthError(
-            f"{file} has {held:,} of the {bought:,} replies that {run.path} was made from. "
+            f"{file} has {share} replies that {run.path} was made from. "
             f"Restore it, or {again} to buy them again."
         )
 

@@ -91,7 +91,8 @@ class Scheduler:
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
         self._started = self._running = self._ready = 0
         self._paid_items = self._paid_records = 0  # of committed items that asked the model
-        self._failed, self._unanswered, self._last_fault = 0, 0, ""
+        self._failed: Counter[str] = Counter()  # by the server's words
+        self._unanswered, self._last_fault = 0, ""
 
     async def run(self) -> None:
         self._run.progress.watch = self._activity
@@ -106,9 +107,10 @@ class Scheduler:
         finally:
             watch.cancel()
             if self._failed:
+                ((commonest, _),) = self._failed.most_common(1)
                 self._run.manifest.notes.append(
-                    f"Requests that failed for a reason of their own: {self._failed:,}. "
-                    "--retry-failed asks them again."
+                    f"Requests that failed for a reason of their own: {self._failed.total():,} "
+                    f"({commonest}). --retry-failed asks them again."
                 )
             await self._cancel_items()
             await self.dispatcher.cancel()
@@ -260,7 +262,7 @@ class Scheduler:
                 if failure.finish == UNANSWERED:
                     self._unanswered, self._last_fault = self._unanswered + 1, failure.error
                 else:
-                    self._failed += 1
+                    self._failed[failure.error[:120]] += 1
             if self._job.n is None or self._run.progress.done is not None:
                 self._run.progress.done = item.index + 1
             self._note_yield(item.index + 1)

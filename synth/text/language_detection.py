@@ -9,10 +9,12 @@ from typing import Any
 from synth.text.languages import (
     ASCII_LANGUAGE,
     LANGUAGES,
+    OTHER,
     guess_language,
     is_language,
     profile,
     script_counts,
+    words_by_language,
 )
 from synth.text.words import tokens
 
@@ -20,12 +22,15 @@ _PLACEHOLDER = re.compile(r"\[[A-Z_]+\]")  # such as [EMAIL], which would count 
 _SAMPLE_PIECES, _SHORT_SAMPLE_BYTES, _LONG_SAMPLE_BYTES = 4, 192, 2400
 _LEAST_TRUSTED_SCORE = 0.4
 _SURE_SCORE, _FEWEST_TOKENS = 0.7, 4
+_SHORT_TEXT = 400  # characters, in which one quotation can outweigh the rest
+QUOTATION = re.compile(r"""["“「‘《][^"“”「」‘’《》]*["”」’》]|(?<!\w)'[^']*'(?!\w)""")
 _WITH_HAN = ("ja", "ko")
 
 
 def evident_language(text: str) -> str | None:
     """The language of `text`, or None for names, code and fragments, which do not show one."""
-    if len(tokens(text[:200])) < _FEWEST_TOKENS:
+    text = QUOTATION.sub(" ", text) if len(text) < _SHORT_TEXT else text
+    if sum(not word.isdigit() for word in tokens(text[:200])) < _FEWEST_TOKENS:
         return None
     code, score = identify_language(text)
     if score < _SURE_SCORE or not is_language(code):
@@ -36,11 +41,11 @@ def evident_language(text: str) -> str | None:
 def _is_doubtful(text: str, code: str) -> bool:
     """One foreign name, or a rare character, can sway fastText."""
     if (guess := guess_language(text)) != ASCII_LANGUAGE:
-        return code not in _WITH_HAN
+        return not (code in _WITH_HAN and words_by_language(text)[OTHER])  # kana or Hangul
     words = profile(guess).script.findall(text)
     is_latin = 2 * len(words) > len(tokens(text))
     names = sum(word.istitle() for word in words[1:])
-    common = sum(word in profile(guess).stop_words for word in words)
+    common = sum(word.lower() in profile(guess).stop_words for word in words)
     return is_latin and (names > 0.6 * len(words) or common > 0.4 * len(words))
 
 

@@ -24,6 +24,7 @@ MAX_TOKENS = 50_000  # the LCS is quadratic, so longer texts match only their eq
 _BAND_STARTS = sorted({round(1.3**power) for power in range(45)})
 _UNSEEN = 0
 _SHORT_LIST = 500
+_SORTING_COST = 300  # of an entry, in places of a table of counts
 _SCORING_COST = 12  # of an entry, in entries read from a list
 
 
@@ -117,7 +118,9 @@ class RougePool:
                     while hits > 1 and _dwarfs_others(present, spare + hits - 1):
                         hits -= 1
         lists = [one for present, spare in bands for one in present[: spare + hits]]
-        return _found_often(np.frombuffer(b"".join(lists), np.uint32), hits) if lists else []
+        if not lists:
+            return []
+        return _found_often(np.frombuffer(b"".join(lists), np.uint32), hits, len(self), length)
 
 
 def _dwarfs_others(lists: Sequence[Sized], place: int) -> bool:
@@ -125,8 +128,12 @@ def _dwarfs_others(lists: Sequence[Sized], place: int) -> bool:
     return size > _SHORT_LIST and size > _SCORING_COST * sum(map(len, lists[:place]))
 
 
-def _found_often(entries: Any, times: int) -> list[int]:
-    """In order. Sorting takes no time for the entries that are in no list, as counting would."""
+def _found_often(entries: Any, times: int, pool_size: int, most: int) -> list[int]:
+    """In order. Counting takes time for the whole pool, so a few entries are sorted instead."""
+    if len(entries) * _SORTING_COST > pool_size:
+        counts = np.zeros(pool_size, np.min_scalar_type(most))
+        np.add.at(counts, entries, counts.dtype.type(1))
+        return list(np.flatnonzero(counts >= times).tolist())
     entries = np.sort(entries)
     later = entries[times - 1 :]
     return list(dict.fromkeys(later[later == entries[: len(later)]].tolist()))

@@ -15,6 +15,7 @@ from workflows.test_publish import hub  # noqa: F401 (a fixture)
 
 import synth
 from synth.runner.shapes import sample_value
+from synth.text.embeddings import DEFAULT_EMBEDDER, Embedder
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.model  # for the tokenizer and the embedder
@@ -69,7 +70,13 @@ def test_tickets_and_tool_calls(follow):
     assert "written into its answer" in printed
 
 
-def test_the_best_rows_published(follow, hub, tmp_path):  # noqa: F811
+@pytest.fixture
+def embedder():
+    """Downloaded before the mock takes the Hub's place."""
+    Embedder(DEFAULT_EMBEDDER)
+
+
+def test_the_best_rows_published(follow, embedder, hub, tmp_path):  # noqa: F811
     rng = random.Random(0)
     (tmp_path / "chats").mkdir()
     for name in "ab":

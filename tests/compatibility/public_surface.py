@@ -45,6 +45,8 @@ def broken_promises(old, new, place=""):
     """One line for each thing in the description `old` that `new` lacks or has changed."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
+            if key == "choices" and key not in new:
+                continue  # an option that now takes any value
             if key not in new:
                 yield f"{place}/{key} is gone"
             elif key == REQUIRED:

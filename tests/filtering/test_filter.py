@@ -47,7 +47,7 @@ def test_rows_keep_their_ids_and_none_vanishes(cli, save, tmp_path):
     ("words", "message"),
     [
         (["--skip", "refusals"], "Did you mean 'refusal'?"),
-        (["--lang", "fr"], "Unknown language"),
+        (["--lang", "frenchy"], "Unknown language"),
         (["--rubric", "r.txt"], "Add --judge"),
         (["--judge", "--rubric", "r.txt"], "There is no file"),
         (["--decontaminate", "test.jsonl"], "There is no file"),

@@ -43,6 +43,22 @@ def test_a_cap_holds_against_reasoning_beyond_the_limit(serve, answer_rows, usag
         assert 15_000 < run.manifest.usage.tokens == 940 * len(server.requests) <= 20_000
 
 
+@pytest.mark.parametrize(("cheap", "is_passed"), [(1, False), (6, True)])
+def test_reasoning_that_starts_late(serve, answer_rows, cheap, is_passed):
+    count = itertools.count()
+    server = serve(
+        slowly(lambda _: completion("So.", tokens=(9, 5000 if next(count) >= cheap else 5)))
+    )
+    _, said, run = answer_rows("--base-url", server.url, "--max-total-tokens", 30_000)
+    assert (run.manifest.usage.tokens > 30_000, "30000 was passed" in said) == (is_passed,) * 2
+
+
+@pytest.mark.parametrize("flag", ["--api-key", "--api-key-env"])
+def test_a_key_given_as_an_option_is_not_printed(cli, tmp_path, flag):
+    status, *said = cli("generate", "self-instruct", "--out", tmp_path, flag, "sk-0123456789")
+    assert (status, flag in said[1], "0123456789" in "".join(said)) == (2, True, False)
+
+
 @pytest.mark.parametrize("ending", ["abort", "network_error"])
 def test_attempts_that_broke_off_are_counted_under_the_cap(serve, answer_rows, ending):
     count = itertools.count()

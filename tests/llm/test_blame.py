@@ -8,6 +8,7 @@ from aiohttp import web
 from mock_server import completion, last, refusal
 from scripted_model import echo
 
+import synth
 from synth.llm.backends.probing import PROBE_TEXT
 
 pytestmark = pytest.mark.usefixtures("no_waits")
@@ -28,6 +29,8 @@ def only_row(number, fault):
         lambda: refusal(429, "余额不足", "1113"),
         lambda: refusal(500, "The worker is gone."),
         lambda: {"error": {"code": 402, "message": "Add credits."}},
+        lambda: completion("Please add credits.") | {"error": {"message": "Add credits."}},
+        lambda: completion("", tokens=(0, 0)) | {"base_resp": {"status_msg": "余额不足"}},
     ],
 )
 def test_an_account_that_runs_out_is_held_against_no_row(serve, answer_rows, fault):
@@ -38,6 +41,29 @@ def test_an_account_that_runs_out_is_held_against_no_row(serve, answer_rows, fau
     server.script = echo
     status, _, run = answer_rows("--base-url", server.url)
     assert (status, run.kept, run.manifest.usage.sent) == (0, 20, 15)
+
+
+@pytest.mark.parametrize("status", [400, 402, 403, 429])
+def test_an_account_that_pays_only_for_a_tiny_request(serve, cli, tmp_path, status):
+    def script(body):
+        if len(server.requests) > 5 and len(last(body)) > 100 and is_low:
+            return refusal(status, "预扣费额度失败")
+        return completion("Yes.", tokens=(len(last(body)) // 4, 2))
+
+    server, is_low = serve(script), True
+    (seeds := tmp_path / "s.txt").write_text("".join(f"{'Why? ' * 99}{n}\n" for n in range(20)))
+    words = ["generate", "respond", "--seeds", seeds, "--out", tmp_path / "run", "--concurrency", 1]
+    ended, _, said = cli(*words, "--base-url", server.url)
+    assert (ended, "credit" in said, synth.Run(tmp_path / "run").rejected) == (3, True, 0)
+    is_low, server.requests = False, []
+    assert cli(*words, "--base-url", server.url)[0] == 0
+    assert (synth.Run(tmp_path / "run").kept, len(server.requests)) == (20, 15)
+
+
+@pytest.mark.parametrize("field", [None, "", {}, {"code": 0, "message": "success"}])
+def test_an_error_field_that_reports_none(serve, answer_rows, field):
+    server = serve(lambda body: completion(echo(body)) | {"error": field})
+    assert answer_rows("--base-url", server.url)[2].kept == 20
 
 
 @pytest.mark.parametrize(
@@ -52,6 +78,7 @@ def test_an_account_that_runs_out_is_held_against_no_row(serve, answer_rows, fau
         (lambda: web.json_response([{"error": {"message": "No."}}], status=400), "request_failed"),
         (lambda: {"choices": [{"finish_reason": "content_filter: OTHER"}]}, "refused"),
         (lambda: {"choices": [], "usage": {"prompt_tokens": 9}}, "request_failed"),
+        (lambda: completion("", tokens=(0, 0)), "request_failed"),
         (lambda: completion("It starts.", "sensitive"), "refused"),
         (lambda: completion("It starts.", "vetoed"), "request_failed"),
     ],

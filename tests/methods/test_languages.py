@@ -26,7 +26,15 @@ def test_a_rows_language_is_its_own(generate, tmp_path, lang):
 
 
 @pytest.mark.parametrize(
-    "text", ["Press Reset.", "def f(x): return x + 1", "12 + 30 = ?", "The start of an El Niño"]
+    "text",
+    [
+        "Press Reset.",
+        "def f(x): return x + 1",
+        "12 + 30 = ?",
+        "The start of an El Niño",
+        "Compute 4^2 + 9",
+        'Translate "Il pleut beaucoup aujourd\'hui à Lyon".',
+    ],
 )
 def test_fragments_and_code_are_in_no_other_language(text):
     assert (detect_language(text), wrong_language(text, "de")) == ("en", None)

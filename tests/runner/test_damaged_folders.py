@@ -56,6 +56,15 @@ def test_without_a_copy_only_the_runs_own_command_rebuilds_it(made, cli, damage,
     assert (*rerun(cli)[::2], synth.Run(folder).kept) == (0, 0, 20)
 
 
+def test_records_without_a_manifest_or_replies_are_not_bought_again(made, cli):
+    folder, rerun = made
+    (folder / "manifest.json").unlink()
+    (folder / "journal.sqlite").write_text("")
+    status, said, sent = rerun(cli)
+    assert (status, "has none of the replies" in said, sent) == (2, True, 0)
+    assert rerun(cli, "--update")[::2] == (0, 20)
+
+
 def forget_five(file):
     with closing(sqlite3.connect(file)) as journal, journal:
         journal.execute("DELETE FROM replies WHERE rowid > 15")

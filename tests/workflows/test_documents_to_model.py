@@ -227,7 +227,7 @@ def test_the_built_in_further_round_asks_the_student_and_follows_the_first(base)
     assert steps["train-more"]["tuning"] == steps["train"]["tuning"]
     assert steps["train-more"]["model"] == steps["eval"]["against"].name == base
     assert steps["eval"]["source"] == Path("run/steps/split/steps/test")
-    assert not any("test" in source for source in steps["mix-more"]["source"])
+    assert not any("test" in str(source) for source in steps["mix-more"]["source"])
 
 
 def test_a_dry_run_shows_the_student_and_the_first_prompts(cli, base):

@@ -12,7 +12,7 @@ from synth.llm.backends.cut_prompts import SUSPICION, CutPrompts
 from synth.llm.backends.dialect import NO_PROBABILITIES, Dialect
 from synth.llm.backends.http_server import HttpServer, NoResponse, Response, parse_json
 from synth.llm.backends.openai_format import NoScores, read_response
-from synth.llm.backends.probing import Prober, lacking, settings_of
+from synth.llm.backends.probing import Prober, lacking
 from synth.llm.backends.replicas import Replica, Replicas
 from synth.llm.request import Observer, Reply, Request, Transient
 from synth.llm.settings import ModelSettings
@@ -66,7 +66,7 @@ class OpenAIBackend:
             return outcome
         if outcome.may_pass:
             raise outcome
-        return outcome.against_row()
+        return await self._against_row(request, outcome)
 
     async def after_retries(self, request: Request, key: str, fault: Transient) -> Reply | None:
         assert isinstance(fault, Complaint)
@@ -81,7 +81,13 @@ class OpenAIBackend:
         # A throttle that names no time, and that no other request has outlasted, will not pass.
         is_alone = time.monotonic() - self._throttle_passed_at > _THROTTLE_MEMORY
         is_too_large = outcome.throttled and outcome.wait is None and is_alone
-        return outcome.against_row() if is_too_large or not outcome.may_pass else None
+        if outcome.may_pass and not is_too_large:
+            return None
+        return await self._against_row(request, outcome)
+
+    async def _against_row(self, request: Request, complaint: Complaint) -> Reply:
+        await self._prober.clear_account(request, complaint)
+        return complaint.against_row()
 
     def _with_patience(self, complaint: Complaint) -> Complaint:
         """Fewer retries where the wording says that they are in vain. A probe still decides."""
@@ -142,8 +148,7 @@ class OpenAIBackend:
         if key in self._throttled:
             self._throttled.remove(key)
             self._throttle_passed_at = started
-        answered, settings = self._prober.answered, settings_of(request)
-        answered[settings] = max(started, answered.get(settings, 0))
+        self._prober.note_answer(request, reply, started)
         return self._checked(request, reply)
 
     def _checked(self, request: Request, reply: Reply) -> Reply:
@@ -185,7 +190,8 @@ class OpenAIBackend:
                 other.failed()
             for other in self._replicas.all:
                 if other.was_left_out and other is not replica:
-                    self.observer.note(f"{other.server.url} was left out for a time.", lasts=False)
+                    note = f"{other.server.url} was left out while it gave no answers."
+                    self.observer.note(note, lasts=False)
                     other.was_left_out = False
             replica.answered()
             return reply

@@ -13,7 +13,7 @@ from synth.llm.backends.complaints import Complaint
 from synth.llm.backends.http_server import parse_json
 from synth.llm.backends.openai_backend import OpenAIBackend
 from synth.llm.backends.openai_format import read_response
-from synth.llm.backends.probing import settings_of
+from synth.llm.backends.probing import out_of_credit, settings_of
 from synth.llm.journal import Journal
 from synth.llm.request import Reply, Request, Transient
 from synth.llm.settings import ModelSettings
@@ -189,6 +189,9 @@ class BatchBackend(OpenAIBackend):
                 continue
             request, settings = self._waiting[key][0], settings_of(self._waiting[key][0])
             if isinstance(outcome, Complaint) and not outcome.may_pass:
+                if outcome.status == 402:
+                    fault = out_of_credit(outcome)
+                    continue
                 if settings not in cleared:
                     cleared[settings] = await self._blame(request, settings in answered)
                 if cleared[settings]:

@@ -19,6 +19,8 @@ _ENDINGS = {
 }
 _FINISHES = {ending: finish for finish, names in _ENDINGS.items() for ending in names.split()}
 _BROKEN_OFF = ("abort", "error", "network_error", "insufficient_system_resource")
+_USAGE_COUNTS = ("prompt_tokens", "input_tokens", "total_tokens")
+_USUAL_FIELDS = ("id", "object", "created", "model", "choices", "usage")
 _HALF = "\ufffd"
 
 
@@ -75,12 +77,19 @@ def _wire_message(message: dict[str, Any]) -> dict[str, Any]:
 def read_response(status: int, payload: Any, request: Request) -> Reply:
     """A reply that is known to have ended. Anything else raises a `Complaint`."""
     fields = payload if isinstance(payload, dict) else {}
-    if status == 200 and (fields.get("choices") or not fields.get("error")):
+    if status == 200 and not _is_error(fields.get("error")):
         return parse_completion(payload, request)
     complaint = Complaint.of(status, payload, request)
     if fields.get("usage"):
         complaint.billed, complaint.may_pass = _bill(fields, request, ""), True
     raise complaint
+
+
+def _is_error(field: Any) -> bool:
+    """A gateway may send its notice as the answer too. Some send this field with every reply."""
+    if isinstance(field, dict):
+        return any(field.values()) and str(field.get("code")) not in ("0", "200")
+    return bool(field)
 
 
 def parse_completion(completion: Any, request: Request) -> Reply:
@@ -101,7 +110,17 @@ def parse_completion(completion: Any, request: Request) -> Reply:
         return reply.as_failure("failed", "the server's tokens do not spell the text")
     if reply.finish == "stop" and _has_half_a_character(reply, request):
         return reply.as_failure("failed", "the reply holds half a character")
+    if reply.finish == "stop" and not (reply.text or reply.reasoning or reply.tool_calls):
+        _refuse_if_unread(completion)
     return reply
+
+
+def _refuse_if_unread(completion: dict[str, Any]) -> None:
+    """An empty reply that cost nothing is not the model's. Any other field may hold the cause."""
+    if not any(_count(completion.get("usage"), name) for name in _USAGE_COUNTS):
+        rest = {name: value for name, value in completion.items() if name not in _USUAL_FIELDS}
+        text = f"an empty reply, with no tokens counted {rest or ''}".rstrip()
+        raise Complaint(text=text, status=200, may_pass=False)
 
 
 def _reply_in(completion: Any, request: Request) -> tuple[Reply, str]:

@@ -7,11 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+import orjson
+
 from synth.errors import StoppedEarly, SynthError
 from synth.llm.backends.complaints import FEATURE_WORDS, Complaint
 from synth.llm.backends.dialect import Dialect
 from synth.llm.backends.replicas import Replicas
-from synth.llm.request import Image, Request
+from synth.llm.request import Image, Reply, Request
 from synth.llm.settings import ModelSettings
 
 _USUAL_LIMIT = 512  # that any model takes
@@ -35,6 +37,7 @@ _PNG = base64.b64decode(
     "GAWjgHwAAAJAAAHgTR1EAAAAAElFTkSuQmCC"
 )
 PROBE_TEXT = "Reply with the word OK."
+_FILLER = " and the sun was out"  # a token for every four bytes, as in prose
 
 
 def probe_for(request: Request) -> Request:
@@ -55,6 +58,10 @@ def settings_of(request: Request) -> tuple[object, ...]:
     return request.max_tokens, request.temperature, request.top_p, request.logprobs, features
 
 
+def out_of_credit(complaint: Complaint) -> StoppedEarly:
+    return StoppedEarly(f"The account is out of credit or quota ({complaint.text}). Top it up.")
+
+
 def lacking(url: str, feature: str, complaint: object) -> SynthError:
     return SynthError(f"{url} {_REMEDIES[feature].format(complaint)}")
 
@@ -73,6 +80,36 @@ class Prober:
         self._model, self._replicas, self._send = model, replicas, send
         self._one_at_a_time = asyncio.Lock()
         self._verdict: SynthError | None = None
+        self._longest: dict[tuple[object, ...], int] = {}  # by settings: prompt tokens answered
+
+    def note_answer(self, request: Request, reply: Reply, sent_at: float) -> None:
+        settings = settings_of(request)
+        self.answered[settings] = max(sent_at, self.answered.get(settings, 0))
+        if not (reply.has_failed or request.images):
+            self._longest[settings] = max(reply.input_tokens, self._longest.get(settings, 0))
+
+    async def clear_account(self, request: Request, complaint: Complaint) -> None:
+        """Raise unless the row is to blame: a nearly empty account still pays for a tiny probe.
+
+        So a second probe is as long as the request, but shorter than one that was answered.
+        """
+        if complaint.status == 402:
+            raise out_of_credit(complaint)
+        longest = self._longest.get(settings_of(request), 0)
+        size = min(len(orjson.dumps(request.messages)), int(4 * 0.9 * longest))
+        if complaint.kind() or not (count := (size - 4 * len(PROBE_TEXT)) // len(_FILLER)) > 0:
+            return
+        text = f"{PROBE_TEXT} Ignore the rest:{_FILLER * count}"
+        probe = replace(probe_for(request), messages=[{"role": "user", "content": text}])
+        async with self._one_at_a_time:
+            again = None if self._verdict else await self._send(probe, self.dialect)
+            if again and again.status == complaint.status and not again.billed:
+                self._verdict = StoppedEarly(
+                    f"{self._replicas.url} now refuses prompts of a length that it took before "
+                    f"({again}). Check the account's credit, then run the same command."
+                )
+            if self._verdict:
+                raise self._verdict
 
     async def clear_server(self, request: Request, is_final: bool = False) -> None:
         """Return once a request with the same settings, sent from now on, has been answered.
@@ -149,7 +186,7 @@ class Prober:
     async def _refuses_all(self, complaint: Complaint) -> SynthError:
         url, text, status = self._replicas.url, complaint.text, complaint.status
         if status == 402 or complaint.code == "insufficient_quota":
-            return StoppedEarly(f"The account is out of credit or quota ({text}). Top it up.")
+            return out_of_credit(complaint)
         if complaint.may_pass and complaint.retries is None:
             return StoppedEarly(
                 f"Out of retries, and {url} fails a test request too ({complaint}). "
@@ -164,6 +201,8 @@ class Prober:
             )
         if status == 403:
             return self.bad_key(text)
+        if status == 200:
+            return SynthError(f"{url} gives no usable reply, even to a test request ({text}).")
         offer = await self._replicas.offer()
         if status in (404, 405) or complaint.code == "model_not_found":
             model = f"the model '{self._model.name}'" if self._model.name else "this model"
