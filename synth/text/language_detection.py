@@ -35,7 +35,9 @@ def evident_language(text: str) -> str | None:
     code, score = identify_language(text)
     if score < _SURE_SCORE or not is_language(code):
         return None
-    return code if code in LANGUAGES or not _is_doubtful(text[:400], code) else None
+    if code in LANGUAGES:
+        return code if code == guess_language(text) else None
+    return None if _is_doubtful(text[:_SHORT_TEXT], code) else code
 
 
 def _is_doubtful(text: str, code: str) -> bool:

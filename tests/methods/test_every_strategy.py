@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from methods.scripted_steps import input_for, script, step_of, write_rows
@@ -92,10 +93,14 @@ def test_language_context_and_system(strategy, lang, generate, tmp_path):
 def test_more_input_buys_only_its_own_replies(strategy, generate, tmp_path):
     option, path = input_for(strategy, tmp_path, count=12)
     rows = [json.loads(line) for line in path.read_text().splitlines()]
-    everything = generate(strategy, option, path, out="all")
-    first = generate(strategy, option, write_rows(path, rows[3:]))
-    assert generate(strategy, option, write_rows(path, rows)).status == 2
-    second = generate(strategy, option, path, "--update")
+    # Made-up words may pass for Finnish, and a dropped row asks less.
+    generate = partial(
+        generate, strategy, *["--skip", "wrong_language"] * (strategy == "caption-qa")
+    )
+    everything = generate(option, path, out="all")
+    first = generate(option, write_rows(path, rows[3:]))
+    assert generate(option, write_rows(path, rows)).status == 2
+    second = generate(option, path, "--update")
     assert len(second.sent) == len(everything.sent) - len(first.sent) == len(everything.sent) / 4
     assert second.kept == everything.kept
 
