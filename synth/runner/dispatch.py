@@ -159,7 +159,7 @@ class Dispatcher:
             return None
         assert task
         seed = int(digest([self._seed, ticket.key]), 16) >> 33 if lane.backend.in_process else 0
-        lane.under_way[task] = attempt = Attempt(ticket, time.monotonic())
+        lane.under_way[task] = attempt = Attempt(ticket, time.monotonic(), ticket.attempts)
         try:
             reply = await lane.backend.complete(ticket.request, ticket.key, seed)
         finally:

@@ -15,6 +15,8 @@ from synth.llm.request import Backend, Reply, Request
 from synth.runner.calls import Call
 
 _LEAST_SAMPLES, _SHORTEST_WAIT = 8, 1.0
+_LEAD_THAT_SHOWS_LUCK = 3  # races that later attempts won, less those that they lost
+_MOST_ATTEMPTS_AT_ONCE = 3
 _TIMES_THE_USUAL = 3  # of the 90th percentile of a step's latency
 
 
@@ -44,6 +46,7 @@ class Ticket:
 class Attempt:
     ticket: Ticket
     sent_at: float
+    number: int  # among those of its ticket that run side by side
 
 
 @dataclass(eq=False)
@@ -62,6 +65,12 @@ class Lane:
         self._serial = itertools.count()
         self._latencies: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=256))
         self._latest_answered = 0.0  # when it was sent
+        self._later_lead = 0
+
+    @property
+    def slowness_is_luck(self) -> bool:
+        """Whether slow requests here are quick when asked again. A long reply is not."""
+        return self._later_lead >= _LEAD_THAT_SHOWS_LUCK
 
     def enqueue(self, ticket: Ticket) -> None:
         ticket.attempts += 1
@@ -71,6 +80,8 @@ class Lane:
         self.fault = ""
         self._latencies[attempt.ticket.step].append(now - attempt.sent_at)
         self._latest_answered = max(self._latest_answered, attempt.sent_at)
+        if attempt.ticket.attempts > 1:
+            self._later_lead += 1 if attempt.number > 1 else -1
 
     def overdue(self, now: float) -> Iterator[tuple[Ticket, float, bool]]:
         """Requests far beyond their step's latency: by what factor, and if overtaken."""
@@ -81,7 +92,11 @@ class Lane:
             ticket = attempt.ticket
             if ticket.step not in waits:
                 waits[ticket.step] = self._fair_wait(ticket.step)
-            if age > waits[ticket.step] and not ticket.is_doubled:
+            is_luckless = self.slowness_is_luck and attempt.number == ticket.attempts
+            may_add = not ticket.is_doubled or (
+                is_luckless and attempt.number < _MOST_ATTEMPTS_AT_ONCE
+            )
+            if age > waits[ticket.step] and may_add:
                 yield ticket, age / waits[ticket.step], attempt.sent_at < self._latest_answered
 
     def _fair_wait(self, step: str) -> float:

@@ -145,12 +145,13 @@ class Scheduler:
             if (now := time.monotonic()) - before > 5 * _WATCH_SECONDS:
                 continue  # it was this process that was slow
             for lane in lanes:
+                patience = 1 if lane.slowness_is_luck else _AT_THE_END
                 for ticket, lateness, is_overtaken in list(lane.overdue(now)):
                     if not dispatcher.sending:
-                        if lateness > _AT_THE_END:
+                        if lateness > patience:
                             dispatcher.drop(lane, ticket)
                     elif (is_overtaken and self._blocks(ticket.asker)) or (
-                        lateness > _AT_THE_END and not lane.queue
+                        lateness > patience and not lane.queue
                     ):
                         dispatcher.double(lane, ticket)
 

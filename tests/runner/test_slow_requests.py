@@ -5,7 +5,7 @@ import itertools
 import json
 
 import pytest
-from mock_server import refusal
+from mock_server import last, refusal
 from scripted_model import echo, self_instruct
 
 import synth
@@ -49,6 +49,18 @@ def test_a_hung_request_does_not_keep_a_run_from_ending(serve, answer_rows, monk
     monkeypatch.setattr("synth.runner.schedule._AT_THE_END", 2 if rows == 20 else 1e9)
     server = serve(stalling(echo, 2, 3600))
     assert (answer_rows("--base-url", server.url, rows=rows)[2].kept, repeats(server)) == (rows, 1)
+
+
+@pytest.mark.slow
+def test_where_second_attempts_win_a_slow_one_gets_a_third(serve, answer_rows, monkeypatch):
+    async def script(body):
+        hangs = hung.get(last(body), 0) >= server.requests.count(body)
+        await asyncio.sleep(3600 * hangs)
+        return echo(body)
+
+    monkeypatch.setattr("synth.runner.schedule._AT_THE_END", 2)
+    server, hung = serve(script), {f"Question {n}?": 1 + (n == 9) for n in range(5, 10)}
+    assert (answer_rows("--base-url", server.url)[2].kept, repeats(server)) == (20, 6)
 
 
 def test_a_pool_request_that_always_fails_is_counted_and_never_asked_again(
