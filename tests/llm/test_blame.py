@@ -1,5 +1,6 @@
 """Whose fault a server's complaint is, found from what it does and not from what it says."""
 
+import asyncio
 import itertools
 import json
 
@@ -155,6 +156,20 @@ def test_a_refused_reply_limit_is_named(serve, answer_rows, refuses, options, sa
     status, said, _ = answer_rows("--base-url", server.url, *options)
     assert (status, says in said) == (2, True)
     assert answer_rows("--base-url", server.url)[2].kept == 20
+
+
+def test_a_last_attempt_that_was_under_way_when_requests_adapted_is_repeated(serve, cli, tmp_path):
+    async def script(body):
+        if "logprobs" not in body:
+            return completion("5")
+        await asyncio.sleep(2.5 * ("It is 1." in last(body)))
+        return refusal(500, "不支持")
+
+    rows = [{"instruction": f"Name the number {n}.", "output": f"It is {n}."} for n in range(2)]
+    (tmp_path / "in.json").write_text(json.dumps(rows))
+    words = ["--judge", "--retries", 0, "--base-url", serve(script).url, tmp_path / "in.json"]
+    status, said, _ = cli("filter", *words, "--out", tmp_path / "run")
+    assert (status, "kept 2" in said) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ class OpenAIBackend:
         try:
             return await self._ask(request, key)
         except Complaint as complaint:
+            if self._prober.dialect != dialect and not complaint.billed:  # it changed meanwhile
+                return await self.complete(request, key, seed)
             if complaint.may_pass:
                 raise self._with_patience(complaint) from None
             first = complaint
