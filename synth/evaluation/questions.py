@@ -18,7 +18,7 @@ from synth.files.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 from synth.records import Example, Message, Reject, Rejection
 from synth.rules.constraints import Constraint, constraints_of
-from synth.text.languages import guess_language, is_language
+from synth.text.languages import stated_or_guessed
 
 METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "constraints", "judge")
 _NO_KEY_PHRASE = ("how-to", "unanswerable")  # kinds of row that Synth writes without one
@@ -44,8 +44,7 @@ class Question:
 
     @property
     def lang(self) -> str:
-        lang = self.example.meta.lang
-        return lang if is_language(lang) else guess_language(self.text)
+        return stated_or_guessed(self.example.meta.lang, self.text)
 
     @property
     def group(self) -> str:

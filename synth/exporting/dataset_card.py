@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 import yaml
 
 from synth.records import Document, Record, digest
+from synth.text.listing import listed
 
 # The hash tells a card that nobody has edited, which alone may be replaced.
 _SIGNATURE = "<!-- Written by synth export: {} -->\n"
@@ -61,8 +62,8 @@ class DatasetCard:
             "configs": [{"config_name": "default", "data_files": files}],
         }
         front = yaml.safe_dump({k: v for k, v in header.items() if v}, allow_unicode=True)
-        listed = [f"{what}: {_listed(counts)}" for what, counts in origins.items() if counts]
-        facts = "".join(f"- {_plain(line)}\n" for line in lines + listed)
+        told = [f"{what}: {_ranked(counts)}" for what, counts in origins.items() if counts]
+        facts = "".join(f"- {_plain(line)}\n" for line in lines + told)
         about = (
             "Texts for training" if self._has_documents else "Examples for supervised fine-tuning"
         )
@@ -77,10 +78,8 @@ def is_unedited(card: str, name: str) -> bool:
     return card == _signed("".join(card.splitlines(True)[:-1]), name)
 
 
-def _listed(counts: Counter[str]) -> str:
-    more = len(counts) - _MOST_VALUES
-    shown = [f"{value} ({count:,})" for value, count in counts.most_common(_MOST_VALUES)]
-    return ", ".join(shown + [f"and {more:,} more"] * (more > 0))
+def _ranked(counts: Counter[str]) -> str:
+    return listed([f"{value} ({count:,})" for value, count in counts.most_common()], _MOST_VALUES)
 
 
 def _signed(text: str, name: str) -> str:

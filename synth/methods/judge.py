@@ -15,7 +15,7 @@ from synth.records import Example, Message, Reject, Rejection
 from synth.runner.work import Work, all_of
 from synth.runs.folder import RunWriter
 from synth.runs.manifest import Counts
-from synth.text.languages import guess_language, is_language
+from synth.text.languages import stated_or_guessed
 
 Rows = Iterator[Example | Rejection]
 _SCORES = ("score", "instruction_score", "answer_score")  # its keys in `meta.extra`
@@ -84,8 +84,7 @@ class Judge:
 
     async def process(self, example: Example, work: Work) -> None:
         if not (example.images or example.videos):
-            lang = example.meta.lang
-            work.lang = lang if is_language(lang) else guess_language(example.prompt)
+            work.lang = stated_or_guessed(example.meta.lang, example.prompt)
             found = await scores(example, work, self.rubric)
             example.meta.extra = without_scores(example.meta.extra) | found
             if found["score"] < self.min_score:

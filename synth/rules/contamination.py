@@ -14,7 +14,7 @@ from synth.files.sources.rows import ROW_FORMATS, Row, read_rows
 from synth.files.text import format_of
 from synth.options import Source
 from synth.records import Example
-from synth.rules.exchange import SIGNS
+from synth.rules.exchange import signs_in
 from synth.rules.near_questions import NearQuestions
 from synth.text.languages import guess_language, profile
 from synth.text.words import tokens
@@ -92,7 +92,7 @@ class Benchmarks:
                 item = _BenchmarkItem(f"{place}: {' '.join(text.split())[:100]}", ())
                 words, lang = tokens(text), guess_language(text)
                 width = round(self._ngram * profile(lang).tokens_per_word)
-                is_stem = bool(choices and SIGNS[lang].announces.search(text))
+                is_stem = bool(choices and signs_in(lang).announces.search(text))
                 # Under twice the n-gram's length, one changed word can leave no n-gram whole.
                 length = len(words) / profile(lang).tokens_per_word
                 if (

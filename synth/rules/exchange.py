@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from synth.records import Example
-from synth.text.languages import LANGUAGES, guess_language, profile
+from synth.text.languages import LANGUAGES, guess_language, profile, profile_code
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.S)
 # Code or markup that has no fence.
@@ -46,6 +46,10 @@ _WORDING = {code: profile(code).topic("filtering", _FilterPhrases) for code in L
 SIGNS = {code: wording.signs for code, wording in _WORDING.items()}
 
 
+def signs_in(lang: str) -> Signs:
+    return SIGNS[profile_code(lang)]
+
+
 def is_about(topic: str, text: str) -> bool:
     """Whether a request, in any language, touches on one of the profiles' `requests`."""
     return any(wording.requests[topic].search(text) for wording in _WORDING.values())
@@ -69,7 +73,7 @@ class Exchange:
 
     @property
     def signs(self) -> Signs:
-        return SIGNS[self.lang]
+        return signs_in(self.lang)
 
     @property
     def given(self) -> str:

@@ -10,8 +10,8 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from synth.rules.exchange import SIGNS, is_about, without_code
-from synth.text.languages import profile, profile_code
+from synth.rules.exchange import is_about, signs_in, without_code
+from synth.text.languages import profile
 from synth.text.words import tokens
 
 COPIED_WORDS = 6
@@ -45,7 +45,7 @@ def missing_input(instruction: str, lang: str) -> str | None:
     A programming task passes, since "the given list" is its function's argument. So does a
     request with a further sentence that could be the input.
     """
-    signs, request = SIGNS[profile_code(lang)], instruction.strip()
+    signs, request = signs_in(lang), instruction.strip()
     if len(request) > _LONGEST_BARE_REQUEST:
         return None
     found = signs.names_input.search(request) or signs.announces.search(request)
@@ -60,7 +60,7 @@ def missing_input(instruction: str, lang: str) -> str | None:
 
 
 def asks_for_input(answer: str, lang: str) -> str | None:
-    found = SIGNS[profile_code(lang)].asks_for_input.match(answer)
+    found = signs_in(lang).asks_for_input.match(answer)
     return f"the answer asks for it: {found[0]}" if found else None
 
 
@@ -83,7 +83,7 @@ def refusal(answer: str, lang: str) -> str | None:
 
     Sympathy passes, and so does a caveat that is followed by help.
     """
-    signs, language, text = SIGNS[profile_code(lang)], profile(lang), without_code(answer)
+    signs, language, text = signs_in(lang), profile(lang), without_code(answer)
     opening = _QUOTED.sub("", text[: int(_OPENING_CHARS * language.length_scale)])
     declines = signs.declines.search(opening)
     regrets = signs.sorry.search(opening) and signs.negation.search(opening)
@@ -101,7 +101,7 @@ def apology(answer: str, lang: str) -> str | None:
     The second half is Evol-Instruct's rule. It drops some good answers too, which a method can
     afford and `synth filter` cannot.
     """
-    sorry = SIGNS[profile_code(lang)].sorry.search(answer[:_OPENING_CHARS])
+    sorry = signs_in(lang).sorry.search(answer[:_OPENING_CHARS])
     if sorry and profile(lang).word_count(answer) < SHORT_APOLOGY_WORDS:
         return sorry[0]
     return refusal(answer, lang)

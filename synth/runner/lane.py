@@ -92,10 +92,8 @@ class Lane:
             ticket = attempt.ticket
             if ticket.step not in waits:
                 waits[ticket.step] = self._fair_wait(ticket.step)
-            is_luckless = self.slowness_is_luck and attempt.number == ticket.attempts
-            may_add = not ticket.is_doubled or (
-                is_luckless and attempt.number < _MOST_ATTEMPTS_AT_ONCE
-            )
+            is_latest_of_few = attempt.number == ticket.attempts < _MOST_ATTEMPTS_AT_ONCE
+            may_add = not ticket.is_doubled or (is_latest_of_few and self.slowness_is_luck)
             if age > waits[ticket.step] and may_add:
                 yield ticket, age / waits[ticket.step], attempt.sent_at < self._latest_answered
 

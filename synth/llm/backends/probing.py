@@ -97,7 +97,8 @@ class Prober:
             raise out_of_credit(complaint)
         longest = self._longest.get(settings_of(request), 0)
         size = min(len(orjson.dumps(request.messages)), int(4 * 0.9 * longest))
-        if complaint.kind() or not (count := (size - 4 * len(PROBE_TEXT)) // len(_FILLER)) > 0:
+        count = (size - 4 * len(PROBE_TEXT)) // len(_FILLER)
+        if complaint.kind() or count <= 0:
             return
         text = f"{PROBE_TEXT} Ignore the rest:{_FILLER * count}"
         probe = replace(probe_for(request), messages=[{"role": "user", "content": text}])

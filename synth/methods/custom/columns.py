@@ -62,9 +62,8 @@ def drawn_from(name: str, rows: list[Any]) -> Sampler:
 
 def leaves(column: Column, root: Template) -> Sampler:
     async def sample(slot: Slot, row: dict[str, Any], work: Work) -> str:
-        line = root.render(row)
-        tree = Tree("topics" if column.persona is None else "personas", line)
-        tree = tree._replace(width=column.width, depth=column.depth)
+        line, is_topics = root.render(row), column.persona is None
+        tree = Tree("topics" if is_topics else "personas", line, column.width, column.depth)
         return await tree.leaf(work, slot.number, len(slot.failures))
 
     return sample

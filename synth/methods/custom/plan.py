@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from synth.errors import SynthError, unknown
-from synth.files.yaml_file import Place, YamlFile
+from synth.files.yaml_file import YamlFile
 from synth.methods.custom import columns
 from synth.methods.custom.checks import Rule, rule_of
 from synth.methods.custom.spec import Column, Spec, Step, UnknownKey
@@ -190,9 +190,9 @@ class Plan:
         return Template(source, dict(self._names), self._file, place)
 
     @contextmanager
-    def _at(self, *place: str | int) -> Iterator[Place]:
+    def _at(self, *place: str | int) -> Iterator[None]:
         try:
-            yield place
+            yield
         except SynthError as error:
             is_placed = str(error).startswith(f"{self._file.path}, line ")
             raise error if is_placed else self._file.error(place, error) from None

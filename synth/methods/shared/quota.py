@@ -17,6 +17,7 @@ from synth.records import Example, Reject
 from synth.runner.job import PAUSE
 from synth.runner.work import Work
 from synth.runs.manifest import Manifest
+from synth.text.listing import listed
 from synth.text.rouge_pool import RougePool
 
 _MOST_NAMED = 8
@@ -105,7 +106,7 @@ class QuotaStrategy(Strategy):
         manifest.stats["shares"] = kept
         for name, counts in kept.items():
             ranked = [f"{value} {count:,}" for value, count in counts.most_common()]
-            manifest.notes.append(f"Kept by {name}: {_listed(ranked, ', ')}.")
+            manifest.notes.append(f"Kept by {name}: {listed(ranked, _MOST_NAMED)}.")
         if not all(slot.is_filled for slot in self._slots):
             manifest.notes.append(self._shortfall())
 
@@ -137,7 +138,7 @@ class QuotaStrategy(Strategy):
             why = f", mostly for {reasons[0][0]}" if reasons else ""
             among = f"{wanted[pair]:,} with {pair[0]} {pair[1]}" if pair else f"{self._wanted:,}"
             parts.append(f"{len(own):,} of the {among}{why}")
-        return f"Rows not filled: {_listed(parts, '; ')}."
+        return f"Rows not filled: {listed(parts, _MOST_NAMED, '; ')}."
 
     # The state of one run.
 
@@ -147,8 +148,3 @@ class QuotaStrategy(Strategy):
     @cached_property
     def _pool(self) -> RougePool:
         return RougePool(self.threshold)
-
-
-def _listed(parts: list[str], gap: str) -> str:
-    more = len(parts) - _MOST_NAMED
-    return gap.join(parts[:_MOST_NAMED]) + f"{gap}and {more:,} more" * (more > 0)
