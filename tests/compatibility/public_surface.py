@@ -45,8 +45,8 @@ def broken_promises(old, new, place=""):
     """One line for each thing in the description `old` that `new` lacks or has changed."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
-            if key == "choices" and key not in new:
-                continue  # an option that now takes any value
+            if key == "choices" and key not in new and place.endswith("/--lang"):
+                continue  # it takes any language, and test_every_strategy gives it these
             if key not in new:
                 yield f"{place}/{key} is gone"
             elif key == REQUIRED:
