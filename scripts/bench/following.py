@@ -26,13 +26,14 @@ def main():
     parser.add_argument("--questions", type=int, default=150, help="drawn from IFEval's 541")
     parser.add_argument("--max-tokens", type=int, default=256, help="of a student's answer")
     options = parser.parse_args()
+    engine = {} if options.base_url else {"quantization": "int8"}
     rows = synth.generate(
         "constraints",
         n=options.rows,
         without_types=HELD_OUT,
         max_constraints=2,
         samples=1,
-        model=synth.Model(base_url=options.base_url, max_tokens=200),
+        model=synth.Model(base_url=options.base_url, max_tokens=200, concurrency=48, engine=engine),
         out=options.out / "rows",
     )
     tuning = synth.Tuning(full=True, learning_rate=1e-4, epochs=3)

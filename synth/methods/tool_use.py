@@ -122,7 +122,8 @@ class ToolUse(QuotaStrategy):
             step,
             called=[json.dumps(tool, ensure_ascii=False) for tool in called],
             persona=row.example.meta.extra["persona"],
-            shape=calls_shape(called, *texts),
+            # A model that has just written a value cannot keep it out of the request.
+            shape=calls_shape(called, *texts, calls_first="missing" not in more),
             show_schema=False,
             temperature=0.9,
             max_tokens=600,

@@ -23,15 +23,16 @@ Call = tuple[Tool, dict[str, Any]]  # with its arguments
 LONGEST_RESULT = 20_000  # characters
 
 
-def calls_shape(tools: Sequence[Tool], *texts: str) -> dict[str, Any]:
-    """The arguments of each call, and then `texts`, which can thus be written to fit them."""
+def calls_shape(tools: Sequence[Tool], *texts: str, calls_first: bool = True) -> dict[str, Any]:
+    """The arguments of each call, and `texts`. What comes second is written to fit the first."""
     calls, definitions = {}, dict[str, dict[str, Any]]()
     for number, tool in enumerate(tools, 1):
         calls[f"call_{number}"] = schema = dict(closed_parameters(tool)["parameters"])
         for key in ("$defs", "definitions"):  # references start at the root
             definitions.setdefault(key, {}).update(schema.pop(key, {}))
     written = {name: {"type": "string", "minLength": 2} for name in texts}
-    return object_shape(**calls, **written) | {k: v for k, v in definitions.items() if v}
+    fields = calls | written if calls_first else written | calls
+    return object_shape(**fields) | {k: v for k, v in definitions.items() if v}
 
 
 def calls_in(reply: Mapping[str, Any], tools: Sequence[Tool]) -> list[Call]:
