@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -61,6 +62,22 @@ def load_function(name: str) -> Callable[..., Any]:
     if attribute not in (functions := functions_in(Path(file))):
         raise unknown(f"function in {file}:", attribute, functions)
     return functions[attribute]
+
+
+def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A user's function. Its own failure is named with its line, and not shown as ours."""
+    try:
+        return function(*arguments)
+    except SynthError:
+        raise
+    except Exception as error:
+        code = function.__code__
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [code.co_firstlineno, *(x.lineno for x in frames if x.filename == code.co_filename)]
+        raise SynthError(
+            f"{code.co_filename}:{function.__name__} raised {error!r} at line {lines[-1]}. "
+            "Mend it: the replies so far are saved."
+        ) from error
 
 
 def _is_kind(value: Any, base: type) -> bool:

@@ -21,6 +21,9 @@ def _to_json(value: Any) -> str:
 T = TypeVar("T")
 JsonText = Annotated[T, BeforeValidator(_from_json), PlainSerializer(_to_json)]
 Role = Literal["system", "user", "assistant", "tool"]
+# Keys of `meta.extra`.
+RANKED = "ranked"  # every answer that a pair was chosen from, best first, as `text` and `score`
+DESIRABLE = "desirable"  # KTO's label
 
 
 class Meta(BaseModel):
@@ -58,6 +61,8 @@ class Example(BaseModel):
 
     id: str = ""
     messages: list[Message]
+    # In a preference pair, the worse turns that might have followed the last user turn.
+    rejected: list[Message] = Field(default_factory=list)
     tools: JsonText[list[dict[str, Any]]] = Field(default_factory=list)
     images: list[str] = Field(default_factory=list)
     videos: list[str] = Field(default_factory=list)
@@ -88,6 +93,7 @@ class Example(BaseModel):
     def content(self) -> dict[str, Any]:
         row: dict[str, Any] = {"messages": [message.to_row() for message in self.messages]}
         optional = {
+            "rejected": [message.to_row() for message in self.rejected],
             "tools": self.tools and _to_json(self.tools),
             "images": self.images,
             "videos": self.videos,
@@ -113,6 +119,35 @@ class Document(BaseModel):
 
 
 Record = Example | Document
+
+
+def split_at_answer(chat: list[Message]) -> tuple[list[Message], list[Message]]:
+    """The turns up to the last user turn, and those after it."""
+    at = max((at + 1 for at, turn in enumerate(chat) if turn.role == "user"), default=0)
+    return chat[:at], chat[at:]
+
+
+def sides_of(pair: Example) -> tuple[list[Message], list[Message], list[Message]]:
+    """The turns that a pair's two chats share, then the rest of the chosen and the rejected."""
+    (shared, chosen), rejected = split_at_answer(pair.messages), pair.rejected
+    while chosen[1:] and rejected[1:] and chosen[0] == rejected[0]:
+        shared, chosen, rejected = [*shared, chosen[0]], chosen[1:], rejected[1:]
+    return shared, chosen, rejected
+
+
+def longer_side(pair: Example) -> str:
+    """Which answer has more characters: "chosen", "rejected" or "neither"."""
+    chosen, rejected = (sum(len(turn.content) for turn in side) for side in sides_of(pair)[1:])
+    return "chosen" if chosen > rejected else "rejected" if rejected > chosen else "neither"
+
+
+def preference_of(example: Example) -> str:
+    """What it says of its answer: "pair", KTO's "good" or "bad", or nothing."""
+    if example.rejected:
+        return "pair"
+    if DESIRABLE not in example.meta.extra:
+        return ""
+    return "good" if example.messages[-1].weight else "bad"
 
 
 def document_of(record: Record) -> str:

@@ -1,4 +1,4 @@
-"""Intervals and paired tests for scores from 0 to 1, on questions that come in groups.
+"""Intervals, paired tests and AUC for scores from 0 to 1, on questions that come in groups.
 
 Questions on one passage rise and fall together, so the group is the unit of chance.
 """
@@ -6,13 +6,16 @@ Questions on one passage rise and fall together, so the group is the unit of cha
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 from statistics import NormalDist, fmean
+from typing import Literal
 
 import numpy as np
 
 FEWEST_GROUPS = 10  # with fewer, the spread between groups cannot be estimated
 _Z = NormalDist().inv_cdf(0.975)
 _DRAWS = 20_000
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def units(groups: Sequence[Hashable]) -> Sequence[Hashable]:
@@ -83,3 +86,20 @@ def _is_whole(values: Sequence[float]) -> bool:
 def _t_quantile(freedom: int) -> float:
     """Student's t at 97.5%, by Fisher's expansion. From 9 degrees on, it is within 0.005."""
     return _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
+
+
+def auc(scored: Sequence[tuple[float, bool]]) -> float:
+    """The chance that a good row scores above a bad one. A tie counts half."""
+    good, bad = ([score for score, mark in scored if mark is side] for side in (True, False))
+    below, not_above = (np.searchsorted(np.sort(bad), good, side) for side in _SIDES)
+    return float((below + not_above).sum() / 2 / len(good) / len(bad))
+
+
+def threshold_for(scored: Sequence[tuple[float, bool]], precision: float) -> float | None:
+    """The lowest score such that this share of the rows at or above it is good."""
+    found, kept, good = None, 0, 0
+    for score, rows in groupby(sorted(scored, reverse=True), key=lambda row: row[0]):
+        marks = [mark for _, mark in rows]
+        kept, good = kept + len(marks), good + sum(marks)
+        found = score if any(marks) and good / kept >= precision else found
+    return found

@@ -74,6 +74,8 @@ class Encoder:
                 roles = tuple([message.role for message in example.messages])
                 if _irregular(roles):
                     made.remarks.add("irregular_roles")
+                if example.rejected:
+                    made.remarks.add("pair")
                 if roles[-1] != "assistant" and made is sample:
                     made.remarks.add("unanswered_end")
             yield made

@@ -5,7 +5,7 @@ from typing import Literal
 
 from synth.files.examples.columns import plain
 from synth.files.tables.table_reader import cell_text
-from synth.records import Document, Record, digest, document_of
+from synth.records import Document, Record, digest, document_of, preference_of
 from synth.text.words import tokens
 
 GroupBy = Literal["passage", "document", "family", "question"]
@@ -33,7 +33,9 @@ def group_keys(record: Record, by: GroupBy) -> list[str]:
     key = (family or passage) if by == "family" else (passage or family)
     if isinstance(record, Document):  # it may be a passage itself
         return [key or digest(record.text.strip())]
-    return [key or _column(record, _INPUT_COLUMNS) or _REPEAT.sub("", record.id)]
+    # The answers to one prompt are often several pairs, or a good and a bad row.
+    own = digest(record.said_by("user")) if preference_of(record) else _REPEAT.sub("", record.id)
+    return [key or _column(record, _INPUT_COLUMNS) or own]
 
 
 def unplaced_passages(record: Record) -> list[str]:

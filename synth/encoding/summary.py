@@ -40,6 +40,7 @@ _REMARKS = {
     "control_text": "A control token's spelling was kept as ordinary text: {}.",
     "stop_added": "The template leaves the last turn open, so its stop token was added: {}.",
     "irregular_roles": "Kept as they are, though user and assistant do not alternate: {}.",
+    "pair": "Only the chosen answer of a pair is encoded: {}. 'synth train' does DPO on pairs.",
     "unanswered_end": "Kept with a last turn that has no answer: {}.",
 }
 

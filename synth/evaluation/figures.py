@@ -9,8 +9,8 @@ from typing import Any
 
 from synth.evaluation.questions import Question
 from synth.evaluation.scoring import Answer, word_count
-from synth.evaluation.statistics import interval, paired_test, units
 from synth.records import document_of
+from synth.statistics import interval, paired_test, units
 
 _MOST_DOCUMENTS = 2000
 # Among metrics that as many rows have, the verdict goes by the first.

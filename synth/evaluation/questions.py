@@ -10,7 +10,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from synth.encoding.groups import group_keys
 from synth.errors import SynthError
-from synth.evaluation.matching import json_value
 from synth.files.examples.choices import ChoiceRow, best_reading, choice_row
 from synth.files.examples.columns import plain
 from synth.files.examples.values import alternatives
@@ -18,6 +17,7 @@ from synth.files.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 from synth.records import Example, Message, Reject, Rejection
 from synth.rules.constraints import Constraint, constraints_of
+from synth.rules.matching import json_value
 from synth.text.languages import stated_or_guessed
 
 METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "constraints", "judge")

@@ -8,11 +8,11 @@ from typing import Any
 
 import orjson
 
-from synth.evaluation import matching
 from synth.evaluation.questions import Question
 from synth.llm.backends.tool_call_text import split_calls
 from synth.llm.request import Reply
 from synth.records import Reject
+from synth.rules import matching
 from synth.runner.calls import Call, build_call
 from synth.runner.shapes import Toolbox
 from synth.runner.work import Work, all_of

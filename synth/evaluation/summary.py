@@ -7,9 +7,9 @@ from synth.errors import SynthError
 from synth.evaluation.figures import Scored
 from synth.evaluation.questions import Question
 from synth.evaluation.scoring import SHORT_REFERENCE, has_long_reference
-from synth.evaluation.statistics import FEWEST_GROUPS
 from synth.reporting.scores import chance, percent
 from synth.runs.manifest import Manifest
+from synth.statistics import FEWEST_GROUPS
 
 _FAILED = {
     "answer": "no answer",

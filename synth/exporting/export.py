@@ -13,17 +13,19 @@ import orjson
 from synth.errors import SynthError
 from synth.exporting.dataset_card import DatasetCard
 from synth.exporting.export_formats import FORMATS, ExportRow, Format, needs_sharegpt
+from synth.exporting.preference_formats import PREFERENCE_FORMATS, every_pair
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.input_log import input_notes
-from synth.options import Columns, Input, Location, Source, about, command
+from synth.options import Columns, Input, Location, Source, about, as_list, command
 from synth.records import Example, Reject, Rejection
 from synth.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
 from synth.runs.run_records import refuse_own_file
 
 _INFO = "dataset_info.json"
 _COMPANION = ".llamafactory"
+_CHAT_COLUMNS = ("messages", "prompt", "completion", "chosen", "rejected")
 
 
 @dataclass
@@ -52,26 +54,41 @@ class Export:
 def export(
     source: Input,
     *,
-    format: Annotated[Literal["messages", "alpaca", "sharegpt"], about("the shape of a row")],
+    format: Annotated[
+        Literal["messages", "alpaca", "sharegpt", "dpo", "kto"], about("the shape of a row")
+    ],
     out: Annotated[Location, about("the .json or .jsonl file to write")],
+    all_pairs: Annotated[
+        bool, about("for dpo: pair each of a row's ranked answers with each worse one")
+    ] = False,
     columns: Columns = None,
 ) -> Export:
-    """Write examples as a messages, Alpaca or ShareGPT file.
+    """Write examples as a messages, Alpaca, ShareGPT, DPO or KTO file.
 
     Beside it go an entry in LLaMA-Factory's dataset_info.json, a dataset card, and
     FILE.rejected.jsonl with any rows that the format cannot hold.
     """
+    if all_pairs and format != "dpo":
+        raise SynthError("--all-pairs is for --format dpo.")
+
+    def read() -> Iterator[Example | Rejection]:
+        for row in read_examples(source, columns):
+            yield from every_pair(row) if all_pairs and isinstance(row, Example) else [row]
+
+    own, other = PREFERENCE_FORMATS.get(format) or (FORMATS[format], FORMATS["sharegpt"])
     path, info = Path(out), _checked_target(Path(out), source)
     rejected = path.with_name(f"{path.name}.rejected.jsonl")
     companion = path.with_name(f"{path.stem}{_COMPANION}{path.suffix}")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as staging:
-        main = for_factory = _File(Path(staging, path.name), FORMATS[format])
-        main.write(read_examples(source, columns))
+        main = for_factory = _File(Path(staging, path.name), own)
+        main.write(read())
+        if main.reasons.get("no_pair") and not main.kept:
+            raise SynthError("No row has a rejected answer. Name it with --columns rejected=NAME.")
         result = Export(path, main.kept, main.reasons)
-        if format == "messages" and main.needs_sharegpt:
-            for_factory = _File(Path(staging, companion.name), FORMATS["sharegpt"])
-            for_factory.write(read_examples(source, columns))
+        if format in PREFERENCE_FORMATS or (format == "messages" and main.needs_sharegpt):
+            for_factory = _File(Path(staging, companion.name), other)
+            for_factory.write(read())
         name = _register(info, (path.name, companion.name), for_factory)
         text = json.dumps(info, ensure_ascii=False, indent=2) + "\n"
         Path(staging, _INFO).write_text(text, "utf-8")
@@ -86,8 +103,8 @@ def export(
     result.notes += input_notes()
     if for_factory is not main:
         result.notes.append(
-            f"LLaMA-Factory would misread some of these rows, so its entry names {companion.name}, "
-            f"which has {for_factory.kept:,} of them as ShareGPT."
+            f"LLaMA-Factory would misread this file, so its entry names {companion.name}, "
+            f"which has {for_factory.kept:,} of the rows as ShareGPT."
         )
     result.notes += [
         "Ids and meta are not part of this format.",
@@ -112,11 +129,12 @@ class _File:
         with tempfile.TemporaryFile(dir=self.path.parent) as kept, self.drops.open("wb") as drops:
             pending = _PendingRows(kept)
             for record in records:
-                row = record if isinstance(record, Rejection) else self._converted(record)
-                if isinstance(row, Rejection):
-                    self.reasons[row.reason] += 1
-                    drops.write(json_line(row.to_row()))
-                else:
+                rows = record if isinstance(record, Rejection) else self._converted(record)
+                if isinstance(rows, Rejection):
+                    self.reasons[rows.reason] += 1
+                    drops.write(json_line(rows.to_row()))
+                    continue
+                for row in rows:
                     self.kept += 1
                     pending.add(row)
             optional = self.format.optional_columns.items()
@@ -129,19 +147,21 @@ class _File:
     def causes(self) -> str:
         return ", ".join(f"{why} {count:,}" for why, count in self.reasons.most_common())
 
-    def _converted(self, example: Example) -> ExportRow | Rejection:
+    def _converted(self, example: Example) -> list[ExportRow] | Rejection:
         changed: set[str] = set()
         try:
-            row = self.format.convert(example, changed)
+            rows = as_list(self.format.convert(example, changed))
         except Reject as error:
             return error.located("export", example)
         answers = (message for message in example.messages if message.role == "assistant")
         if not all(answer.tool_calls or answer.content.strip() for answer in answers):
             changed.add("Kept with a blank answer, which a trainer would learn")
+        if example.rejected and self.format in FORMATS.values():
+            changed.add("Only the chosen answer was written; see --format dpo")
         self.changes.update(sorted(changed))
         self.card.add(example)
         self.needs_sharegpt |= needs_sharegpt(example)
-        return row
+        return rows
 
 
 class _PendingRows:
@@ -153,7 +173,8 @@ class _PendingRows:
         self.fields: set[str] = set()
 
     def add(self, row: ExportRow) -> None:
-        fields = set(row).union(*row.get("messages", ()))
+        chats = (name for name in _CHAT_COLUMNS if isinstance(row.get(name), list))
+        fields = {*row, *(f"{name}.{key}" for name in chats for turn in row[name] for key in turn)}
         if not fields <= self.fields and self._file.tell() > TYPES_FIXED_AFTER // 2:
             self.late[self._file.tell()] = row
         self.fields |= fields
@@ -205,6 +226,8 @@ def _register(info: dict[str, Any], own_names: tuple[str, str], file: _File) -> 
     entry |= {"file_name": file.path.name, "formatting": file.format.formatting}
     entry["columns"] = file.format.columns | {column: column for column in file.optional}
     entry.pop("tags", None)
+    entry.pop("ranking", None)
+    entry |= file.format.entry
     if file.format.tags:
         entry["tags"] = file.format.tags
     return name

@@ -4,7 +4,7 @@ A converter raises `Reject` for an example it cannot hold, and adds to `changes`
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from synth.files.examples.messages import user_turn
@@ -21,7 +21,7 @@ def _messages(example: Example, changes: set[str]) -> ExportRow:
         changes.add('An answer has "weight": 0, which only some trainers honour; TRL does not')
     if not _alternates(example):
         changes.add("LLaMA-Factory will skip chats that do not alternate or end on an answer")
-    return example.content()
+    return {name: value for name, value in example.content().items() if name != "rejected"}
 
 
 def _alternates(example: Example) -> bool:
@@ -129,11 +129,12 @@ def _json(value: Any) -> str:
 
 
 class Format(NamedTuple):
-    convert: Callable[[Example, set[str]], ExportRow]
+    convert: Callable[[Example, set[str]], ExportRow | list[ExportRow]]
     formatting: str  # this and the rest make an entry of dataset_info.json
     columns: dict[str, str]
     tags: dict[str, str]
     no_tools: str = ""  # LLaMA-Factory would give a row with "[]" an empty system turn
+    entry: Mapping[str, Any] = {}  # more of dataset_info.json
 
     @property
     def optional_columns(self) -> ExportRow:

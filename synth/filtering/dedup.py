@@ -6,7 +6,7 @@ from typing import Annotated
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
 from synth.options import Columns, Input, Out, Source, about, command
-from synth.records import Example, Rejection
+from synth.records import Example, Rejection, preference_of
 from synth.rules.filter_rules import FilterRules
 from synth.runs.folder import open_run
 from synth.runs.run import Run
@@ -32,7 +32,7 @@ def dedup(
     """
     settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
     inputs = [*expand(source), *expand(against or ())]
-    # The same question about another picture is another example.
+    # The same question about another picture, or with the opposite label, is another example.
     pools: dict[tuple[str, ...], RougePool] = defaultdict(lambda: RougePool(threshold))
     with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
         run.manifest.hashes["source"] = fingerprint(source)
@@ -43,13 +43,13 @@ def dedup(
                 if isinstance(record, Rejection):
                     unread.append(record.detail)
                 else:
-                    pools[_media(record)].add(_asked(record), _named(record))
+                    pools[_group(record)].add(_asked(record), _named(record))
             if unread:
                 note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
                 run.manifest.notes.append(note)
 
         def repeated(example: Example) -> str:
-            match = pools[_media(example)].admit(_asked(example), _named(example))
+            match = pools[_group(example)].admit(_asked(example), _named(example))
             return f"ROUGE-L {match.score:.3f} with {match.key}" if match else ""
 
         # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
@@ -71,8 +71,8 @@ def _asked(example: Example) -> str:
     return "\n".join(example.said_by("user"))
 
 
-def _media(example: Example) -> tuple[str, ...]:
-    return (*example.images, *example.videos)
+def _group(example: Example) -> tuple[str, ...]:
+    return (preference_of(example), *example.images, *example.videos)
 
 
 def _named(example: Example) -> str:

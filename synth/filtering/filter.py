@@ -7,11 +7,15 @@ from typing import Annotated
 from synth.errors import SynthError, require
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
+from synth.filtering.calibration import calibration, calibration_lines, labelled_rows
 from synth.filtering.checks import Checks
+from synth.filtering.judging import Judging, Question, Rows
 from synth.filtering.semantic import deduplicated
+from synth.filtering.support import scored_labels, supported
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
-from synth.methods.judge import Judge, Rows, read_rubric
+from synth.methods.judge import read_rubric
+from synth.methods.shared.grounded import LEAST_SUPPORT
 from synth.options import Columns, Input, Location, Out, Source, about, command
 from synth.parallel.executors import ExecutorName, RayAddress
 from synth.parallel.mapping import POOL_OPTIONS, WorkerPool, Workers
@@ -24,8 +28,9 @@ from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 from synth.text.embeddings import DEFAULT_EMBEDDER, Embedder
+from synth.text.entailment import LEAST_ENTAILMENT, Entailment
 
-_JUDGE_OPTIONS = ("min_score", "rubric", "model", "budget", "prompts")
+_JUDGE_OPTIONS = ("ask", "min_score", "rubric", "model", "budget", "prompts")
 
 
 @command
@@ -53,10 +58,38 @@ def filter(
     similarity: Annotated[float, about("the cosine at which they do", gt=0, le=1)] = 0.92,
     embedding_model: Annotated[str, about("a hub name or a folder")] = DEFAULT_EMBEDDER,
     judge: Annotated[bool, about("have the model score each instruction and answer")] = False,
+    ask: Annotated[
+        Question,
+        about(
+            "or ask it whether a row's passage supports its answer, or which of a pair is better"
+        ),
+    ] = "quality",
     min_score: Annotated[float, about("the judge's lowest passing score", ge=1, le=5)] = 3,
     rubric: Annotated[
         Location | None, about("a text file that tells the judge what earns 1 to 5")
     ] = None,
+    entailment_model: Annotated[
+        str, about("an NLI model that checks each answer against its passage, with no judge")
+    ] = "",
+    min_support: Annotated[
+        float | None,
+        about(
+            f"the lowest passing support (default: {LEAST_SUPPORT} from a judge, "
+            f"{LEAST_ENTAILMENT} from an NLI model)",
+            ge=0,
+            le=1,
+        ),
+    ] = None,
+    labels: Annotated[
+        Source | None, about("measure the scores against these labelled rows, or a reviewed run")
+    ] = None,
+    label: Annotated[
+        str,
+        about("the labels' column, or COLUMN=VALUE for the good rows; alone, it is the input's"),
+    ] = "",
+    precision: Annotated[
+        float, about("the share of good rows that the suggested threshold is to give", gt=0, le=1)
+    ] = 0.9,
     model: ModelChoice = None,
     budget: Budget | None = None,
     prompts: PromptFolder = None,
@@ -75,8 +108,10 @@ def filter(
     settings = dict(locals())
     for name in ("out", "dry_run", "update", *POOL_OPTIONS, *(() if judge else _JUDGE_OPTIONS)):
         del settings[name]
-    if rubric and not judge:
-        raise SynthError("--rubric is for the judge. Add --judge.")
+    _check_options(judge, ask, bool(rubric), bool(entailment_model), bool(labels or label))
+    if min_support is not None and not (entailment_model or ask == "supported"):
+        raise SynthError("--min-support is for --ask supported, or for --entailment-model.")
+    labelled = labelled_rows(labels or source, label, columns) if labels or label else []
     checks = Checks(skip, lang, allow_pii, decontaminate, ngram)
     pool = WorkerPool(1) if dry_run else WorkerPool(workers, executor, ray_address)
     checked = checks.apply(read_examples(source, columns), pool)
@@ -86,7 +121,12 @@ def filter(
     if semantic_dedup and not dry_run:
         require("faiss", "embed")  # a large input needs it only later
         rows = deduplicated(rows, Embedder(embedding_model), similarity)
-    judging = Judge(rows, min_score, rubric_text)
+    usual = LEAST_ENTAILMENT if entailment_model else LEAST_SUPPORT
+    least = usual if min_support is None else min_support
+    if entails := Entailment(entailment_model) if entailment_model and not dry_run else None:
+        rows = supported(rows, entails, least)
+    limit = least if ask == "supported" else min_score
+    judging = Judging(rows, ask, limit, rubric_text, labelled if judge else ())
     inputs = [*expand(source), *expand(decontaminate or ())]
     free_hashes = {"decontaminate": fingerprint(decontaminate)} if decontaminate else {}
 
@@ -97,8 +137,11 @@ def filter(
             yield
             _write(judging.rest(), run, n)
         notes += checks.benchmarks.notes() if checks.benchmarks else []
-        if judging.unseen:
-            notes.append(f"Not judged, since they have images or videos: {judging.unseen:,} rows.")
+        judging.add_to(run.manifest, precision)
+        if entails and labelled and not judge:
+            found = calibration(list(scored_labels(labelled, entails)), least, precision)
+            run.manifest.stats["calibration"] = found
+            notes += calibration_lines(found, "--min-support", len(labelled))
 
     if judge:
         job = Job(
@@ -114,6 +157,7 @@ def filter(
             settings=settings,
             around=around,
             hashes=hashes | {"rubric": digest(rubric_text)},
+            options={"ask": ask} if ask != "quality" else {},
             free_hashes=free_hashes,
         )
         return execute(job, out, model, budget, dry_run, update)
@@ -126,6 +170,20 @@ def filter(
         if not run.around and Model.of(model) != Model():  # a recipe gives its model to each stage
             run.manifest.notes.append("No model was asked. Add --judge to have it score the rows.")
     return Run(out)
+
+
+def _check_options(judge: bool, ask: Question, rubric: bool, nli: bool, labels: bool) -> None:
+    faults = {
+        "--rubric is for the judge. Add --judge.": rubric and not judge,
+        "--ask is for the judge. Add --judge.": ask != "quality" and not judge,
+        f"--rubric does not go with --ask {ask}.": rubric and ask != "quality",
+        "Give --ask supported or --entailment-model, not both.": nli and ask == "supported",
+        "Labels measure a judge. Add --judge or --entailment-model.": labels and not (judge or nli),
+        "With --ask better, the pairs are the labels. Give no others.": labels and ask == "better",
+    }
+    for message, is_so in faults.items():
+        if is_so:
+            raise SynthError(message)
 
 
 def _write(rows: Rows, run: RunWriter, n: int | None) -> None:

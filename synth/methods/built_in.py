@@ -5,6 +5,7 @@ from synth.methods.caption_qa import CaptionQA
 from synth.methods.constraints import Constraints
 from synth.methods.custom.custom import Custom
 from synth.methods.evol_instruct import EvolInstruct
+from synth.methods.preferences import Preferences
 from synth.methods.raft import Raft
 from synth.methods.respond import Respond
 from synth.methods.restate import Restate
@@ -31,6 +32,7 @@ BUILT_IN: dict[str, type[Strategy]] = {
         Custom,
         ToolUse,
         Constraints,
+        Preferences,
     )
 }
 

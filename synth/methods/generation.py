@@ -157,7 +157,9 @@ def _language_used(example: Record, strategy: Strategy) -> str | None:
 
 def _finish(example: Record, item: object, strategy: Strategy, work: Work) -> None:
     meta = example.meta
-    meta.strategy, meta.model = work.setting.job, work.setting.model_name
+    meta.strategy = work.setting.job
+    if meta.model not in work.setting.model_names.values():  # else another role wrote it
+        meta.model = work.setting.model_name
     meta.lang = meta.lang or _language_used(example, strategy) or work.lang
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place

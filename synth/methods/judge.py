@@ -1,42 +1,75 @@
-"""The judge of `synth filter`: is the instruction valid, and is the answer correct?"""
+"""What a judge is asked of a row: how good it is, whether it is supported, which answer wins."""
 
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 
 from synth.errors import SynthError
 from synth.files.sources.paths import expand
+from synth.files.tables.table_reader import cell_text
 from synth.files.text import read_text
-from synth.options import Location
-from synth.records import Example, Message, Reject, Rejection
+from synth.options import Location, as_list
+from synth.records import Example, Message, Reject, preference_of, sides_of
 from synth.runner.work import Work, all_of
-from synth.runs.folder import RunWriter
-from synth.runs.manifest import Counts
-from synth.text.languages import stated_or_guessed
+from synth.text.verdicts import chance_of_a
 
-Rows = Iterator[Example | Rejection]
 _SCORES = ("score", "instruction_score", "answer_score")  # its keys in `meta.extra`
 
 
 async def scores(example: Example, work: Work, rubric: str = "") -> dict[str, float]:
     """From 1 to 5. "score" is the lower of the two parts, or else the one that `rubric` gives."""
-    turns = [{"role": turn.role, "text": _shown(turn)} for turn in example.messages]
-    if rubric:
-        return {"score": round(await work.rate("rubric", turns=turns, rubric=rubric), 3)}
+    turns = shown_turns(example.messages)
+    is_bad = preference_of(example) == "bad"  # then a poor answer is no fault
+    if rubric and not is_bad:
+        score = await work.rate("rubric", turns=turns, rubric=rubric, **evidence_of(example))
+        return {"score": round(score, 3)}
     opening = next(i for i, turn in enumerate(example.messages) if turn.role == "user") + 1
     parts = {"instruction_score": work.rate("instruction", turns=turns[:opening])}
-    if example.said_by("assistant"):
-        parts["answer_score"] = work.rate("answer", turns=turns)
+    if example.said_by("assistant") and not is_bad:
+        parts["answer_score"] = answer_score(example, work)
     found = [round(score, 3) for score in await all_of(parts.values())]
     return {"score": min(found), **dict(zip(parts, found, strict=True))}
+
+
+async def answer_score(example: Example, work: Work) -> float:
+    turns = shown_turns(example.messages)
+    return await work.rate("filter/answer", turns=turns, **evidence_of(example))
+
+
+async def chance_of_better(pair: Example, work: Work, evidence: dict[str, str]) -> list[float]:
+    """The judge's chance that the chosen answer is the better, when it comes first and second."""
+    if not pair.rejected:
+        raise Reject("no_pair")
+    asked, *sides = sides_of(pair)
+    chosen, rejected = ("\n".join(map(_shown, side)) for side in sides)
+    shown = {"turns": shown_turns(asked), **evidence}
+    first, second = await all_of(
+        work._verdict("filter/better", shown | {"first": a, "second": b}, chance_of_a)
+        for a, b in ((chosen, rejected), (rejected, chosen))
+    )
+    return [first, 1 - second]
+
+
+def evidence_of(example: Example) -> dict[str, str]:
+    """The row's passage and reference answer, where it has them and its turns do not."""
+    extra = example.meta.extra
+    passage = cell_text(extra.get("passage"))
+    reference = extra.get("reference", extra.get("short_answer", ""))
+    found = {
+        "passage": "" if any(passage in text for text in example.said_by("user")) else passage,
+        "reference": " / ".join(map(cell_text, as_list(reference))),
+    }
+    return {name: text for name, text in found.items() if text.strip()}
 
 
 def without_scores(extra: dict[str, Any], *more: str) -> dict[str, Any]:
     """A `meta.extra` less what was said of an answer that is now replaced or judged again."""
     return {key: value for key, value in extra.items() if key not in (*_SCORES, *more)}
+
+
+def shown_turns(turns: Iterable[Message]) -> list[dict[str, str]]:
+    return [{"role": turn.role, "text": _shown(turn)} for turn in turns]
 
 
 def _shown(turn: Message) -> str:
@@ -51,49 +84,3 @@ def read_rubric(path: Location) -> str:
     if not (text := read_text(file).strip()):
         raise SynthError(f"{path} is empty. Write in it what earns each score from 1 to 5.")
     return text
-
-
-@dataclass
-class Judge:
-    """Hands rows to the runner, and gets back those that it did not need."""
-
-    rows: Rows
-    min_score: float
-    rubric: str
-    counts: Counts = field(default_factory=Counts)
-    unseen: int = 0  # kept rows whose pictures the judge would not have seen
-    _open: deque[Example | Rejection] = field(default_factory=deque)
-    _closed: int = 0
-
-    def rest(self) -> Rows:
-        self._forget_written()
-        yield from self._open
-        yield from self.rows
-
-    def items(self) -> Rows:
-        for row in self.rows:
-            self._forget_written()
-            self._open.append(row)
-            yield row
-
-    def _forget_written(self) -> None:
-        # Each row gives one result, and results are written in order.
-        while self._closed < self.counts.kept + self.counts.rejected:
-            self._open.popleft()
-            self._closed += 1
-
-    async def process(self, example: Example, work: Work) -> None:
-        if not (example.images or example.videos):
-            work.lang = stated_or_guessed(example.meta.lang, example.prompt)
-            found = await scores(example, work, self.rubric)
-            example.meta.extra = without_scores(example.meta.extra) | found
-            if found["score"] < self.min_score:
-                shown = ", ".join(f"{name} {score:.2f}" for name, score in found.items())
-                raise Reject("low_score", f"{shown}; the minimum is {self.min_score:g}")
-        # Wrapped, so that the runner leaves a spare one for `rest`, which keeps the order.
-        work.keep((example,))
-
-    def keep(self, result: tuple[Example], run: RunWriter) -> None:
-        (example,) = result
-        self.unseen += bool(example.images or example.videos)
-        run.keep(example)

@@ -1,58 +1,115 @@
-"""Answers given instructions, and nothing else."""
+"""Answers given instructions, once or by rejection sampling.
 
-from collections.abc import Iterator
+`--keep majority --verify reference` is the filter of CoT-Self-Instruct (arXiv 2507.23751).
+"""
 
-from synth.methods.judge import without_scores
-from synth.methods.shared.seeds import SeededStrategy
-from synth.options import Source
+from collections import Counter
+from functools import cached_property
+from typing import Literal
+
+from synth.methods.judge import answer_score
+from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
+from synth.methods.verifying.verifiers import references_of
 from synth.records import Example, Message, Reject
-from synth.runner.work import Work, whole
-
-_OF_THE_OLD_ANSWER = (
-    *("support", "principles", "brief_answer", "brief_model", "verbose_failed", "chat_ended"),
-)
+from synth.runner.calls import MAIN
+from synth.runner.work import Work
+from synth.runs.manifest import Manifest
 
 
-class Respond(SeededStrategy):
-    """You have instructions: answer each, in order.
+class Respond(SamplingStrategy):
+    """You have instructions: answer each, in order, or sample several answers and keep a right one.
 
     A row's last user turn is answered. Its system prompt, history and tools are
     kept, and an answer that it already has is replaced.
     """
 
     name = "respond"
-    threshold_options = ("keep_reasoning",)
+    threshold_options = ("keep",)
 
-    seeds: Source
-    """the instructions: files, folders, a run folder or a Hugging Face dataset"""
-    keep_reasoning: bool = False
-    """store the model's reasoning in the answer's reasoning_content"""
-
-    def items(self) -> Iterator[Example]:
-        return self.read_seeds()
-
-    def total(self) -> int:
-        return self.seed_languages.total()
-
-    def _most_yield(self, with_n: bool) -> int | None:
-        return 1
+    keep: Literal["best", "all", "majority"] = "best"
+    """of the --samples that pass: the best, each different one, or one that most agree with"""
 
     async def make(self, item: Example, work: Work) -> None:
-        work.lang = self.lang or self._language_of(item.prompt)
-        if item.images or item.videos:
-            raise Reject("has_media", "the model is sent text only")
-        turns = list(item.messages)
-        while turns and turns[-1].role == "assistant":
-            turns.pop()
-        history = [turn for turn in turns if turn.role != "system"]
-        if not history:
-            raise Reject("no_instruction")
-        system = self.system or "\n\n".join(item.said_by("system"))
-        reply = whole(await work.reply("answer", history, system_prompt=system, tools=item.tools))
-        reasoning = reply.reasoning if self.keep_reasoning else ""
-        answer = Message(role="assistant", content=reply.text, reasoning_content=reasoning)
-        turns.append(answer.model_copy(update={"tool_calls": list(reply.tool_calls)}))
-        extra = without_scores(item.meta.extra, *_OF_THE_OLD_ANSWER)
-        lang = work.lang if self._continues_first_release else self._language_of(item.prompt)
-        meta = item.meta.model_copy(update={"parent": item.id, "lang": lang, "extra": extra})
-        work.keep(item.model_copy(update={"id": "", "messages": turns, "meta": meta}))
+        question = self.question_of(item, work)
+        if self.samples == 1 and not self.verify:
+            return work.keep(answered(question, await self.answer(question, work)))
+        samples = await self.draw(item, question, [MAIN] * self.samples, work)
+        passing = [sample for sample in samples if not sample.fault]
+        facts: dict[str, object] = {"samples": self.samples}
+        if self.verify:
+            self._tally.update(
+                drawn=self.samples, passed=len(passing), rows=1, solved=bool(passing)
+            )
+            facts["passed"] = len(passing)
+        if "reference" in self.verify:  # the answer is replaced, and later steps may need it
+            facts["reference"] = item.meta.extra.get("reference") or references_of(item)[0]
+        kept, reason, detail = passing, "duplicate", ""
+        if self.keep == "majority":
+            agreeing = await self.largest_agreement(item, passing, work)
+            facts["votes"], detail = len(agreeing), f"{len(agreeing)} of {self.samples} agree"
+            kept = agreeing[:1] if 2 * len(agreeing) > self.samples else []
+            reason = "not_chosen" if kept else "no_majority"
+        elif self.keep == "best":
+            kept, reason = await self.best(question, passing, work), "not_chosen"
+        for at, sample in enumerate(samples):
+            example = answered(question, sample, **facts)
+            if sample.fault:
+                work.reject("failed_check", sample.fault, example)
+            elif any(x is sample for x in kept) and all(
+                x.turn != sample.turn for x in samples[:at]
+            ):
+                work.keep(example)
+            else:
+                work.reject(reason, detail, example)
+        return None
+
+    async def best(self, question: Example, samples: list[Sample], work: Work) -> list[Sample]:
+        """By the verifier's score, or without one by the judge's. The first wins a tie."""
+
+        async def rate(sample: Sample, work: Work) -> None:
+            try:
+                sample.score = await answer_score(answered(question, sample), work)
+            except Reject as drop:
+                sample.fault = f"the judge gave no score ({drop.reason})"
+
+        if samples[1:] and not self.verify:
+            await work.each(rate, samples)
+        return sorted((x for x in samples if not x.fault), key=lambda x: -x.score)[:1]
+
+    async def largest_agreement(
+        self, row: Example, samples: list[Sample], work: Work
+    ) -> list[Sample]:
+        if work.setting.dry_run or {"reference", "sql"} & set(self.verify):
+            return samples  # they all agree with the reference
+        groups: list[list[Sample]] = []
+        for sample in samples:
+            for group in groups:
+                first, turn = group[0].turn, sample.turn
+                if _calls(first) == _calls(turn) and (
+                    turn.tool_calls or await self.verifiers.agree(row, first.content, turn.content)
+                ):
+                    group.append(sample)
+                    break
+            else:
+                groups.append([sample])
+        return max(groups, key=len, default=[])
+
+    def _most_yield(self, with_n: bool) -> int | None:
+        return self.samples if self.keep == "all" else 1
+
+    def add_to_manifest(self, manifest: Manifest) -> None:
+        super().add_to_manifest(manifest)
+        if tally := self._tally:
+            manifest.stats["verified"] = dict(tally)
+            manifest.notes.append(
+                f"Verified: {tally['passed']:,} of {tally['drawn']:,} answers passed, "
+                f"for {tally['solved']:,} of {tally['rows']:,} prompts."
+            )
+
+    @cached_property
+    def _tally(self) -> Counter[str]:
+        return Counter()
+
+
+def _calls(turn: Message) -> list[object]:
+    return [call["function"] for call in turn.tool_calls]

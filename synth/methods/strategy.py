@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, field_validator
 from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.text import read_text
+from synth.llm.model import Model
 from synth.options import Location, Options, as_list, spelled
 from synth.records import Document, Example, Record, Reject, digest
 from synth.rules.catalog import SENTENCES, skipped_rules
@@ -127,6 +128,9 @@ class Strategy(Options):
     def _linked_files(self) -> tuple[list[Path], list[Path]]:
         """Data that an input names in its turn, and the user's code, which is free to change."""
         return [], []
+
+    def _check_models(self, model: Model) -> None:
+        """Refuse settings of the main model with which this method would mislead."""
 
     def _notes(self) -> list[str]:
         """Lines for the summary that a dry run shows too."""

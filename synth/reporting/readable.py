@@ -1,11 +1,12 @@
 """A record as a person reads it: labelled pieces of text."""
 
-from typing import TypedDict
+from collections.abc import Iterator
+from typing import NotRequired, TypedDict
 
 import orjson
 
 from synth.errors import SynthError
-from synth.records import Document, Example, Message, Record
+from synth.records import Document, Example, Message, Record, split_at_answer
 
 _NEEDED = ("text", "user", "assistant")
 
@@ -13,20 +14,35 @@ _NEEDED = ("text", "user", "assistant")
 class Turn(TypedDict):
     role: str  # or "text", "reasoning" or "call"
     text: str
+    side: NotRequired[str]  # in a pair's two endings: "chosen" or "rejected"
 
 
 def turns_of(record: Record | str) -> list[Turn]:
     if isinstance(record, str | Document):
         return [Turn(role="text", text=record if isinstance(record, str) else record.text)]
-    turns = []
-    for message in record.messages:
+    if not record.rejected:
+        return list(_pieces(record.messages))
+    asked, chosen = split_at_answer(record.messages)
+    sides = {"chosen": chosen, "rejected": record.rejected}
+    endings = [Turn(**turn, side=side) for side in sides for turn in _pieces(sides[side])]
+    return [*_pieces(asked), *endings]
+
+
+def _pieces(messages: list[Message]) -> Iterator[Turn]:
+    for message in messages:
         if message.reasoning_content:
-            turns.append(Turn(role="reasoning", text=message.reasoning_content))
+            yield Turn(role="reasoning", text=message.reasoning_content)
         if message.content or not message.tool_calls:
-            turns.append(Turn(role=message.role, text=message.content))
+            yield Turn(role=message.role, text=message.content)
         for call in message.tool_calls:
-            turns.append(Turn(role="call", text=orjson.dumps(call.get("function", call)).decode()))
-    return turns
+            yield Turn(role="call", text=orjson.dumps(call.get("function", call)).decode())
+
+
+def swapped(pair: Record) -> Example:
+    if not (isinstance(pair, Example) and pair.rejected):
+        raise SynthError("This record is no pair, so there is nothing to swap.")
+    asked, chosen = split_at_answer(pair.messages)
+    return pair.model_copy(update={"messages": asked + pair.rejected, "rejected": chosen})
 
 
 def with_texts(record: Record, texts: list[str]) -> Record:
@@ -40,7 +56,7 @@ def with_texts(record: Record, texts: list[str]) -> Record:
     if isinstance(record, Document):
         return record.model_copy(update={"text": texts[0]})
     record, new = record.model_copy(deep=True), iter(texts)
-    for message in record.messages:
+    for message in record.messages + record.rejected:
         if message.reasoning_content:
             message.reasoning_content = next(new)
         if message.content or not message.tool_calls:

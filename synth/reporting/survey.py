@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
-from synth.records import Document, Record, Rejection
+from synth.records import Document, Example, Record, Rejection, longer_side, preference_of
 from synth.reporting.readable import Turn, origin_of, shortened, turns_of
 from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, Place, damaged, lines_of, read_run
 
@@ -81,6 +81,7 @@ class Survey:
                     self.lengths[name][len(message.content)] += 1
             first, answer = record.prompt, record.answer
             self._count("messages", len(record.messages))
+            self._compare(record)
         self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
         self.kept.offer(_excerpt, record, "")
         self._count("record", type(record).__name__.lower())
@@ -89,6 +90,13 @@ class Survey:
         self._count("model", meta.model)
         self._count("source", meta.source)
         self._note(meta.extra, is_kept=True)
+
+    def _compare(self, example: Example) -> None:
+        if kind := preference_of(example):
+            self._count("preference", kind)
+        if example.rejected:
+            self.lengths["Rejected answers"][len(example.rejected[-1].content)] += 1
+            self._count("longer answer", longer_side(example))
 
     def _drop(self, rejection: Rejection, is_restored: bool) -> None:
         key, record = (rejection.stage, rejection.reason), rejection.record
@@ -132,12 +140,15 @@ def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tu
 
 def _excerpt(record: Record | str, detail: str) -> Excerpt:
     turns = turns_of(record) if record else []
+    sides = list({turn["side"]: turn for turn in turns if "side" in turn}.values())
+    asked = [turn for turn in turns if "side" not in turn]
+    shown = asked[-2:] + sides if sides else turns[:_SHOWN_TURNS]
     return Excerpt(
         [
-            Turn(role=t["role"], text=shortened(t["text"], _SHOWN_CHARS))
-            for t in turns[:_SHOWN_TURNS]
+            Turn(role=x.get("side", x["role"]), text=shortened(x["text"], _SHOWN_CHARS))
+            for x in shown
         ],
-        max(len(turns) - _SHOWN_TURNS, 0),
+        len(turns) - len(shown),
         "" if isinstance(record, str) else shortened(origin_of(record), _SHOWN_CHARS),
         shortened(detail, _SHOWN_CHARS),
     )

@@ -1,11 +1,12 @@
 """What the review page is told of a record."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from synth.records import Document, Example, Record
+from synth.records import RANKED, Document, Example, Record
 from synth.reporting.readable import is_unanswered, origin_of, turns_of
 from synth.reporting.scores import remarks
 from synth.runs.decisions import Decision
@@ -30,6 +31,7 @@ def card_of(
     media = []
     if isinstance(record, Example):
         context["Tools"] = record.tools
+        context["All answers"] = _ranking(extra.pop(RANKED, None))
         media = [("img", path) for path in record.images] + [("video", p) for p in record.videos]
     if place and decision and decision.is_edit:
         context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
@@ -60,11 +62,19 @@ def _answers(scored: Mapping[str, Any], record: Record) -> dict[str, str]:
     return boxes
 
 
+def _ranking(answers: Any) -> Any:
+    with suppress(KeyError, TypeError):
+        return "\n\n".join(f"[{answer['score']}] {answer['text']}" for answer in answers)
+    return answers  # a user's own column
+
+
 def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
     """The card for a decision whose record has left the run, made from the decision alone."""
     remains: Record = Document(id=decision.id, text=decision.text or decision.excerpt)
     if decision.messages:
-        remains = Example(id=decision.id, messages=decision.messages)
+        remains = Example(
+            id=decision.id, messages=decision.messages, rejected=decision.rejected or []
+        )
     detail = f"The decision was: {decision.verdict}. The run no longer holds this record."
     return card_of(remains, None, None if is_cleared else decision, {"detail": detail})
 

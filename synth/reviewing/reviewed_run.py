@@ -10,7 +10,7 @@ import orjson
 
 from synth.errors import SynthError
 from synth.records import Record
-from synth.reporting.readable import is_unanswered, opening_of, shortened, with_texts
+from synth.reporting.readable import is_unanswered, opening_of, shortened, swapped, with_texts
 from synth.reporting.reasons import sentences_of
 from synth.reviewing.record_view import Card, card_of, gone_card, holds
 from synth.reviewing.search import candidates, terms_of
@@ -80,7 +80,12 @@ class ReviewedRun:
         return {"cards": cards, "next": None, "terms": terms}
 
     def decide(
-        self, id: str, place: Place | None, verdict: Verdict, texts: list[str] | None = None
+        self,
+        id: str,
+        place: Place | None,
+        verdict: Verdict,
+        texts: list[str] | None = None,
+        swap: bool = False,
     ) -> Card:
         """Accepting or rejecting keeps an earlier edit, and clearing drops it."""
         before = self._decisions.get(id) or Decision(id=id, verdict="clear")
@@ -97,8 +102,8 @@ class ReviewedRun:
             verdict = "clear" if verdict == "reject" else verdict
         decision = Decision(id=id, verdict="clear") if verdict == "clear" else before.model_copy()
         decision.verdict, record = verdict, decision.applied_to(original)
-        if texts is not None:
-            record = with_texts(record, texts)
+        if texts is not None or swap:
+            record = swapped(record) if texts is None else with_texts(record, texts)
             content = record.content() if record.content() != original.content() else {}
             decision = Decision.model_validate({"id": id, "verdict": verdict, **content})
         if verdict == "accept" and place.file != DATA:

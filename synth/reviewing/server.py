@@ -59,6 +59,7 @@ class _Deciding(BaseModel):
     place: _Place | None = None
     verdict: Verdict
     texts: list[str] | None = None
+    swap: bool = False
 
 
 class _ExactFile(web.FileResponse):
@@ -105,7 +106,7 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         asked = _Deciding.model_validate_json(await request.read())
         reviewed.refresh()
         place = Place(**dict(asked.place)) if asked.place else None
-        return answer(card=reviewed.decide(asked.id, place, asked.verdict, asked.texts))
+        return answer(card=reviewed.decide(asked.id, place, asked.verdict, asked.texts, asked.swap))
 
     async def undo(_: web.Request) -> web.Response:
         reviewed.refresh()

@@ -24,7 +24,13 @@ from synth.rules import (
 _TESTS = (
     *(wording.missing_input, wording.empty_answer, wording.apology, wording.refusal),
     *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
-    *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
+    *(
+        degenerate.echo,
+        degenerate.unfinished,
+        degenerate.same_answers,
+        leaks.scaffolding,
+        leaks.thinking,
+    ),
     *(loops.loop, grounding.unsupported_number),
     *(structured.bad_tool_call, structured.broken_json, call_values.invented_value),
     *(answering.misses_question, answering.repeats_question),
@@ -110,6 +116,13 @@ _METHODS = {
     # Constraints
     "broke_constraint": "No answer met all of the request's constraints.",
     "not_an_answer": "The answer meets the constraints, but the judge finds the request unmet.",
+    # Several answers to one prompt
+    "failed_check": "The answer did not pass --verify.",
+    "not_chosen": "Another answer to the same prompt was kept.",
+    "no_majority": "No result was reached by over half of the --samples.",
+    "tie": "No answer is clearly worse than the best one.",
+    "judge_disagrees": "In one of the two orders, the judge did not prefer the chosen answer.",
+    "no_pair": "It has no rejected answer beside its chosen one.",
     # --turns
     "nothing_to_ask": "The simulated user has no further question.",
     "repeated_turn": "The new turn nearly repeats an earlier one.",
@@ -124,7 +137,7 @@ _FILTER = {
 }
 
 _EVAL = {
-    "no_reference": "The row lacks the reference answer, choices or call that a metric needs.",
+    "no_reference": "The row lacks the reference answer, choices or tests that its check needs.",
 }
 
 _TABLES = {

@@ -133,7 +133,7 @@ class Benchmarks:
 
     def fault(self, example: Example) -> tuple[str, str] | None:
         """The reason and the evidence, if `example` overlaps with an evaluation item."""
-        turns = [turn for turn in example.messages if turn.role != "system"]
+        turns = [turn for turn in example.messages + example.rejected if turn.role != "system"]
         words = tokens("\n".join(f"{turn.reasoning_content}\n{turn.content}" for turn in turns))
         item = self._by_grams(words) or self._by_quote(words) or self._by_sentence(example)
         item = item or self._near.find(tokens("\n".join(example.said_by("user"))))

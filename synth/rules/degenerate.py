@@ -2,6 +2,7 @@
 
 import re
 
+from synth.records import Example, sides_of
 from synth.rules.exchange import CODE_LINE, SIGNS, Exchange
 from synth.rules.structured import is_cut_json
 from synth.text.languages import LANGUAGES, profile
@@ -108,3 +109,12 @@ def _echoed(question: str, answer: str, scale: float) -> str | None:
 
 def _squeezed(text: str) -> str:
     return _NOT_WORD.sub("", text).lower()
+
+
+def same_answers(pair: Example) -> bool:
+    """The pair's chosen and rejected answers are the same."""
+    chosen, rejected = (
+        [(turn.content.split(), turn.reasoning_content.split(), turn.tool_calls) for turn in side]
+        for side in sides_of(pair)[1:]
+    )
+    return chosen == rejected

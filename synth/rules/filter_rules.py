@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterator
 
 import orjson
 
-from synth.records import Example
+from synth.records import Example, preference_of
 from synth.rules.answering import UNANSWERABLE
 from synth.rules.catalog import skipped_rules
-from synth.rules.degenerate import echo, unfinished
+from synth.rules.degenerate import echo, same_answers, unfinished
 from synth.rules.exchange import Exchange, exchanges, is_about
 from synth.rules.leaks import scaffolding, thinking
 from synth.rules.loops import loop
@@ -91,7 +91,7 @@ _ANSWER_RULES: dict[str, Callable[[Exchange], str | None]] = {
     "unfinished": unfinished,
     "broken_json": broken_json,
 }
-RULES = ("missing_input", "pii", "marked_bad", "bad_tool_call", *_ANSWER_RULES)
+RULES = ("missing_input", "pii", "marked_bad", "same_answers", "bad_tool_call", *_ANSWER_RULES)
 
 
 class FilterRules:
@@ -118,8 +118,11 @@ class FilterRules:
         if "empty_answer" not in self._skip and not example.said_by("assistant"):
             return "empty_answer", "there is no answer"
         weights = [turn.weight for turn in example.messages if turn.role == "assistant"]
-        if "marked_bad" not in self._skip and weights and not any(weights):
+        is_unused = weights and not any(weights) and not preference_of(example)
+        if "marked_bad" not in self._skip and is_unused:
             return "marked_bad", "every answer is marked as bad"
+        if "same_answers" not in self._skip and example.rejected and same_answers(example):
+            return "same_answers", "both sides have the same text"
         if "bad_tool_call" not in self._skip and (found := bad_tool_call(example)):
             return "bad_tool_call", found
         for exchange in exchanges(example):
@@ -130,11 +133,10 @@ class FilterRules:
         return None
 
     def _pii(self, example: Example) -> str | None:
-        parts = [
-            text for turn in example.messages for text in (turn.content, turn.reasoning_content)
-        ]
-        parts += [orjson.dumps(t.tool_calls).decode() for t in example.messages if t.tool_calls]
-        parts += [turn.name for turn in example.messages if turn.name]
+        turns = example.messages + example.rejected
+        parts = [text for turn in turns for text in (turn.content, turn.reasoning_content)]
+        parts += [orjson.dumps(turn.tool_calls).decode() for turn in turns if turn.tool_calls]
+        parts += [turn.name for turn in turns if turn.name]
         if found := self._personal("\n".join(parts)):
             return found
         # The other columns are written out too. The turns have been searched for what they repeat.

@@ -41,6 +41,7 @@ class Setting:
     model_name: str
     dry_run: bool = False
     roles: tuple[str, ...] = (MAIN, JUDGE)
+    model_names: Mapping[str, str] = field(default_factory=dict)  # by role
     notes: dict[str, None] = field(default_factory=dict)  # lines for the summary, each once
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -99,8 +99,8 @@ async def _ask(
         books = Books(journal, ledger, guard.remember)
         cleanup.callback(lambda: run.manifest.notes.extend([*books.notes, *ledger.notes()]))
         dispatcher = Dispatcher(lanes, books, job.seed, guard.before_sending)
-        name = models[MAIN].name or lanes[MAIN].identity.partition("@")[0]
-        setting = replace(setting, model_name=name)
+        names = {role: x.model.name or x.identity.partition("@")[0] for role, x in lanes.items()}
+        setting = replace(setting, model_name=names[MAIN], model_names=names)
         await Scheduler(job, setting, run, dispatcher, StallGuard(budget.stall_after)).run()
         if ledger.usage.requests:
             guard.remember()

@@ -2,13 +2,14 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from synth.errors import SynthError
-from synth.records import Document, Message, R
+from synth.records import RANKED, Document, Example, Message, R, split_at_answer
 from synth.runs.jsonl_writer import json_line
 from synth.text.pages import move_pages
 
@@ -22,6 +23,7 @@ class Decision(BaseModel):
     id: str
     verdict: Verdict
     messages: list[Message] | None = None  # an example, as edited
+    rejected: list[Message] | None = None  # and its worse answer, if it is a pair
     text: str | None = None  # a document, as edited
     excerpt: str = ""  # tells what this was about once the record is gone
     time: str = ""
@@ -42,8 +44,22 @@ class Decision(BaseModel):
             if record.prompt != old:  # these are the old prompt in two parts
                 record.meta.extra.pop("instruction", None)
                 record.meta.extra.pop("input", None)
+            if record.rejected:
+                _rank_anew(record, self.rejected or record.rejected)
         record.meta.extra["edited"] = True
         return record  # type: ignore[return-value]
+
+
+def _rank_anew(pair: Example, rejected: list[Message]) -> None:
+    """A person's ranking replaces the stored one. A swap takes `score_chosen` and such along."""
+    pair.meta.extra.pop(RANKED, None)
+    if split_at_answer(pair.messages)[1] == pair.rejected != rejected:
+        other = {"chosen": "rejected", "rejected": "chosen"}
+        pair.meta.extra = {
+            re.sub("chosen|rejected", lambda side: other[side[0]], name): value
+            for name, value in pair.meta.extra.items()
+        }
+    pair.rejected = rejected
 
 
 def read_decisions(folder: Path) -> dict[str, Decision]:

@@ -7,6 +7,8 @@ import orjson
 
 from synth.records import Record
 
+_CHATS = ("messages", "rejected")
+
 
 def flat_row(record: Record) -> dict[str, Any]:
     """Its id, content, own columns and `meta`. Every reader takes such a row back as it was."""
@@ -24,11 +26,11 @@ def arrow_table(rows: Iterable[dict[str, Any]]) -> Any:
     columns = {}
     for name in {name: None for row in rows for name in row}:
         values = [row.get(name) for row in rows]
-        if name == "messages":
-            values = [turns and list(map(_storable, turns)) for turns in values]
+        if name in _CHATS:
+            values = [list(map(_storable, x)) if isinstance(x, list) else x for x in values]
         try:
             array = pyarrow.array(values)
-            is_faithful = name == "messages" or array.to_pylist() == values
+            is_faithful = name in _CHATS or array.to_pylist() == values
             is_faithful &= "struct<>" not in str(array.type)  # which Parquet cannot hold
         except (pyarrow.ArrowException, OverflowError):
             is_faithful = False

@@ -9,7 +9,8 @@ import orjson
 # `datasets` fixes a file's types on its first 10 MB, and fails on a field that comes later.
 TYPES_FIXED_AFTER = 8 << 20
 # An empty object makes it treat the column as free-form JSON; an empty list would not.
-_PLACEHOLDERS: dict[str, Any] = {"tools": "[]", "images": {}, "videos": {}, "text": ""}
+_PLACEHOLDERS: dict[str, Any] = {"tools": "[]", "text": ""}
+_PLACEHOLDERS |= {name: {} for name in ("images", "videos", "rejected")}
 
 
 def json_line(row: dict[str, Any]) -> bytes:
@@ -29,6 +30,8 @@ class JsonlWriter:
     def write(self, row: dict[str, Any]) -> None:
         seen = self._early if self._size < TYPES_FIXED_AFTER else self._late
         seen.update(row, *row.get("messages", ()))
+        if "rejected" in row:
+            seen.update(f"rejected {key}" for turn in row["rejected"] for key in turn)
         self._size += self._file.write(json_line(row))
 
     def close(self) -> None:
@@ -40,6 +43,8 @@ class JsonlWriter:
         with self.path.open("rb") as old, draft.open("wb") as new:
             first = orjson.loads(old.readline())
             first |= {key: value for key, value in _PLACEHOLDERS.items() if key in late}
+            if any(key.startswith("rejected ") for key in late):
+                first["rejected"] = _of_any_shape(first.get("rejected"))
             if late - _PLACEHOLDERS.keys() and "messages" in first:
                 # Messages with unequal keys are loaded as free-form JSON too.
                 first["messages"][0].setdefault("reasoning_content", "")
@@ -48,3 +53,11 @@ class JsonlWriter:
             new.write(json_line(first))
             shutil.copyfileobj(old, new)
         draft.replace(self.path)
+
+
+def _of_any_shape(turns: Any) -> Any:
+    if not turns:
+        return {}
+    return (
+        [turns[0] | {"tool_call_id": ""}, *turns[1:]] if "tool_call_id" not in turns[0] else turns
+    )

@@ -154,6 +154,12 @@ def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
     return record
 
 
+def record_at(folder: Path, place: Place) -> Record:
+    with (folder / place.file).open("rb") as file:
+        file.seek(place.offset)
+        return parse_record(folder, place, file.readline(), run_kind(folder))
+
+
 def is_whole(rejected: dict[str, Any] | str, kind: str) -> bool:
     """Whether what a rejection holds could stand in data.jsonl."""
     if not isinstance(rejected, dict):

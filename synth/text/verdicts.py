@@ -33,6 +33,10 @@ _SCORE = re.compile(
     rf"(?!{_OUT_OF}\d|[.,:]\d| ?[-–~] ?\d){_ALONE}",  # another scale, a longer number, a range
     re.I,
 )
+_A_OR_B = re.compile(
+    rf"(?P<named>(?i:answer|response|回答) ?)?(?P<letter>[AB])"
+    rf"(?:{_ALONE}|(?= ?(?:is (?:the )?better|更好)))"
+)
 _LIST = re.compile(r"1[*_]*[.)、][*_ ]*[^\d\s*_]")
 _OPENING_LENGTH = 200  # characters; all else is never looked at
 # Below this, the model was about to write something other than a verdict.
@@ -56,6 +60,15 @@ def rating(text: str, first_token: dict[str, float]) -> float | None:
     digits = {digit: float(digit) for digit in "12345"}
     mean = _mean(first_token, digits.get, text, is_verdict=bool(said) and not labelled)
     return mean or (float(said["score"]) if said else None)
+
+
+def chance_of_a(text: str, first_token: dict[str, float]) -> float | None:
+    """Of a choice between A and B: the first token's chance of A, or else 0 or 1, or else None."""
+    opening, labelled = _opening(text)
+    said = _A_OR_B.match(opening)
+    is_first = bool(said and not labelled and not said["named"])
+    mean = _mean(first_token, {"A": 1.0, "B": 0.0}.get, text, is_verdict=is_first)
+    return mean if mean is not None or not said else float(said["letter"] == "A")
 
 
 def yes_or_no(word: str) -> float | None:

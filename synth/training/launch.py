@@ -21,15 +21,16 @@ _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS"
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
-def require_trainer(arguments: Collection[str] = ()) -> None:
+def require_trainer(arguments: Collection[str] = (), is_dpo: bool = False) -> None:
     """Check the libraries and the trainer's arguments now, before hours of other work."""
     for module in ("torch", "trl", "peft"):
         if not find_spec(module):  # importing one takes seconds
             require(module, "train")
     if arguments:
-        known = {field.name for field in dataclasses.fields(require("trl", "train").SFTConfig)}
+        config = getattr(require("trl", "train"), "DPOConfig" if is_dpo else "SFTConfig")
+        known = {field.name for field in dataclasses.fields(config)}
         for name in set(arguments) - known:
-            raise unknown("argument of TRL's SFTConfig:", name, known)
+            raise unknown(f"argument of TRL's {config.__name__}:", name, known)
 
 
 def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:

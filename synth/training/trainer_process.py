@@ -1,4 +1,4 @@
-"""The training process: TRL's SFTTrainer on rows that are already encoded and masked."""
+"""The training process: TRL's trainers on rows that are already encoded and masked."""
 
 import glob
 import json
@@ -17,11 +17,12 @@ import torch
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset
 from transformers import AutoConfig, TrainerCallback
-from trl import SFTConfig, SFTTrainer
+from trl import DPOConfig, SFTConfig, SFTTrainer
 
 from synth.errors import SynthError
 from synth.training.cpu_batches import attend_row_by_row, can_join_rows, passes, summed_loss
 from synth.training.launch import REPORT
+from synth.training.preference_trainer import PreferenceTrainer, accuracies, collate
 from synth.training.tuned_model import TunedModel, working_dtype
 from synth.training.tuning import Plan, Tuning
 
@@ -109,33 +110,30 @@ def fit(plan: Plan) -> None:
         rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
         held_out = plan.held_out and _rows(plan.held_out, plan.folder)
         checkpoint = _last_checkpoint(plan.folder)
-    lengths = pc.list_value_length(rows.data.column("input_ids")).to_numpy()
+    ids = [name for name in rows.column_names if name.endswith("input_ids")]
+    lengths: Any = sum(pc.list_value_length(rows.data.column(name)).to_numpy() for name in ids)
     _set_duration(arguments, plan.tuning, lengths)
-    joins_rows = _may_join_rows(arguments, plan.tuning, rows) and can_join_rows(
-        tuned.model, int(lengths.max())
-    )
-    if joins_rows:
-        attend_row_by_row()
-        arguments.per_device_train_batch_size = plan.tuning.batch_size
-        arguments.gradient_accumulation_steps = 1
-    # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
-    arguments.eval_on_start = bool(held_out and not checkpoint)
-    trainer = _Trainer(
-        tuned.trainable(),
-        arguments,
-        train_dataset=rows,
-        eval_dataset=held_out,
-        processing_class=tuned.tokenizer,
-        callbacks=[callback],
-    )
-    trainer.joins_rows = joins_rows
+    parts = {"train_dataset": rows, "processing_class": tuned.tokenizer, "callbacks": [callback]}
+    if plan.is_dpo:
+        trainer = PreferenceTrainer(tuned.trainable(), None, arguments, collate, **parts)
+        margins = trainer.margins(trainer.model, held_out)  # a checkpoint is loaded only later
+    else:
+        # Not a call of evaluate(): after one, accelerate would no longer keep processes in step.
+        arguments.eval_on_start = bool(held_out and not checkpoint)
+        joins_rows = _join_rows(arguments, plan.tuning, tuned.model, rows, int(lengths.max()))
+        trainer = _Trainer(tuned.trainable(), arguments, eval_dataset=held_out, **parts)
+        trainer.joins_rows = joins_rows
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     if callback.stopped:
         return
     if not plan.tuning.full:
         trainer.save_model(str(plan.folder / "adapter"))
         trainer.model.merge_and_unload()
-    before, after = trainer.held_out_losses()  # of the merged weights, rounding and all
+    # These are of the merged weights, rounding and all.
+    before, after = (None, None) if plan.is_dpo else trainer.held_out_losses()
+    preference = {}
+    if plan.is_dpo and held_out:
+        preference["preference"] = accuracies(margins, trainer.margins(trainer.model, held_out))
     if trainer.is_world_process_zero():
         tuned.save(plan.folder / "model")
         curve = [[x["step"], round(x["loss"], 4)] for x in trainer.state.log_history if "loss" in x]
@@ -152,7 +150,7 @@ def fit(plan: Plan) -> None:
             "loss_after": after,
             "training_loss": curve[:: len(curve) // _CURVE_POINTS + 1],
         }
-        report(result=figures)
+        report(result=figures | preference)
 
 
 def _arguments(plan: Plan) -> Any:
@@ -165,13 +163,13 @@ def _arguments(plan: Plan) -> Any:
     dtype = working_dtype(
         AutoConfig.from_pretrained(plan.model, trust_remote_code=False).model_type
     )
-    arguments = {
+    usual_rate = 2e-5 if tuning.full else 2e-4
+    arguments: dict[str, Any] = {
         "output_dir": str(plan.folder),
-        "learning_rate": tuning.learning_rate or (2e-5 if tuning.full else 2e-4),
+        "learning_rate": tuning.learning_rate or (usual_rate / 10 if plan.is_dpo else usual_rate),
         "lr_scheduler_type": "cosine",
         "per_device_train_batch_size": at_once,
         "gradient_accumulation_steps": share // at_once,
-        "train_sampling_strategy": "batch_rebalance",  # random steps, split to spare padding
         "per_device_eval_batch_size": 1,
         "seed": plan.seed,
         "use_cpu": on_cpu,
@@ -179,7 +177,6 @@ def _arguments(plan: Plan) -> Any:
         "fp16": dtype == torch.float16,
         "activation_checkpointing": not on_cpu,  # a CPU is short of time before memory
         "ddp_find_unused_parameters": False,
-        "dataset_kwargs": {"skip_prepare_dataset": True},
         "max_length": None,
         "save_strategy": "no",
         "save_total_limit": 1,
@@ -188,21 +185,32 @@ def _arguments(plan: Plan) -> Any:
         "disable_tqdm": True,
         "report_to": "none",
     }
+    if plan.is_dpo:  # the reference's scores are computed once, so no second model is held
+        arguments |= {"precompute_ref_log_probs": True, "remove_unused_columns": False}
+    else:
+        arguments["train_sampling_strategy"] = "batch_rebalance"  # random steps, with less padding
+        arguments["dataset_kwargs"] = {"skip_prepare_dataset": True}
     try:
-        return SFTConfig(**arguments | tuning.trainer)
+        return (DPOConfig if plan.is_dpo else SFTConfig)(**arguments | tuning.trainer)
     except (TypeError, ValueError) as error:
         raise SynthError(f"TRL refuses the trainer's arguments: {error}.") from error
 
 
-def _may_join_rows(arguments: Any, tuning: Tuning, rows: Any) -> bool:
-    """One CPU process, with the plain loss and no wish to save memory."""
-    return bool(
+def _join_rows(arguments: Any, tuning: Tuning, model: Any, rows: Any, longest: int) -> bool:
+    """Arrange that, for one CPU process with the plain loss and no wish to save memory."""
+    joins = bool(
         arguments.use_cpu
         and arguments.world_size == 1
         and tuning.micro_batch >= Tuning().micro_batch
         and "seq_lengths" not in rows.column_names
         and not tuning.trainer.keys() & _OTHER_LOSSES
+        and can_join_rows(model, longest)
     )
+    if joins:
+        attend_row_by_row()
+        arguments.per_device_train_batch_size = tuning.batch_size
+        arguments.gradient_accumulation_steps = 1
+    return joins
 
 
 def _set_duration(arguments: Any, tuning: Tuning, lengths: Any) -> None:

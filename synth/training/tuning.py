@@ -29,7 +29,7 @@ class Tuning(Options):
     tokens: int | None = Field(None, ge=1)
     """in place of epochs: train on about this many tokens, masked or not, repeating the data"""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """the peak of a cosine schedule (default: 2e-4, or 2e-5 for every weight)"""
+    """the peak of a cosine schedule (default: 2e-4, or 2e-5 for every weight; a tenth for DPO)"""
     batch_size: int = Field(8, ge=1)
     """rows in one optimiser step, over all processes"""
     micro_batch: int = Field(4, ge=1)
@@ -39,7 +39,7 @@ class Tuning(Options):
     checkpoint_minutes: float = Field(5, ge=0)
     """the time between checkpoints; Ctrl-C saves one too"""
     trainer: dict[str, Any] = Field(default_factory=dict)
-    """more arguments for TRL's SFTConfig, such as weight_decay=0.1"""
+    """more arguments for TRL's SFTConfig or DPOConfig, such as weight_decay=0.1"""
 
     @field_validator("trainer")
     @classmethod
@@ -63,6 +63,7 @@ class Plan(BaseModel):
     held_out: Path | None
     folder: Path  # for checkpoints, and the results until they are moved out
     seed: int
+    is_dpo: bool = False  # then each row is a pair
     tuning: Tuning
 
     @property

@@ -56,6 +56,7 @@ def generate(
     No reply is paid for twice.
     """
     method, base = build_strategy(strategy, options), Model.of(model)
+    method._check_models(base)
     if rounds and not train:
         raise SynthError("--tuned and the options that start with --train- need --train. Add it.")
     if train:

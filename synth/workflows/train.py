@@ -3,8 +3,9 @@
 import os
 import shutil
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import orjson
 
@@ -26,6 +27,7 @@ from synth.runs.run import Run
 from synth.runs.run_records import is_run
 from synth.training.launch import launch, require_trainer
 from synth.training.tuning import PLAIN_TEMPLATE, Plan, Tuning
+from synth.workflows import train_pairs
 
 CHECKPOINTS = "checkpoints"
 _MASK_SETTINGS = ("template_vars", "train_on", "per_turn", "max_length", "overflow")
@@ -37,6 +39,9 @@ def train(
     *,
     model: Annotated[Location, about("the model to start from: a hub name or a folder")],
     out: Annotated[Location, about("the folder to write; it then works as --model")],
+    method: Annotated[
+        Literal["sft", "dpo"] | None, about("default: dpo for preference pairs, and else sft")
+    ] = None,
     held_out: Annotated[
         Source | None, about("examples to measure the loss on, before and after")
     ] = None,
@@ -64,13 +69,12 @@ def train(
     update: Annotated[bool, about("start again if the data, model or settings changed")] = False,
     tuning: Tuning | None = None,
 ) -> Run:
-    """Fine-tune a model on examples, documents or both, or on a run of synth encode.
+    """Fine-tune a model on examples, documents, preference pairs, or a run of synth encode.
 
     The loss masks are encode's. Run the same command again to resume.
     """
     settings = dict(locals())
     base, tuning = os.path.expanduser(model), tuning or Tuning()  # noqa: PTH111
-    require_trainer(tuning.trainer)
     shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
     shape |= {"max_length": max_length, "overflow": overflow}
     shape |= {"template_vars": template_vars, "train_on": train_on}
@@ -98,13 +102,26 @@ def train(
         chosen["chat_template"] = fingerprint(chat_template) if is_file else str(chat_template)
     hashes |= {spelled(name): digest(value) for name, value in chosen.items() if value}
     ties = {name: value for name, value in hashes.items() if value}
-    if _is_finished(Path(out), ties):
+    is_dpo = method == "dpo" if method or encoded else train_pairs.holds_pairs(source, columns)
+    require_trainer(tuning.trainer, is_dpo)
+    if is_dpo and (encoded or train_on or overflow not in (None, "drop")):
+        raise SynthError("DPO takes whole pairs: no encoded run, --train-on or --overflow.")
+    # The first release trained on the chosen answers, and such a folder stays finished.
+    if not (is_dpo and method) and _is_finished(Path(out), ties):
+        return Run(out)
+    if is_dpo and _is_finished(Path(out), ties := ties | {"--method": "dpo"}):
         return Run(out)
 
     with open_run(
         out, "train", settings | {"tuning": tuning}, inputs=[base, *expand(source)]
     ) as run:
         _tie(run, ties, update)
+        if is_dpo:
+            source = sides = train_pairs.write_sides(source, columns, run.path / "steps/sides")
+            held_out = held_out and train_pairs.write_sides(
+                held_out, columns, run.path / "steps/held-out-sides"
+            )
+            columns = None
         if not encoded:
             shape["chat_template"] = chat_template or _template_if_none(base, run)
             step = run.path / "steps" / "encode"
@@ -112,17 +129,19 @@ def train(
             if encoded.manifest.stats["chat_template"] and shape["chat_template"] != chat_template:
                 run.manifest.notes.append("The model had no chat template, and gets a plain one.")
         _check_rows(encoded, base)
-        for rejection in encoded.rejections():
+        for rejection in train_pairs.lost_pairs(sides, encoded) if is_dpo else encoded.rejections():
             run.reject(rejection)
         run.manifest.counts.kept = encoded.kept
         run.manifest.counts.unused = encoded.manifest.counts.unused
-        run.manifest.notes += encoded.manifest.notes
+        run.manifest.notes += [] if is_dpo else encoded.manifest.notes
         data, *split = _token_files(encoded)
         if held_out:
             measured = _encoded_run(held_out) or _encode_like(encoded, held_out, run, columns)
             _check_rows(measured, base)
             split = _token_files(measured)
-            run.manifest.notes.append(f"Held out in {str(measured).splitlines()[0]}.")
+            run.manifest.notes += [f"Held out in {str(measured).splitlines()[0]}."] * (not is_dpo)
+        if is_dpo:
+            data, *split = _joined([data, *split], run, is_input=[True, not held_out])
         stats = encoded.manifest.stats
         plan = Plan(
             model=base,
@@ -133,11 +152,20 @@ def train(
             held_out=split[0] if split else None,
             folder=run.path / CHECKPOINTS,
             seed=seed,
+            is_dpo=is_dpo,
             tuning=Tuning(**tuning.model_dump(include=set(Tuning.model_fields))),
         )
         _fit(plan, run)
     shutil.rmtree(plan.folder)
     return Run(out)
+
+
+def _joined(sides: list[Path], run: RunWriter, is_input: list[bool]) -> list[Path]:
+    files = [run.path / CHECKPOINTS / f"pairs-{at}.parquet" for at in range(len(sides))]
+    counts = run.manifest.counts
+    counts.kept = sum(compress(list(map(train_pairs.join_sides, sides, files)), is_input))
+    counts.unused //= 2
+    return files
 
 
 def _encoded_run(source: Source) -> Run | None:
@@ -265,7 +293,7 @@ def _fit(plan: Plan, run: RunWriter) -> None:
     resumed = f", resumed at step {stats['resumed_at']:,}" if stats["resumed_at"] else ""
     steps = f"{stats['steps']:,} step{'s' * (stats['steps'] != 1)}"
     notes = [
-        f"Trained {method} for {steps} on {stats['device']}{resumed}.",
+        f"Trained {method}{' by DPO' * plan.is_dpo} for {steps} on {stats['device']}{resumed}.",
         f"Tokens trained: {stats['tokens']:,}, in {stats['epochs']:.3g} passes over the data. "
         f"Time: {duration(stats['seconds'])}.",
     ]
@@ -274,7 +302,9 @@ def _fit(plan: Plan, run: RunWriter) -> None:
         "If its answers run on, use a --chat-template that ends them with the model's own EOS."
         for token in stats["new_stop_tokens"]
     ]
-    if plan.held_out:
+    if plan.held_out and plan.is_dpo:
+        notes += train_pairs.accuracy_notes(stats["preference"])
+    elif plan.held_out:
         losses = f"{stats['loss_before']:.3f} before, {stats['loss_after']:.3f} after"
         notes.append(f"Held-out loss per trained token: {losses}.")
     else:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.evaluation.matching import chosen, exact, json_value, same_calls
+from synth.rules.matching import chosen, exact, json_value, same_calls
 from synth.text.phrases import contains, words
 
 CHOICES = {"A": "red", "B": "red wine", "C": "green tea", "D": "14"}

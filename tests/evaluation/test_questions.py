@@ -1,10 +1,10 @@
 import pytest
 
 from synth import Example, Rejection
-from synth.evaluation.matching import holds
 from synth.evaluation.questions import QuestionReader
 from synth.evaluation.scoring import has_long_reference
 from synth.files.examples.example_reader import read_tests
+from synth.rules.matching import holds
 
 METALS = ["tin", "zinc", "iron"]
 LETTERED = dict(zip("ABC", METALS, strict=True))

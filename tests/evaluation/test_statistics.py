@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.evaluation.statistics import interval, paired_test
+from synth.statistics import interval, paired_test
 
 
 def test_independent_questions_get_wilsons_interval():

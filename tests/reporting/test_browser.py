@@ -97,3 +97,16 @@ def test_a_review_by_keyboard_alone(page, make_run, launch, tmp_path):
     server.communicate()
     keys.press("c")
     expect(page.locator("#message")).to_contain_text("has stopped")
+
+
+def test_a_pair_stands_side_by_side_and_can_be_swapped(make_run, launch, page):
+    pair = Example.of("Q", "Worse")
+    pair.rejected = Example.of("", "Better").messages[1:]
+    run = make_run(pair)
+    page.goto(launch(run).address)
+    chosen, rejected = page.locator(".side.chosen"), page.locator(".side.rejected")
+    expect(chosen).to_contain_text("Worse")
+    assert chosen.bounding_box()["y"] == rejected.bounding_box()["y"]
+    page.keyboard.press("s")
+    expect(chosen).to_contain_text("Better")
+    assert next(Run(run).records()).rejected[0].content == "Worse"

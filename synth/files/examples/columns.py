@@ -26,7 +26,13 @@ NAMES = {
 }
 _FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
 # Fields whose names also serve for other things, so they do not show where a table's header is.
-_OTHER_NAMES = {"label": "ktotag label train loss weight chosen", "short_answer": "shortanswer"}
+_OTHER_NAMES = {
+    "label": "ktotag label train loss weight chosen",
+    "short_answer": "shortanswer",
+    "rejected": "rejected",
+    "passage": "",  # these two only by --columns
+    "reference": "",
+}
 _PROMPT_PARTS = {"context": ("context", "上下文"), "question": ("question", "query", "问题")}
 _LONG_ANSWERS = ("output", "outputs", "response", "completion")
 _DECORATION = re.compile(r"[\s_:：\ufeff-]+")

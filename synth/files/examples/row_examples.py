@@ -11,6 +11,7 @@ from synth.assets import SEEDS
 from synth.files.examples.choices import choice_row, is_choice_column
 from synth.files.examples.columns import Renames, fields_of, plain
 from synth.files.examples.messages import ChatBuilder, decoded, listed, paths, tools_of, user_turn
+from synth.files.examples.preferences import is_answer, is_flag, other_ending
 from synth.files.examples.shapes import plain_rows
 from synth.files.examples.values import (
     alternatives,
@@ -23,17 +24,18 @@ from synth.files.examples.values import (
 from synth.files.sources.rows import Row
 from synth.files.tables.table_reader import cell_text
 from synth.input_log import note_input
-from synth.records import Example, Message, Meta, Rejection, digest
+from synth.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, digest
 
 _PROMPTS = {"messages", "instruction", "input"}
 _GIVEN = ("input", "context", "question")  # after the instruction, in this order
+_LOSS_MARKS = ("train", "loss", "weight")
 _META_KEYS = Meta.model_fields.keys()
 _LEFT_OUT = (
     "Columns left out of the turns: {}. To use one, add --columns input=NAME, or output=NAME."
 )
 _MARKED = (
-    "Answers that these columns mark as bad will not be trained: {}. If that is not what they "
-    "mean, add --columns label= to ignore them."
+    "Answers that these columns mark as bad are never trained as good ones: {}. If that is not "
+    "what they mean, add --columns label= to ignore them."
 )
 
 
@@ -86,14 +88,10 @@ class _Columns:
     def of(cls, data: dict[str, Any], renames: Renames = ()) -> "_Columns":
         # A table that mixes formats has every format's columns, most of them empty.
         filled = {key: value for key, value in data.items() if value is not None and value != ""}
-        if "rejected" in filled and "output" not in dict(renames):
-            is_answer = cell_text(filled.get("chosen", 0)).lower() not in (
-                "true",
-                "false",
-                "0",
-                "1",
-            )
-            renames += (("output", "chosen"),) * is_answer  # before any other answer in the row
+        is_pair = "chosen" in filled and ("rejected" in filled or RANKED in filled)
+        if is_pair and "output" not in dict(renames):
+            has_answer = not is_flag(filled["chosen"]) or RANKED in filled
+            renames += (("output", "chosen"),) * has_answer  # before any other answer in the row
         names = fields_of(tuple(filled), renames)
         values = {field: filled.pop(key) for field, key in names.items()}
         return cls(values, names, filled)
@@ -109,30 +107,41 @@ class _Columns:
 
 def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Example:
     value, chat, extra = columns.values, ChatBuilder(), dict(columns.others)
-    left_out = list(extra)
+    left_out = [name for name in extra if name != RANKED]
     if value.get("messages"):
         chat.extend(value["messages"])
         beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
-        if "output" in beside and _ends_in_rejected(chat, extra.get("rejected")):
+        if "output" in beside and _ends_in_rejected(chat, value.get("rejected")):
             chat.messages.pop()
+        prompt_length = len(chat.messages) - 1
         if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
+            prompt_length += 1
             _add_answer(chat, columns, extra, is_test)
             beside.remove("output")
+        elif isinstance(value.get("rejected"), list):  # a whole ending, as in Synth's own rows
+            prompt_length = 0
+        if "rejected" in value:  # as UltraFeedback has them, these repeat the messages
+            beside = [name for name in beside if not _repeats(chat, value[name])]
         # Not "instruction" and "input": there they would pass for the user turn's two halves.
         extra |= {f"row_{name}": value[name] for name in beside}
         left_out += [columns.names[name] for name in beside]
     else:
         chat.extend(value.get("history"))
         _add_question(chat, columns, extra)
+        prompt_length = len(chat.messages)
         _add_answer(chat, columns, extra, is_test)
     if not any(message.role == "user" for message in chat.messages):
         raise ValueError("it has no instruction or user turn")
+    rejected = []
+    if is_answer(value.get("rejected"), columns.names.get("output") == "chosen") and not is_test:
+        rejected = other_ending(chat.messages, value["rejected"], prompt_length)
+    elif value.get("rejected") not in (None, [], {}):
+        extra[columns.names["rejected"]] = value["rejected"]
     if "system" in value and chat.messages[0].role != "system":
         turns, chat.messages = chat.messages, []
         chat.add_value("system", value["system"], columns.names["system"])
         chat.messages += turns
-    if "short_answer" in value:
-        extra["short_answer"] = value["short_answer"]
+    extra |= {x: value[x] for x in ("short_answer", "passage", "reference") if x in value}
     if "is_classification" in value:
         extra["is_classification"] = bool(truth(value["is_classification"]))
     if "label" in value:
@@ -142,6 +151,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         elif not is_good and chat.messages[-1].role == "assistant":
             chat.messages[-1].weight = 0
             note_input(_MARKED, [name])
+        if is_good is not None and plain(name) not in _LOSS_MARKS:
+            extra[DESIRABLE] = is_good
     own_id, meta = _origin(extra, row)
     example = Example(
         messages=chat.messages,
@@ -151,6 +162,7 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         meta=meta,
     )
     example.id = own_id or digest(example.content())
+    example.rejected = rejected  # the first release gave a pair the id of its chosen chat
     if left_out and not (own_id or row.source.startswith(str(SEEDS))):
         has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
         unused = (x for x in left_out if x != "id" and not (has_choices and is_choice_column(x)))
@@ -163,6 +175,13 @@ def _ends_in_rejected(chat: ChatBuilder, rejected: Any) -> bool:
     with suppress(ValueError):
         other.add_value("assistant", rejected, "rejected")
     return bool(other.messages) and chat.messages[-1:] == other.messages[-1:]
+
+
+def _repeats(chat: ChatBuilder, value: Any) -> bool:
+    other = ChatBuilder()
+    with suppress(ValueError):
+        other.add_value("user", value, "")
+    return bool(other.messages) and all(turn in chat.messages for turn in other.messages)
 
 
 def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:

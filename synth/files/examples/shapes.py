@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from synth.files.examples.preferences import with_sides
 from synth.input_log import note_input
 
 Fields = dict[str, Any]
@@ -15,7 +16,7 @@ _TREES = "Only the best-ranked reply at each turn was read from the trees of rep
 
 def is_known_shape(row: Fields) -> bool:
     """Whether a row's lists belong to it, and are not the rows of a file that it wraps."""
-    return bool(_nested_key(row)) or _is_ultrachat(row) or _is_chat(row.get("chosen"))
+    return bool(_nested_key(row)) or _is_ultrachat(row) or "chosen" in with_sides(row)
 
 
 def plain_rows(row: Fields, source: str) -> Iterator[Fields]:
@@ -28,6 +29,9 @@ def plain_rows(row: Fields, source: str) -> Iterator[Fields]:
                 merged["answers"] = []
             yield from plain_rows(merged, source)
         return
+    row = with_sides(row)
+    if isinstance(rejected := row.get("rejected"), str) and _is_transcript(rejected):
+        row = row | {"rejected": _transcript(rejected)}
     match row:
         case {"question": {"stem": stem, "choices": choices}}:  # ARC
             yield row | {"question": stem, "choices": choices}
@@ -36,7 +40,7 @@ def plain_rows(row: Fields, source: str) -> Iterator[Fields]:
             yield _without(row, "prompt") | {"messages": list(_best_path(root))}
         case {"data": turns} if _is_ultrachat(row):
             yield _without(row, "data") | {"messages": turns}
-        case {"chosen": str(chosen)} if _TURN.match(chosen) and "Assistant:" in chosen:
+        case {"chosen": str(chosen)} if _is_transcript(chosen):
             yield _without(row, "chosen") | {"messages": _transcript(chosen)}
         case {"chosen": str(), "prompt": str(prompt)} if _TURN.match(prompt):
             yield _without(row, "prompt") | {"messages": _transcript(prompt)}
@@ -81,6 +85,10 @@ def _best_path(message: Any) -> Iterator[Fields]:
 def _rank(reply: Fields) -> tuple[float, bool]:
     rank = reply.get("rank")
     return rank if isinstance(rank, int | float) else float("inf"), not reply.get("replies")
+
+
+def _is_transcript(text: str) -> bool:
+    return bool(_TURN.match(text)) and "Assistant:" in text
 
 
 def _transcript(text: str) -> list[Fields]:

@@ -1,7 +1,6 @@
 """A spec's checks. Each gives the evidence against a row, or nothing if the row passes."""
 
 import copy
-import traceback
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import regex
 from synth.errors import SynthError
 from synth.methods.custom.spec import Check
 from synth.methods.custom.templates import Template
-from synth.plugins import load_function
+from synth.plugins import call_function, load_function
 from synth.runner.shapes import shape_of
 from synth.runner.work import Work
 
@@ -107,15 +106,7 @@ def _python(name: Path) -> Test:
     function = load_function(str(name))
 
     async def passes(row: Row, work: Work) -> str | None:
-        try:
-            verdict = function(copy.deepcopy(row))
-        except SynthError:
-            raise
-        except Exception as error:
-            line = traceback.extract_tb(error.__traceback__)[-1].lineno
-            raise SynthError(
-                f"{name} raised {error!r} at line {line}. Mend it: the replies so far are saved."
-            ) from error
+        verdict = call_function(function, copy.deepcopy(row))
         if verdict is None or isinstance(verdict, str) or not hasattr(verdict, "__bool__"):
             raise SynthError(f"{name} returned {verdict!r:.60}. Return True or False.")
         return None if verdict else f"{function.__name__} returned False"

@@ -45,16 +45,24 @@ const box = (label, className, ...content) =>
   el("section", { className: "card" }, el("p", { className: `label ${className}` }, label), content);
 const prose = (text, terms) => el("div", { className: "text", dir: "auto" }, marked(text, terms));
 
+// A pair's two endings stand side by side.
+function laidOut(turns, draw) {
+  const of = (side) => turns.filter((turn) => turn.side === side).map(draw);
+  const column = (side) => el("div", { className: `side ${side}` }, el("h2", {}, side), of(side));
+  const isPair = turns.some((turn) => turn.side);
+  return [...of(undefined), isPair && el("div", { className: "sides" }, column("chosen"), column("rejected"))].filter(Boolean);
+}
+
 export function record(card, terms) {
   const rule = card.sentence && el("p", { className: "sentence soft text" }, `${card.reason}: ${card.sentence}`);
   const why = card.detail && el("p", { className: "warning text" }, card.detail);
-  const turns = card.turns.map((turn) => box(turn.role, turn.role, prose(turn.text, terms)));
+  const turns = laidOut(card.turns, (turn) => box(turn.role, turn.role, prose(turn.text, terms)));
   return [rule, why, ...turns].filter(Boolean);
 }
 
 export function editor(card) {
   const turns = card.is_unanswered ? [...card.turns, { role: "assistant", text: "" }] : card.turns;
-  return turns.map(({ role, text }) => {
+  return laidOut(turns, ({ role, text }) => {
     const field = el("textarea", { value: text, readOnly: role === "call", ariaLabel: role });
     // A text area turns \r\n into \n, which must not count as an edit.
     const shown = field.value;

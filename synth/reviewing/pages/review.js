@@ -103,6 +103,10 @@ function show(card = list.cards[list.at]) {
   $("reject").disabled = !isKept && card?.status !== "restored";
   $("clear").disabled = !card?.status;
   for (const button of $("actions").querySelectorAll("button")) button.hidden = isEditing === !!button.dataset.key;
+  const isPair = !!card?.turns.some((turn) => turn.side);
+  $("swap").disabled = !(isPair && card.place);
+  $("swap").hidden ||= !isPair;
+  $("panes").classList.toggle("wide", isPair);
 }
 
 async function go(at) {
@@ -122,14 +126,14 @@ function replace(card) {
   return list.cards.findIndex(isSame);
 }
 
-async function decide(verdict, texts) {
+async function decide(verdict, texts, swap) {
   const own = list;
   const { id, place } = own.cards[own.at];
-  const { card } = await ask("decide", { id, place, verdict, texts });
+  const { card } = await ask("decide", { id, place, verdict, texts, swap });
   isEditing = false;
   replace(card);
   say(`Saved: ${card.status || "cleared"}`);
-  if (own === list) await go(list.at + (verdict === "clear" || texts ? 0 : 1));
+  if (own === list) await go(list.at + (verdict === "clear" || texts || swap ? 0 : 1));
 }
 
 async function undo() {
@@ -178,6 +182,7 @@ const KEYS = {
   a: unlessDisabled("accept", () => decide("accept")),
   r: unlessDisabled("reject", () => decide("reject")),
   c: unlessDisabled("clear", () => decide("clear")),
+  s: unlessDisabled("swap", () => decide("accept", undefined, true)),
   e: unlessDisabled("edit", () => edit(true)),
   u: () => !isEditing && undo(),
   p: searchParent,
@@ -198,7 +203,7 @@ document.addEventListener("keydown", (event) => {
     if (key === "escape") $("query").value = "";
     if ($("query").value.trim() !== list.query) inTurn(() => (search(), list.loading));
     $("list").focus();
-  } else if (hasModifier || (event.repeat && "arcu".includes(key))) return;
+  } else if (hasModifier || (event.repeat && "arcus".includes(key))) return;
   else if (key === "/") $("query").select(), $("query").focus();
   else if (key === " " && !event.target.matches("button, video")) scroll(event.shiftKey ? -1 : 1);
   else if (Object.hasOwn(KEYS, key)) inTurn(KEYS[key]);

@@ -1,0 +1,82 @@
+"""Judges and the answer verifier beside people's labels.
+
+SYNTH_TEST_DATA=... python scripts/bench/judges.py verifier|entailment|support|pairwise --out DIR
+
+Each set is dealt into two halves. Settings come from the first, and the second is reported.
+"""
+
+import argparse
+import csv
+import json
+import os
+from pathlib import Path
+
+import synth
+from synth.methods.verifying.mathematics import Mathematics
+from synth.rules.filter_rules import RULES
+
+DATA = Path(os.environ["SYNTH_TEST_DATA"], "judging")
+ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+HALVES = {"tuning": slice(0, None, 2), "reported": slice(1, None, 2)}
+
+
+def verifier(half, **_):
+    rows = map(json.loads, (DATA / "gsm8k_solutions.jsonl").read_text().splitlines()[half])
+    marked = [(row["ground_truth"], x) for row in rows for x in row.values() if isinstance(x, dict)]
+    mathematics = Mathematics()
+    agreed = sum(mathematics.same(truth, x["solution"]) == x["is_correct"] for truth, x in marked)
+    mathematics.close()
+    return f"{agreed} of {len(marked)} verdicts agree"
+
+
+def begin(half):
+    with (DATA / "begin_dev_wow.tsv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))[half]
+    return [
+        {"prompt": x["message"], "output": x["response"], "passage": x["knowledge"]}
+        | {"good": x["begin_label"] == "Fully attributable"}
+        for x in rows
+    ]
+
+
+def entailment(half, out, **_):
+    rows = begin(half)
+    return synth.filter(rows[:1], labels=rows, label="good", entailment_model=ENTAILMENT, out=out)
+
+
+def support(half, **options):
+    rows = begin(half)
+    return synth.filter(rows[:1], labels=rows, label="good", judge=True, ask="supported", **options)
+
+
+def pairwise(half, **options):
+    pairs = [
+        {"prompt": x["input"]}
+        | {"chosen": x[f"output_{x['label']}"], "rejected": x[f"output_{3 - x['label']}"]}
+        for x in json.loads((DATA / "llmbar_natural.json").read_text())[half]
+    ]
+    return synth.filter(pairs, judge=True, ask="better", skip=RULES, **options)
+
+
+def main():
+    parts = {part.__name__: part for part in (verifier, entailment, support, pairwise)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--base-url")
+    options = parser.parse_args()
+    model = synth.Model(
+        name=options.model,
+        base_url=options.base_url,
+        engine={} if options.base_url else {"quantization": "int8"},
+        extra_body={"chat_template_kwargs": {"enable_thinking": False}},
+    )
+    for part in options.parts:
+        for name, half in HALVES.items():
+            result = parts[part](half, out=options.out / f"{part}-{name}", model=model)
+            print(f"== {part}, {name} half\n{result}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""A judge beside labels."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mock_server import completion, last
+
+import synth
+from synth.runs.decisions import Decision, append_decision
+from synth.statistics import auc, threshold_for
+from synth.text.verdicts import chance_of_a
+
+SCORED = st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=20).map(
+    lambda rows: [*rows, (3, True), (3, False)]
+)
+LABELS = [(5, True), (5, True), (4, True), (3, False), (3, True), (1, False)]
+
+
+@given(SCORED)
+def test_auc_is_the_share_of_rightly_ordered_pairs(scored):
+    wins = [(a > b) + (a == b) / 2 for a, x in scored for b, y in scored if x and not y]
+    assert auc(scored) == pytest.approx(sum(wins) / len(wins))
+
+
+@given(SCORED, st.sampled_from([0.5, 0.75, 1]))
+def test_the_threshold_is_the_lowest_that_reaches_the_precision(scored, precision):
+    def reaches(least):
+        kept = [mark for score, mark in scored if score >= least]
+        return sum(kept) / len(kept) >= precision
+
+    wanted = min((score for score, mark in scored if mark and reaches(score)), default=None)
+    assert threshold_for(scored, precision) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "chance"),
+    [
+        *(("A", 1), ("**B**", 0), ("Answer: B.", 0), ("Answer A", 1), ("B is better", 0)),
+        *(("回答 B 更好", 0), ("A good answer is B", None), ("A or B", None), ("Both", None)),
+    ],
+)
+def test_a_letter_is_a_verdict_only_where_it_stands_alone(text, chance):
+    assert chance_of_a(text, {}) == chance
+
+
+@pytest.fixture
+def judge(serve):
+    def script(body):
+        found = re.search(r"worth (\d)", last(body))
+        return found[1] if found else "5"
+
+    server = serve(script)
+    server.options = {"judge": True, "model": synth.Model(base_url=server.url)}
+    return server
+
+
+def rows(*marks):
+    return [
+        {"prompt": f"Say {at}.", "output": f"It is worth {score}.", "ok": marks[good]}
+        for at, (score, good) in enumerate(LABELS)
+    ]
+
+
+@pytest.mark.parametrize(("marks", "label"), [((0, 1), "ok"), (("poor", "Fine"), "OK=fine")])
+def test_a_column_of_labels_costs_nothing_more(judge, rows_file, tmp_path, marks, label):
+    run = synth.filter(rows_file(*rows(*marks)), label=label, out=tmp_path / "o", **judge.options)
+    found = run.manifest.stats["calibration"]
+    assert (found["rows"], found["auc"], found["now"]["agreement"]) == (6, 7.5 / 8, 5 / 6)
+    assert (found["wanted"]["threshold"], found["wanted"]["recall"]) == (4, 0.75)
+    assert (run.kept, run.rejected, len(judge.requests)) == (5, 1, 12)
+    assert "For precision 0.9, --min-score 4" in str(run)
+
+
+def test_review_decisions_are_labels(judge, rows_file, tmp_path):
+    source = rows_file(*rows(0, 1))
+    run = synth.filter(source, out=tmp_path / "o", **judge.options)
+    records = [*run.records(), *(drop.record for drop in run.rejections())]
+    for record, (_, good) in zip(records, LABELS, strict=True):
+        append_decision(run.path, Decision(id=record.id, verdict="accept" if good else "reject"))
+    run = synth.filter(source, labels=run, out=run, **judge.options)
+    assert (run.manifest.stats["calibration"]["auc"], len(judge.requests)) == (7.5 / 8, 12)
+
+
+@pytest.mark.parametrize(
+    ("marks", "message"), [(("poor", "fine"), "line 1: the label 'fine'"), ((1, 1), "0 bad ones")]
+)
+def test_unusable_labels_are_refused(judge, rows_file, tmp_path, marks, message):
+    with pytest.raises(synth.SynthError, match=message):
+        synth.filter(rows_file(*rows(*marks)), label="ok", out=tmp_path / "o", **judge.options)
+    assert not judge.requests
+
+
+def test_the_judge_sees_the_passage_and_the_reference(judge, rows_file, tmp_path):
+    row = {"prompt": "When?", "output": "In May.", "text_a": "It opened in May.", "gold": "May 1"}
+    columns = {"passage": "text_a", "reference": "gold"}
+    synth.filter(rows_file(row), columns=columns, out=tmp_path / "o", **judge.options)
+    assert any("It opened in May." in last(x) and "May 1" in last(x) for x in judge.requests)
+
+
+def test_pairs_measure_the_judge_by_themselves(judge, rows_file, tmp_path):
+    def script(body):
+        first = re.search(r"<answer A>\n(\w+)", last(body))[1]
+        chance = {"Right": 0.9, "Wrong": 0.1, "Close": 0.8, "Near": 0.6}[first]
+        return completion("AB"[chance < 0.5], first_token={"A": chance, "B": 1 - chance})
+
+    judge.script = script
+    sides = [("Right", "Wrong answer"), ("Wrong", "Right"), ("Close", "Near")]
+    source = rows_file(*({"prompt": "Say it.", "chosen": a, "rejected": b} for a, b in sides))
+    run = synth.filter(source, ask="better", out=tmp_path / "o", **judge.options)
+    assert run.manifest.counts.reasons == {"judge_disagrees": 2}
+    thirds = {"agreement": 2, "in_both_orders": 1, "changed_mind": 1, "longer_wins": 1.5}
+    assert run.manifest.stats["comparison"] == {"pairs": 3} | {k: v / 3 for k, v in thirds.items()}
+
+
+SUPPORT = [
+    {"prompt": "When did it open?", "output": f"The bridge opened in {year}.", "ok": year == 1931}
+    | {"passage": "The ferry is old. " * padding + "The bridge opened in 1931."}
+    for year, padding in ((1931, 0), (1850, 0), (1931, 150))
+]
+
+
+def test_the_judge_checks_support(judge, rows_file, tmp_path):
+    judge.script = lambda body: "No" if "1850" in last(body) else "Yes"
+    source = rows_file(*SUPPORT, {"prompt": "Why?", "output": "It is so."})
+    run = synth.filter(source, ask="supported", label="ok", out=tmp_path / "o", **judge.options)
+    assert run.manifest.counts.reasons == {"unsupported": 1, "no_passage": 1}
+    assert run.manifest.stats["calibration"]["auc"] == 1
+
+
+@pytest.mark.model
+def test_an_entailment_model_checks_support(rows_file, tmp_path):
+    name = "cross-encoder/nli-deberta-v3-small"
+    run = synth.filter(rows_file(*SUPPORT), entailment_model=name, label="ok", out=tmp_path / "o")
+    assert [x.meta.extra["ok"] for x in run.records()] == [True, True]
+    assert run.manifest.stats["calibration"]["auc"] == 1
