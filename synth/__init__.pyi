@@ -8,6 +8,7 @@ from .cleaning.operators import Filter as Filter
 from .cleaning.operators import Mapper as Mapper
 from .cleaning.operators import Measure as Measure
 from .cleaning.operators import Operator as Operator
+from .cleaning.quality_classifier import classifier as classifier
 from .encoding.encode import encode as encode
 from .errors import StoppedEarly as StoppedEarly
 from .errors import SynthError as SynthError
@@ -29,6 +30,8 @@ from .methods.tables.schema import table_schema as table_schema
 from .methods.tables.serialize import table_serialize as table_serialize
 from .methods.tables.sql import table_sql as table_sql
 from .methods.tables.wrong_cells import table_errors as table_errors
+from .multimedia.media import media as media
+from .multimedia.options import Preparing as Preparing
 from .records import Document as Document
 from .records import Example as Example
 from .records import Message as Message

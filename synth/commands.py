@@ -20,6 +20,8 @@ COMMANDS = {
     "dedup": Command("dedup", "drop near-duplicate examples by ROUGE-L"),
     "filter": Command("filter", "drop bad examples by rules and a judge"),
     "clean": Command("clean", "turn raw files into clean documents"),
+    "classifier": Command("classifier", "train a quality classifier for clean"),
+    "media": Command("media", "check, cut and convert images, sound and video"),
     "mix": Command("mix", "mix datasets by weight"),
     "split": Command("split", "make train and test sets that share no group"),
     "select": Command("select", "keep the best rows, with diversity and balance"),

@@ -21,6 +21,7 @@ def _to_json(value: Any) -> str:
 T = TypeVar("T")
 JsonText = Annotated[T, BeforeValidator(_from_json), PlainSerializer(_to_json)]
 Role = Literal["system", "user", "assistant", "tool"]
+MEDIA = ("image", "video", "audio")  # each has a column, such as `images`, and a mark: <image>
 # Keys of `meta.extra`.
 RANKED = "ranked"  # every answer that a pair was chosen from, best first, as `text` and `score`
 DESIRABLE = "desirable"  # KTO's label
@@ -66,6 +67,7 @@ class Example(BaseModel):
     tools: JsonText[list[dict[str, Any]]] = Field(default_factory=list)
     images: list[str] = Field(default_factory=list)
     videos: list[str] = Field(default_factory=list)
+    audios: list[str] = Field(default_factory=list)
     meta: Meta = Field(default_factory=Meta)
 
     @classmethod
@@ -90,6 +92,16 @@ class Example(BaseModel):
         texts = (x.content * x.weight for x in self.messages if x.role == "assistant" and x.content)
         return next(texts, "")
 
+    @property
+    def media(self) -> list[tuple[str, str]]:
+        """Each file's kind and path: the images, then the videos, then the sounds."""
+        if not (self.images or self.videos or self.audios):
+            return []
+        return [(kind, path) for kind in MEDIA for path in getattr(self, f"{kind}s")]
+
+    def with_media(self, kind: str, path: str) -> "Example":
+        return self.model_copy(update={f"{kind}s": [*getattr(self, f"{kind}s"), path]})
+
     def content(self) -> dict[str, Any]:
         row: dict[str, Any] = {"messages": [message.to_row() for message in self.messages]}
         optional = {
@@ -97,6 +109,7 @@ class Example(BaseModel):
             "tools": self.tools and _to_json(self.tools),
             "images": self.images,
             "videos": self.videos,
+            "audios": self.audios,
         }
         return row | {key: value for key, value in optional.items() if value}
 

@@ -58,12 +58,6 @@ def f1(said, true):
     return f"P {precision:.1%} R {recall:.1%} F1 {2 * hits / (len(said) + len(true)):.1%}"
 
 
-def auc(scores, true):
-    yes, no = [scores[k] for k in scores if k in true], [scores[k] for k in scores if k not in true]
-    wins = sum((a > b) + (a == b) / 2 for a in yes for b in no)
-    return f"AUC {wins / len(yes) / len(no):.3f}"
-
-
 def ditto(name):
     """A header, each side's distinct rows, and the labels of pairs of their positions."""
     sides, labels = [{}, {}], {}
@@ -89,48 +83,40 @@ def matching(name, out, model):
     by_model = {(x["left_line"] - 2, x["right_line"] - 2): x["confidence"] for x in findings(run)}
     by_text = {(a, b): similarity(" ".join(left[a]), " ".join(right[b])) / 100 for a, b in labels}
     print(f"{name}: {len(labels)} pairs, {len(true)} true. Published F1: {PUBLISHED[name]}")
-    for title, scores, least in [("model", by_model, 0.5), ("token-set ratio", by_text, 0.8)]:
-        said = {pair for pair in scores if scores[pair] >= least}
-        print(f"  {title} >= {least}: {f1(said, true)}, {auc(scores, true)}")
+    print(f"  {calls(run)}")
+    # Synth's constants were set on the other half.
+    for part, among in (("all", set(labels)), ("unseen half", set(sorted(labels)[1::2]))):
+        for title, scores, least in [("Synth", by_model, 0.5), ("token-set ratio", by_text, 0.8)]:
+            said = {pair for pair in among if scores[pair] >= least}
+            print(f"  {part}, {len(among)} pairs, {title} >= {least}: {f1(said, true & among)}")
+
+
+def calls(run):
+    questions = run.manifest.stats["questions"]
+    return f"{run.manifest.usage.requests} calls for {sum(questions.values()):,} questions"
 
 
 def similarity(first, second):
     return fuzz.token_set_ratio(first, second, processor=utils.default_process)
 
 
-def hospital(out, model, rows=25, right_cells=3):
-    """Wrong cells are 3% of all, so each sampled row gives one wrong cell and some right ones."""
+def hospital(out, model):
+    """Every cell of the last 500 rows. Synth's constants were set on the first 500."""
     header, *table = read(DATA / "hospital.csv")
-    clean = {(int(n), name): value for n, name, value in read(DATA / "hospital_clean.csv")[1:]}
+    listed = [row for row in read(DATA / "hospital_clean.csv")[1:] if int(row[0]) >= 500]
+    clean = {(int(n), name): value for n, name, value in listed}
     dirty = {(n, name): row[at] for n, row in enumerate(table) for at, name in enumerate(header)}
-    wrong = {
-        key for key in dirty if dirty[key].strip() and dirty[key].split() != clean[key].split()
-    }
-    right = {key for key in dirty if dirty[key].strip()} - wrong
-    rng, sample = random.Random(0), []
-    for n, name in rng.sample(sorted(wrong), rows):
-        sample += [(n, name), *rng.sample(sorted(k for k in right if k[0] == n), right_cells)]
-    listed = [["tid", "attribute", "correct_val"], *([*key, clean[key]] for key in sample)]
-    labels = write(out / "hospital-labels.csv", listed)
+    cells = {key for key in clean if dirty[key].strip()}
+    wrong = {key for key in cells if dirty[key].split() != clean[key].split()}
+    labels = write(out / "hospital-labels.csv", [["tid", "attribute", "correct_val"], *listed])
     run = synth.table_errors(
         DATA / "hospital.csv", labels=labels, only_labelled=True, out=out / "Hospital", model=model
     )
-    scores = {(x["line"] - 2, x["column"]): x["confidence"] for x in findings(run)}
+    said = {(x["line"] - 2, x["column"]) for x in findings(run) if x["confidence"] >= 0.5}
     counts = Counter((name, value) for (_, name), value in dirty.items())
-    rarity = {key: 1 / counts[key[1], dirty[key]] for key in sample}
-    true = wrong & set(sample)
-    print(
-        f"Hospital: {len(rarity)} cells, {len(true)} wrong. Published F1: {PUBLISHED['Hospital']}"
-    )
-    for title, found, least in [
-        ("model >= 0.5", scores, 0.5),
-        ("seen once in its column", rarity, 1),
-    ]:
-        said = {key for key in found if found[key] >= least}
-        hits = len(said & true) / len(true) * len(wrong)
-        alarms = len(said - true) / (len(rarity) - len(true)) * len(right)
-        scaled = f"F1 at the table's error rate {2 * hits / (hits + alarms + len(wrong)):.1%}"
-        print(f"  {title}: {f1(said, true)}, {auc(found, true)}, {scaled}")
+    rare = {key for key in cells if counts[key[1], dirty[key]] == 1}
+    print(f"Hospital: {len(wrong)} wrong cells. Published F1: {PUBLISHED['Hospital']}")
+    print(f"  {calls(run)}\n  Synth: {f1(said, wrong)}\n  seen once: {f1(rare, wrong)}")
 
 
 def restaurants(out, model, hidden=40):
@@ -147,7 +133,7 @@ def restaurants(out, model, hidden=40):
         "most similar row's city": lambda row: known[index.nearest(row[:-1], 1)[0]][-1],
     }
     print(f"Restaurant: {hidden} cities hidden. Published accuracy: {PUBLISHED['Restaurant']}")
-    print(f"  model: {run.manifest.stats['scores']['accuracy']:.1%}")
+    print(f"  {calls(run)}\n  Synth: {run.manifest.stats['scores']['accuracy']:.1%}")
     for title, guess in guesses.items():
         print(f"  {title}: {sum(guess(table[n]) == table[n][-1] for n in sample) / hidden:.1%}")
 

@@ -9,11 +9,15 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Annotated, Any
 
+import yaml
+
 from synth.cleaning.duplicates import Comparison
+from synth.cleaning.juicer.recipe import export, export_target
+from synth.cleaning.limits import propose
 from synth.cleaning.mappers import Pii
 from synth.cleaning.operators import Operator
 from synth.cleaning.pipeline import Pipeline
-from synth.cleaning.recipe_reader import Steps, load_recipe
+from synth.cleaning.recipe_reader import BUILT_IN, Allowances, CleaningRecipe, Steps, load_recipe
 from synth.cleaning.shards import Pass
 from synth.errors import SynthError, require
 from synth.files.documents.document_reader import Reading
@@ -22,7 +26,7 @@ from synth.in_memory import InMemory
 from synth.options import Input, Location, Out, about, command
 from synth.parallel.executors import ExecutorName, Local, Ray, RayAddress, cores
 from synth.records import digest
-from synth.runs.folder import open_run
+from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import MANIFEST
 from synth.runs.run import Run
 
@@ -44,6 +48,20 @@ def clean(
         about("default, manuals, refinedweb, or a YAML file (Synth's or Data-Juicer's)"),
     ] = "default",
     skip: Annotated[Sequence[str], about("steps of the recipe to leave out")] = (),
+    skip_unsupported: Annotated[
+        bool, about("leave out, and name, the steps of a Data-Juicer recipe that Synth cannot run")
+    ] = False,
+    kenlm_model: Annotated[Location | None, about("a KenLM file for perplexity_filter")] = None,
+    sentencepiece_model: Annotated[
+        Location | None, about("a file for that filter, and for steps with tokenization: true")
+    ] = None,
+    propose_limits: Annotated[
+        bool, about("let the filters only measure, and write OUT/recipe.yaml with limits that fit")
+    ] = False,
+    keep_share: Annotated[
+        float | None,
+        about("the share that those limits are to keep (default: 3 deviations)", gt=0, le=1),
+    ] = None,
     include: Annotated[
         Sequence[str], about("read only files that match one of these, such as '*.md' or 'api/*'")
     ] = (),
@@ -58,7 +76,12 @@ def clean(
     A recipe repairs text, replaces personal data, and drops junk and duplicates.
     After an interruption, run the same command to continue.
     """
-    plan = load_recipe(recipe, skip)
+    given = {"kenlm_model": kenlm_model, "sentencepiece_model": sentencepiece_model}
+    models = {name: Path(file).expanduser().absolute() for name, file in given.items() if file}
+    plan = load_recipe(recipe, Allowances(skip, skip_unsupported, models))
+    propose_limits = propose_limits or keep_share is not None
+    if propose_limits and not plan.name:
+        raise SynthError("Limits are proposed for a recipe's name or file, not for a list.")
     require("ftfy", "clean")
     reading = reading or Reading()
     reading = reading.model_copy(update={"text_column": reading.text_column or plan.text_column})
@@ -68,10 +91,23 @@ def clean(
     items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
     items = chosen(items, source, include, exclude)
     inputs = digest([[str(item), _content_hash(item)] for item in items])
-    passes = _passes(plan.steps, reading, folder / SHARDS, inputs)
+    passes = _passes(plan.steps, reading, folder / SHARDS, inputs, propose_limits)
     hashes = {"input": inputs, "plan": passes[-1].folder.name}
+    hashes |= {"share": str(keep_share)} if propose_limits else {}
+    target = None if propose_limits else export_target(plan.export_path, items)
+    if target and target.resolve().is_relative_to(folder):
+        raise SynthError(f"The export_path {target} lies in --out. Use another --out.")
+
+    def exported(run: Run) -> Run:
+        if target:
+            export(run.records(), reading.text_column or "text", target)
+            run.manifest.notes.append(f"Exported to {target}.")
+        elif plan.export_path and not propose_limits:
+            run.manifest.notes.append("The recipe's export_path is a placeholder, so it is unused.")
+        return run
+
     if finished := _unchanged(Path(out), hashes):
-        return finished
+        return exported(finished)
     steps = {name: _parameters(step) for name, step in plan.steps.items()}
     settings = {"source": source, "recipe": plan.name, "steps": steps, "reading": reading}
     settings |= {"include": include, "exclude": exclude} if include or exclude else {}
@@ -98,8 +134,27 @@ def clean(
         for name, kind in manifest.outputs.items():
             (writer := run.rows(name, kind)).close()
             manifest.stats.setdefault("bytes", {})[name] = writer.path.stat().st_size
+        if propose_limits:
+            _write_limits(plan, pipeline, keep_share, run)
     shutil.rmtree(folder / SHARDS, ignore_errors=True)  # they hold text with its PII
-    return Run(out)
+    return exported(Run(out))
+
+
+def _write_limits(
+    plan: CleaningRecipe, pipeline: Pipeline, share: float | None, run: RunWriter
+) -> None:
+    limits, kept = propose(plan.steps, pipeline.stats, share)
+    if not limits:
+        raise SynthError("No step of the recipe has a limit to propose. Add a filter to it.")
+    base = plan.name if plan.name in BUILT_IN else str(Path(plan.name).expanduser().resolve())
+    recipe = {"extends": base, "steps": [{name: own} for name, own in limits.items()]}
+    file = run.stage("recipe.yaml", "recipe")
+    file.write_text(yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True), "utf-8")
+    run.manifest.stats["bytes"][file.name] = file.stat().st_size
+    run.manifest.notes.append(
+        f"No filter dropped anything. The proposed limits would keep {kept:.1%} of the documents: "
+        f"read them, and run again with --recipe {run.path / file.name} and another --out."
+    )
 
 
 def _content_hash(item: Path | str) -> str:
@@ -109,14 +164,17 @@ def _content_hash(item: Path | str) -> str:
         return str(error)
 
 
-def _passes(steps: Steps, reading: Reading, root: Path, inputs: str) -> list[Pass]:
+def _passes(
+    steps: Steps, reading: Reading, root: Path, inputs: str, only_measures: bool
+) -> list[Pass]:
     pii_steps = [step for step in steps.values() if isinstance(step, Pii)]
-    passes = [Pass(root, None, None, [], reading, pii_steps)]
+    passes = [Pass(root, None, None, [], reading, pii_steps, only_measures)]
     for name, step in steps.items():
         passes[-1].steps.append((name, step))
         if isinstance(step, Comparison):
-            passes.append(Pass(root, None, (name, step), [], reading, pii_steps))
+            passes.append(Pass(root, None, (name, step), [], reading, pii_steps, only_measures))
     key = digest([inputs, _versions(), reading.model_dump(), list(map(_step_version, pii_steps))])
+    key = digest([key, only_measures])
     for number, plan in enumerate(passes):
         key = digest([key, [[name, _step_version(step)] for name, step in plan.steps]])
         plan.folder, plan.previous = root / key, passes[number - 1].folder if number else None
@@ -134,7 +192,8 @@ def _step_version(step: Operator) -> list[str]:
     file = getattr(sys.modules[type(step).__module__], "__file__", None)
     # A notebook's class has no file, so there is no telling whether it was edited.
     code = file_hash(Path(file)) if file and Path(file).is_file() else os.urandom(16).hex()
-    return [type(step).__qualname__, code, step.model_dump_json()]
+    models = [file_hash(x) for _, x in step if isinstance(x, Path) and x.is_file()]
+    return [type(step).__qualname__, code, step.model_dump_json(), *models]
 
 
 def _parameters(step: Operator) -> dict[str, Any]:

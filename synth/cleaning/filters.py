@@ -89,6 +89,9 @@ class Language(Filter):
             score = identify_language(draft.text, self.min_score)[1]
         yield Measure("language_score", score, self.min_score, evidence=draft.lang)
 
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        return {"min_score": value} if measure == "language_score" else {}
+
 
 class _Gopher(Filter):
     """Gopher's rules, with limits from the language's profile unless `min` or `max` sets them."""
@@ -110,6 +113,9 @@ class _Gopher(Filter):
             low, high = self.min.get(name, low), self.max.get(name, high)
             if low or high < inf:
                 yield Measure(name, value, low or None, high if high < inf else None)
+
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        return {side: {measure: value}}
 
 
 class Repetition(_Gopher):
@@ -163,6 +169,10 @@ class Junk(Filter):
         yield Measure("symbols", 1 - letters / visible, max=self.max_symbols)
         yield Measure("repeated_text", repeated, max=self.max_repeated)
 
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        name = f"{side}_{measure.removesuffix('_text')}"
+        return {name: min(value, 1)} if name in Junk.model_fields else {}
+
 
 def _letters_and_repeats(draft: Draft) -> tuple[int, float]:
     """How many letters there are, and the share of their runs of 50 that came before."""
@@ -183,11 +193,15 @@ class Length(Filter):
     max_chars: NonNegativeInt | None = None
     min_words: NonNegativeInt | None = None
     max_words: NonNegativeInt | None = None
+    _is_two_sided = True
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
         yield Measure("char_count", len(draft.text), self.min_chars, self.max_chars)
         if self.min_words is not None or self.max_words is not None:
             yield Measure("word_count", len(draft.words), self.min_words, self.max_words)
+
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        return {f"{side}_{measure.removesuffix('_count')}s": int(value)}
 
 
 class SensitiveWords(Filter):

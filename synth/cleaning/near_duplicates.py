@@ -11,7 +11,7 @@ from pydantic import Field
 
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Comparison, Repeat, Shards
-from synth.cleaning.letters import Codes, Indices, widened, window_hashes
+from synth.cleaning.letters import Indices, widened, window_hashes
 from synth.errors import require
 from synth.records import Reject
 from synth.text.repetition import Hashes
@@ -89,32 +89,28 @@ def merge(roots: Indices, left: Indices, right: Indices) -> None:
             roots[:] = above
 
 
-class MinhashDedup(NearDedup):
-    """MinHash over runs of letters, keeping 8 bits of each minimum (Li and König, 2010).
+def minima(shingles: Hashes) -> Signatures:
+    minhash = require("rensa", "clean").RMinHash
+    found = minhash.digest_matrix_from_flat_token_hashes(shingles, [0, len(shingles)], _HASHES, 1)
+    return np.array(found.to_rows(), np.uint32)
 
-    Runs of five words would be too brittle: one wrong letter in 100 spoils a quarter of them.
-    """
 
-    threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.7
+class MinhashSearch(NearDedup):
+    """MinHash, keeping 8 bits of each minimum (Li and König, 2010)."""
+
+    @abstractmethod
+    def _minima(self, draft: Draft) -> list[Signatures]:
+        """Those of each piece of the document."""
 
     def keys(self, draft: Draft) -> Signatures:
-        pieces = [self._minima(widened(piece)) for piece in draft._letter_pieces() if len(piece)]
-        if not pieces:
+        if not (pieces := self._minima(draft)):
             return np.empty((0, _HASHES), np.uint8)
         return (reduce(np.minimum, pieces) * np.uint32(0x9E3779B1) >> 24).astype(np.uint8)
 
-    @staticmethod
-    def _minima(letters: Codes) -> Signatures:
-        shingles = window_hashes(letters, min(_SHINGLE_LETTERS, len(letters)))
-        minhash = require("rensa", "clean").RMinHash
-        found = minhash.digest_matrix_from_flat_token_hashes(
-            shingles, [0, len(shingles)], _HASHES, 1
-        )
-        return np.array(found.to_rows(), np.uint32)
-
     def _bands(self, signatures: Signatures) -> Iterator[Hashes]:
         # The widest band that still brings up 99 in 100 of the pairs at the threshold.
-        fits = (n for n in range(8, 0, -1) if (1 - self.threshold**n) ** (_HASHES // n) < 0.01)
+        least = self._least_similarity()
+        fits = (n for n in range(8, 0, -1) if (1 - least**n) ** (_HASHES // n) < 0.01)
         width = next(fits)
         band = np.zeros((len(signatures), 8), np.uint8)
         for start in range(0, _HASHES - width + 1, width):
@@ -124,6 +120,19 @@ class MinhashDedup(NearDedup):
     def _similarity(self, left: Signatures, right: Signatures) -> NDArray[np.float64]:
         shares: NDArray[np.float64] = (left == right).mean(axis=1)
         return shares
+
+
+class MinhashDedup(MinhashSearch):
+    """Over runs of letters.
+
+    Runs of five words would be too brittle: one wrong letter in 100 spoils a quarter of them.
+    """
+
+    threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.7
+
+    def _minima(self, draft: Draft) -> list[Signatures]:
+        pieces = (widened(piece) for piece in draft._letter_pieces() if len(piece))
+        return [minima(window_hashes(x, min(_SHINGLE_LETTERS, len(x)))) for x in pieces]
 
     def _least_similarity(self) -> float:
         return self.threshold

@@ -54,9 +54,14 @@ class Filter(Operator):
     """Rejects a document at the first measure that is outside its limits."""
 
     _kind = "filter"
+    _is_two_sided: ClassVar[bool] = False  # both limits are worth proposing, whichever is set
 
     @abstractmethod
     def measure(self, draft: Draft) -> Iterable[Measure]: ...
+
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        """The parameters that make `value` a measure's "min" or "max". None, if it has no such."""
+        return {}
 
 
 def _listed(value: Any, info: ValidationInfo) -> Any:
@@ -73,6 +78,12 @@ def _listed(value: Any, info: ValidationInfo) -> Any:
     raise ValueError(f"{path} has no entries. Write one a line")
 
 
+def _file(path: Path, info: ValidationInfo) -> Path:
+    if not (found := Path(info.context or "") / path.expanduser()).is_file():
+        raise ValueError(f"there is no file {found}")
+    return found.resolve()
+
+
 def _language_code(name: str) -> str:
     if not (code := re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)*", name.lower())):
         raise ValueError(f"{name} is not a language code, such as en or zh")
@@ -81,6 +92,7 @@ def _language_code(name: str) -> str:
 
 # A list, or the name of a file with one entry a line, relative to the recipe.
 Entries = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_listed)]
+File = Annotated[Path, AfterValidator(_file)]  # relative to the recipe
 Share = Annotated[float, Field(ge=0, le=1)]
 LanguageCodes = Annotated[
     tuple[Annotated[str, AfterValidator(_language_code)], ...],

@@ -1,5 +1,6 @@
 """Reads a recipe, Synth's or Data-Juicer's, and checks all of it before any work."""
 
+import difflib
 import inspect
 import os
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,19 @@ import yaml
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from synth.cleaning import boilerplate, data_juicer, duplicates, filters, mappers, near_duplicates
+from synth.cleaning import (
+    boilerplate,
+    duplicates,
+    filters,
+    mappers,
+    near_duplicates,
+    quality_classifier,
+)
+from synth.cleaning.juicer import columns, deduplicators, sources
+from synth.cleaning.juicer import filters as juicer_filters
+from synth.cleaning.juicer import mappers as juicer_mappers
+from synth.cleaning.juicer.recipe import is_tuning, text_column
+from synth.cleaning.juicer.words import Words
 from synth.cleaning.operators import Filter, Mapper, Operator
 from synth.errors import SynthError, unknown
 from synth.files.text import read_text
@@ -21,7 +34,7 @@ from synth.plugins import load_plugin, plugin_names
 
 GROUP = "synth.operators"
 BUILT_IN = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.yaml")}
-_JUICER_TUNING = {"num_proc", "batch_size", "cpu_required", "mem_required", "accelerator"}
+_MODELS_TO_NAME = {"kenlm_model": "--kenlm-model", "hf_tokenizer": "its parameter hf_tokenizer"}
 Steps = dict[str, Operator]
 
 
@@ -36,8 +49,11 @@ def _operators_in(*modules: ModuleType) -> dict[str, type[Operator]]:
     }
 
 
-_JUICER = _operators_in(data_juicer)
-OPERATORS = _operators_in(mappers, boilerplate, filters, duplicates, near_duplicates) | _JUICER
+_JUICER = _operators_in(juicer_filters, juicer_mappers, sources, columns, deduplicators)
+OPERATORS = (
+    _operators_in(mappers, boilerplate, filters, duplicates, near_duplicates, quality_classifier)
+    | _JUICER
+)
 
 
 @dataclass
@@ -48,7 +64,22 @@ class CleaningRecipe:
     source: list[str] = field(default_factory=list)
     workers: int | None = None
     text_column: str | None = None
+    export_path: Any = None
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Allowances:
+    """What the command line says of a recipe's steps."""
+
+    skip: Sequence[str] = ()
+    skip_unsupported: bool = False
+    models: dict[str, Path] = field(default_factory=dict)  # for each step with such a parameter
+    left_out: dict[str, str] = field(default_factory=dict)  # by step: why it cannot run
+
+
+class _Unsupported(SynthError):
+    """Data-Juicer would run this step, and Synth cannot."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -67,16 +98,20 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_recipe(recipe: Location | Iterable[Any], skip: Sequence[str] = ()) -> CleaningRecipe:
+def load_recipe(
+    recipe: Location | Iterable[Any], allowed: Allowances | None = None
+) -> CleaningRecipe:
+    allowed = allowed or Allowances()
     if isinstance(recipe, str | os.PathLike):
-        loaded = _from_file(_locate(os.fspath(recipe), Path()))
+        loaded = _from_file(_locate(os.fspath(recipe), Path()), allowed)
         loaded.name = os.fspath(recipe)
     else:
-        loaded = CleaningRecipe(_steps(list(recipe), Path(), {}))
-    for name in skip:
-        if name not in loaded.steps:
+        loaded = CleaningRecipe(_steps(list(recipe), Path(), {}, allowed))
+    for name in allowed.skip:
+        if name not in loaded.steps and name not in allowed.left_out:
             raise unknown("step to skip", name, loaded.steps)
-    loaded.steps = {name: step for name, step in loaded.steps.items() if name not in skip}
+    loaded.steps = {name: step for name, step in loaded.steps.items() if name not in allowed.skip}
+    loaded.notes += [f"Left out {name}: {why}" for name, why in allowed.left_out.items()]
     return loaded
 
 
@@ -89,7 +124,7 @@ def _locate(name: str, folder: Path) -> Path:
     raise unknown("recipe", name, BUILT_IN)
 
 
-def _from_file(path: Path, above: tuple[Path, ...] = ()) -> CleaningRecipe:
+def _from_file(path: Path, allowed: Allowances, above: tuple[Path, ...] = ()) -> CleaningRecipe:
     try:
         content = yaml.load(read_text(path), _Loader)
     except yaml.YAMLError as error:
@@ -98,7 +133,7 @@ def _from_file(path: Path, above: tuple[Path, ...] = ()) -> CleaningRecipe:
         raise SynthError(f"{path}{line} is not valid YAML: {problem}.") from None
     try:
         if isinstance(content, dict) and "process" in content:
-            return _from_juicer(content, path.parent)
+            return _from_juicer(content, path.parent, allowed)
         if not isinstance(content, dict) or not content:
             raise SynthError("A recipe has 'steps:', a list of operators.")
         for key in content.keys() - {"extends", "steps"}:
@@ -106,34 +141,37 @@ def _from_file(path: Path, above: tuple[Path, ...] = ()) -> CleaningRecipe:
         if path.resolve() in above:
             raise SynthError("It extends itself.")
         base = content.get("extends") and _locate(str(content["extends"]), path.parent)
-        inherited = _from_file(base, (*above, path.resolve())).steps if base else {}
-        return CleaningRecipe(_steps(content.get("steps") or [], path.parent, inherited))
+        recipe = _from_file(base, allowed, (*above, path.resolve())) if base else CleaningRecipe({})
+        recipe.steps = _steps(content.get("steps") or [], path.parent, recipe.steps, allowed)
+        return recipe
     except SynthError as error:
         raise SynthError(f"{path}: {error}") from None
 
 
-def _from_juicer(content: dict[str, Any], folder: Path) -> CleaningRecipe:
-    recipe = CleaningRecipe(_steps(content.pop("process") or [], folder, {}))
+def _from_juicer(content: dict[str, Any], folder: Path, allowed: Allowances) -> CleaningRecipe:
+    column = text_column(content)
+    steps = _steps(content.pop("process") or [], folder, {}, allowed, column or "text")
+    recipe = CleaningRecipe(steps, text_column=column, export_path=content.pop("export_path", None))
     recipe.source = str(content.pop("dataset_path", None) or "").split()
-    workers, columns = str(content.pop("np", None) or 0), content.pop("text_keys", None)
-    if not workers.isdecimal():
+    if not (workers := str(content.pop("np", None) or 0)).isdecimal():
         raise SynthError("np must be a number of processes.")
     recipe.workers = int(workers) or None
-    # Data-Juicer's operators work on the first key alone.
-    recipe.text_column = (
-        str(columns[0] if isinstance(columns, list) else columns) if columns else None
-    )
-    if content.pop("export_path", None):
-        recipe.notes.append("The recipe's export_path is not written: data.jsonl takes its place.")
     if content:
         recipe.notes.append(f"Not used from the recipe: {', '.join(map(str, content))}.")
     for name, step in recipe.steps.items():
-        if isinstance(step, data_juicer.WordListFilter) and not step.own_lists():
+        if isinstance(step, juicer_filters.WordListFilter) and not step.own_lists():
             recipe.notes.append(f"{name} used Synth's word list, which is shorter than theirs.")
+        if isinstance(step, juicer_filters.PerplexityFilter) and not step.sentencepiece_model:
+            recipe.notes.append(f"{name} split at spaces. CCNet's need --sentencepiece-model.")
+    split = [x for x, step in steps.items() if isinstance(step, Words) and step.tokenization]
+    if split and "sentencepiece_model" not in allowed.models:
+        recipe.notes.append(f"Words, not a --sentencepiece-model's pieces: {', '.join(split)}.")
     return recipe
 
 
-def _steps(entries: Any, folder: Path, inherited: Steps) -> Steps:
+def _steps(
+    entries: Any, folder: Path, inherited: Steps, allowed: Allowances, column: str = "text"
+) -> Steps:
     """Steps by name. An inherited step keeps its place; an operator's second use is NAME_2."""
     if not isinstance(entries, list | tuple):
         raise SynthError("The steps must be a list: start each with '- '.")
@@ -148,22 +186,42 @@ def _steps(entries: Any, folder: Path, inherited: Steps) -> Steps:
         label = str(name).rpartition(":")[2]
         uses[label] = uses.get(label, 0) + 1
         label += f"_{uses[label]}" if uses[label] > 1 else ""
-        if not isinstance(entry, Operator):
-            entry = _operator(str(name), given, folder, inherited.get(label))
-        steps[label] = entry
+        try:
+            if not isinstance(entry, Operator):
+                key = (
+                    given.pop("text_key", column)
+                    if name in _JUICER and isinstance(given, dict)
+                    else column
+                )
+                entry = _operator(str(name), given, folder, inherited.get(label), allowed.models)
+                if key != column and not (entry := columns.on_column(entry, key)):
+                    raise _Unsupported(f"{name} compares only the column '{column}', not '{key}'.")
+            steps[label] = entry
+        except _Unsupported as error:
+            if not (allowed.skip_unsupported or label in allowed.skip):
+                raise SynthError(
+                    f"{error} To run the other steps, add --skip-unsupported."
+                ) from None
+            allowed.left_out[label] = str(error)
     return steps
 
 
-def _operator(name: str, given: Any, folder: Path, old: Operator | None) -> Operator:
+def _operator(
+    name: str, given: Any, folder: Path, old: Operator | None, models: dict[str, Path]
+) -> Operator:
     kind = type(old) if old else _operator_class(name, folder)
     if not isinstance(given, dict | None):
         raise SynthError(f"The parameters of {name} must be written as 'name: value'.")
-    ignored = _JUICER_TUNING if name in _JUICER else ()
-    given = {key: value for key, value in (given or {}).items() if key not in ignored}
+    given = {k: v for k, v in (given or {}).items() if not (name in _JUICER and is_tuning(k))}
+    given |= {key: path for key, path in models.items() if key in kind.model_fields}
     for key in given.keys() - kind.model_fields.keys():
+        fault = _Unsupported if name in _JUICER else SynthError
         if not kind.model_fields:
-            raise SynthError(f"{name} takes no parameters. Remove '{key}'.")
-        raise unknown(f"parameter of {name}:", str(key), kind.model_fields)
+            raise fault(f"{name} takes no parameters. Remove '{key}'.")
+        raise fault(str(unknown(f"parameter of {name}:", str(key), kind.model_fields)))
+    for key, remedy in _MODELS_TO_NAME.items():
+        if key in kind.model_fields and key not in given and not old and name in _JUICER:
+            raise _Unsupported(f"{name} downloads no model. Name one with {remedy}.")
     try:
         earlier = old.model_dump(exclude_unset=True) if old else {}
         return kind.model_validate(earlier | given, context=folder)
@@ -175,12 +233,11 @@ def _operator(name: str, given: Any, folder: Path, old: Operator | None) -> Oper
 
 
 def _operator_class(name: str, folder: Path) -> type[Operator]:
-    if name.startswith("perplexity"):
-        raise SynthError(f"{name} is not supported: it would download a model. Remove the step.")
     is_known = name in OPERATORS or ":" in name or name in plugin_names(GROUP)
     if not is_known and name.endswith(("_mapper", "_filter", "_deduplicator", "_selector")):
-        hint = unknown("operator", name, [*_JUICER, *plugin_names(GROUP)])
-        raise SynthError(f"Synth runs only some of Data-Juicer's operators. {hint}")
+        near = difflib.get_close_matches(name, _JUICER, n=1, cutoff=0.85)
+        hint = f" Did you mean '{near[0]}'?" if near else ""
+        raise _Unsupported(f"Synth does not have Data-Juicer's operator '{name}'.{hint}")
     kind = load_plugin(str(folder / name) if ".py:" in name else name, GROUP, Operator, OPERATORS)
     if inspect.isabstract(kind) or not issubclass(kind, Mapper | Filter | duplicates.Comparison):
         raise SynthError(

@@ -24,7 +24,7 @@ from synth.cleaning.stats import StepStats
 from synth.errors import SynthError
 from synth.files.batching import batches
 from synth.files.documents.document_reader import Reading, Unread, scan_documents
-from synth.records import Document, Meta, Reject, Rejection
+from synth.records import Document, Meta, Reject, Rejection, digest
 from synth.text.languages import LANGUAGES
 from synth.text.pages import move_pages
 
@@ -43,6 +43,7 @@ class Pass:
     steps: list[tuple[str, Operator]]  # only the last may be a deduplicator
     reading: Reading
     pii_steps: list[Pii]  # for what is rejected before it reaches them
+    only_measures: bool = False  # then no filter drops a document
 
 
 @dataclass
@@ -184,7 +185,7 @@ class _ShardPass:
                     text = compared[1].settle(draft, matches)
                 else:
                     stats.seen += 1
-                    text = self._apply(step, draft, stats)
+                    text = self._apply(step, draft, stats, document.id)
                 if not text or text.isspace():
                     raise Reject("empty", "No text is left after this step")
             except Reject as error:  # before SynthError, of which it is a subclass
@@ -205,7 +206,7 @@ class _ShardPass:
             return Rejection(stage=name, reason=verdict[0], detail=verdict[1], record=document)
         return document
 
-    def _apply(self, step: Operator, draft: Draft, stats: StepStats) -> str:
+    def _apply(self, step: Operator, draft: Draft, stats: StepStats, id: str) -> str:
         if isinstance(step, Mapper):
             if not isinstance(text := step.map(draft), str):
                 raise SynthError(f"{type(step).__name__}.map() must return the document's text.")
@@ -215,7 +216,9 @@ class _ShardPass:
         elif isinstance(step, Filter):
             for measure in step.measure(draft):
                 stats.measured(measure, draft.lang if draft.lang in LANGUAGES else "other")
-                if problem := measure.problem():
+                if self.plan.only_measures:
+                    stats.values.setdefault(digest(id), {})[measure.name] = measure.value
+                elif problem := measure.problem():
                     raise Reject(measure.name, problem)
         return draft.text
 

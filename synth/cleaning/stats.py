@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from os.path import commonprefix
-from typing import Any
+from typing import Any, ClassVar
 
 from synth.cleaning.operators import Measure
 from synth.text.pii import find_pii
@@ -30,6 +30,17 @@ class StepStats:
         default_factory=lambda: defaultdict(Counter)
     )
 
+    # Only while limits are proposed: measures by document. The lowest ids are a random sample.
+    values: dict[str, dict[str, float]] = field(default_factory=dict)
+    SAMPLE: ClassVar[int] = 20_000
+
+    def sides(self) -> dict[str, set[str]]:
+        """For each measure, which of its limits are in force."""
+        found = defaultdict[str, set[str]](set)
+        for name, _, low, high in self.bins:
+            found[name] |= {x for x, limit in (("min", low), ("max", high)) if limit is not None}
+        return found
+
     def measured(self, measure: Measure, lang: str) -> None:
         above = bisect_right(_EDGES, measure.value, 1, len(_EDGES) - 1)
         self.bins[measure.name, lang, measure.min, measure.max][above - 1] += 1
@@ -50,6 +61,9 @@ class StepStats:
         self.samples = [*self.samples, *other.samples][:_SAMPLES]
         for key, counts in other.bins.items():
             self.bins[key].update(counts)
+        self.values |= other.values
+        if len(self.values) > 2 * self.SAMPLE:
+            self.values = dict(sorted(self.values.items())[: self.SAMPLE])
 
     def to_json(self) -> dict[str, Any]:
         measures = [
@@ -60,7 +74,8 @@ class StepStats:
             }
             for key, counts in self.bins.items()
         ]
-        return {k: v for k, v in vars(self).items() if k != "bins"} | {"measures": measures}
+        counts = {k: v for k, v in vars(self).items() if k not in ("bins", "values")}
+        return counts | {"measures": measures}
 
 
 def _masked(text: str, at: int) -> tuple[str, int]:

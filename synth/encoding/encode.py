@@ -1,7 +1,7 @@
 """`synth encode`: examples and documents to token ids and labels."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from synth.encoding.encoder import Encoder, Outcome
 from synth.encoding.first_release_split import RULE, first_release_sides
 from synth.encoding.fitting import Overflow, one_per_turn
 from synth.encoding.formats import fitter_for
+from synth.encoding.megatron import MegatronWriter
 from synth.encoding.samples import TrainOn
 from synth.encoding.sides import Sides, validation_sides
 from synth.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes
@@ -71,7 +72,10 @@ def encode(
         float, about("the share of records for a validation file, such as 0.05", ge=0, lt=1)
     ] = 0,
     seed: Seed = 0,
-    file_format: Annotated[Literal["parquet", "jsonl"], about("how rows are stored")] = "parquet",
+    file_format: Annotated[
+        Literal["parquet", "jsonl", "megatron"],
+        about("how rows are stored; megatron is for documents"),
+    ] = "parquet",
     show: Annotated[int, about("print this many samples with their mask", ge=0, le=1000)] = 0,
     columns: Columns = None,
     reading: Reading | None = None,
@@ -88,6 +92,8 @@ def encode(
     settings = {name: value for name, value in locals().items() if name not in POOL_OPTIONS}
     if per_turn and train_on != "assistant":
         raise SynthError("--per-turn trains each assistant turn once. Leave out --train-on.")
+    if file_format == "megatron" and (pad or pack or max_length):
+        raise SynthError("Megatron cuts its own rows. Leave out --pad, --pack and --max-length.")
     train_on = "last" if per_turn else train_on
     loaded = load_tokenizer(tokenizer)
     bos = take_bos(loaded)
@@ -109,8 +115,15 @@ def encode(
         records, held_out = _usable(records, sides, run), set(sides.test)
         if per_turn:
             records = _by_turn(records, held_out)
+
+        def writer_of(name: str) -> RowWriter | MegatronWriter:
+            if file_format != "megatron":
+                return RowWriter(run.stage(name, "tokens"), shape)
+            index = run.stage(name.replace(".bin", ".idx"), "index")
+            return MegatronWriter(run.stage(name, "tokens"), index, len(loaded))
+
         encoder, tally = Encoder(loaded, bos, fitter), Tally(loaded, max(show, STORED_SAMPLES))
-        rows = _write(run, encoder.encode(records, pool), held_out, shape, file_format, tally)
+        rows = _write(run, encoder.encode(records, pool), held_out, writer_of, file_format, tally)
         chat = encoder.fitter and encoder.fitter.format
         stats = run.manifest.stats = {
             "tokenizer": str(Path(tokenizer).resolve() if Path(tokenizer).exists() else tokenizer),
@@ -136,6 +149,11 @@ def encode(
         with open_run(out, "encode", settings, inputs=source) as run:
             write(run, _until_a_chat(read()), shape)
     except _ChatFound:
+        if file_format == "megatron":
+            raise SynthError(
+                "Megatron's format has no loss mask, and the input has chats. For its SFT loader, "
+                "use 'synth export --format messages'."
+            ) from None
         if not pack:
             most = length if max_length or pad else min(length, _LENGTH_AMONG_CHATS)
             shape = replace(shape, document_length=most)
@@ -183,14 +201,17 @@ def _write(
     run: RunWriter,
     outcomes: Iterable[Outcome],
     held_out: set[str],
-    shape: RowShape,
+    writer_of: Callable[[str], RowWriter | MegatronWriter],
     file_format: str,
     tally: Tally,
 ) -> dict[str, int]:
     """Write the samples and the rejections. Returns the number of rows in each file."""
-    names = [f"data.{file_format}"] + [f"validation.{file_format}"] * bool(held_out)
+    suffix = "bin" if file_format == "megatron" else file_format
+    names = [f"data.{suffix}"] + [f"validation.{suffix}"] * bool(held_out)
     with ExitStack() as stack:
-        writers = [stack.enter_context(RowWriter(run.stage(n, "tokens"), shape)) for n in names]
+        writers = [writer_of(name) for name in names]
+        for writer in writers:
+            stack.enter_context(writer)
         for outcome in outcomes:
             if isinstance(outcome, Rejection):
                 if outcome.reason not in run.manifest.counts.reasons:

@@ -53,8 +53,8 @@ class ChatFormat(Protocol):
 
 def answers(example: Example, train_on: TrainOn) -> list[int]:
     """The positions of the messages to train. A greeting that opens the chat answers nothing."""
-    if example.images or example.videos:
-        raise Reject("has_media", "images and videos need a processor; use 'synth export'")
+    if example.media:
+        raise Reject("has_media", "media files need a processor; use 'synth export'")
     messages = example.messages
     found = [i for i, message in enumerate(messages) if i and message.role == "assistant"]
     if not found:

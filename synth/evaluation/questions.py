@@ -116,7 +116,7 @@ class QuestionReader:
         return questions
 
     def _question(self, example: Example, choices: ChoiceRow | None, reading: str) -> Question:
-        if example.images or example.videos:
+        if example.media:
             raise Reject("has_media", "the model is sent text only")
         at = self._reference_turn(example.messages)
         question = Question(example, [turn.model_copy() for turn in example.messages[:at]])

@@ -4,11 +4,12 @@ A converter raises `Reject` for an example it cannot hold, and adds to `changes`
 """
 
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from synth.files.examples.messages import user_turn
-from synth.records import Example, Message, Reject
+from synth.records import MEDIA, Example, Message, Reject
 
 ExportRow = dict[str, Any]
 
@@ -43,11 +44,9 @@ def needs_sharegpt(example: Example) -> bool:
 
 
 def _missing_tags(example: Example) -> dict[str, int]:
-    files = {"<image>": example.images, "<video>": example.videos}
     return {
-        tag: len(paths) - sum(turn.content.count(tag) for turn in example.messages)
-        for tag, paths in files.items()
-        if paths
+        tag: count - sum(turn.content.count(tag) for turn in example.messages)
+        for tag, count in Counter(f"<{kind}>" for kind, _ in example.media).items()
     }
 
 
@@ -118,8 +117,7 @@ def _other_columns(example: Example, **more: Any) -> ExportRow:
     columns = {
         "system": "".join(example.said_by("system")),
         "tools": _json(tools) if tools else "",
-        "images": example.images,
-        "videos": example.videos,
+        **{f"{kind}s": getattr(example, f"{kind}s") for kind in MEDIA},
     }
     return {name: value for name, value in (columns | more).items() if value}
 
@@ -139,7 +137,7 @@ class Format(NamedTuple):
     @property
     def optional_columns(self) -> ExportRow:
         """Every row gets each of these that any row has, as LLaMA-Factory has no default."""
-        return {"system": "", "history": [], "tools": self.no_tools, "images": [], "videos": []}
+        return {"system": "", "history": [], "tools": self.no_tools, **{f"{x}s": [] for x in MEDIA}}
 
 
 def _tags(*names: str) -> dict[str, str]:

@@ -61,9 +61,9 @@ def publish(
     for split, part in _splits(source, test).items():
         start = len(rows)
         for record in strictly(read_records(part, columns)):
-            if isinstance(record, Example) and (record.images or record.videos):
+            if isinstance(record, Example) and record.media:
                 raise SynthError(
-                    f"The record {record.id} has images or videos, whose files would not go with "
+                    f"The record {record.id} has media files, whose files would not go with "
                     "it. Upload those and a 'synth export' file with 'hf upload'."
                 )
             card.add(record)

@@ -33,7 +33,7 @@ def dedup(
     settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
     inputs = [*expand(source), *expand(against or ())]
     # The same question about another picture, or with the opposite label, is another example.
-    pools: dict[tuple[str, ...], RougePool] = defaultdict(lambda: RougePool(threshold))
+    pools: dict[tuple[object, ...], RougePool] = defaultdict(lambda: RougePool(threshold))
     with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
         run.manifest.hashes["source"] = fingerprint(source)
         if against:
@@ -71,8 +71,8 @@ def _asked(example: Example) -> str:
     return "\n".join(example.said_by("user"))
 
 
-def _group(example: Example) -> tuple[str, ...]:
-    return (preference_of(example), *example.images, *example.videos)
+def _group(example: Example) -> tuple[object, ...]:
+    return (preference_of(example), *example.media)
 
 
 def _named(example: Example) -> str:

@@ -57,7 +57,7 @@ class Judging:
     async def process(self, item: Example | Labelled, work: Work) -> None:
         example = item[0] if isinstance(item, tuple) else item
         work.lang = stated_or_guessed(example.meta.lang, example.prompt)
-        has_media = example.images or example.videos
+        has_media = example.media
         if isinstance(item, tuple):
             with suppress(Reject):
                 if not has_media:
@@ -97,13 +97,13 @@ class Judging:
 
     def keep(self, result: tuple[Example], run: RunWriter) -> None:
         (example,) = result
-        self._unseen += bool(example.images or example.videos)
+        self._unseen += bool(example.media)
         run.keep(example)
 
     def add_to(self, manifest: Manifest, precision: float) -> None:
         stats, notes = manifest.stats, manifest.notes
         if self._unseen:
-            notes.append(f"Not judged, since they have images or videos: {self._unseen:,} rows.")
+            notes.append(f"Not judged, since they have media files: {self._unseen:,} rows.")
         if self._compared:
             stats["comparison"] = comparison(self._compared)
             notes.append(comparison_line(stats["comparison"]))

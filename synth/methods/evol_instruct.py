@@ -62,7 +62,7 @@ class EvolInstruct(SeededStrategy):
     async def make(self, item: Example, work: Work) -> None:
         """One seed through every epoch, so that no seed waits for another."""
         work.lang = self.lang or self._language_of(item.prompt)
-        if item.images or item.videos:
+        if item.media:
             raise Reject("has_media", "the model is sent text only")
         if not item.prompt:
             raise Reject("no_instruction")

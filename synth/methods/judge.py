@@ -34,7 +34,8 @@ async def scores(example: Example, work: Work, rubric: str = "") -> dict[str, fl
 
 async def answer_score(example: Example, work: Work) -> float:
     turns = shown_turns(example.messages)
-    return await work.rate("filter/answer", turns=turns, **evidence_of(example))
+    step = "answer" if work.setting.job == "filter" else "filter/answer"
+    return await work.rate(step, turns=turns, **evidence_of(example))
 
 
 async def chance_of_better(pair: Example, work: Work, evidence: dict[str, str]) -> list[float]:

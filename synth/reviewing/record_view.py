@@ -32,7 +32,7 @@ def card_of(
     if isinstance(record, Example):
         context["Tools"] = record.tools
         context["All answers"] = _ranking(extra.pop(RANKED, None))
-        media = [("img", path) for path in record.images] + [("video", p) for p in record.videos]
+        media = [("img" if kind == "image" else kind, path) for kind, path in record.media]
     if place and decision and decision.is_edit:
         context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
     facts = {"source": origin_of(record), "strategy": meta.strategy, "model": meta.model}

@@ -31,7 +31,7 @@ def review(
     port: Annotated[int, about("the port on 127.0.0.1; 0 takes a free one", ge=0, le=65535)] = 0,
     browser: Annotated[bool, about("open the page in a browser")] = True,
     media_root: Annotated[
-        Location | None, about("the folder that relative image and video paths start from")
+        Location | None, about("the folder that relative media paths start from")
     ] = None,
 ) -> Run:
     """Search, accept, reject, edit and restore records in a local page, until Ctrl-C.

@@ -113,14 +113,14 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         return answer(card=reviewed.undo())
 
     async def media(request: web.Request) -> web.StreamResponse:
-        """A record's image or video. The request names the record, so no other file is served."""
+        """A record's media file. The request names the record, so no other file is served."""
         asked = _Medium.model_validate(dict(request.query))
         reviewed.refresh()
         record = reviewed.record_at(Place(asked.file, asked.offset))
-        names = [*record.images, *record.videos] if isinstance(record, Example) else []
+        names = [path for _, path in record.media] if isinstance(record, Example) else []
         roots = [*media_roots, Path(record.meta.source).parent]
         if asked.number >= len(names) or not (found := find_media(names[asked.number], roots)):
-            raise web.HTTPNotFound(text="There is no such image or video.")
+            raise web.HTTPNotFound(text="There is no such media file.")
         return _ExactFile(found[0], headers={"Content-Type": found[1]})
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:

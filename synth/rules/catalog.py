@@ -57,7 +57,7 @@ _METHODS = {
     "too_long": "The instruction, passage or encoded chat is over its longest allowed length.",
     "duplicate": "It repeats an earlier record or a seed, or comes too close to one.",
     "low_score": "The judge scored it under --min-score.",
-    "has_media": "It has images or videos, and this step takes only text.",
+    "has_media": "It has media files, and this step takes only text.",
     "no_instruction": "The row has no user turn.",
     "no_answer": "The chat has no answer where this step needs one.",
     "marked_bad": "An answer is marked as not to be trained, and this step cannot leave it out.",
@@ -162,13 +162,22 @@ _READERS = {
     "unsupported_format": "Synth does not read this kind of file here.",
     "unreadable": "The file is damaged, cut short, or not text.",
     "encrypted": "The file needs a password.",
-    "too_large": "The document is over --max-document-mb, or a limit of its format or of a step.",
+    "too_large": "It is over a limit of size: --max-document-mb, or that of its format or a step.",
     "needs_ocr": "Most of the PDF's pages are scans, and OCR is off or not installed.",
     "http_error": "The archived page came with an error status.",
     "empty": "The document has no text, or none is left.",
     "no_text": "The row has no column of text.",
-    "no_media": "The caption comes with no image or video path.",
-    "no_caption": "The image or video comes with no caption.",
+    "no_media": "The caption comes with no media path.",
+    "no_caption": "The media file comes with no caption.",
+}
+
+_MEDIA = {
+    "missing_media": "The file that it names is not on this machine.",
+    "small_image": "The image or video is narrower or lower than --min-side.",
+    "short_media": "The sound, video or sensor table is too short.",
+    "silent": "The sound is never louder than --silence-db.",
+    "same_image": "An earlier record has nearly the same image, and the same question.",
+    "not_depth": "It is named as a depth map, but holds no distances in 16 or 32 bits.",
 }
 
 _ENCODE_AND_EXPORT = {
@@ -182,7 +191,7 @@ _ENCODE_AND_EXPORT = {
 }
 
 _CLEAN = {
-    "crashed": "The document crashed the process that was cleaning it.",
+    "crashed": "It crashed the process that was reading or cleaning it.",
     "exact_duplicate": "An earlier document has the same text.",
     "url_duplicate": "An earlier document has the same address.",
     "substring_duplicate": "Too little is left once the passages seen earlier are cut.",
@@ -200,6 +209,12 @@ _CLEAN = {
     "repeated_text": "Nearly all of it is one stretch of text, repeated.",
     "char_count": "It has too few or too many characters.",
     "word_count": "It has too few or too many words.",
+    "token_count": "It has too few or too many tokens.",
+    "perplexity": "The language model finds it too unlikely, or too likely.",
+    "quality_score": "Your classifier scores it too low.",
+    "no_column": "It lacks the column, or the number, that the step looks at.",
+    "other_value": "One of its columns, or its file's suffix, is not among those to keep.",
+    "column_value": "The number in one of its columns is outside the limits.",
     "word_length": "Its words are too short or too long on average.",
     "sentence_length": "Its sentences are too short or too long on average.",
     "hashes_per_word": "It has too many # signs.",
@@ -220,7 +235,7 @@ _CLEAN = {
 
 SENTENCES: Mapping[str, str] = {
     **(_TESTED | _REPLIES | _METHODS | _FILTER | _EVAL),
-    **(_TABLES | _READERS | _ENCODE_AND_EXPORT | _CLEAN),
+    **(_TABLES | _READERS | _MEDIA | _ENCODE_AND_EXPORT | _CLEAN),
 }
 
 

@@ -43,7 +43,7 @@ def _scalars(value: object) -> Iterator[str]:
 
 
 def _missing_input(example: Example) -> str | None:
-    if example.images or example.videos:
+    if example.media:
         return None
     lang = guess_language(example.prompt)
     if not (found := missing_input(example.prompt, lang)):

@@ -40,16 +40,16 @@ class RunWriter:
         self.outermost = self.around[0] if self.around else self
         self.progress = Progress(manifest)
         self._keeps_previous = False
-        self._staging = path / ".staging"
+        self.staging = path / ".staging"
         self._writers: dict[str, JsonlWriter] = {}
         self._kinds: dict[str, str] = {}
-        shutil.rmtree(self._staging, ignore_errors=True)
-        self._staging.mkdir()
+        shutil.rmtree(self.staging, ignore_errors=True)
+        self.staging.mkdir()
 
     def stage(self, name: str, kind: str) -> Path:
         """Where to write the output `name`. It moves into the folder when the run ends."""
         self.manifest.outputs[name] = kind
-        return self._staging / name
+        return self.staging / name
 
     def rows(self, name: str, kind: str) -> JsonlWriter:
         """The writer of a JSON Lines output."""
@@ -111,22 +111,25 @@ class RunWriter:
         for writer in self._writers.values():
             writer.close()
         for name in self.manifest.outputs:
-            if (self._staging / name).is_file():
-                with (self._staging / name).open("rb+") as file:
+            if (self.staging / name).is_file():
+                with (self.staging / name).open("rb+") as file:
                     os.fsync(file.fileno())
-        self.manifest.save(self._staging)  # first, so that a full disk fails before the swap
+        self.manifest.save(self.staging)  # first, so that a full disk fails before the swap
         old = self.previous.outputs if self.previous else {}
         for name in old.keys() - self.manifest.outputs.keys():
-            (self.path / Path(name).name).unlink(missing_ok=True)
+            if Path(name).name not in ("", ".."):  # as in a manifest that somebody has edited
+                _remove(self.path / Path(name).name)
         for name in [*self.manifest.outputs, MANIFEST]:
-            (self._staging / name).replace(self.path / name)
+            if (self.staging / name).is_dir():
+                _remove(self.path / name)
+            (self.staging / name).replace(self.path / name)
         new.back_up(self.path)
 
     def _discard(self) -> None:
         for writer in self._writers.values():
             with suppress(OSError):
                 writer.close()
-        shutil.rmtree(self._staging, ignore_errors=True)
+        shutil.rmtree(self.staging, ignore_errors=True)
         with suppress(OSError, SynthError):
             standing = Manifest.load(self.path)
             if standing.status == "running":
@@ -175,6 +178,13 @@ def open_run(
         ) from error
     finally:
         lock.release()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -10,7 +10,7 @@ import orjson
 TYPES_FIXED_AFTER = 8 << 20
 # An empty object makes it treat the column as free-form JSON; an empty list would not.
 _PLACEHOLDERS: dict[str, Any] = {"tools": "[]", "text": ""}
-_PLACEHOLDERS |= {name: {} for name in ("images", "videos", "rejected")}
+_PLACEHOLDERS |= {name: {} for name in ("images", "videos", "audios", "rejected")}
 
 
 def json_line(row: dict[str, Any]) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from synth.errors import SynthError
 from synth.options import Location
 from synth.records import Record, Rejection
 from synth.runs.flat_rows import arrow_table, flat_row
@@ -51,6 +52,8 @@ class Run:
 
         if not (file := self._token_file()):
             return datasets.Dataset(arrow_table(map(flat_row, self.records())))
+        if file.suffix == ".bin":
+            raise SynthError(f"{file} is in Megatron's format, which has no rows to load.")
         is_parquet = file.suffix == ".parquet"
         return datasets.Dataset(
             (pyarrow.parquet.read_table if is_parquet else pyarrow.json.read_json)(file)

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\d+")
 def group_of(example: Example) -> int:
     """Embeddings hardly tell numbers apart, and do not see pictures."""
     numbers = frozenset(_NUMBER.findall("\n".join(example.said_by("user"))))
-    return hash((numbers, preference_of(example), *example.images, *example.videos))
+    return hash((numbers, preference_of(example), *example.media))
 
 
 class VectorPool:

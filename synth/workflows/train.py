@@ -176,6 +176,8 @@ def _encoded_run(source: Source) -> Run | None:
         raise SynthError(f"{encoded[0].path} is encoded, so it must be the only input.")
     if encoded and encoded[0].manifest.status != "done":
         raise SynthError(f"{encoded[0].path} is unfinished. Run synth encode again.")
+    if encoded and "data.bin" in encoded[0].manifest.outputs:
+        raise SynthError(f"{encoded[0].path} is in Megatron's format. Give its documents instead.")
     return next(iter(encoded), None)
 
 

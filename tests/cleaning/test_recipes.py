@@ -7,7 +7,7 @@ import pytest
 import synth
 from synth.cleaning.draft import Draft
 from synth.cleaning.operators import Mapper
-from synth.cleaning.recipe_reader import OPERATORS, load_recipe
+from synth.cleaning.recipe_reader import OPERATORS, Allowances, load_recipe
 
 PLUGIN = """
 from synth.cleaning.duplicates import Deduplicator
@@ -42,8 +42,8 @@ class SameStart(Deduplicator):
         ("steps: [pii", "not valid YAML"),
         ("extends: recipe.yaml", "extends itself"),
         ("", "A recipe has 'steps:'"),
-        ("process: [{perplexity_filter: {max_ppl: 9}}]", "perplexity_filter is not supported"),
-        ("process: [{remove_header_mapper: }]", "Unknown operator 'remove_header_mapper'"),
+        ("process: [{perplexity_filter: {max_ppl: 9}}]", "Name one with --kenlm-model"),
+        ("process: [{remove_headr_mapper: }]", "Did you mean 'remove_header_mapper'"),
         ("process: [{stopwords_filter: {lang: fr}}]", "no word list for 'fr'"),
         ("process: [{clean_links_mapper: {pattern: (}}]", "not a regular expression"),
     ],
@@ -59,8 +59,8 @@ def test_misspelt_recipe_and_skip():
     with pytest.raises(synth.SynthError, match="Did you mean 'refinedweb'"):
         load_recipe("refined-web")
     with pytest.raises(synth.SynthError, match="Did you mean 'pii'"):
-        load_recipe("default", ["PII"])
-    assert list(load_recipe("manuals", ["pii", "junk"]).steps) == [
+        load_recipe("default", Allowances(["PII"]))
+    assert list(load_recipe("manuals", Allowances(["pii", "junk"])).steps) == [
         "unicode",
         "whitespace",
         "exact_dedup",
@@ -116,7 +116,7 @@ process:
     run = synth.clean(recipe=tmp_path / "dj.yaml", out=tmp_path / "out")
     assert [document.text for document in run.records()] == [text]
     assert run.manifest.counts.reasons == {"exact_duplicate": 1, "text_length": 1}
-    assert "export_path is not written" in str(run) and "stopwords_filter used" in str(run)
+    assert "export_path is a placeholder" in str(run) and "stopwords_filter used" in str(run)
 
 
 @pytest.mark.slow
@@ -161,4 +161,4 @@ def test_the_manual_names_every_operator():
     page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
     stems = [re.sub("_(filter|mapper|deduplicator)$", "", name) for name in OPERATORS]
     assert [stem for stem in stems if f"`{stem}`" not in page] == []
-    assert len(OPERATORS) == 39
+    assert len(OPERATORS) == 60

@@ -67,7 +67,7 @@ def test_a_threshold_is_free_and_reasons_cost_a_call_a_finding(table, serve, hot
 
 def test_identical_questions_are_asked_once(table, serve, write, out):
     server = serve(find_errors)
-    table(server, "errors", write("t.csv", "a,b\n" + "x,Portugxl\n" * 30))
+    table(server, "errors", write("t.csv", "a,b\n" + "x,Portugxl\n" * 30), "--ask-all")
     assert (len(server.requests), synth.Run(out).kept) == (2, 30)
 
 
@@ -193,7 +193,9 @@ def test_impute_replaces_flagged_cells_and_named_placeholders(table, serve, hote
 def test_match_blocks_and_joins(table, serve, hotels, listings, write, out):
     server = serve(same_hotel)
     labels = write("l.csv", "left,right\n001,a\n002,b\n004,c\n")
-    printed = table(server, "match", hotels, listings, "--candidates", 2, "--labels", labels)
+    printed = table(
+        server, "match", hotels, listings, "--candidates", 2, "--ask-all", "--labels", labels
+    )
     assert [(x["left"], x["right"]) for x in lines(out / "data.jsonl")] == [
         ("001", "a"),
         ("002", "b"),
@@ -206,7 +208,7 @@ def test_match_blocks_and_joins(table, serve, hotels, listings, write, out):
 def test_match_given_pairs(table, serve, hotels, listings, write, out):
     server = serve(same_hotel)
     pairs = write("p.csv", "ltable_id,rtable_id,label\n001,a,1\n002,b,no\n005,c,0\n")
-    words = ("--pairs", pairs, "--labels", pairs, "--column", "name", "hotel")
+    words = ("--pairs", pairs, "--labels", pairs, "--ask-all", "--column", "name", "hotel")
     assert "precision 0.500, recall 1.000" in table(server, "match", hotels, listings, *words)
     assert len(server.requests) == 3 and "; " not in last(server.requests[0])
 
@@ -220,7 +222,7 @@ def test_match_within_one_table_and_a_row_without_candidates(table, serve, write
 
 def test_schema(table, serve, hotels, listings, write, out):
     def script(body):
-        left, right, _ = last(body).splitlines()
+        left, right, *_ = last(body).splitlines()
         return chance(0.9 if "A: phone" in left and "B: tel (to call)" in right else 0.1)
 
     labels = write("l.csv", "left,right\nphone,tel\ncity,town\n")
@@ -237,7 +239,7 @@ def test_chinese_tables_get_chinese_prompts(table, serve, write, out, command):
     text = "名称,城市\n港湾口腔门诊,杭州\n港湾口腔,\n"
     files = [write(name, text, "gb18030") for name in ("a.csv", "b.csv")]
     server = serve(lambda body: "理由如此。" if "解释" in last(body) else "是")
-    table(server, command, *files[: 1 + (command in ("match", "schema"))], "--explain")
+    table(server, command, *files[: 1 + (command in ("match", "schema"))], "--explain", "--ask-all")
     assert {x["reason"] for x in lines(out / "data.jsonl")} == {"理由如此。"}
     assert not any(turn["content"].isascii() for turn in server.requests[0]["messages"])
 

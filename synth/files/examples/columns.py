@@ -23,6 +23,7 @@ NAMES = {
     "tools": "tools functions",
     "images": "images image",
     "videos": "videos video",
+    "audios": "audios audio",
 }
 _FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
 # Fields whose names also serve for other things, so they do not show where a table's header is.

@@ -20,7 +20,7 @@ from synth.files.examples.values import (
     weight_of,
 )
 from synth.files.tables.table_reader import cell_text
-from synth.records import Message, Role
+from synth.records import MEDIA, Message, Role
 
 _SPEAKERS: dict[Role, str] = {
     "system": "system developer 系统",
@@ -29,7 +29,11 @@ _SPEAKERS: dict[Role, str] = {
     "tool": "tool observation function function_response tool_response ipython",
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
-_NO_BREAK = ("<image>", "<video>", " ", "\n")  # after these, the next part needs no line break
+_NO_BREAK = (
+    *(f"<{kind}>" for kind in MEDIA),
+    " ",
+    "\n",
+)  # after these, the next part needs no line break
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
 _CALL_KEYS = ("name", "id", "type", "index")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
@@ -41,7 +45,7 @@ class ChatBuilder:
     """Builds a conversation's messages and media paths from the values of a row."""
 
     messages: list[Message] = field(default_factory=list)
-    media: dict[str, list[str]] = field(default_factory=lambda: {"image": [], "video": []})
+    media: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in MEDIA})
 
     def add_value(self, role: Role, value: Any, name: str, reasoning: str = "") -> None:
         """Add the column `name`: a text, or turns as in TRL's prompt and completion."""
@@ -188,7 +192,9 @@ def paths(value: Any) -> list[str]:
     items = [value] if bare else listed(value)
     found = [_first(item, "path", "url") if isinstance(item, dict) else item for item in items]
     if not all(path and isinstance(path, str) for path in found):
-        raise ValueError("an image or video has no path; save it as a file and give its path")
+        raise ValueError(
+            "an image, video or sound has no path; save it as a file and give its path"
+        )
     return found
 
 

@@ -157,9 +157,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
     example = Example(
         messages=chat.messages,
         tools=tools_of(value["tools"]) if "tools" in value else [],
-        images=chat.media["image"] + (paths(value["images"]) if "images" in value else []),
-        videos=chat.media["video"] + (paths(value["videos"]) if "videos" in value else []),
         meta=meta,
+        **{f"{kind}s": found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()},
     )
     example.id = own_id or digest(example.content())
     example.rejected = rejected  # the first release gave a pair the id of its chosen chat

@@ -1,27 +1,40 @@
-"""Reads captions: COCO files, or rows of a media path and its captions."""
+"""Reads captions: COCO files, rows of a media path and its captions, subtitles and dialogues."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from synth.files.examples.columns import plain
+from synth.files.media.media_types import medium_of
+from synth.files.media.speech import SUBTITLES, dialogue_scenes, subtitle_scenes
 from synth.files.sources.paths import expand
 from synth.files.sources.rows import Row, read_rows
 from synth.options import Source, as_list
 from synth.records import Document, Meta, Rejection, digest
+from synth.runs.flat_rows import flat_row
+from synth.runs.run_records import is_run, read_run
 
 _MEDIA = (
     *("image", "images", "image_path", "image_url", "video", "videos", "video_path", "video_url"),
     *("media", "path", "file", "file_name", "filename", "file_path", "url", "图片", "视频", "路径"),
+    *("audio", "audios", "audio_path", "audio_url", "音频"),
 )
+_NAMED = {"video": "video", "视频": "video", "audio": "audio", "音频": "audio"}
 _CAPTIONS = ("captions", "caption", "sentences", "descriptions", "description", "text", "描述")
-_VIDEO_FORMATS = (".mp4", ".webm", ".mkv", ".mov", ".avi", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv")
 
 
 def read_captions(source: Source) -> Iterator[Document | Rejection]:
-    """One document per image or video: a caption a line, with `media` and `medium` in its extra."""
+    """One document per media file: a caption a line, with `media` and `medium` in its extra."""
     by_media: dict[str, tuple[Meta, list[str]]] = {}  # a file's captions may lie far apart
     for item in expand(source):
-        for row in _rows(read_rows(item, (*_MEDIA, *_CAPTIONS, "annotations"))):
+        if isinstance(item, Path) and item.is_file():
+            if medium_of(item.name):
+                continue  # it lies beside its captions
+            is_speech = item.suffix.lower() in SUBTITLES
+            if scenes := list((subtitle_scenes if is_speech else dialogue_scenes)(item)):
+                yield from scenes
+                continue
+        for row in _rows(item):
             found = row if isinstance(row, Rejection) else _media_and_captions(row)
             if isinstance(found, Rejection):
                 yield found
@@ -32,8 +45,12 @@ def read_captions(source: Source) -> Iterator[Document | Rejection]:
         yield Document(id=digest([media, text]), text=text, meta=meta)
 
 
-def _rows(rows: Iterator[Row | Rejection]) -> Iterator[Row | Rejection]:
-    for row in rows:
+def _rows(item: Path | str) -> Iterator[Row | Rejection]:
+    if isinstance(item, Path) and is_run(item):  # that of `synth media`, say
+        for record in read_run(item):
+            yield Row(flat_row(record), record.meta.source, record.meta.place)
+        return
+    for row in read_rows(item, (*_MEDIA, *_CAPTIONS, "annotations")):
         data = row.data if isinstance(row, Row) and isinstance(row.data, dict) else {}
         if isinstance(row, Row) and isinstance(data.get("annotations"), list):
             yield from _coco_rows(data, row.source)
@@ -60,16 +77,15 @@ def _media_and_captions(row: Row) -> tuple[Meta, list[str]] | Rejection:
     paths = as_list(fields.get(plain(column)))
     path = _fields(paths[0]).get("path", paths[0]) if len(paths) == 1 else None
     if not isinstance(path, str) or not path.strip():
-        return row.rejected("no_media", "it needs one path, in a column such as image or video")
+        return row.rejected("no_media", "it needs one path, in a column such as image or audio")
     # Numbered columns too: caption_1, caption_2.
     names = [name for name in fields if name.rstrip("0123456789_ ") in _CAPTIONS]
     cells = [_fields(cell).get("raw", cell) for name in names for cell in as_list(fields[name])]
     captions = [" ".join(cell.split()) for cell in cells if isinstance(cell, str) and cell.strip()]
     if not captions:
         return row.rejected("no_caption", "it needs text in a column such as caption or captions")
-    named_video = column.startswith(("video", "视频"))
-    is_video = named_video or path.strip().partition("?")[0].lower().endswith(_VIDEO_FORMATS)
-    extra = {"media": path.strip(), "medium": "video" if is_video else "image"}
+    named = next((kind for start, kind in _NAMED.items() if column.startswith(start)), "")
+    extra = {"media": path.strip(), "medium": named or medium_of(path) or "image"}
     return Meta(source=row.source, place=row.place, extra=extra), captions
 
 

@@ -22,7 +22,7 @@ MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 def spoken(chat: Example) -> list[Message]:
     """The user's and the assistant's turns, as a text model is to see them."""
     turns = [turn for turn in chat.messages if turn.role in ("user", "assistant")]
-    if chat.images or chat.videos:
+    if chat.media:
         return [Message(role=turn.role, content=MEDIA_MARK.sub("", turn.content)) for turn in turns]
     return turns
 
@@ -42,7 +42,7 @@ async def answer_from_passage(chat: Example, work: Work) -> str:
 
 
 def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) -> None:
-    if chat.images or chat.videos:  # "the text" may be on a sign in the picture
+    if chat.media:  # "the text" may be on a sign in the picture
         strategy.check("source_reference", said(wording(lang).caption_reference, text))
     else:
         strategy.check("source_reference", source_reference(text, lang))

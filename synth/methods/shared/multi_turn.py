@@ -55,7 +55,7 @@ async def _add_exchange(strategy: Strategy, chat: Example, work: Work) -> None:
 
 
 def _add_turn(strategy: Strategy, chat: Example, turn: Message) -> None:
-    if (chat.images or chat.videos) and MEDIA_MARK.search(turn.content):
+    if chat.media and MEDIA_MARK.search(turn.content):
         raise Reject("media_mark")
     # An answer may well echo the question that it answers.
     earlier = spoken(chat)[: -1 if turn.role == "assistant" else None]

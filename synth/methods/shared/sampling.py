@@ -65,7 +65,7 @@ class SamplingStrategy(SeededStrategy):
     def question_of(self, item: Example, work: Work) -> Example:
         """The row up to its answer, as the child of `item`."""
         work.lang = self.lang or self._language_of(item.prompt)
-        if item.images or item.videos:
+        if item.media:
             raise Reject("has_media", "the model is sent text only")
         turns = list(item.messages)
         while turns and turns[-1].role == "assistant":

@@ -12,6 +12,7 @@ import orjson
 from synth.errors import SynthError
 from synth.methods.tables import task
 from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.evidence import Dependencies, Evidence
 from synth.methods.tables.labels import right_values
 from synth.methods.tables.new_table import save_edited
 from synth.methods.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
@@ -46,6 +47,8 @@ def table_impute(
     sheet: SheetName = None,
     threshold: task.Threshold = 0,
     explain: task.Explain = False,
+    ask_all: task.AskAll = False,
+    sft: task.Sft = False,
     context: task.Context = None,
     examples: task.Examples = None,
     labels: task.Labels = None,
@@ -91,6 +94,7 @@ class Impute(task.Task):
             n for n, some in enumerate(self.known.values) if some and table.header[n] != SUSPECTS
         ]
         self.columns = table.indices(columns) if columns else usual
+        self.dependencies = Dependencies(self.known)
         self.named = bool(columns)
         self.lines, self.index = list(rows), RowIndex(rows.values() if similar_rows else ())
         self.filled = np.array([list(map(bool, row)) for row in rows.values()], bool).T
@@ -126,8 +130,22 @@ class Impute(task.Task):
         column, old = self.table.columns[index], self.table.rows[line][index]
         return {"line": line, "column": column, "old_value": old}
 
-    async def answer(self, key: Key, work: Work) -> Finding:
-        case, spellings = self.show(key), self.spellings[key[1]]
+    def evidence(self, key: Key) -> Evidence | None:
+        return self.dependencies.usual_value(*key)
+
+    def settled(self, evidence: Evidence) -> Finding:
+        return {"value": evidence.value, "confidence": evidence.chance}
+
+    def verdict(self, finding: Finding, threshold: float) -> str:
+        return str(finding["value"]) if finding["confidence"] >= threshold else ""
+
+    async def answer(self, key: Key, case: Finding, known: Evidence | None, work: Work) -> Finding:
+        written = await self._written(key, case, work)
+        is_surer = known and known.chance > written["confidence"]
+        return self.settled(known) if known and is_surer else written
+
+    async def _written(self, key: Key, case: Finding, work: Work) -> Finding:
+        spellings = self.spellings[key[1]]
         reply = await work.reply(self.step, case=case, max_tokens=96, temperature=0, logprobs=True)
         value, _, rest = short_value(reply.text, "answer").partition("\n")
         if not rest:

@@ -1,11 +1,15 @@
 """`synth table match`: two records; are they the same entity?"""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
+
+from rapidfuzz import fuzz
 
 from synth.errors import SynthError
 from synth.methods.tables import task
 from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.evidence import Evidence
 from synth.methods.tables.labels import listed_pairs
 from synth.methods.tables.new_table import save_rows
 from synth.methods.tables.sheet import Names, Sheet, SheetNames, TableFile, plain, read_two
@@ -16,6 +20,11 @@ from synth.runner.budget import Budget
 from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
+from synth.text.languages import guess_language
+from synth.text.words import tokens
+
+# Of the share of words that two rows have in common.
+_CLEARLY_OTHER, _EVEN_ODDS, _SPREAD = 0.77, 0.82, 0.04
 
 
 @command
@@ -40,6 +49,8 @@ def table_match(
     sheet: SheetNames = None,
     threshold: task.Threshold = 0.5,
     explain: task.Explain = False,
+    ask_all: task.AskAll = False,
+    sft: task.Sft = False,
     context: task.Context = None,
     examples: task.Examples = None,
     labels: task.Labels = None,
@@ -73,6 +84,7 @@ class EntityMatching(task.Task):
         pairs: Location | None,
     ) -> None:
         self.sheets, self.candidates = sheets, candidates
+        self._likeliest: set[Key] = set()  # each left row with its first candidate
         self.alone = sheets[0] is sheets[1]
         sides = [
             _Side(sheet, keys[-side] if keys else None, compared)
@@ -81,6 +93,8 @@ class EntityMatching(task.Task):
             )
         ]
         self.left, self.right = sides
+        for side in sides:
+            side.lines()  # refuses a key that names two rows
         self.pairs = list(self.truth(pairs)) if pairs else None
 
     def questions(self) -> Iterator[Key | Rejection]:
@@ -99,6 +113,7 @@ class EntityMatching(task.Task):
                     detail=f"{self.left.sheet.path}, line {line}: no other row shares any text",
                     record=", ".join(self.left.sheet.rows[line]),
                 )
+            self._likeliest.update(self._ordered(line, other) for other in others[:1])
             for other in others[: self.candidates]:
                 if (pair := self._ordered(line, other)) not in seen:
                     yield pair
@@ -110,6 +125,25 @@ class EntityMatching(task.Task):
 
     def total(self) -> int:
         return len(self.pairs) if self.pairs else len(self.left.sheet.records) * self.candidates
+
+    def evidence(self, key: Key) -> Evidence | None:
+        left, right = self.left.words(key[0]), self.right.words(key[1])
+        if guess_language(left) != guess_language(right):
+            return None  # one may be the other's translation
+        share = fuzz.token_set_ratio(left, right) / 100
+        facts = {"kind": "overlap", "percent": round(100 * share)}
+        if left and self._same_cells(key):
+            return Evidence(0.99, facts, True)
+        chance = 1 / (1 + math.exp((_EVEN_ODDS - share) / _SPREAD))
+        if key in self._likeliest:  # two sources may word one thing very differently
+            return Evidence(min(max(chance, 0.2), 0.95), facts)
+        return Evidence(min(chance, 0.95), facts, share < _CLEARLY_OTHER)
+
+    def _same_cells(self, key: Key) -> bool:
+        """But for case, spacing and the order of the columns."""
+        sides = zip((self.left, self.right), key, strict=True)
+        left, right = (sorted(filter(None, map(plain, x.cells(line)))) for x, line in sides)
+        return left == right
 
     def show(self, key: Key) -> dict[str, Any]:
         return {"left": self.left.record(key[0]), "right": self.right.record(key[1])}
@@ -143,6 +177,9 @@ class _Side:
 
     def cells(self, line: int) -> list[str]:
         return [self.sheet.rows[line][index] for index in self.columns]
+
+    def words(self, line: int) -> str:
+        return " ".join(tokens(" ".join(self.cells(line))))
 
     def record(self, line: int) -> list[tuple[str, str]]:
         return self.sheet.record(line, self.columns)

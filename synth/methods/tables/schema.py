@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from synth.errors import SynthError
 from synth.files.tables.table_writer import defused
 from synth.methods.tables import task
+from synth.methods.tables.evidence import Evidence
 from synth.methods.tables.labels import listed_pairs
 from synth.methods.tables.new_table import save_rows
 from synth.methods.tables.sheet import (
@@ -26,6 +27,8 @@ from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 
+_MANY_VALUES = 13
+
 
 @command
 def table_schema(
@@ -40,6 +43,8 @@ def table_schema(
     sheet: SheetNames = None,
     threshold: task.Threshold = 0.5,
     explain: task.Explain = False,
+    ask_all: task.AskAll = False,
+    sft: task.Sft = False,
     context: task.Context = None,
     examples: task.Examples = None,
     labels: task.Labels = None,
@@ -83,6 +88,23 @@ class Schema(task.Task):
 
     def questions(self) -> Iterable[Key]:
         return self.pairs
+
+    def evidence(self, key: Key) -> Evidence:
+        left, right = (
+            set(map(plain, x.values[at])) for x, at in zip(self.sheets, key, strict=True)
+        )
+        names = {plain(column["name"]) for column in self.show(key).values()}
+        shared, fewest = len(left & right), min(len(left), len(right))
+        facts = {"kind": "values", "shared": shared, "rows": fewest}
+        if fewest < _MANY_VALUES:  # a few codes say little: 0 and 1 may be no and yes
+            return Evidence(0.5, facts)
+        if len(names) == 1 and 2 * shared > fewest:
+            return Evidence(0.99, facts, True)
+        digits = [sum(any(map(str.isdigit, x)) for x in side) / len(side) for side in (left, right)]
+        is_unlike = len(names) == 2 and abs(digits[0] - digits[1]) > 0.9
+        return (
+            Evidence(0.02, facts | {"kind": "unlike"}, True) if is_unlike else Evidence(0.5, facts)
+        )
 
     def show(self, key: Key) -> dict[str, Any]:
         return {"left": self.left[key[0]], "right": self.right[key[1]]}

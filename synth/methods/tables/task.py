@@ -2,8 +2,9 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -14,11 +15,14 @@ from pydantic import BaseModel
 from synth.errors import StoppedEarly, SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.text import read_text
+from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
+from synth.methods.tables.evidence import Evidence
 from synth.methods.tables.sheet import Sheet
+from synth.methods.tables.training_rows import training_row
 from synth.options import Location, about
-from synth.records import Reject, Rejection
+from synth.records import Example, Ids, Reject, Rejection
 from synth.runner.budget import Budget
 from synth.runner.execute import execute
 from synth.runner.job import Job
@@ -34,6 +38,8 @@ Labels = Annotated[Location | None, about("a table of true answers, to score the
 OnlyLabelled = Annotated[bool, about("ask only about what --labels lists, as a cheap trial")]
 Examples = Annotated[Location | None, about("worked examples to show, in the form of --labels")]
 Explain = Annotated[bool, about("give each finding a reason, in a second call")]
+AskAll = Annotated[bool, about("ask the model also where the table itself makes the answer clear")]
+Sft = Annotated[bool, about("write each question to examples.jsonl, answered with a reason")]
 Threshold = Annotated[float, about("the least confidence of a finding", ge=0, le=1)]
 
 Key = tuple[int, int]  # a line and a column, two lines, or two columns
@@ -57,6 +63,8 @@ class Asking(BaseModel):
     only_labelled: bool = False
     examples: Location | None = None
     explain: bool = False
+    ask_all: bool = False
+    sft: bool = False
     threshold: float = 0
 
     def execute(self, job: Job, files: Sequence[Location], arguments: Mapping[str, Any]) -> Run:
@@ -103,8 +111,19 @@ class Task(ABC):
     def total(self) -> int:
         return sum(1 for _ in self.questions())
 
-    async def answer(self, key: Key, work: Work) -> Finding:
-        return {"confidence": await work.confirm(self.step, case=self.show(key))}
+    @abstractmethod
+    def evidence(self, key: Key) -> Evidence | None: ...
+
+    def settled(self, evidence: Evidence) -> Finding:
+        return {"confidence": evidence.chance}
+
+    async def answer(self, key: Key, case: Finding, known: Evidence | None, work: Work) -> Finding:
+        chance = await work.confirm(self.step, case=case)
+        return {"confidence": known.with_model(chance) if known else chance}
+
+    def verdict(self, finding: Finding, threshold: float) -> bool | str:
+        """In the form of a label."""
+        return bool(finding["confidence"] >= threshold)
 
     def score(self, found: Mapping[Key, Finding], truth: Truth, asked: set[Key]) -> Finding:
         """Labels without any "no" list every true finding, so all others count as wrong."""
@@ -126,6 +145,8 @@ class _Answer:
     key: Key
     finding: Finding
     fault: Reject | None = None
+    is_settled: bool = False
+    example: Example | None = None
 
 
 def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
@@ -138,6 +159,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     found: dict[Key, Finding] = {}
     asked: set[Key] = set()  # of the labelled ones
     graded: set[bool] = set()
+    tally, ids, uses_evidence = Counter[str](), Ids(), True
 
     def items() -> Iterator[Key | Rejection]:
         for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
@@ -146,23 +168,41 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
 
     async def process(key: Key, work: Work) -> None:
         answer = _Answer(key, task.describe(key))
+        known = task.evidence(key) if uses_evidence else None
+        told = _worded(work, "evidence", known.facts) if known else ""
+        answer.is_settled = bool(known and known.is_clear and not asking.ask_all)
+        needs_case = asking.sft or not answer.is_settled
+        case = (task.show(key) | {"evidence": told}) if needs_case else {}
         try:
-            answer.finding |= await task.answer(key, work)
+            if known and answer.is_settled:
+                answer.finding |= task.settled(known) | {"reason": told}
+            else:
+                weighed = None if asking.ask_all else known
+                answer.finding |= await task.answer(key, case, weighed, work) | {"reason": ""}
+                if asking.explain and answer.finding["confidence"] >= asking.threshold:
+                    shown = {"step": task.step, "case": case, "finding": answer.finding}
+                    answer.finding["reason"] = await _reason(shown, work)
         except Reject as fault:
             answer.fault = fault
-        else:
-            answer.finding |= {"reason": ""}
-            if asking.explain and answer.finding["confidence"] >= asking.threshold:
-                answer.finding["reason"] = await _reason(task, answer, work)
+        own = None if answer.fault else task.verdict(answer.finding, asking.threshold)
+        if asking.sft and (right := truth.get(key, own)) not in (None, ""):
+            reason = answer.finding["reason"] if right == own else ""
+            answer.example = await training_row(task.step, case, right, reason, work)
+            if answer.example:
+                answer.example.meta.extra = task.describe(key) | {"labelled": key in truth}
         work.keep(answer)
 
     def commit(answer: _Answer, run: RunWriter) -> None:
         if answer.key in truth:
             asked.add(answer.key)
+        tally["settled" if answer.is_settled else "asked"] += 1
+        if answer.example:
+            run.rows("examples.jsonl", "example").write(ids.stamp(answer.example).to_row())
+            tally["examples"] += 1
         if fault := answer.fault:
             raise Reject(fault.reason, fault.detail, orjson.dumps(answer.finding).decode())
         confidence = answer.finding["confidence"]
-        graded.add(0 < confidence < 1)
+        graded.update([] if answer.is_settled else [0 < confidence < 1])
         finding = answer.finding | {"confidence": round(confidence, 4)}
         if confidence >= asking.threshold:
             found[answer.key] = finding
@@ -176,12 +216,23 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
 
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
+        nonlocal uses_evidence
+        with closing(Journal(run.outermost.path)) as journal:
+            uses_evidence = not journal.began_in_first_release  # its findings must stay
         try:
             yield
         except (StoppedEarly, KeyboardInterrupt):
             task.save(run, found)
             raise
         task.save(run, found)
+        run.manifest.stats["questions"] = dict(tally)
+        if tally["settled"]:
+            run.manifest.notes.append(
+                f"The table itself settled {tally['settled']:,} questions, and the model was asked "
+                f"{tally['asked']:,}. --ask-all asks it every one."
+            )
+        if asking.sft:
+            run.manifest.notes.append(f"Rows in examples.jsonl: {tally['examples']:,}.")
         if graded == {False}:
             run.manifest.notes.append("The backend gave no probabilities: confidences are 0 or 1.")
         if truth:  # the model was told its examples' answers
@@ -206,9 +257,12 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     return asking.execute(job, [sheet.path for sheet in task.sheets], arguments)
 
 
-async def _reason(task: Task, answer: _Answer, work: Work) -> str:
+def _worded(work: Work, step: str, variables: Mapping[str, Any]) -> str:
+    return " ".join(work.setting.render(step, work.lang, variables)[-1]["content"].split())
+
+
+async def _reason(shown: Finding, work: Work) -> str:
     """A finding stands even if its reason is cut off or refused."""
-    shown: Finding = {"step": task.step, "case": task.show(answer.key), "finding": answer.finding}
     with suppress(Reject):
         return (await work.reply("explain", max_tokens=160, temperature=0, **shown)).text
     return ""

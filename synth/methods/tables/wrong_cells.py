@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 from synth.files.tables.table_writer import HEADER
 from synth.methods.tables import task
+from synth.methods.tables.evidence import Evidence
 from synth.methods.tables.labels import right_values
 from synth.methods.tables.new_table import save_edited
+from synth.methods.tables.odd_cells import OddCells
 from synth.methods.tables.sheet import Names, Sheet, SheetName, TableFile, read_sheet, shown
 from synth.methods.tables.task import Finding, Key, Truth
 from synth.options import Location, Out, about, command
@@ -28,6 +30,8 @@ def table_errors(
     sheet: SheetName = None,
     threshold: task.Threshold = 0.5,
     explain: task.Explain = False,
+    ask_all: task.AskAll = False,
+    sft: task.Sft = False,
     context: task.Context = None,
     examples: task.Examples = None,
     labels: task.Labels = None,
@@ -39,21 +43,29 @@ def table_errors(
     model: ModelChoice = None,
     budget: Budget | None = None,
 ) -> Run:
-    """Flag wrong cells, asking once about each cell that has text.
+    """Flag wrong cells, asking about those that the rest of the table leaves in doubt.
 
     The new table is the input with one more column, suspect_columns.
     --labels is a corrected copy of the table, or a list of line, column and value.
     """
     arguments = dict(locals())
-    return task.run_task(Errors(read_sheet(source, sheet, column), column), arguments)
+    errors = Errors(read_sheet(source, sheet, column), column, has_rules=bool(context))
+    return task.run_task(errors, arguments)
 
 
 class Errors(task.Task):
     step, kind = "errors", "wrong_cell"
 
-    def __init__(self, table: Sheet, columns: Sequence[str] | None) -> None:
+    def __init__(self, table: Sheet, columns: Sequence[str] | None, has_rules: bool) -> None:
         self.table, self.sheets = table, [table]
         self.columns = table.indices(columns)
+        self._odd, self._has_rules = OddCells(table), has_rules
+
+    def evidence(self, key: Key) -> Evidence:
+        found = self._odd.evidence(*key)
+        if self._has_rules and found.chance < 0.5:  # a usual value may break a rule of --context
+            return Evidence(0.5, found.facts)
+        return found
 
     def questions(self) -> Iterator[Key]:
         for line, row in self.table.records.items():

@@ -75,9 +75,9 @@ function medium(card, [tag, path], number) {
   const caption = el("p", { className: "soft text" }, path);
   const src = `media?${new URLSearchParams({ ...card.place, number })}`;
   const node = el(tag, { src, alt: path, controls: true });
-  const why = "Not shown: this is no image or video on this disk. See --media-root.";
+  const why = "Not shown: this is no file on this disk that a browser can play. See --media-root.";
   node.onerror = () => node.replaceWith(el("p", { className: "warning" }, why));
-  return box(tag === "img" ? "image" : "video", "", node, caption);
+  return box(tag === "img" ? "image" : tag, "", node, caption);
 }
 
 export function beside(card, terms) {

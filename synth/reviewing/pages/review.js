@@ -205,7 +205,7 @@ document.addEventListener("keydown", (event) => {
     $("list").focus();
   } else if (hasModifier || (event.repeat && "arcus".includes(key))) return;
   else if (key === "/") $("query").select(), $("query").focus();
-  else if (key === " " && !event.target.matches("button, video")) scroll(event.shiftKey ? -1 : 1);
+  else if (key === " " && !event.target.matches("button, video, audio")) scroll(event.shiftKey ? -1 : 1);
   else if (Object.hasOwn(KEYS, key)) inTurn(KEYS[key]);
   else return;
   event.preventDefault();

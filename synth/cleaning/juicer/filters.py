@@ -1,17 +1,11 @@
-"""The operators that most Data-Juicer recipes use, under its names and with its defaults.
+"""Data-Juicer's filters on the text. None downloads a model or a word list."""
 
-Those that download a tokenizer or a word list there use the language's profile here.
-"""
-
-import re
-import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import combinations
 from math import isqrt
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import orjson
@@ -20,30 +14,16 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from synth.cleaning.draft import Draft
-from synth.cleaning.duplicates import Deduplicator
 from synth.cleaning.filters import Language
+from synth.cleaning.juicer.words import SPECIAL, Words, pieces
 from synth.cleaning.language_limits import limits_of
 from synth.cleaning.letters import code_points, window_hashes
-from synth.cleaning.mappers import Punctuation, Unicode, Whitespace
-from synth.cleaning.near_duplicates import NearDedup, Signatures
-from synth.cleaning.operators import Filter, LanguageCodes, Mapper, Measure, Operator, Share
+from synth.cleaning.operators import File, Filter, LanguageCodes, Measure, Share
+from synth.errors import SynthError, require
 from synth.files.text import read_text
+from synth.files.tokenizers import load_tokenizer
 from synth.text.languages import LANGUAGES, profile
-from synth.text.pii import find_pii
-from synth.text.repetition import Hashes, word_hashes
-
-_SPECIAL = regex.compile(r"[\s\p{P}\p{S}0-9]+")
-
-
-def _compiles(pattern: Any) -> Any:
-    try:
-        # Data-Juicer lets a pattern be written as r'...'.
-        return pattern and regex.compile(re.sub(r"""^r(['"])(.*)\1$""", r"\2", pattern)).pattern
-    except (regex.error, TypeError) as error:
-        raise ValueError(f"it is not a regular expression ({error})") from None
-
-
-Pattern = Annotated[str | None, BeforeValidator(_compiles)]
+from synth.text.repetition import word_hashes
 
 
 class _Range(Filter):
@@ -59,17 +39,13 @@ class _Range(Filter):
         low, high = (getattr(self, f"{side}_{self._unit}") for side in ("min", "max"))
         yield Measure(self._name, self.value(draft), low or None, high)
 
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        return {f"{side}_{self._unit}": value}
+
 
 class _Ratio(_Range):
     min_ratio: float = 0
     max_ratio: float | None = 0.5
-
-
-class _Words(Operator):
-    """Accepts Data-Juicer's options for splitting words, but splits by the document's language."""
-
-    lang: str = "en"
-    tokenization: bool = False
 
 
 class LanguageIdScoreFilter(Filter):
@@ -78,6 +54,9 @@ class LanguageIdScoreFilter(Filter):
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
         return Language(keep=self.lang, min_score=self.min_score).measure(draft)
+
+    def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
+        return Language()._with_limit(measure, side, value)
 
 
 class AlphanumericFilter(_Ratio):
@@ -90,7 +69,7 @@ class AlphanumericFilter(_Ratio):
         if self.tokenization:  # letters per token
             tokens = regex.findall(r"\p{Han}|\p{L}+|\d+|[^\s\p{L}\d]+", draft.text)
             return sum(map(str.isalpha, draft.text)) / (len(tokens) or 1)
-        return len(draft._letters[0]) / len(draft.text)
+        return len(draft._letters[0]) / (len(draft.text) or 1)
 
 
 class SpecialCharactersFilter(_Ratio):
@@ -98,7 +77,7 @@ class SpecialCharactersFilter(_Ratio):
     _name = "special_character_ratio"
 
     def value(self, draft: Draft) -> float:
-        return 1 - len(_SPECIAL.sub("", draft.text)) / len(draft.text)
+        return sum(map(len, SPECIAL.findall(draft.text))) / (len(draft.text) or 1)
 
 
 def _counts(values: NDArray[Any], width: int) -> NDArray[np.int64]:
@@ -114,19 +93,19 @@ class CharacterRepetitionFilter(_Ratio):
         return float(counts[counts > 1][: isqrt(len(counts))].sum() / (counts.sum() or 1))
 
 
-class WordRepetitionFilter(_Words, _Ratio):
+class WordRepetitionFilter(Words, _Ratio):
     rep_len: PositiveInt = 10
     _name = "word_repetition_ratio"
 
     def value(self, draft: Draft) -> float:
-        counts = _counts(word_hashes(draft.words), self.rep_len)
+        counts = _counts(word_hashes(self.words(draft)), self.rep_len)
         return float(counts[counts > 1].sum() / (counts.sum() or 1))
 
 
 class TextLengthFilter(_Range):
     min_len: float = 10
     max_len: float | None = None
-    _name, _unit = "text_length", "len"
+    _name, _unit, _is_two_sided = "text_length", "len", True
 
     def value(self, draft: Draft) -> float:
         return len(draft.text)
@@ -136,23 +115,23 @@ class AverageLineLengthFilter(TextLengthFilter):
     _name = "average_line_length"
 
     def value(self, draft: Draft) -> float:
-        return len(draft.text) / len(draft.text.splitlines())
+        return len(draft.text) / (len(draft.text.splitlines()) or 1)
 
 
 class MaximumLineLengthFilter(TextLengthFilter):
     _name = "maximum_line_length"
 
     def value(self, draft: Draft) -> float:
-        return max(map(len, draft.text.splitlines()))
+        return max(map(len, draft.text.splitlines()), default=0)
 
 
-class WordsNumFilter(_Words, _Range):
+class WordsNumFilter(Words, _Range):
     min_num: float = 10
     max_num: float | None = None
-    _name, _unit = "word_count", "num"
+    _name, _unit, _is_two_sided = "word_count", "num", True
 
     def value(self, draft: Draft) -> float:
-        return len(draft.words)
+        return len(self.words(draft))
 
 
 def _word_lists(folder: Any) -> Any:
@@ -166,7 +145,7 @@ def _word_lists(folder: Any) -> Any:
 WordLists = Annotated[dict[str, dict[str, list[str]]], BeforeValidator(_word_lists)]
 
 
-class WordListFilter(_Words, _Ratio):
+class WordListFilter(Words, _Ratio):
     use_words_aug: bool = False  # also try neighbouring words joined
     words_aug_group_sizes: tuple[PositiveInt, ...] = (2,)
     words_aug_join_char: str = ""
@@ -191,9 +170,9 @@ class WordListFilter(_Words, _Ratio):
         return self
 
     def value(self, draft: Draft) -> float:
-        words = list(draft.words)
+        words = list(own := self.words(draft))
         for size in self.words_aug_group_sizes if self.use_words_aug else ():
-            groups = zip(*(draft.words[start:] for start in range(size)), strict=False)
+            groups = zip(*(own[start:] for start in range(size)), strict=False)
             words += map(self.words_aug_join_char.join, groups)
         return sum(map(self.listed.__contains__, words)) / (len(words) or 1)
 
@@ -217,80 +196,40 @@ class StopwordsFilter(WordListFilter):
         return profile(code).stop_words
 
 
-class FixUnicodeMapper(Unicode):
-    normalization: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = None
+class TokenNumFilter(_Range):
+    hf_tokenizer: str  # Data-Juicer's default would be a download that nobody chose
+    min_num: float = 10
+    max_num: float | None = None
+    _name, _unit, _is_two_sided = "token_count", "num", True
 
-    def map(self, draft: Draft) -> str:
-        return unicodedata.normalize(self.normalization or "NFC", super().map(draft))
+    @cached_property
+    def tokenizer(self) -> Any:
+        return load_tokenizer(self.hf_tokenizer)
 
-
-class CleanLinksMapper(Mapper):
-    pattern: Pattern = None
-    repl: str = ""
-
-    def map(self, draft: Draft) -> str:
-        link = r"(?i)(?<![a-z])(?:(?:https?|ftp)://|www\.)[!#-'*-;=?-\\^-~]*[a-z\d/=_#-]"
-        return regex.sub(self.pattern or link, self.repl, draft.text, flags=regex.S)
+    def value(self, draft: Draft) -> float:
+        return len(self.tokenizer(draft._whole, add_special_tokens=False, verbose=False).input_ids)
 
 
-class CleanEmailMapper(CleanLinksMapper):
-    def map(self, draft: Draft) -> str:
-        if self.pattern:
-            return super().map(draft)
-        edges = [0, *(edge for found in find_pii(draft.text, ["email"]) for edge in found[1:])]
-        spans = zip(edges[::2], [*edges[1::2], None], strict=True)
-        return self.repl.join(draft.text[start:end] for start, end in spans)
+class PerplexityFilter(_Range):
+    lang: str = "en"
+    kenlm_model: File
+    sentencepiece_model: File | None = None  # the one that the KenLM model was made with
+    min_ppl: float = 0
+    max_ppl: float | None = 1500
+    _name, _unit = "perplexity", "ppl"
 
+    @cached_property
+    def model(self) -> Any:
+        kenlm = require("kenlm", "perplexity")
+        (config := kenlm.Config()).show_progress = False
+        try:
+            return kenlm.Model(str(self.kenlm_model), config)
+        except OSError:
+            raise SynthError(f"{self.kenlm_model} is not a KenLM model.") from None
 
-class DocumentDeduplicator(Deduplicator):
-    lowercase: bool = False
-    ignore_non_character: bool = False
-    _reason = "exact_duplicate"
-
-    def key(self, draft: Draft) -> str:
-        text = draft.text.lower() if self.lowercase else draft.text
-        return regex.sub(r"[\s\d\p{P}]+", "", text) if self.ignore_non_character else text.strip()
-
-
-class DocumentSimhashDeduplicator(NearDedup):
-    """Charikar's SimHash, searched by blocks (Manku et al., 2007)."""
-
-    tokenization: Literal["space", "punctuation", "character"] = "space"
-    window_size: PositiveInt = 6
-    lowercase: bool = True
-    ignore_pattern: Pattern = None
-    num_blocks: Annotated[int, Field(ge=1, le=16)] = 6
-    hamming_distance: Annotated[int, Field(ge=0)] = 4
-
-    @model_validator(mode="after")
-    def _searchable(self) -> Self:
-        if self.hamming_distance >= self.num_blocks:
-            raise ValueError("hamming_distance must be less than num_blocks")
-        return self
-
-    def keys(self, draft: Draft) -> Hashes:
-        text = draft.text.lower() if self.lowercase else draft.text
-        text = regex.sub(self.ignore_pattern, "", text) if self.ignore_pattern else text
-        separator = {"space": r"\s+", "punctuation": r"\p{P}"}.get(self.tokenization)
-        units = word_hashes(regex.split(separator, text)) if separator else code_points(text)
-        shingles = window_hashes(units, max(min(self.window_size, len(units)), 1))
-        ones = np.unpackbits(shingles.view(np.uint8)).reshape(-1, 64).sum(axis=0)
-        return np.packbits(2 * ones > len(shingles)).view(np.uint64)[: len(shingles)]
-
-    def _bands(self, signatures: Signatures) -> Iterator[Hashes]:
-        count = self.num_blocks
-        blocks = [sum(1 << bit for bit in range(block, 64, count)) for block in range(count)]
-        for chosen in combinations(blocks, count - self.hamming_distance):
-            yield signatures & np.uint64(sum(chosen))
-
-    def _similarity(self, left: Signatures, right: Signatures) -> NDArray[np.float64]:
-        return 1 - np.bitwise_count(left ^ right).astype(np.float64) / 64
-
-    def _least_similarity(self) -> float:
-        return 1 - self.hamming_distance / 64
-
-
-class PunctuationNormalizationMapper(Punctuation): ...
-
-
-class WhitespaceNormalizationMapper(Whitespace): ...
+    def value(self, draft: Draft) -> float:
+        splitter = self.sentencepiece_model
+        text = " ".join(pieces(draft._whole, splitter) if splitter else draft._whole.split())
+        lines = text.splitlines()
+        length = sum(len(line.split()) + 1 for line in lines)
+        return round(10.0 ** (-sum(map(self.model.score, lines)) / length), 1) if length else 0

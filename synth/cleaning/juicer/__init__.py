@@ -1,0 +1,1 @@
+"""Data-Juicer's text operators, under its names and with its defaults."""

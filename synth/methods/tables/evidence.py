@@ -1,0 +1,95 @@
+"""What a table says of a question by itself, before any model is asked."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from synth.methods.tables.sheet import Sheet, shown
+
+_FEWEST_AGREEING = 3
+
+
+class Evidence(NamedTuple):
+    chance: float  # of a yes, or of `value`
+    facts: dict[str, Any]  # for the template evidence.jinja
+    is_clear: bool = False  # then no model is asked
+    value: str = ""
+
+    def with_model(self, chance: float) -> float:
+        """The two odds multiplied, so a model that is sure overrules the table."""
+        yes, no = self.chance * chance, (1 - self.chance) * (1 - chance)
+        return yes / (yes + no)
+
+
+def shape_of(value: str) -> str:
+    """Its runs of letters and digits, and its marks: "a-9" for "AMI-12"."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", value))
+
+
+def _opening(cell: str) -> str:
+    """A leading code with the mark after it, such as a telephone's area code."""
+    return found[0] if (found := re.match(r"\W*\w{1,4}[^\w\s]", cell)) else ""
+
+
+class Dependency(NamedTuple):
+    """One column, or the opening of its cells, that mostly decides another."""
+
+    column: int
+    part: Callable[[str], str]
+    values: dict[str, Counter[str]]
+
+
+class Dependencies:
+    def __init__(self, table: Sheet) -> None:
+        self._table, self._found = table, dict[int, list[Dependency]]()
+
+    def usual_value(self, line: int, column: int) -> Evidence | None:
+        """What the other rows have, of those that agree with this one where it counts most."""
+        row, best = self._rows[line], None
+        for rule in self._deciding(column):
+            others = rule.values.get(key := rule.part(row[rule.column]), Counter())
+            rows = others.total() - bool(row[column])
+            counts = ((count - (x == row[column]), x) for x, count in others.most_common(2))
+            agreeing, value = max(counts, default=(0, ""))
+            if agreeing and (best is None or agreeing / (rows + 1) > best.chance):
+                facts = {"by": self._table.columns[rule.column], "key": key, "rows": rows}
+                facts |= {"kind": "peers", "is_opening": rule.part is _opening}
+                facts |= {"agreeing": agreeing, "usual": value}
+                is_clear = agreeing >= max(_FEWEST_AGREEING, 0.85 * rows)
+                best = Evidence(agreeing / (rows + 1), facts, is_clear, value)
+        return best
+
+    @cached_property
+    def _rows(self) -> dict[int, list[str]]:
+        return {line: list(map(shown, row)) for line, row in self._table.records.items()}
+
+    def _deciding(self, target: int) -> list[Dependency]:
+        if target not in self._found:
+            self._found[target] = list(self._find(target))
+        return self._found[target]
+
+    def _find(self, target: int) -> Iterator[Dependency]:
+        rows = [row for row in self._rows.values() if row[target]]
+        for column in set(range(len(self._table.columns))) - {target}:
+            for part in (str, _opening):
+                groups = defaultdict[str, Counter[str]](Counter)
+                for row in rows:
+                    if key := part(row[column]):
+                        groups[key][row[target]] += 1
+                if _decides([x for x in groups.values() if x.total() > 1]):
+                    yield Dependency(column, part, dict(groups))
+
+
+def _decides(groups: Sequence[Counter[str]]) -> bool:
+    """Rows of one group must mostly agree, and far more often than any two rows do."""
+
+    def disagreement(parts: Iterable[Counter[str]]) -> float:
+        pairs = [(x.total(), sum(n * (n - 1) for n in x.values())) for x in parts]
+        return 1 - sum(same / (size - 1) for size, same in pairs) / sum(size for size, _ in pairs)
+
+    everyone = Counter[str]()
+    for group in groups:
+        everyone.update(group)
+    return len(groups) > 1 and disagreement(groups) < min(0.4, disagreement([everyone]) * 0.6)

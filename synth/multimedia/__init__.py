@@ -1,0 +1,1 @@
+"""`synth media`: images, sound, video and sensor data."""
