@@ -91,12 +91,8 @@ def main(theirs):
                 agreed = 1 - len(kept.keys() ^ wanted.keys()) / len(texts)
                 same = sum(text == wanted.get(n) for n, text in kept.items())
                 short = sum(len(kept[n].split()) < WINDOW for n in kept.keys() - wanted.keys())
-                print(
-                    f"  Synth with {title} keeps {len(kept):,}, {same:,} in the same words: {took}; {agreed:.1%} agree"
-                )
-                print(
-                    f"    of the {len(kept.keys() ^ wanted.keys())} others, {short} have hardly a space"
-                )
+                print(f"  Synth with {title} keeps {len(kept):,}, {same:,} in the same words")
+                print(f"    {took}; {agreed:.1%} agree; {short} others have hardly a space")
 
 
 if __name__ == "__main__":
