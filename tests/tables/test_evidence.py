@@ -96,3 +96,33 @@ def test_training_rows_follow_the_labels(model, hotels, write, out, lang, no):
     assert (right.answer, wrong.meta.extra["value"]) == (f"{no}\nAs it is.", "Portugxl")
     assert [turn.role for turn in wrong.messages] == ["system", "user", "assistant"]
     assert "Portugxl" in wrong.prompt
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [("广州市", "惠州市"), ("Engineer I", "Engineer II"), ("Austin", "Austn")]
+)
+def test_only_a_long_words_respelling_is_settled_as_a_typo(model, out, usual, odd):
+    rows = [{"team": "ab"[n % 2], "value": [usual, "Other"][n % 2]} for n in range(30)]
+    rows[0]["value"], model.script = odd, lambda _: "No"
+    run = synth.table_errors(rows, column="value", out=out, **model.options)
+    assert [x["value"] for x in findings(run)] == ["Austn"] * (odd == "Austn")
+
+
+def test_a_code_that_the_table_has_never_seen_leaves_a_cell_in_doubt(model, out):
+    model.script = lambda _: "Paris"
+    rows = shops([(0, "town", ""), (0, "phone", "01/555-000")])
+    run = synth.table_impute(rows, out=out, **model.options)
+    assert [x["value"] for x in findings(run)] == ["Paris"]
+
+
+def test_a_date_that_is_in_no_calendar_is_asked_about(model, out):
+    rows = [{"hired": f"2021-02-{day:02}"} for day in [*range(1, 29), 30]]
+    run = synth.table_errors(rows, out=out, **model.options)
+    assert [x["value"] for x in findings(run)] == ["2021-02-30"]
+
+
+@pytest.mark.parametrize("row", ["N/A,N/A", "John Smith,"])
+def test_equal_rows_that_say_little_are_asked_about(model, write, out, row):
+    files = [write(name, f"name,town\n{row}\n") for name in ("a.csv", "b.csv")]
+    run = synth.table_match(*files, out=out, **model.options)
+    assert run.manifest.stats["questions"] == {"asked": 1}

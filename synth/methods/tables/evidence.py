@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from synth.methods.tables.sheet import Sheet, shown
 
 _FEWEST_AGREEING = 3
+_DOUBTFUL = 0.3
+_RARELY_NEW = 0.1  # of a column's keys; above it, one that was never seen tells nothing
 
 
 class Evidence(NamedTuple):
@@ -39,6 +41,7 @@ class Dependency(NamedTuple):
     column: int
     part: Callable[[str], str]
     values: dict[str, Counter[str]]
+    has_few_keys: bool
 
 
 class Dependencies:
@@ -46,20 +49,32 @@ class Dependencies:
         self._table, self._found = table, dict[int, list[Dependency]]()
 
     def usual_value(self, line: int, column: int) -> Evidence | None:
-        """What the other rows have, of those that agree with this one where it counts most."""
-        row, best = self._rows[line], None
+        """What the other rows have, of those that agree with this one where it counts most.
+
+        It is in doubt if another column points elsewhere: Portland is in Oregon, but not with a
+        postcode that the table has never seen.
+        """
+        own = self._rows[line][column]
+        found = list(self._by_each_rule(self._rows[line], column))
+        best = max((x for x in found if x.value), key=lambda x: x.chance, default=None)
+        if best and best.value != own and any(x.is_clear and x.value != best.value for x in found):
+            return best._replace(chance=min(best.chance, _DOUBTFUL), is_clear=False)
+        return best
+
+    def _by_each_rule(self, row: Sequence[str], column: int) -> Iterator[Evidence]:
         for rule in self._deciding(column):
             others = rule.values.get(key := rule.part(row[rule.column]), Counter())
             rows = others.total() - bool(row[column])
             counts = ((count - (x == row[column]), x) for x, count in others.most_common(2))
             agreeing, value = max(counts, default=(0, ""))
-            if agreeing and (best is None or agreeing / (rows + 1) > best.chance):
+            if agreeing:
                 facts = {"by": self._table.columns[rule.column], "key": key, "rows": rows}
                 facts |= {"kind": "peers", "is_opening": rule.part is _opening}
                 facts |= {"agreeing": agreeing, "usual": value}
                 is_clear = agreeing >= max(_FEWEST_AGREEING, 0.85 * rows)
-                best = Evidence(agreeing / (rows + 1), facts, is_clear, value)
-        return best
+                yield Evidence(agreeing / (rows + 1), facts, is_clear, value)
+            elif key and rule.has_few_keys:
+                yield Evidence(0, {}, True)
 
     @cached_property
     def _rows(self) -> dict[int, list[str]]:
@@ -79,7 +94,8 @@ class Dependencies:
                     if key := part(row[column]):
                         groups[key][row[target]] += 1
                 if _decides([x for x in groups.values() if x.total() > 1]):
-                    yield Dependency(column, part, dict(groups))
+                    once = sum(x.total() == 1 for x in groups.values())
+                    yield Dependency(column, part, dict(groups), once < _RARELY_NEW * len(rows))
 
 
 def _decides(groups: Sequence[Counter[str]]) -> bool:

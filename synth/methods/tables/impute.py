@@ -142,6 +142,8 @@ class Impute(task.Task):
     async def answer(self, key: Key, case: Finding, known: Evidence | None, work: Work) -> Finding:
         written = await self._written(key, case, work)
         is_surer = known and known.chance > written["confidence"]
+        if known and is_surer and known.value != written["value"]:
+            return self.settled(known) | {"reason": case["evidence"]}
         return self.settled(known) if known and is_surer else written
 
     async def _written(self, key: Key, case: Finding, work: Work) -> Finding:

@@ -21,6 +21,7 @@ from synth.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.runs.folder import RunWriter
 from synth.runs.run import Run
 from synth.text.languages import guess_language
+from synth.text.replies import says_nothing
 from synth.text.words import tokens
 
 # Of the share of words that two rows have in common.
@@ -140,10 +141,10 @@ class EntityMatching(task.Task):
         return Evidence(min(chance, 0.95), facts, share < _CLEARLY_OTHER)
 
     def _same_cells(self, key: Key) -> bool:
-        """But for case, spacing and the order of the columns."""
+        """But for case, spacing and the columns' order. Two that hold only a name may be two."""
         sides = zip((self.left, self.right), key, strict=True)
-        left, right = (sorted(filter(None, map(plain, x.cells(line)))) for x, line in sides)
-        return left == right
+        left, right = (sorted(map(plain, x.cells(line))) for x, line in sides)
+        return left == right and all(cell and not says_nothing(cell) for cell in left)
 
     def show(self, key: Key) -> dict[str, Any]:
         return {"left": self.left.record(key[0]), "right": self.right.record(key[1])}

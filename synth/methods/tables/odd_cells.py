@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,8 @@ from synth.methods.tables.sheet import Sheet, shown
 _COMMON, _KNOWN, _FEWEST_OF_A_SHAPE = 3, 10, 20  # occurrences
 _MOST_COMPARED = 2000
 _LIKENESS = 0.5  # of a typo to its word, by edit distance
+_LONG_WORD = 5
+_DATE = re.compile(r"([12]\d{3})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
 
 
@@ -25,11 +28,11 @@ class _Column:
 
     @cached_property
     def fences(self) -> tuple[float, float]:
-        """Tukey's outer ones, around the first number in each cell."""
+        """A little wider than nearly all of the cells' first numbers."""
         numbers = [x for x in map(_number, self.values.elements()) if x is not None]
-        low, high = np.quantile(numbers, [0.25, 0.75]) if numbers else (0, 0)
-        least = low - 3 * (high - low)
-        return max(least, 0) if low >= 0 else least, high + 3 * (high - low)
+        low, high = np.quantile(numbers, [0.05, 0.95]) if numbers else (0, 0)
+        least = low - 0.2 * (high - low)
+        return max(least, 0) if low >= 0 else least, high + 0.2 * (high - low)
 
     @cached_property
     def has_codes(self) -> bool:
@@ -71,12 +74,13 @@ class OddCells:
         if peers and peers.is_clear:
             if peers.value == value:
                 return Evidence(0.01, peers.facts, True)
-            is_typo = Levenshtein.normalized_similarity(value, peers.value) >= _LIKENESS
-            is_typo &= count < peers.facts["agreeing"] and not column.has_usual_form(value, _KNOWN)
-            return Evidence(
-                0.98 if is_typo else 0.5 if count < _COMMON else 0.2, peers.facts, is_typo
-            )
+            is_new = count < peers.facts["agreeing"] and not column.has_usual_form(value, _KNOWN)
+            if is_new and _is_misspelt(value, peers.value):
+                return Evidence(0.98, peers.facts, True)
+            return Evidence(0.7 if is_new or count >= _COMMON else 0.5, peers.facts)
         facts = {"kind": "count", "count": count, "rows": column.values.total()}
+        if _is_no_date(value) and count < _COMMON:
+            return Evidence(0.9, facts)
         if column.is_usual_code(value):
             return Evidence(0.03, facts | {"kind": "shape"}, True)
         found = process.extract(
@@ -88,7 +92,25 @@ class OddCells:
         is_rare = count < 0.01 * column.values.total() or count < _COMMON
         if is_rare and column.has_codes and not column.has_usual_form(value):
             return Evidence(0.8, facts)
-        return Evidence(0.03, facts, True) if count >= _COMMON else Evidence(0.5, facts)
+        is_usual = count >= _COMMON and not (peers and peers.value != value)
+        return Evidence(0.03, facts, True) if is_usual else Evidence(0.5, facts)
+
+
+def _is_misspelt(value: str, usual: str) -> bool:
+    """One character makes another word of a short or Chinese one: II and I, 惠州 and 广州."""
+    new_words = set(value.split()) - set(usual.split())
+    is_long = any(len(word) >= _LONG_WORD and word.isascii() for word in new_words)
+    return is_long and Levenshtein.normalized_similarity(value, usual) >= _LIKENESS
+
+
+def _is_no_date(value: str) -> bool:
+    if not (found := _DATE.match(value)):
+        return False
+    try:
+        date(*map(int, found.groups()))
+    except ValueError:
+        return True
+    return False
 
 
 def _is_respelt(value: str, other: str) -> bool:

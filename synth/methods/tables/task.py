@@ -147,6 +147,7 @@ class _Answer:
     fault: Reject | None = None
     is_settled: bool = False
     example: Example | None = None
+    taught: object = None  # the example's answer
 
 
 def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
@@ -159,7 +160,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
     found: dict[Key, Finding] = {}
     asked: set[Key] = set()  # of the labelled ones
     graded: set[bool] = set()
-    tally, ids, uses_evidence = Counter[str](), Ids(), True
+    tally, taught, ids, uses_evidence = Counter[str](), Counter[object](), Ids(), True
 
     def items() -> Iterator[Key | Rejection]:
         for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
@@ -178,8 +179,9 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
                 answer.finding |= task.settled(known) | {"reason": told}
             else:
                 weighed = None if asking.ask_all else known
-                answer.finding |= await task.answer(key, case, weighed, work) | {"reason": ""}
-                if asking.explain and answer.finding["confidence"] >= asking.threshold:
+                answer.finding |= await task.answer(key, case, weighed, work)
+                is_found = answer.finding["confidence"] >= asking.threshold
+                if not answer.finding.setdefault("reason", "") and asking.explain and is_found:
                     shown = {"step": task.step, "case": case, "finding": answer.finding}
                     answer.finding["reason"] = await _reason(shown, work)
         except Reject as fault:
@@ -189,6 +191,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
             reason = answer.finding["reason"] if right == own else ""
             answer.example = await training_row(task.step, case, right, reason, work)
             if answer.example:
+                answer.taught = right
                 answer.example.meta.extra = task.describe(key) | {"labelled": key in truth}
         work.keep(answer)
 
@@ -199,6 +202,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
         if answer.example:
             run.rows("examples.jsonl", "example").write(ids.stamp(answer.example).to_row())
             tally["examples"] += 1
+            taught[answer.taught] += 1
         if fault := answer.fault:
             raise Reject(fault.reason, fault.detail, orjson.dumps(answer.finding).decode())
         confidence = answer.finding["confidence"]
@@ -232,7 +236,10 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
                 f"{tally['asked']:,}. --ask-all asks it every one."
             )
         if asking.sft:
-            run.manifest.notes.append(f"Rows in examples.jsonl: {tally['examples']:,}.")
+            sides = f" ({taught[True]:,} yes, {taught[False]:,} no)" * bool(
+                {True, False} & {*taught}
+            )
+            run.manifest.notes.append(f"Rows in examples.jsonl: {tally['examples']:,}{sides}.")
         if graded == {False}:
             run.manifest.notes.append("The backend gave no probabilities: confidences are 0 or 1.")
         if truth:  # the model was told its examples' answers
