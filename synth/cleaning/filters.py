@@ -163,7 +163,7 @@ class Junk(Filter):
     def measure(self, draft: Draft) -> Iterator[Measure]:
         letters, repeated = _letters_and_repeats(draft)
         yield Measure("letters", letters, min=1)
-        visible = len(draft.text) - sum(map(draft.text.count, _LAYOUT))
+        visible = len(draft.text) - sum(map(draft.text.count, _LAYOUT)) or 1
         garbled = sum(map(len, _GARBLED.findall(draft.text)))
         yield Measure("garbled", garbled / visible, max=self.max_garbled)
         yield Measure("symbols", 1 - letters / visible, max=self.max_symbols)

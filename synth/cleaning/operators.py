@@ -51,7 +51,7 @@ class Measure(NamedTuple):
 
 
 class Filter(Operator):
-    """Rejects a document at the first measure that is outside its limits."""
+    """Rejects a document if a measure is outside its limits."""
 
     _kind = "filter"
     _is_two_sided: ClassVar[bool] = False  # both limits are worth proposing, whichever is set

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from synth.cleaning.draft import Draft
 from synth.cleaning.duplicates import Comparison, Repeat
 from synth.cleaning.mappers import Pii
-from synth.cleaning.operators import Filter, Mapper, Operator
+from synth.cleaning.operators import Filter, Mapper, Measure, Operator
 from synth.cleaning.stats import StepStats
 from synth.errors import SynthError
 from synth.files.batching import batches
@@ -214,13 +214,25 @@ class _ShardPass:
         if isinstance(step, Comparison):
             self.keys[len(self.rows)] = step.keys(draft)
         elif isinstance(step, Filter):
+            self._measure(step, draft, stats, id)
+        return draft.text
+
+    def _measure(self, step: Filter, draft: Draft, stats: StepStats, id: str) -> None:
+        """The first limit that is broken names the rejection, and its detail lists them all."""
+        broken: list[Measure] = []
+        try:
             for measure in step.measure(draft):
-                stats.measured(measure, draft.lang if draft.lang in LANGUAGES else "other")
                 if self.plan.only_measures:
                     stats.values.setdefault(digest(id), {})[measure.name] = measure.value
-                elif problem := measure.problem():
-                    raise Reject(measure.name, problem)
-        return draft.text
+                elif measure.problem():
+                    broken.append(measure)
+                lang = draft.lang if draft.lang in LANGUAGES else "other"
+                stats.measured(measure, lang, is_dropped=measure in broken[-1:])
+        except Exception:
+            if not broken:  # else a plug-in relied on stopping at its first limit
+                raise
+        if broken:
+            raise Reject(broken[0].name, "; ".join(map(Measure.problem, broken)))
 
     def _replace_pii(self, rejection: Rejection) -> None:
         for pii in self.plan.pii_steps:

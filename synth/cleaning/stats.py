@@ -7,7 +7,7 @@ from os.path import commonprefix
 from typing import Any, ClassVar
 
 from synth.cleaning.operators import Measure
-from synth.text.pii import find_pii
+from synth.text.pii import blotted, find_pii
 
 _SAMPLES = 3
 _BEFORE, _AFTER = 60, 140  # characters shown around the first change
@@ -25,8 +25,8 @@ class StepStats:
     dropped: int = 0
     changed: int = 0
     samples: list[dict[str, str]] = field(default_factory=list)
-    # (name, language, min, max): {bin: count}
-    bins: defaultdict[tuple[Any, ...], Counter[int]] = field(
+    # (name, language, min, max): {(bin, whether it was dropped for this): count}
+    bins: defaultdict[tuple[Any, ...], Counter[tuple[int, bool]]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
 
@@ -41,9 +41,9 @@ class StepStats:
             found[name] |= {x for x, limit in (("min", low), ("max", high)) if limit is not None}
         return found
 
-    def measured(self, measure: Measure, lang: str) -> None:
+    def measured(self, measure: Measure, lang: str, is_dropped: bool) -> None:
         above = bisect_right(_EDGES, measure.value, 1, len(_EDGES) - 1)
-        self.bins[measure.name, lang, measure.min, measure.max][above - 1] += 1
+        self.bins[measure.name, lang, measure.min, measure.max][above - 1, is_dropped] += 1
 
     def edited(self, source: str, before: str, after: str) -> None:
         self.changed += 1
@@ -67,22 +67,24 @@ class StepStats:
 
     def to_json(self) -> dict[str, Any]:
         measures = [
-            dict(zip(("name", "lang", "min", "max"), key, strict=True))
-            | {
-                "edges": _EDGES[min(counts) : max(counts) + 2],
-                "counts": [counts[at] for at in range(min(counts), max(counts) + 1)],
-            }
+            dict(zip(("name", "lang", "min", "max"), key, strict=True)) | _histogram(counts)
             for key, counts in self.bins.items()
         ]
         counts = {k: v for k, v in vars(self).items() if k not in ("bins", "values")}
         return counts | {"measures": measures}
 
 
+def _histogram(counts: Counter[tuple[int, bool]]) -> dict[str, Any]:
+    used = range(min(counts)[0], max(counts)[0] + 1)
+    return {
+        "edges": _EDGES[used.start : used.stop + 1],
+        "counts": [counts[at, False] + counts[at, True] for at in used],
+        "dropped": [counts[at, True] for at in used],
+    }
+
+
 def _masked(text: str, at: int) -> tuple[str, int]:
     """The text around `at` with PII blotted out, and how many matches there were."""
     offset = max(at - _MARGIN, 0)
     text, at = text[offset : at + _MARGIN], at - offset
-    matches = find_pii(text)
-    for _, start, end in matches:
-        text = text[:start] + "•" * (end - start) + text[end:]
-    return text[max(at - _BEFORE, 0) : at + _AFTER], len(matches)
+    return blotted(text)[max(at - _BEFORE, 0) : at + _AFTER], len(find_pii(text))

@@ -14,14 +14,15 @@ from synth.errors import SynthError
 from synth.exporting.dataset_card import DatasetCard
 from synth.exporting.export_formats import FORMATS, ExportRow, Format, needs_sharegpt
 from synth.exporting.preference_formats import PREFERENCE_FORMATS, every_pair
+from synth.files.any_records import read_records
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.input_log import input_notes
 from synth.options import Columns, Input, Location, Source, about, as_list, command
-from synth.records import Example, Reject, Rejection
+from synth.records import Document, Example, Record, Reject, Rejection
 from synth.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
-from synth.runs.run_records import refuse_own_file
+from synth.runs.run_records import DATA, refuse_own_file, rerun_notes
 
 _INFO = "dataset_info.json"
 _COMPANION = ".llamafactory"
@@ -55,7 +56,8 @@ def export(
     source: Input,
     *,
     format: Annotated[
-        Literal["messages", "alpaca", "sharegpt", "dpo", "kto"], about("the shape of a row")
+        Literal["messages", "alpaca", "sharegpt", "dpo", "kto", "text"],
+        about("the shape of a row; text is for documents"),
     ],
     out: Annotated[Location, about("the .json or .jsonl file to write")],
     all_pairs: Annotated[
@@ -63,7 +65,7 @@ def export(
     ] = False,
     columns: Columns = None,
 ) -> Export:
-    """Write examples as a messages, Alpaca, ShareGPT, DPO or KTO file.
+    """Write examples as a messages, Alpaca, ShareGPT, DPO or KTO file, or documents as text.
 
     Beside it go an entry in LLaMA-Factory's dataset_info.json, a dataset card, and
     FILE.rejected.jsonl with any rows that the format cannot hold.
@@ -71,7 +73,10 @@ def export(
     if all_pairs and format != "dpo":
         raise SynthError("--all-pairs is for --format dpo.")
 
-    def read() -> Iterator[Example | Rejection]:
+    def read() -> Iterator[Record | Rejection]:
+        if format == "text":
+            yield from read_records(source, columns)
+            return
         for row in read_examples(source, columns):
             yield from every_pair(row) if all_pairs and isinstance(row, Example) else [row]
 
@@ -101,6 +106,8 @@ def export(
     result.notes += [f"{what}: {n:,} row{'s' * (n > 1)}." for what, n in main.changes.items()]
     saved = main.card.save(path, [f"{result.kept:,} rows in the {format} format.", *result.notes])
     result.notes += input_notes()
+    runs = (Path(item).parent if Path(item).name == DATA else Path(item) for item in expand(source))
+    result.notes += dict.fromkeys(x for run in runs if run.is_dir() for x in rerun_notes(run))
     if for_factory is not main:
         result.notes.append(
             f"LLaMA-Factory would misread this file, so its entry names {companion.name}, "
@@ -125,7 +132,7 @@ class _File:
         self.card, self.needs_sharegpt = DatasetCard(), False
         self.optional: ExportRow = {}
 
-    def write(self, records: Iterable[Example | Rejection]) -> None:
+    def write(self, records: Iterable[Record | Rejection]) -> None:
         with tempfile.TemporaryFile(dir=self.path.parent) as kept, self.drops.open("wb") as drops:
             pending = _PendingRows(kept)
             for record in records:
@@ -147,7 +154,10 @@ class _File:
     def causes(self) -> str:
         return ", ".join(f"{why} {count:,}" for why, count in self.reasons.most_common())
 
-    def _converted(self, example: Example) -> list[ExportRow] | Rejection:
+    def _converted(self, example: Record) -> list[ExportRow] | Rejection:
+        if isinstance(example, Document):
+            self.card.add(example)
+            return [{"text": example.text}]
         changed: set[str] = set()
         try:
             rows = as_list(self.format.convert(example, changed))

@@ -25,6 +25,10 @@ def _messages(example: Example, changes: set[str]) -> ExportRow:
     return {name: value for name, value in example.content().items() if name != "rejected"}
 
 
+def _text(example: Example, changes: set[str]) -> ExportRow:
+    raise Reject("no_text", "it is a chat; use --format messages")
+
+
 def _alternates(example: Example) -> bool:
     try:
         _alternating(example, set())
@@ -160,6 +164,7 @@ FORMATS = {
         {"messages": "conversations"},
         _tags("from", "value", "human", "gpt", "observation", "function_call", "system"),
     ),
+    "text": Format(_text, "alpaca", {"prompt": "text"}, {}),  # documents need no converting
     "alpaca": Format(
         _alpaca, "alpaca", {"prompt": "instruction", "query": "input", "response": "output"}, {}
     ),

@@ -85,7 +85,7 @@ class Judging:
         if self.question == "supported":
             raise Reject("unsupported", f"the judge's yes is {value:.2f}")
         extra = example.meta.extra
-        shown = ", ".join(f"{x} {extra[x]:.2f}" for x in extra if x not in without_scores(extra))
+        shown = ", ".join(f"{x} {extra[x]:g}" for x in extra if x not in without_scores(extra))
         raise Reject("low_score", f"{shown}; the minimum is {self.least:g}")
 
     async def _compare(self, pair: Example, work: Work) -> None:

@@ -17,12 +17,12 @@ _TABLES = (
     folder TEXT)""",
 )
 _TOTALS = """
-SELECT model, step, count(*), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
+SELECT folder, model, step, count(*), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
     sum(seconds)
-FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2
+FROM replies WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2, 3
 UNION ALL
-SELECT model, '', 0, sum(input_tokens), sum(output_tokens), sum(cached_tokens), 0
-FROM losses WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1
+SELECT folder, model, '', 0, sum(input_tokens), sum(output_tokens), sum(cached_tokens), 0
+FROM losses WHERE substr(folder, 1, length(?1)) = ?1 GROUP BY 1, 2
 """
 
 
@@ -87,4 +87,7 @@ class Journal(JournalFile):
 
     def totals(self, folder: Path) -> list[Spent]:
         """Of a folder and its steps."""
-        return list(map(Spent._make, self.execute(_TOTALS, self.place(folder))))
+        return [spent for _, spent in self.totals_by_place(folder)]
+
+    def totals_by_place(self, folder: Path) -> list[tuple[str, Spent]]:
+        return [(row[0], Spent(*row[1:])) for row in self.execute(_TOTALS, self.place(folder))]

@@ -69,7 +69,10 @@ def distribution(
         return list(map(int, np.histogram(values, edges, weights=list(counts.values()))[0]))
 
     figures = {"min": 0, "median": 0.5, "p90": 0.9, "max": 1}
-    values = {name: round(percentile(both, share), 2) for name, share in figures.items()}
+    values = {
+        name: math.floor(percentile(both, share) * 100 + 1e-9) / 100
+        for name, share in figures.items()
+    }
     caption = " · ".join(f"{name} {short(value)}" for name, value in values.items())
     is_open = max(both) > edges[-1]
     return histogram(title, caption, edges, binned(kept), binned(rejected or {}), limits, is_open)

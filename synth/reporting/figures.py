@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
@@ -10,22 +9,38 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.errors import SynthError
-from synth.llm.journal import Journal
 from synth.reporting import charts, diversity
 from synth.reporting.charts import Chart
 from synth.reporting.coverage import coverage
 from synth.reporting.outcomes import outcomes
 from synth.reporting.reasons import sentences_of
+from synth.reporting.standing import Standing, spending
 from synth.reporting.survey import Excerpt, Survey
 from synth.runs.decisions import read_decisions
-from synth.runs.journal_file import journal_folder
-from synth.runs.manifest import Manifest
-from synth.runs.run_records import locate, tally
+from synth.runs.manifest import Counts, Manifest
+from synth.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25
 _EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
+
+
+class Words(NamedTuple):
+    """What a command's funnel calls its rows."""
+
+    candidates: str
+    kept: str
+    no: str = ""  # a fair answer of no, which is no rejection
+    colour: str = "kept"
+
+
+_USUAL_WORDS = Words("Candidates", "Kept")
+_WORDS = {
+    "table errors": Words("Cells checked", "Flagged", "Found sound", "rejected"),
+    "table impute": Words("Cells tried", "Filled", "Left empty"),
+    "table match": Words("Pairs compared", "Matches", "No match"),
+    "table schema": Words("Pairs compared", "Matches", "No match"),
+}
 
 
 class FunnelRow(NamedTuple):
@@ -42,14 +57,25 @@ class FunnelRow(NamedTuple):
 class Figures:
     """What the template shows of the run in `folder`, which is `root` or one of its steps."""
 
-    def __init__(self, folder: Path, root: Path, seed: int) -> None:
+    def __init__(self, standing: Standing, root: Path, seed: int) -> None:
+        folder, self.status = standing
         self.folder, self.root = folder, root
         self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
-        self.manifest = Manifest.load(folder)
+        is_made = is_run(folder)
+        self.manifest = Manifest.load(folder) if is_made else Manifest(command="")
+        self.is_recipe = self.manifest.command == "run"
+        if self.is_recipe:
+            self.manifest = _own_part(self.manifest, self.status)
+        self.words = _WORDS.get(self.manifest.command, _USUAL_WORDS)
+        self.usage, self.bills = spending(folder) or (self.manifest.usage, [])
         self.stats = self.manifest.stats
-        self.sentences = sentences_of(folder)
-        decisions = read_decisions(folder)
-        places = locate(folder, decisions)
+        self.sentences = sentences_of(folder) if is_made else {}
+        decisions = read_decisions(folder) if self.manifest.outputs else {}
+        places = locate(folder, decisions) if decisions else {}
+        if self.is_recipe:  # what it restores was dropped by a step, and joins that step's funnel
+            self.manifest.counts.rejected = sum(
+                status_of(decisions[id], place) == "restored" for id, place in places.items()
+            )
         accepted = {place for id, place in places.items() if decisions[id].verdict == "accept"}
         self.survey = Survey(folder, self.manifest.outputs, accepted, seed)
         self.review = tally(decisions, places)
@@ -57,6 +83,13 @@ class Figures:
         counts = self.manifest.counts
         self.candidates = counts.kept + counts.rejected + counts.unused
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
+        of_unused = Counter(
+            status_of(decisions[id], x) for id, x in places.items() if x.file == UNUSED
+        )
+        self.unused = counts.unused - of_unused.total()
+        self.rejected = self.candidates - self.kept - self.unused
+        noes = (x.seen for (_, why), x in self.survey.drops.items() if why == "below_threshold")
+        self.noes = sum(noes) if self.words.no else 0
         self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
         self.is_chats = "Prompts" in self.survey.lengths
         compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
@@ -73,18 +106,22 @@ class Figures:
         drops = sorted(
             self.survey.drops.items(), key=lambda d: (order.get(d[0][0], -1), -d[1].seen)
         )
-        yield FunnelRow("all", "Candidates", 0, left := self.candidates)
+        yield FunnelRow("all", self.words.candidates, 0, left := self.candidates)
         for (stage, reason), found in drops:
-            yield FunnelRow(
-                "rejected", reason, left := left - found.seen, found.seen, stage, found.items
-            )
+            is_a_no = reason == "below_threshold" and self.words.no
+            kind, name = ("unused", self.words.no) if is_a_no else ("rejected", reason)
+            yield FunnelRow(kind, name, left := left - found.seen, found.seen, stage, found.items)
+        if self.is_recipe and (dropped := self.manifest.counts.rejected):
+            yield FunnelRow("rejected", "Dropped by a step", left := left - dropped, dropped)
         if unused := self.manifest.counts.unused:
             yield FunnelRow("unused", "Not needed", left := left - unused, unused)
         if rejected := self.review["rejected"]:
             yield FunnelRow("rejected", "Rejected in review", left := left - rejected, rejected)
         if restored := self.review["restored"]:
             yield FunnelRow("kept", "Restored in review", left, restored)
-        yield FunnelRow("kept", "Kept", 0, self.kept, samples=self.survey.kept.items)
+        yield FunnelRow(
+            self.words.colour, self.words.kept, 0, self.kept, samples=self.survey.kept.items
+        )
 
     @cached_property
     def lengths(self) -> list[Chart]:
@@ -111,13 +148,20 @@ class Figures:
             span = (span[0] - (span[0] == span[1]), span[1])
             least = {"min": limit} if (limit := limits.get(name)) else {}
             title = name.replace("_", " ").capitalize()
+            if self.words.colour == "rejected":  # what is kept is what is wrong
+                kept, rejected = rejected, kept
             found.append(charts.distribution(title, kept, rejected, span=span, limits=least))
         return found
 
     @cached_property
     def groups(self) -> dict[str, Any]:
-        groups = self.survey.groups.items()
-        return {name: charts.ranked(counts) for name, counts in groups if len(counts) > 1}
+        """Each as shares of all that was kept, also where only some records have it."""
+        whole = max((counts.total() for counts in self.survey.groups.values()), default=0)
+        groups = {
+            name: counts + Counter({"(none)": whole - counts.total()})
+            for name, counts in self.survey.groups.items()
+        }
+        return {name: charts.ranked(counts) for name, counts in groups.items() if len(counts) > 1}
 
     @cached_property
     def diversity(self) -> dict[str, Any]:
@@ -163,36 +207,50 @@ class Figures:
         steps, losses = zip(*curve, strict=True)
         return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
 
-    @cached_property
-    def spending(self) -> list[tuple[str, str, int, int, int]]:
-        """Per model step: the model, requests, and input and output tokens."""
-        if not (self.manifest.usage and (outer := journal_folder(self.folder))):
-            return []
-        with suppress(SynthError), closing(Journal(outer)) as journal:
-            totals = journal.totals(self.folder)
-            totals.sort(key=lambda spent: -spent.input_tokens - spent.output_tokens)
-            return [(x.step or "(no reply)", x.model, *x[2:5]) for x in totals]
-        return []
+
+def _own_part(recipe: Manifest, status: str) -> Manifest:
+    """Its steps drop unlike things, so no funnel adds them up. An unfinished one has no result."""
+    if status != "done":
+        return Manifest(
+            command="run", message=recipe.message, usage=recipe.usage, settings=recipe.settings
+        )
+    outputs = {name: kind for name, kind in recipe.outputs.items() if name != REJECTED}
+    return recipe.model_copy(update={"counts": Counts(kept=recipe.counts.kept), "outputs": outputs})
+
+
+def measure_charts(measures: list[dict[str, Any]]) -> list[Chart]:
+    """Those that dropped the most come first."""
+    return list(map(measure_chart, sorted(measures, key=lambda x: -sum(_dropped(x)))))
+
+
+def _dropped(measure: dict[str, Any]) -> list[int]:
+    """By bin. The first release stored no fates, so there only the bins beyond doubt count."""
+    low, high, bins = measure["min"], measure["max"], pairwise(measure["edges"])
+    return measure.get("dropped") or [
+        count * ((low is not None and end <= low) or (high is not None and start > high))
+        for count, (start, end) in zip(measure["counts"], bins, strict=True)
+    ]
 
 
 def measure_chart(measure: dict[str, Any]) -> Chart:
-    """A filter's values. A bin that lies wholly beyond a limit is coloured as rejected."""
+    """A filter's values, with the documents that broke this limit coloured as rejected."""
+    beyond = _dropped(measure)
     edges, counts = list(measure["edges"]), list(measure["counts"])
     low, high = measure["min"], measure["max"]
     width = min(end - start for start, end in pairwise(edges))
     if low is not None and low < edges[0]:  # empty bins bring a distant limit into view
         added = _edges_towards(edges[0], low, width)[::-1]
         edges, counts = added + edges, [0] * len(added) + counts
+        beyond = [0] * len(added) + beyond
     if high is not None and high > edges[-1]:
         added = _edges_towards(edges[-1], high, width)
         edges, counts = edges + added, counts + [0] * len(added)
-    beyond = [
-        count * ((low is not None and end <= low) or (high is not None and start >= high))
-        for count, (start, end) in zip(counts, pairwise(edges), strict=True)
-    ]
+    beyond = beyond + [0] * (len(counts) - len(beyond))
     within = [count - out for count, out in zip(counts, beyond, strict=True)]
     limits = {name: measure[name] for name in ("min", "max") if measure[name] is not None}
-    caption = " · ".join(filter(None, [measure["lang"], f"{sum(counts):,} measured"]))
+    caption = " · ".join(
+        filter(None, [measure["lang"], f"{sum(beyond):,} of {sum(counts):,} dropped"])
+    )
     return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
 
 

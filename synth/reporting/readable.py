@@ -8,8 +8,6 @@ import orjson
 from synth.errors import SynthError
 from synth.records import Document, Example, Message, Record, split_at_answer
 
-_NEEDED = ("text", "user", "assistant")
-
 
 class Turn(TypedDict):
     role: str  # or "text", "reasoning" or "call"
@@ -50,21 +48,25 @@ def with_texts(record: Record, texts: list[str]) -> Record:
     turns = turns_of(record)
     if not len(turns) <= len(texts) <= len(turns) + is_unanswered(record):
         raise SynthError("The edit does not fit this record. Reload the page.")
-    spoken = [text for text, turn in zip(texts, turns, strict=False) if turn["role"] in _NEEDED]
-    if not all(text.strip() for text in spoken):
-        raise SynthError("A turn is empty. Write it, or reject the record.")
     if isinstance(record, Document):
-        return record.model_copy(update={"text": texts[0]})
+        return record.model_copy(update={"text": _filled(texts[0])})
     record, new = record.model_copy(deep=True), iter(texts)
     for message in record.messages + record.rejected:
         if message.reasoning_content:
             message.reasoning_content = next(new)
         if message.content or not message.tool_calls:
-            message.content = next(new)
+            is_needed = message.role in ("user", "assistant") and not message.tool_calls
+            message.content = _filled(next(new)) if is_needed else next(new)
         for _ in message.tool_calls:  # they cannot be edited
             next(new)
     record.messages += [Message(role="assistant", content=text) for text in new if text.strip()]
     return record
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise SynthError("A turn is empty. Write it, or reject the record.")
+    return text
 
 
 def is_unanswered(record: Record) -> bool:

@@ -15,9 +15,9 @@ from synth.options import Location, Seed, about, command
 from synth.reporting import diversity, figures, scores, survey
 from synth.reporting.locations import PAGES, run_folder
 from synth.reporting.readable import shortened
-from synth.runs.manifest import MANIFEST, Manifest
+from synth.reporting.standing import with_steps
 from synth.runs.progress import duration, money
-from synth.runs.run_records import review_notes
+from synth.runs.run_records import is_run, review_notes
 
 
 @dataclass(frozen=True)
@@ -50,26 +50,15 @@ def report(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise SynthError(f"--out takes the name of an .html file, and {path} is not one.")
     root = folder.resolve()
-    runs = [figures.Figures(found, root, seed) for found in _with_steps(root)]
+    runs = [figures.Figures(found, root, seed) for found in with_steps(root)]
     style = "".join((PAGES / name).read_text("utf-8") for name in ("theme.css", "report.css"))
     style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     page = _templates().get_template("report.html")
     html = page.render(title=root.name, runs=runs, seed=seed, style=style, style_hash=style_hash)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(html, encoding="utf-8", errors="replace")
-    return Report(path, [note for run in _with_steps(folder) for note in review_notes(run)])
-
-
-def _with_steps(folder: Path) -> Iterator[Path]:
-    yield folder
-    written = sorted(folder.glob(f"steps/*/{MANIFEST}"), key=lambda p: (p.stat().st_mtime_ns, p))
-    steps = [path.parent for path in written]
-    if (manifest := Manifest.load(folder)).command == "run" and "steps" in manifest.stats:
-        # A recipe knows its order, and may have left behind steps that it no longer has.
-        steps = [step for name in manifest.stats["steps"] for step in steps if step.name == name]
-    for step in steps:
-        if not step.is_symlink():
-            yield from _with_steps(step)
+    made = (run.folder for run in with_steps(folder) if is_run(run.folder))
+    return Report(path, list(dict.fromkeys(note for run in made for note in review_notes(run))))
 
 
 def _templates() -> jinja2.Environment:
@@ -84,7 +73,7 @@ def _templates() -> jinja2.Environment:
     templates.filters |= {"visible": _visible, "tail": _tail, "both_ends": _both_ends}
     templates.filters |= {"percent": scores.percent, "chance": scores.chance}
     templates.globals |= {
-        "measure_chart": figures.measure_chart,
+        "measure_charts": figures.measure_charts,
         "difference": figures.difference,
         "flat": _flat,
         "remarks": scores.remarks,

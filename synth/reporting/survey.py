@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
+from decimal import ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,12 +13,16 @@ import orjson
 from synth.records import Document, Example, Record, Rejection, longer_side, preference_of
 from synth.reporting.readable import Turn, origin_of, shortened, turns_of
 from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, Place, damaged, lines_of, read_run
+from synth.text.language_detection import detect_language
+from synth.text.pii import blotted
 
 T = TypeVar("T")
 SAMPLE = 5000  # texts that diversity is measured on
 SAMPLED_CHARS = 2000
 _SHOWN, _SHOWN_ROWS, _SHOWN_TURNS, _SHOWN_CHARS = 4, 25, 4, 500
 _MOST_REASONS, _MOST_SCORES, _MOST_VALUES = 60, 8, 1000
+_DOWN = Context(4, ROUND_FLOOR)  # rounded up, a score could cross its limit
+_DETECTED = 1000  # of the records that state no language
 # Keys of meta.extra, or of a finding.
 _GROUPS = ("operator", "depth", "is_classification", "column", "kind", "form")
 
@@ -53,6 +58,7 @@ class Survey:
         self.groups = defaultdict[str, Counter[str]](Counter)
         self.scores: dict[str, tuple[Counter[float], Counter[float]]] = {}  # kept, rejected
         self.texts = Reservoir[tuple[str, str]](SAMPLE, seed)  # prompt or document, and answer
+        self._unstated = Reservoir[str](_DETECTED, seed)
         self.kept = Reservoir[Excerpt](_SHOWN, seed)
         self.findings = Reservoir[tuple[Place, dict[str, Any]]](_SHOWN_ROWS, seed)
         self.drops = defaultdict[tuple[str, str], Reservoir[Excerpt]](
@@ -61,6 +67,7 @@ class Survey:
         if outputs.get(DATA) in RECORD_KINDS:
             for record in read_run(folder):
                 self._keep(record)
+            self._detect_languages()
         elif outputs.get(DATA, "tokens") != "tokens":
             for place, finding in _parsed(folder, DATA, orjson.loads):
                 self.findings.offer(tuple, (place, finding))
@@ -85,11 +92,19 @@ class Survey:
         self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
         self.kept.offer(_excerpt, record, "")
         self._count("record", type(record).__name__.lower())
-        self._count("language", meta.lang)
+        if meta.lang:
+            self._count("language", meta.lang)
+        else:
+            self._unstated.offer(lambda: first[:SAMPLED_CHARS])
         self._count("strategy", meta.strategy)
         self._count("model", meta.model)
         self._count("source", meta.source)
         self._note(meta.extra, is_kept=True)
+
+    def _detect_languages(self) -> None:
+        found, seen = list(map(detect_language, self._unstated.items)), self._unstated.seen
+        for at, lang in enumerate(found):  # each stands for its share of those not sampled
+            self.groups["language"][lang] += seen * (at + 1) // len(found) - seen * at // len(found)
 
     def _compare(self, example: Example) -> None:
         if kind := preference_of(example):
@@ -102,7 +117,7 @@ class Survey:
         key, record = (rejection.stage, rejection.reason), rejection.record
         if key not in self.drops and len(self.drops) >= _MOST_REASONS:
             key = ("", "other reasons")
-        self.drops[key].offer(_excerpt, record, rejection.detail)
+        self.drops[key].offer(_excerpt, record, rejection.detail, _masked)
         if is_restored:  # its scores count as kept
             return
         if not isinstance(record, str):
@@ -118,7 +133,7 @@ class Survey:
                 if name not in self.scores and len(self.scores) < _MOST_SCORES:
                     self.scores[name] = (Counter(), Counter())
                 if name in self.scores:
-                    self.scores[name][not is_kept][float(f"{value:.3g}")] += 1
+                    self.scores[name][not is_kept][float(_DOWN.create_decimal(repr(value)))] += 1
 
     def _count(self, group: str, value: object) -> None:
         counts, name = self.groups[group], str(value) or "(none)"
@@ -138,17 +153,21 @@ def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tu
             raise damaged(folder, place) from None
 
 
-def _excerpt(record: Record | str, detail: str) -> Excerpt:
+def _masked(text: str, most: int) -> str:
+    """The file is made to be mailed. Masking comes first, or a cut could hide a match."""
+    return shortened(blotted(text[: 4 * most]), most)
+
+
+def _excerpt(
+    record: Record | str, detail: str, cut: Callable[[str, int], str] = shortened
+) -> Excerpt:
     turns = turns_of(record) if record else []
     sides = list({turn["side"]: turn for turn in turns if "side" in turn}.values())
     asked = [turn for turn in turns if "side" not in turn]
     shown = asked[-2:] + sides if sides else turns[:_SHOWN_TURNS]
     return Excerpt(
-        [
-            Turn(role=x.get("side", x["role"]), text=shortened(x["text"], _SHOWN_CHARS))
-            for x in shown
-        ],
+        [Turn(role=x.get("side", x["role"]), text=cut(x["text"], _SHOWN_CHARS)) for x in shown],
         len(turns) - len(shown),
         "" if isinstance(record, str) else shortened(origin_of(record), _SHOWN_CHARS),
-        shortened(detail, _SHOWN_CHARS),
+        cut(detail, _SHOWN_CHARS),
     )

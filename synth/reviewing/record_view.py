@@ -1,12 +1,13 @@
 """What the review page is told of a record."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from synth.records import RANKED, Document, Example, Record
+from synth.records import RANKED, Document, Example, Record, digest
 from synth.reporting.readable import is_unanswered, origin_of, turns_of
 from synth.reporting.scores import remarks
 from synth.runs.decisions import Decision
@@ -30,25 +31,47 @@ def card_of(
         context = _answers(extra.pop("eval"), record) | context
     media = []
     if isinstance(record, Example):
-        context["Tools"] = record.tools
+        context["Tools"] = "\n".join(
+            f"```\n{_indented(x.get('function', x))}\n```" for x in record.tools
+        )
         context["All answers"] = _ranking(extra.pop(RANKED, None))
         media = [("img" if kind == "image" else kind, path) for kind, path in record.media]
     if place and decision and decision.is_edit:
         context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
     facts = {"source": origin_of(record), "strategy": meta.strategy, "model": meta.model}
     facts |= {"language": meta.lang, "parent": meta.parent, "id": record.id}
+    extra = {f"your {name}" if name in facts else name: value for name, value in extra.items()}
     return {
         "id": record.id,
         "place": place and place._asdict(),
         "status": status_of(decision, place),
         "reason": rejection.get("reason", ""),
         "detail": rejection.get("detail", ""),
-        "turns": turns_of(record),
+        "turns": [turn | _laid_out(turn["text"]) for turn in turns_of(record)],
+        "edit": edit_hash(decision),
         "is_unanswered": is_unanswered(record),
         "media": media,
         "context": _as_texts(context),
         "facts": _as_texts(extra | facts),
     }
+
+
+def edit_hash(decision: Decision | None) -> str:
+    """Tells a page whether the edit that it shows is still the one in force."""
+    edit = {"messages", "rejected", "text"}
+    return digest(decision.model_dump_json(include=edit)) if decision and decision.is_edit else ""
+
+
+def _laid_out(text: str) -> Any:
+    """JSON on one line is shown on several. An edit starts from the text as it is."""
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return {"json": text if "\n" in text.strip() else _indented(json.loads(text))}
+    return {}
+
+
+def _indented(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _answers(scored: Mapping[str, Any], record: Record) -> dict[str, str]:

@@ -8,7 +8,10 @@ import numpy as np
 
 _BLOCK = 1 << 20
 _TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
-_JSON_KEYS = re.compile(rb'"role":"\w+"|"\w+":')
+# Those of every record. The keys of a call's arguments are the user's, and are searched.
+_JSON_KEYS = re.compile(
+    rb'"role":"\w+"|"(?:messages|content|meta|extra|record|strategy|parent|lang|stage|detail)":'
+)
 
 
 def terms_of(query: str) -> list[str]:

@@ -14,7 +14,7 @@ from synth.errors import SynthError
 from synth.files.media.media_types import find_media
 from synth.records import Example
 from synth.reporting.locations import PAGES
-from synth.reviewing.reviewed_run import ReviewedRun, View
+from synth.reviewing.reviewed_run import EditedElsewhere, ReviewedRun, View
 from synth.runs.decisions import Verdict
 from synth.runs.run_records import Place
 
@@ -24,6 +24,7 @@ _FILES = {
     "theme.css": (PAGES / "theme.css", "text/css"),
     "review.css": (_OWN / "review.css", "text/css"),
     "review.js": (_OWN / "review.js", "text/javascript"),
+    "layout.js": (_OWN / "layout.js", "text/javascript"),
     "draw.js": (_OWN / "draw.js", "text/javascript"),
 }
 _HEADERS = {
@@ -60,6 +61,7 @@ class _Deciding(BaseModel):
     verdict: Verdict
     texts: list[str] | None = None
     swap: bool = False
+    seen_edit: str | None = None  # the card's `edit`
 
 
 class _ExactFile(web.FileResponse):
@@ -87,6 +89,8 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
             return await handler(request)
         except ValidationError as error:
             raise web.HTTPBadRequest(text=f"Bad request: {error.errors()[0]['msg']}.") from None
+        except EditedElsewhere as conflict:
+            return answer(card=conflict.card, conflict=True)
         except (SynthError, OSError) as error:
             raise web.HTTPConflict(text=str(error)) from None
 
@@ -106,7 +110,10 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         asked = _Deciding.model_validate_json(await request.read())
         reviewed.refresh()
         place = Place(**dict(asked.place)) if asked.place else None
-        return answer(card=reviewed.decide(asked.id, place, asked.verdict, asked.texts, asked.swap))
+        card = reviewed.decide(
+            asked.id, place, asked.verdict, asked.texts, asked.swap, asked.seen_edit
+        )
+        return answer(card=card)
 
     async def undo(_: web.Request) -> web.Response:
         reviewed.refresh()

@@ -43,6 +43,21 @@ def cost_of(spent: Spent, prices: Mapping[str, Sequence[float]]) -> float:
     return (spent.input_tokens * fresh + spent.output_tokens * output - saved) / 1e6
 
 
+def add_usage(usage: Usage, spent: Spent, prices: Mapping[str, Sequence[float]]) -> None:
+    usage.requests += spent.requests
+    usage.input_tokens += spent.input_tokens
+    usage.output_tokens += spent.output_tokens
+    usage.seconds += spent.seconds
+    if spent.cached_tokens:
+        usage.cached_tokens += spent.cached_tokens
+    if not spent.requests:
+        usage.lost_tokens += spent.input_tokens + spent.output_tokens
+    if usage.cost is not None:
+        usage.cost += cost_of(spent, prices)
+        if spent.model not in prices and spent.model not in usage.unpriced:
+            usage.unpriced.append(spent.model)
+
+
 class Ledger:
     """Keeps the usage of a run and of each run around it. Caps hold for the outermost."""
 
@@ -70,33 +85,19 @@ class Ledger:
             owner.manifest.usage = usage = Usage(sent=sent, cost=0.0 if self._prices else None)
             self._usages.append(usage)
             for total in journal.totals(owner.path):
-                self._add(usage, total)
+                add_usage(usage, total, self._prices)
         self.usage = self._usages[-1]
 
     def charge(self, spent: Spent) -> None:
         for usage in self._usages:
             usage.sent += spent.requests
-            self._add(usage, spent)
+            add_usage(usage, spent, self._prices)
 
     def write_off(self, replaced: Reply) -> None:
         """A reply that was counted has given way to another."""
         for usage in self._usages:
             usage.requests -= 1
             usage.lost_tokens += replaced.input_tokens + replaced.output_tokens
-
-    def _add(self, usage: Usage, spent: Spent) -> None:
-        usage.requests += spent.requests
-        usage.input_tokens += spent.input_tokens
-        usage.output_tokens += spent.output_tokens
-        usage.seconds += spent.seconds
-        if spent.cached_tokens:
-            usage.cached_tokens += spent.cached_tokens
-        if not spent.requests:
-            usage.lost_tokens += spent.input_tokens + spent.output_tokens
-        if usage.cost is not None:
-            usage.cost += cost_of(spent, self._prices)
-            if spent.model not in self._prices and spent.model not in usage.unpriced:
-                usage.unpriced.append(spent.model)
 
     def learn(self, model: str, request: Request, billed: Reply) -> None:
         """Let the reserve grow to what replies are seen to cost."""

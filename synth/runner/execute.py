@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from synth.errors import StoppedEarly
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.options import Location
@@ -64,6 +65,10 @@ def execute(
                     block_on(_ask(job, setting, run, models, budget, update))
         except KeyboardInterrupt:
             run.manifest.status = "interrupted"
+            _note_what_is_left(job, run)
+            raise
+        except StoppedEarly:
+            _note_what_is_left(job, run)
             raise
         run.manifest.notes += setting.notes
         if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
@@ -73,6 +78,16 @@ def execute(
                 "no cost."
             )
     return Run(out)
+
+
+def _note_what_is_left(job: Job, run: RunWriter) -> None:
+    kept, done = run.manifest.counts.kept, run.progress.done or 0
+    if job.n and kept < job.n:
+        run.manifest.notes.append(f"It is {job.n - kept:,} short of --n {job.n:,}.")
+    elif job.total and not job.n and done < job.total:
+        run.manifest.notes.append(
+            f"Still to do: up to {job.total - done:,} of {job.total:,} items."
+        )
 
 
 async def _ask(

@@ -27,6 +27,7 @@ class Decision(BaseModel):
     text: str | None = None  # a document, as edited
     excerpt: str = ""  # tells what this was about once the record is gone
     time: str = ""
+    from_recipe: bool = False  # it was made on the folder of the recipe whose step this is
 
     @property
     def is_edit(self) -> bool:

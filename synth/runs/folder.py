@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from synth.errors import StoppedEarly, SynthError
 from synth.input_log import input_notes
 from synth.options import Location, Source, as_list
 from synth.records import Record, Rejection
+from synth.runs.drops import Repeats
 from synth.runs.journal_file import JOURNAL
 from synth.runs.jsonl_writer import JsonlWriter
 from synth.runs.manifest import MANIFEST, LostManifest, Manifest, this_release
@@ -39,7 +41,8 @@ class RunWriter:
         ]
         self.outermost = self.around[0] if self.around else self
         self.progress = Progress(manifest)
-        self._keeps_previous = False
+        self._keeps_previous = self._has_moved_on = False
+        self._repeats = Repeats()
         self.staging = path / ".staging"
         self._writers: dict[str, JsonlWriter] = {}
         self._kinds: dict[str, str] = {}
@@ -62,7 +65,7 @@ class RunWriter:
         self.manifest.counts.kept += 1
 
     def reject(self, rejection: Rejection) -> None:
-        self.rows(REJECTED, "rejection").write(rejection.to_row())
+        self.rows(REJECTED, "rejection").write(self._repeats.number(rejection.to_row()))
         counts = self.manifest.counts
         counts.rejected += 1
         counts.reasons[rejection.reason] = counts.reasons.get(rejection.reason, 0) + 1
@@ -86,9 +89,18 @@ class RunWriter:
         self.previous.notes = list(dict.fromkeys([*self.previous.notes, note]))
         self._keeps_previous = True
 
+    def move_on(self, **stats: Any) -> None:
+        """Save how far its steps have come. From here on, the last run's status no longer holds."""
+        self._has_moved_on = True
+        for manifest in filter(None, (self.manifest, self.previous)):
+            manifest.stats |= stats
+        self._begin()
+
     def _begin(self) -> None:
         # Until the swap, the manifest must go on describing the files that are there.
-        standing = self.previous or Manifest(command=self.manifest.command)
+        standing = self.previous or Manifest(
+            command=self.manifest.command, stats=self.manifest.stats
+        )
         standing.model_copy(update={"status": "running", "message": ""}).save(self.path)
 
     def _commit(self) -> None:
@@ -125,7 +137,7 @@ class RunWriter:
             (self.staging / name).replace(self.path / name)
         new.back_up(self.path)
 
-    def _discard(self) -> None:
+    def _discard(self, error: BaseException | None) -> None:
         for writer in self._writers.values():
             with suppress(OSError):
                 writer.close()
@@ -133,7 +145,10 @@ class RunWriter:
         with suppress(OSError, SynthError):
             standing = Manifest.load(self.path)
             if standing.status == "running":
-                (self.previous or standing.model_copy(update={"status": "failed"})).save(self.path)
+                is_ctrl_c = isinstance(error, KeyboardInterrupt)
+                standing.status = "interrupted" if is_ctrl_c else "failed"
+                standing.message = str(error) if isinstance(error, SynthError) else ""
+                (standing if self._has_moved_on else self.previous or standing).save(self.path)
 
 
 @contextmanager
@@ -221,7 +236,7 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
         raise
     finally:
         _OPEN.reset(outer_runs)
-        run._discard()
+        run._discard(sys.exception())
 
 
 def _check_target(path: Path, inputs: Source) -> None:

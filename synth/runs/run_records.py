@@ -14,6 +14,7 @@ import orjson
 from synth.errors import SynthError
 from synth.records import Document, Example, Meta, Record, digest
 from synth.runs.decisions import REVIEW, Decision, read_decisions
+from synth.runs.drops import content_id, drop_id
 from synth.runs.journal_file import JOURNAL, journal_folder
 from synth.runs.manifest import MANIFEST, Manifest
 
@@ -95,8 +96,11 @@ def run_files(folder: Path) -> list[Path]:
     return [folder / name for name in names if (folder / name).is_file()]
 
 
-def read_run(folder: Path) -> Iterator[Record]:
-    """Every reader of a run folder comes through here. Restored records come last."""
+def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
+    """Every reader of a run folder comes through here. Restored records come last.
+
+    Unless `whole`, the decisions that its recipe handed down are left out.
+    """
     manifest = Manifest.load(folder)
     if (held := records_held(folder, manifest)) < manifest.counts.kept:
         raise SynthError(
@@ -109,23 +113,21 @@ def read_run(folder: Path) -> Iterator[Record]:
         usable = " or ".join(str(step) for step in steps if run_kind(step) in RECORD_KINDS)
         remedy = f" Give {usable}." if usable else ""
         raise SynthError(f"The run {folder} holds no examples or documents.{remedy}")
-    decisions = read_decisions(folder)
-    waiting = dict(decisions)
-    for name in RECORD_FILES:
-        if name != DATA and not (waiting and (folder / name).is_file()):
-            continue
-        for offset, line in lines_of(folder, name):
-            record = parse_record(folder, Place(name, offset), line, kind)
-            first = waiting.pop(record.id, None)
-            decision = decisions.get(record.id) if name == DATA else first
-            if decision and decision.verdict == "accept":
-                if name != DATA:
-                    record.meta.extra["restored"] = True
-                yield decision.applied_to(record)
-            elif not decision and name == DATA:
-                yield record
-    if waiting:
-        _warn_once(gone_note(folder, len(waiting)))
+    decisions = {k: v for k, v in read_decisions(folder).items() if whole or not v.from_recipe}
+    decided = {place: decisions[id] for id, place in locate(folder, decisions).items()}
+    for offset, line in lines_of(folder, DATA):
+        record = parse_record(folder, place := Place(DATA, offset), line, kind)
+        if not (decision := decided.get(place)):
+            yield record
+        elif decision.verdict == "accept":
+            yield decision.applied_to(record)
+    for place in sorted(decided, key=lambda place: (RECORD_FILES.index(place.file), place.offset)):
+        if place.file != DATA and (decision := decided[place]).verdict == "accept":
+            record = record_at(folder, place)
+            record.id, record.meta.extra["restored"] = decision.id, True
+            yield decision.applied_to(record)
+    if gone := len(decisions) - len(decided):
+        _warn_once(gone_note(folder, gone))
 
 
 def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
@@ -143,7 +145,8 @@ def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
         row = orjson.loads(line)
         found = row["record"] if place.file == REJECTED else row
         if place.file == REJECTED and not is_whole(found, kind):
-            return _draft(found, row["detail"], kind)
+            draft = _draft(found, row["detail"], kind)
+            return draft.model_copy(update={"id": drop_id(draft.id, row)})
         fields = {key: value for key, value in found.items() if value != {}}
         is_example = "messages" in fields if kind == MIXED else kind == "example"
         record = (Example if is_example else Document).model_validate(fields)
@@ -151,6 +154,7 @@ def parse_record(folder: Path, place: Place, line: bytes, kind: str) -> Record:
         raise damaged(folder, place) from None
     if not record.id:
         record.id = digest(record.content())  # what it would be, had it been kept
+        record.id = drop_id(record.id, row) if place.file == REJECTED else record.id
     return record
 
 
@@ -175,9 +179,13 @@ def damaged(folder: Path, place: Place) -> SynthError:
 
 
 def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
-    """Where these records are now. Those that are gone are left out."""
-    places, kind = dict[str, Place](), run_kind(folder)
-    wanted = {id.encode() for id in ids} if kind in _ID_BEFORE else set()
+    """Where these records are now. Those that are gone are left out.
+
+    A drop's id also finds the record once a rerun keeps it, and its content's id finds the drop.
+    """
+    kind, exact, alike = run_kind(folder), dict[str, Place](), dict[str, Place]()
+    wanted = set(ids) if kind in _ID_BEFORE else set()
+    of_drops = {content_id(id): id for id in ids if content_id(id) != id}
     for name in RECORD_FILES:
         if not (wanted and (folder / name).is_file()):
             continue
@@ -185,16 +193,18 @@ def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
         for offset, line in lines_of(folder, name):
             quick = find_id(line, line.find(_RECORD) + len(_RECORD) if name == REJECTED else 0)
             id = (
-                quick[1]
+                quick[1].decode()
                 if quick
-                else parse_record(folder, Place(name, offset), line, kind).id.encode()
+                else parse_record(folder, Place(name, offset), line, kind).id
             )
             if id in wanted:
-                places[id.decode()] = Place(name, offset)
+                exact[id] = Place(name, offset)
                 wanted.remove(id)
                 if not wanted:
                     break
-    return places
+            elif (other := of_drops.get(id) or content_id(id)) in wanted:
+                alike.setdefault(other, Place(name, offset))
+    return alike | exact
 
 
 def status_of(decision: Decision | None, place: Place | None) -> str:
@@ -202,7 +212,7 @@ def status_of(decision: Decision | None, place: Place | None) -> str:
     if decision is None or place is None:
         return "gone" if decision else ""
     if decision.verdict == "reject":
-        return "rejected" if place.file == DATA else ""
+        return {DATA: "rejected", UNUSED: "ruled out"}.get(place.file, "")
     return "restored" if place.file != DATA else "edited" if decision.is_edit else "accepted"
 
 
@@ -213,11 +223,38 @@ def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Cou
 def review_notes(folder: Path) -> list[str]:
     """Lines for a run's summary. There are none if it has no decisions."""
     if not (decisions := read_decisions(folder)):
-        return []
+        return rerun_notes(folder)
     counts = tally(decisions, locate(folder, decisions))
     gone = counts.pop("gone", 0)
     done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
-    return [f"In review: {done}."] * bool(done) + [gone_note(folder, gone)] * bool(gone)
+    return (
+        [f"In review: {done}."] * bool(done)
+        + [gone_note(folder, gone)] * bool(gone)
+        + rerun_notes(folder)
+    )
+
+
+def decisions_hash(recipe: Path) -> str:
+    """Of the decisions in force on a recipe's folder and on its steps. Empty if there are none."""
+    files = [recipe / REVIEW, *sorted(recipe.glob(f"steps/**/{REVIEW}"))]
+    made = (x for file in files for x in read_decisions(file.parent).values())
+    return (
+        digest(found)
+        if (found := sorted(x.model_dump_json(exclude={"time"}) for x in made))
+        else ""
+    )
+
+
+def rerun_notes(folder: Path) -> list[str]:
+    """For a recipe's folder, or a step of it, if the recipe has not run since its last decision."""
+    recipe = folder
+    while not (is_run(recipe) and Manifest.load(recipe).command == "run"):
+        if (recipe := recipe.resolve()).parent.name != "steps":
+            return []
+        recipe = recipe.parent.parent
+    if Manifest.load(recipe).stats.get("decisions", "") == decisions_hash(recipe):
+        return []
+    return [f"Review decisions have not reached every step of {recipe}. Run its recipe again."]
 
 
 def gone_note(folder: Path, count: int) -> str:

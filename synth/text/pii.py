@@ -198,3 +198,10 @@ def _allowed(value: str, allow: Collection[str]) -> bool:
         elif plain == wanted or (wanted.startswith("@") and plain.endswith(wanted)):
             return True
     return False
+
+
+def blotted(text: str) -> str:
+    """The text with a dot for each character of personal data."""
+    for _, start, end in find_pii(text):
+        text = text[:start] + "•" * (end - start) + text[end:]
+    return text

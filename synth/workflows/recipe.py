@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,10 +23,19 @@ from synth.runner.preview import Preview
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import RECIPE_STEP, Manifest
 from synth.runs.run import Run
-from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, UNUSED, records_held
+from synth.runs.run_records import (
+    DATA,
+    RECORD_KINDS,
+    REJECTED,
+    UNUSED,
+    decisions_hash,
+    read_run,
+    records_held,
+)
 from synth.workflows.recipe_file import BUILT_IN, load_recipe
 from synth.workflows.recipe_inputs import NO_DATA, data_folder
 from synth.workflows.recipe_result import result
+from synth.workflows.recipe_review import hand_down
 from synth.workflows.recipe_step import Step
 
 _MOST_GROWTH = 4  # of one top-up, so that a poor first sample cannot set off a huge order
@@ -55,9 +65,10 @@ def run(
         if writer.previous and writer.previous.usage:
             writer.manifest.usage = writer.previous.usage.model_copy(update={"sent": 0})
         _resume_top_ups(steps)
-        ran: list[str] = []
+        course = _Course(steps, reports, writer)
         for count in range(1, len(steps) + 1):
-            _reach_target(steps[:count], ran)
+            _reach_target(steps[:count], course)
+        ran = course.ran
         _gather(steps, ran, writer)
         due = [report for report in reports if _is_due(report, steps, bool(ran), writer)]
         if sentence := result(steps, writer.path):
@@ -68,10 +79,32 @@ def run(
     return Run(out)
 
 
+@dataclass
+class _Course:
+    """One run of a recipe."""
+
+    steps: list[Step]
+    reports: list[Step]
+    writer: RunWriter
+    ran: list[str] = field(default_factory=list)
+
+    def begin(self, step: Step) -> None:
+        self.writer.move_on(steps=[x.name for x in self.steps], reached=self.steps.index(step))
+        for path in (Path(report.options["out"]) for report in self.reports):
+            if path.suffix == ".html":  # it would go on saying "done"
+                path.unlink(missing_ok=True)
+
+    def hand_down_decisions(self, step: Step) -> None:
+        with_records = [x for x in self.steps if x.command not in (*NO_DATA, "encode")]
+        if step in with_records:
+            hand_down(self.writer.path, data_folder(step), is_last=step is with_records[-1])
+
+
 def _is_due(report: Step, steps: list[Step], any_ran: bool, writer: RunWriter) -> bool:
     """Whether a report must be written. An outdated one goes at once, in case the run is killed."""
     path, previous = Path(report.options["out"]), writer.previous
     shown = [to_jsonable_python(report.options), [step.name for step in steps]]
+    shown += filter(None, [writer.manifest.stats.get("decisions")])
     signature = writer.manifest.hashes[report.name] = digest(shown)
     due = any_ran or not (
         previous and previous.hashes.get(report.name) == signature and path.is_file()
@@ -118,10 +151,10 @@ def _resume_top_ups(steps: list[Step]) -> None:
             step.options["n"] = max(step.options.get("n", rest), reached or 0)
 
 
-def _reach_target(steps: list[Step], ran: list[str]) -> None:
+def _reach_target(steps: list[Step], course: _Course) -> None:
     """Run the last of `steps`. While it keeps less than its target, generate more."""
     last, fruitless, before = steps[-1], 0, -1
-    _run_step(last, ran)
+    _run_step(last, course)
     while last.target and (kept := Run(last.folder).kept) < last.target:
         fruitless, before = (fruitless + 1 if kept <= before else 0), kept
         makers = [step for step in steps if step.command == "generate"]
@@ -136,25 +169,27 @@ def _reach_target(steps: list[Step], ran: list[str]) -> None:
         growth = min(last.target / max(kept, 1) * (1 + fruitless / 10), _MOST_GROWTH)
         able[-1].options["n"] = math.ceil(able[-1].options["n"] * growth)
         for step in steps[steps.index(able[-1]) :]:
-            _run_step(step, ran)
+            _run_step(step, course)
 
 
-def _run_step(step: Step, ran: list[str]) -> None:
+def _run_step(step: Step, course: _Course) -> None:
     signature, earlier = _signature(step), _manifest(step)
     if earlier and earlier.status == "done" and earlier.hashes.get(RECIPE_STEP) == signature:
-        asks_again = step.name not in ran and step.options.get("retry_failed")
+        asks_again = step.name not in course.ran and step.options.get("retry_failed")
         if not asks_again and records_held(step.folder, earlier) == earlier.counts.kept:
-            return
+            return course.hand_down_decisions(step)
+    course.begin(step)
     step.folder.mkdir(parents=True, exist_ok=True)
     try:
         COMMANDS[step.command].load()(**step.arguments())
     except SynthError as error:
         raise type(error)(f"Step '{step.name}': {error}") from error
-    ran.append(step.name)
+    course.ran.append(step.name)
     if manifest := _manifest(step):
         manifest.hashes[RECIPE_STEP] = signature
         manifest.save(step.folder)
         manifest.back_up(step.folder)
+    return course.hand_down_decisions(step)
 
 
 def _manifest(step: Step) -> Manifest | None:
@@ -196,6 +231,9 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
     """The run's own outputs: the last data that a step made, and every step's rejections."""
     results = [Run(step.folder) for step in steps if _manifest(step)]
     writer.manifest.stats["steps"] = [step.name for step in steps]
+    writer.manifest.stats.pop("reached", None)
+    if decided := decisions_hash(writer.path):
+        writer.manifest.stats["decisions"] = decided
     for step in steps:
         line = f"{step.name}: {step.options.get('out')}"
         if manifest := _manifest(step):
@@ -216,11 +254,12 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
     last = made[-1].manifest
     if (kind := last.outputs.get(DATA)) in RECORD_KINDS:
         writer.rows(DATA, kind)
-        for record in made[-1].records():
+        for record in read_run(made[-1].path, whole=False):  # its own decisions apply on top
             writer.keep(record)
         return
     for name in last.outputs.keys() - {REJECTED, UNUSED}:
-        shutil.copyfile(made[-1].path / name, writer.stage(name, last.outputs[name]))
+        copy = shutil.copytree if (made[-1].path / name).is_dir() else shutil.copyfile
+        copy(made[-1].path / name, writer.stage(name, last.outputs[name]))
     writer.manifest.counts.kept = last.counts.kept
     writer.manifest.stats |= last.stats
     writer.manifest.notes += last.notes

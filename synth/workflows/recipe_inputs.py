@@ -10,8 +10,8 @@ from synth.methods.built_in import find_strategy
 from synth.options import Location, as_list, flags
 from synth.workflows.recipe_step import Step
 
-NO_DATA = ("export", "train", "eval", "report")  # commands whose output no later step goes on with
-_PASS_ON = ("clean", "dedup", "filter", "mix", "split", "select")  # when off, their input goes on
+NO_DATA = ("export", "train", "eval", "report", "classifier")  # no later step goes on with these
+_PASS_ON = ("clean", "dedup", "filter", "mix", "split", "select", "media")  # if off, input goes on
 
 
 def connect(step: Step, earlier: list[Step], source: list[Location]) -> None:

@@ -10,6 +10,11 @@ from synth.methods.built_in import find_strategy
 from synth.options import Flag, flags, nest
 
 _DATA_OPTIONS = ("source", "seeds", "corpus", "captions", "against", "decontaminate", "held_out")
+_OWN_DATA_OPTIONS = {
+    "eval": ("source",),
+    "mix": ("source", "general"),
+    "classifier": ("source", "bad"),
+}
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Step:
 
     def data_options(self) -> list[str]:
         """The options in use that name data: files, or earlier steps."""
-        names = {"eval": ("source",), "mix": ("source", "general")}.get(self.command, _DATA_OPTIONS)
+        names = _OWN_DATA_OPTIONS.get(self.command, _DATA_OPTIONS)
         return [name for name in names if name in self.options]
 
     def model_flags(self) -> list[Flag]:

@@ -85,6 +85,8 @@ def test_a_review_by_keyboard_alone(page, make_run, launch, tmp_path):
 
     answers = [record.answer for record in Run(run).records()]
     assert answers == [*(f"Answer {i}" for i in range(69) if i != 2), "改过的回答", "Fine"]
+    keys.press("1")
+    expect(position).to_have_text("1 of 70")
     page.reload()
     expect(page.locator("#list .badge")).to_have_text(["accepted", "rejected"])
 

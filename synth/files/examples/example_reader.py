@@ -56,7 +56,8 @@ def _read_item(
         if run_kind(item) == "document":
             raise SynthError(
                 f"The run {item} holds documents, not examples. "
-                "Make examples from it with 'synth generate self-qa --corpus'."
+                "Make examples from it with 'synth generate self-qa --corpus', or export it with "
+                "--format text."
             )
         return (record for record in read_run(item) if isinstance(record, Example))
     renames = renames_of(columns)

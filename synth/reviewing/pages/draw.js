@@ -1,5 +1,7 @@
 // Turns cards into elements. A record's text only ever becomes text nodes.
 
+import { blocks } from "./layout.js";
+
 export function el(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children.flat().filter(Boolean));
@@ -24,7 +26,7 @@ function snippet(text, terms) {
 }
 
 export function badge(card) {
-  if (card.status) return el("span", { className: `badge ${card.status}` }, card.status);
+  if (card.status) return el("span", { className: `badge ${card.status.replace("ruled out", "rejected")}` }, card.status);
   return card.reason && el("span", { className: "badge dropped" }, card.reason);
 }
 
@@ -43,7 +45,18 @@ export function listItem(card, terms) {
 
 const box = (label, className, ...content) =>
   el("section", { className: "card" }, el("p", { className: `label ${className}` }, label), content);
-const prose = (text, terms) => el("div", { className: "text", dir: "auto" }, marked(text, terms));
+const code = (text, terms) => el("pre", {}, marked(text, terms));
+
+function table([head, ...rows], terms) {
+  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, marked(cell, terms))));
+  return el("div", { className: "table" }, el("table", {}, row("th", head), rows.map((cells) => row("td", cells))));
+}
+
+function prose(text, terms) {
+  const draw = (block) =>
+    block.rows ? table(block.rows, terms) : block.kind === "code" ? code(block.text, terms) : el("p", {}, marked(block.text, terms));
+  return el("div", { className: "text", dir: "auto" }, blocks(text).map(draw));
+}
 
 // A pair's two endings stand side by side.
 function laidOut(turns, draw) {
@@ -56,7 +69,7 @@ function laidOut(turns, draw) {
 export function record(card, terms) {
   const rule = card.sentence && el("p", { className: "sentence soft text" }, `${card.reason}: ${card.sentence}`);
   const why = card.detail && el("p", { className: "warning text" }, card.detail);
-  const turns = laidOut(card.turns, (turn) => box(turn.role, turn.role, prose(turn.text, terms)));
+  const turns = laidOut(card.turns, (turn) => box(turn.role, turn.role, turn.json ? code(turn.json, terms) : prose(turn.text, terms)));
   return [rule, why, ...turns].filter(Boolean);
 }
 
@@ -67,6 +80,8 @@ export function editor(card) {
     // A text area turns \r\n into \n, which must not count as an edit.
     const shown = field.value;
     field.result = () => (field.value === shown ? text : field.value);
+    field.isChanged = () => field.value !== shown;
+    field.classList.toggle("code", blocks(text).some(({ kind }) => kind !== "prose") || /^\s*[[{]/.test(text));
     return box(role, role, field);
   });
 }
@@ -79,6 +94,9 @@ function medium(card, [tag, path], number) {
   node.onerror = () => node.replaceWith(el("p", { className: "warning" }, why));
   return box(tag === "img" ? "image" : tag, "", node, caption);
 }
+
+export const otherVersion = (card) =>
+  box("Saved in another tab", "", prose(card.turns.map((turn) => turn.text).join("\n\n"), []));
 
 export function beside(card, terms) {
   const facts = Object.entries(card.facts).flatMap(([name, value]) => [

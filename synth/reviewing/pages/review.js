@@ -1,18 +1,38 @@
-import { badge, beside, count, editor, el, listItem, record } from "./draw.js";
+import { badge, beside, count, editor, el, listItem, otherVersion, record } from "./draw.js";
 
 const VIEWS = ["kept", "undecided", "dropped", "decided", "unused", "gone"];
 const RARE_VIEWS = ["unused", "gone"];
+const HOMES = { "data.jsonl": "kept", "rejected.jsonl": "dropped", "unused.jsonl": "unused" };
 const LOOK_AHEAD = 15;
 const $ = (id) => document.getElementById(id);
 
-let list; // the current search: { view, query, reason, terms, cards, at, next, loading }
+let list = { cards: [] }; // the current search: { view, query, reason, terms, cards, at, next, loading }
 let isEditing = false;
 let queue = Promise.resolve();
+let typedAhead = null; // keys that wait to learn whether they are text or commands
 let hideMessage, typing;
 
 // Keys act in the order they were pressed, each on the record that the one before led to.
 function inTurn(action) {
   queue = queue.then(action).catch(complain);
+}
+
+// Opening or saving an edit may have to wait for the server, and changes what a key means.
+function changeMode(action) {
+  const held = (typedAhead = []);
+  inTurn(action);
+  inTurn(() => {
+    typedAhead = null;
+    for (const event of held) onKey(event) || typeLate(event.key);
+  });
+}
+
+function typeLate(key) {
+  const field = document.activeElement;
+  if (!field.matches("textarea, input")) return;
+  if (key === "Backspace") field.selectionStart = Math.max(0, field.selectionStart - 1);
+  const text = key === "Enter" ? "\n" : [...key].length === 1 ? key : "";
+  field.setRangeText(text, field.selectionStart, field.selectionEnd, "end");
 }
 
 function say(text, isError = false) {
@@ -100,13 +120,16 @@ function show(card = list.cards[list.at]) {
   $("status").replaceChildren(card ? badge(card) || el("span", { className: "badge" }, "undecided") : "");
   $("accept").textContent = isKept || !card ? "Accept" : "Restore";
   $("accept").disabled = $("edit").disabled = !card?.place;
-  $("reject").disabled = !isKept && card?.status !== "restored";
+  $("reject").disabled = !card?.place || (HOMES[card.place.file] === "dropped" && card.status !== "restored");
   $("clear").disabled = !card?.status;
   for (const button of $("actions").querySelectorAll("button")) button.hidden = isEditing === !!button.dataset.key;
   const isPair = !!card?.turns.some((turn) => turn.side);
   $("swap").disabled = !(isPair && card.place);
   $("swap").hidden ||= !isPair;
-  $("panes").classList.toggle("wide", isPair);
+  $("panes").classList.toggle("wide", isPair || !!$("record").querySelector("pre, table, .code"));
+  for (const id of ["beside", "record"]) $(id).querySelector("mark")?.scrollIntoView({ block: "center" });
+  const { view, query, reason, at } = list;
+  if (card) history.replaceState(null, "", `#${new URLSearchParams({ view, query, reason, at, id: card.id })}`);
 }
 
 async function go(at) {
@@ -128,10 +151,15 @@ function replace(card) {
 
 async function decide(verdict, texts, swap) {
   const own = list;
-  const { id, place } = own.cards[own.at];
-  const { card } = await ask("decide", { id, place, verdict, texts, swap });
-  isEditing = false;
+  const { id, place, edit } = own.cards[own.at];
+  const { card, conflict } = await ask("decide", { id, place, verdict, texts, swap, seen_edit: edit });
+  own.cards[own.at].place = card.place; // a rerun may have moved it
   replace(card);
+  if (conflict) {
+    isEditing ? $("beside").prepend(otherVersion(card)) : show();
+    return say("Not saved: another tab has edited this record. Read that version, and repeat this to replace it.", true);
+  }
+  isEditing = false;
   say(`Saved: ${card.status || "cleared"}`);
   if (own === list) await go(list.at + (verdict === "clear" || texts || swap ? 0 : 1));
 }
@@ -139,8 +167,10 @@ async function decide(verdict, texts, swap) {
 async function undo() {
   const { card } = await ask("undo", {});
   if (replace(card) < 0) {
-    list.cards.splice(list.at, 0, card);
-    $("list").insertBefore(listItem(card, list.terms), $("list").children[list.at] ?? null);
+    $("query").value = card.id;
+    $("reason").value = "";
+    search(HOMES[card.place?.file] ?? "gone");
+    await list.loading;
   }
   say("Undone");
   await go(replace(card));
@@ -162,11 +192,33 @@ function save() {
   if (isEditing) return decide("accept", [...$("record").querySelectorAll("textarea")].map((f) => f.result()));
 }
 
+// Esc is also an input method's cancel key, so it must never cost what was typed.
+function leaveEdit() {
+  if (![...$("record").querySelectorAll("textarea")].some((field) => field.isChanged())) return edit(false);
+  say("The edit is not saved. Ctrl+Enter saves it, and Cancel discards it.", true);
+}
+
+// Goes back to the place that the address holds.
+async function resume() {
+  const { view, query = "", reason, at = 0, id } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  $("query").value = query;
+  search(VIEWS.includes(view) ? view : "kept");
+  await list.loading;
+  if (reason) ($("reason").value = reason), search(), await list.loading;
+  const found = () => list.cards.findIndex((card) => card.id === id);
+  for (let size = -1; id && found() < 0 && size < list.cards.length && list.cards.length <= at; ) {
+    size = list.cards.length;
+    await load();
+  }
+  if (found() > 0) await go(found());
+}
+
 function searchParent() {
   const parent = list.cards[list.at]?.facts.parent;
   if (!parent) return say("This record has no parent.");
   $("query").value = parent;
   search("kept");
+  return list.loading;
 }
 
 function scroll(direction) {
@@ -189,26 +241,35 @@ const KEYS = {
   ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => (search(view), list.loading)])),
 };
 
-document.addEventListener("keydown", (event) => {
-  if (event.isComposing) return; // Enter and Escape belong to the input method
+const press = (key) => (key === "e" ? changeMode : inTurn)(KEYS[key]);
+
+// Gives whether the key was taken as a command.
+function onKey(event) {
   // A Chinese input method reports "Process" for a letter.
   const key = (event.key === "Process" ? event.code.replace(/^Key|^Digit/, "") : event.key).toLowerCase();
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
-  if (isEditing) {
-    if (key === "escape") edit(false);
-    else if (key === "enter" && hasModifier) inTurn(save);
-    else return;
-  } else if (event.target.matches("input, select")) {
-    if (key !== "enter" && key !== "escape") return;
+  const target = document.activeElement;
+  if (typedAhead && (!hasModifier || key === "enter")) typedAhead.push(event);
+  else if (isEditing) {
+    if (key === "escape") leaveEdit();
+    else if (key === "enter" && hasModifier) changeMode(save);
+    else return false;
+  } else if (target.matches("input")) {
+    if (key !== "enter" && key !== "escape") return false;
     if (key === "escape") $("query").value = "";
     if ($("query").value.trim() !== list.query) inTurn(() => (search(), list.loading));
     $("list").focus();
-  } else if (hasModifier || (event.repeat && "arcus".includes(key))) return;
+  } else if (hasModifier || (event.repeat && "arcus".includes(key))) return false;
+  else if (target.matches("select") && (key.length > 1 || key === " ")) return false;
   else if (key === "/") $("query").select(), $("query").focus();
-  else if (key === " " && !event.target.matches("button, video, audio")) scroll(event.shiftKey ? -1 : 1);
-  else if (Object.hasOwn(KEYS, key)) inTurn(KEYS[key]);
-  else return;
-  event.preventDefault();
+  else if (key === " " && !target.matches("button, video, audio")) scroll(event.shiftKey ? -1 : 1);
+  else if (Object.hasOwn(KEYS, key)) press(key);
+  else return false;
+  return true;
+}
+
+document.addEventListener("keydown", (event) => {
+  if (!event.isComposing && onKey(event)) event.preventDefault(); // else it is the input method's
 });
 
 $("views").append(
@@ -219,16 +280,17 @@ $("views").append(
     return button;
   }),
 );
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  if (clicks > 1) return; // the second of a double click would fall on the next record
   const item = target.closest(".item");
   const key = target.closest("[data-key]")?.dataset.key;
   if (item) inTurn(() => go([...$("list").children].indexOf(item)));
-  if (key) inTurn(KEYS[key]), $("list").focus();
+  if (key) $("list").focus(), press(key);
 });
-$("save").onclick = () => inTurn(save);
+$("save").onclick = () => typedAhead || changeMode(save);
 $("cancel").onclick = () => edit(false);
 $("record").oninput = ({ target }) => fit(target);
-$("reason").onchange = () => search();
+$("reason").onchange = () => inTurn(() => (search(), list.loading));
 $("query").oninput = () => {
   clearTimeout(typing);
   typing = setTimeout(search, 150);
@@ -237,4 +299,4 @@ $("list").onscroll = ({ target }) => {
   if (target.scrollHeight - target.scrollTop < 2 * target.clientHeight) load();
 };
 window.onbeforeunload = (event) => void (isEditing && event.preventDefault());
-search("kept");
+inTurn(resume);
