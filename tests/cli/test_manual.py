@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from methods.scripted_steps import script
 from scripted_model import self_instruct
 
 import synth
@@ -20,34 +19,24 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
 
 
-def quote(body):
-    """The longest run of words in the prompt's passage, as a well-grounded answer."""
-    return max(
-        re.findall(r"[^\W\d]+(?: [a-z]+)*", body["messages"][-1]["content"].rsplit("\n", 1)[0]),
-        key=len,
-    )
-
-
 @pytest.mark.model
-@pytest.mark.parametrize(
-    ("page", "answer"), [("README.md", "All done."), ("README.zh.md", "做好了。")]
-)
-def test_the_quick_starts(cli, serve, tmp_path, monkeypatch, page, answer):
-    for folder in ("seeds", "docs"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / page, tmp_path)
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_the_quick_start(cli, tmp_path, monkeypatch, page):
+    """test_tutorials.py trains with the same command."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    server = serve(script(classify="Yes", input_first=f"Output: {answer}", grounded_answer=quote))
-    commands = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
-    assert len(commands) == 8
-    for words in map(shlex.split, commands):
-        words += ["--dry-run"] * ("documents-to-model" in words)  # tests/workflows trains with it
-        status, out, err = cli(*words, *(["--base-url", server.url] * (words[0] == "generate")))
-        assert status == 0, err
-        assert "kept 0" not in out
-    assert (tmp_path / "runs/dataset/report.html").is_file()
-    assert (tmp_path / "runs/encoded/data.parquet").is_file()
-    assert synth.Run(tmp_path / "runs/chats").kept > 90
+    (command,) = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
+    status, out, err = cli(*shlex.split(command), "--dry-run")
+    assert status == 0, err
+    assert "Fernhollow" in out
+
+
+def test_both_readmes_have_the_same_sections_and_list_every_page():
+    english, chinese = ((ROOT / x).read_text("utf-8") for x in ("README.md", "README.zh.md"))
+    assert english.count("\n## ") == chinese.count("\n## ")
+    for page in ROOT.glob("docs/**/*.md"):
+        link = f"]({page.relative_to(ROOT).as_posix()})"
+        assert link in english and link in chinese, link
 
 
 def test_the_python_example(serve, tmp_path, monkeypatch):
@@ -78,8 +67,19 @@ def test_the_command_reference_is_current():
     assert written == (ROOT / "docs/commands.md").read_bytes()
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
-        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")]:
+        text = re.sub(r"`[^`\n]*`", "", prose(page))
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"
