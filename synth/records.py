@@ -1,6 +1,7 @@
 """The records that pass between stages, and their ids."""
 
 import hashlib
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
@@ -152,6 +153,12 @@ def longer_side(pair: Example) -> str:
     """Which answer has more characters: "chosen", "rejected" or "neither"."""
     chosen, rejected = (sum(len(turn.content) for turn in side) for side in sides_of(pair)[1:])
     return "chosen" if chosen > rejected else "rejected" if rejected > chosen else "neither"
+
+
+def sensor_files(example: Example) -> list[tuple[str, str]]:
+    """The kind and path of each that its columns name. No trainer's format has a place for them."""
+    named = ((kind, example.meta.extra.get(kind)) for kind in ("depth", "thermal", "imu"))
+    return [(kind, x) for kind, x in named if isinstance(x, str) and Path(x).suffix[1:].isalpha()]
 
 
 def preference_of(example: Example) -> str:

@@ -37,6 +37,8 @@ _LIBRARIES = (
     *("rapidocr", "rensa", "rjieba", "trafilatura"),
 )
 
+_ENOUGH_FOR_LIMITS = 200
+
 
 @command
 def clean(
@@ -153,8 +155,13 @@ def _write_limits(
     run.manifest.stats["bytes"][file.name] = file.stat().st_size
     run.manifest.notes.append(
         f"No filter dropped anything. The proposed limits would keep {kept:.1%} of the documents: "
-        f"read them, and run again with --recipe {run.path / file.name} and another --out."
+        f"read them, and run again with --recipe {run.path / file.name}, another --out, "
+        "and the other options as they are."
     )
+    if run.manifest.counts.kept < _ENOUGH_FOR_LIMITS:
+        run.manifest.notes.append(
+            f"Under {_ENOUGH_FOR_LIMITS} documents give limits that are too tight for others."
+        )
 
 
 def _content_hash(item: Path | str) -> str:

@@ -20,7 +20,7 @@ from synth.files.sources.paths import expand
 from synth.files.text import read_text
 from synth.input_log import input_notes
 from synth.options import Columns, Input, Location, Source, about, as_list, command
-from synth.records import Document, Example, Record, Reject, Rejection
+from synth.records import Document, Example, Record, Reject, Rejection, sensor_files
 from synth.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
 from synth.runs.run_records import DATA, refuse_own_file, rerun_notes
 
@@ -166,6 +166,8 @@ class _File:
         answers = (message for message in example.messages if message.role == "assistant")
         if not all(answer.tool_calls or answer.content.strip() for answer in answers):
             changed.add("Kept with a blank answer, which a trainer would learn")
+        if sensor_files(example):
+            changed.add("Written without its depth, thermal or IMU file, which has no place")
         if example.rejected and self.format in FORMATS.values():
             changed.add("Only the chosen answer was written; see --format dpo")
         self.changes.update(sorted(changed))

@@ -65,7 +65,7 @@ def _labelled(example: Example, changes: set[str]) -> list[tuple[list[Message], 
     if chat[-1].role != "assistant":
         raise Reject("no_answer", "the chat does not end on an answer")
     if chat[-1].weight and not preference_of(example):
-        changes.add("An answer with no label was taken for a good one")
+        raise Reject("cannot_hold", "it has no true or false in a column named 'label'")
     return [(chat, len(chat) - 1, bool(chat[-1].weight))]
 
 

@@ -1,5 +1,6 @@
 """A YAML file that people write by hand, with the line of each value for error messages."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ _MOST_VALUES = 1_000_000  # aliases can make a small file stand for a huge one
 
 
 class YamlFile:
-    """Keys are always text. So are `no`, dates and `007`, which YAML 1.1 would convert."""
+    """Keys are always text. So are `no`, dates, `007` and a listed `3.10`, unlike in YAML 1.1."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,9 +48,13 @@ class YamlFile:
         if len(self._lines) > _MOST_VALUES:
             raise SynthError(f"{self.path} has over {_MOST_VALUES:,} values. Shorten it.")
         if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, (*place, at)) for at, item in enumerate(node.value)]
+            items = [self._value(item, (*place, at)) for at, item in enumerate(node.value)]
+            pairs = list(zip(items, node.value, strict=True))
+            if any(isinstance(x, float) and str(x) != item.value for x, item in pairs):
+                return [item.value if isinstance(x, float) else x for x, item in pairs]  # 3.10
+            return items
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else _plain_value(node.value)
+            return self._scalar(node, place)
         merged, own = dict[str, Any](), dict[str, Any]()
         for key, item in node.value:
             if not isinstance(key, yaml.ScalarNode):
@@ -62,6 +67,14 @@ class YamlFile:
             else:
                 own[key.value] = self._value(item, (*place, key.value))
         return merged | own
+
+    def _scalar(self, node: yaml.ScalarNode, place: Place) -> Any:
+        if node.style == '"' and "\b" in node.value:
+            raise self.error(place, "In double quotes, \\b is a backspace. Use single quotes.")
+        after = (node.end_mark.buffer or "")[node.end_mark.pointer :][:3]
+        if not node.style and " " in node.value and re.match(r" #\w", after):
+            raise self.error(place, f"' #' starts a comment here. {_QUOTE}")
+        return node.value if node.style else _plain_value(node.value)
 
 
 def _plain_value(text: str) -> Any:

@@ -1,6 +1,6 @@
 """How well a judge's scores agree with people's labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from synth.files.sources.paths import expand
 from synth.files.sources.rows import strictly
 from synth.files.tables.table_reader import cell_text
 from synth.options import Columns, Source
-from synth.records import DESIRABLE, Example
+from synth.records import DESIRABLE, Example, Reject, Rejection
+from synth.reporting.readable import swapped
 from synth.runs.decisions import read_decisions
 from synth.runs.run_records import is_run, locate, record_at
 from synth.statistics import auc, interval, threshold_for
@@ -42,6 +43,17 @@ def labelled_rows(source: Source, label: str, columns: Columns) -> list[tuple[Ex
     return found
 
 
+def better_first(rows: Iterable[Example | Rejection], label: str) -> Iterator[Example | Rejection]:
+    """Pairs whose label says whether the answer that was read as the chosen one is the better."""
+    for row in rows:
+        if not (isinstance(row, Example) and row.rejected):
+            yield row
+        elif (mark := _mark(row, label)) is None:
+            yield Reject("no_pair", "it has no label").rejection("filter", row)
+        else:
+            yield row if mark else swapped(row)
+
+
 def _decided(run: Path) -> Iterator[tuple[Example, bool]]:
     """An edit does not say whether the row would have done as it was, so it is no label."""
     decisions = {id: x for id, x in read_decisions(run).items() if not x.is_edit}
@@ -57,11 +69,13 @@ def _mark(row: Example, label: str) -> bool | None:
     if not (text := cell_text(value).strip()):
         return None
     if has_value:
-        return text.casefold() == good.strip().casefold()
+        return text.casefold() in (
+            x.strip() for x in [good.casefold(), *good.casefold().split(",")]
+        )
     if (mark := truth(value)) is None:
         raise SynthError(
             f"{row.meta.source}, {row.meta.place}: the label '{text[:40]}' is no yes or no. "
-            f'Say which is good, as in: --label "{name}={text[:40]}"'
+            f'Name the good values, as in: --label "{name}=FIRST,SECOND"'
         )
     return mark
 

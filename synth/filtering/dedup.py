@@ -6,7 +6,7 @@ from typing import Annotated
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
 from synth.options import Columns, Input, Out, Source, about, command
-from synth.records import Example, Rejection, preference_of
+from synth.records import Example, Rejection, digest, preference_of, sensor_files
 from synth.rules.filter_rules import FilterRules
 from synth.runs.folder import open_run
 from synth.runs.run import Run
@@ -34,6 +34,7 @@ def dedup(
     inputs = [*expand(source), *expand(against or ())]
     # The same question about another picture, or with the opposite label, is another example.
     pools: dict[tuple[object, ...], RougePool] = defaultdict(lambda: RougePool(threshold))
+    pairs = defaultdict[str, set[str]](set)
     with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
         run.manifest.hashes["source"] = fingerprint(source)
         if against:
@@ -50,6 +51,11 @@ def dedup(
 
         def repeated(example: Example) -> str:
             match = pools[_group(example)].admit(_asked(example), _named(example))
+            if example.rejected and (not match or _asked(example) in pairs):
+                # One prompt may have several pairs, as in a ranked set.
+                known, pair = pairs[_asked(example)], digest(example.content())
+                match = match if pair in known else None
+                known.add(pair)
             return f"ROUGE-L {match.score:.3f} with {match.key}" if match else ""
 
         # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
@@ -72,7 +78,7 @@ def _asked(example: Example) -> str:
 
 
 def _group(example: Example) -> tuple[object, ...]:
-    return (preference_of(example), *example.media)
+    return (preference_of(example), *example.media, *sensor_files(example))
 
 
 def _named(example: Example) -> str:

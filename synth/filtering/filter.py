@@ -5,9 +5,10 @@ from contextlib import closing, contextmanager
 from typing import Annotated
 
 from synth.errors import SynthError, require
+from synth.files.examples.columns import plain
 from synth.files.examples.example_reader import read_examples
 from synth.files.sources.paths import expand, fingerprint
-from synth.filtering.calibration import calibration, calibration_lines, labelled_rows
+from synth.filtering.calibration import better_first, calibration, calibration_lines, labelled_rows
 from synth.filtering.checks import Checks
 from synth.filtering.judging import Judging, Question, Rows
 from synth.filtering.semantic import deduplicated
@@ -108,13 +109,17 @@ def filter(
     settings = dict(locals())
     for name in ("out", "dry_run", "update", *POOL_OPTIONS, *(() if judge else _JUDGE_OPTIONS)):
         del settings[name]
-    _check_options(judge, ask, bool(rubric), bool(entailment_model), bool(labels or label))
+    _check_options(judge, ask, bool(rubric), bool(entailment_model), labels, label)
     if min_support is not None and not (entailment_model or ask == "supported"):
         raise SynthError("--min-support is for --ask supported, or for --entailment-model.")
-    labelled = labelled_rows(labels or source, label, columns) if labels or label else []
+    is_calibrated = (labels or label) and ask != "better"
+    labelled = labelled_rows(labels or source, label, columns) if is_calibrated else []
+    if not labels and plain(label.partition("=")[0]) == "label":
+        columns = {"label": ""} | (columns or {})  # a verdict on the row, and not KTO's mark
     checks = Checks(skip, lang, allow_pii, decontaminate, ngram)
     pool = WorkerPool(1) if dry_run else WorkerPool(workers, executor, ray_address)
-    checked = checks.apply(read_examples(source, columns), pool)
+    read: Rows = read_examples(source, columns)
+    checked = checks.apply(better_first(read, label) if label and ask == "better" else read, pool)
     rows: Rows = checked
     hashes = {"source": fingerprint(source)}
     rubric_text = read_rubric(rubric) if rubric else ""
@@ -172,14 +177,17 @@ def filter(
     return Run(out)
 
 
-def _check_options(judge: bool, ask: Question, rubric: bool, nli: bool, labels: bool) -> None:
+def _check_options(
+    judge: bool, ask: Question, rubric: bool, nli: bool, other: Source | None, label: str
+) -> None:
+    labels = other or label
     faults = {
         "--rubric is for the judge. Add --judge.": rubric and not judge,
         "--ask is for the judge. Add --judge.": ask != "quality" and not judge,
         f"--rubric does not go with --ask {ask}.": rubric and ask != "quality",
         "Give --ask supported or --entailment-model, not both.": nli and ask == "supported",
         "Labels measure a judge. Add --judge or --entailment-model.": labels and not (judge or nli),
-        "With --ask better, the pairs are the labels. Give no others.": labels and ask == "better",
+        "With --ask better, the pairs are the labels. Give no others.": other and ask == "better",
     }
     for message, is_so in faults.items():
         if is_so:

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import Field
 
 from synth.files.media.captions import read_captions
+from synth.files.media.media_types import MEDIA_MARK
 from synth.methods.shared.facts import object_shape
 from synth.methods.shared.grounded import (
     LEANS_TO_YES,
-    MEDIA_MARK,
     check_stands_alone,
     check_supported,
 )

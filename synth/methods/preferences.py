@@ -12,6 +12,7 @@ from synth.methods.judge import chance_of_better, evidence_of, shown_turns
 from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
 from synth.options import spelled
 from synth.records import RANKED, Example, Reject, longer_side, split_at_answer
+from synth.rules.wording import refusal
 from synth.runner.calls import MAIN
 from synth.runner.work import Work, all_of
 from synth.runs.manifest import Manifest
@@ -28,7 +29,7 @@ class Preferences(SamplingStrategy):
 
     name = "preferences"
     borrows = ("filter",)
-    rules = ("judge_disagrees",)
+    rules = ("judge_disagrees", "refusal")
     threshold_options = ("min_gap", "aspects")
 
     samples: int = Field(4, ge=2, le=256)
@@ -76,13 +77,16 @@ class Preferences(SamplingStrategy):
         elif best.fault:
             raise Reject("failed_check", f"no answer passed; the first: {best.fault}")
         elif not worse:
-            raise Reject("tie" if others else "same_answers")
+            tied = ", ".join(f"{sample.score:g}" for sample in samples)
+            raise Reject("tie", f"the scores: {tied}") if others else Reject("same_answers")
         # Tülu 3 draws the rejected answer, since the worst one is often too easy to tell.
         loser = work.random(item.id).choice(worse)
         pair.rejected = [*split_at_answer(question.messages)[1], loser.turn]
         pair.meta.extra |= {"chosen_model": best.model, "rejected_model": loser.model}
         if not self.weaker_model:
             pair.meta.extra |= {"score_chosen": best.score, "score_rejected": loser.score}
+        if not self.verify:
+            self.check("refusal", refusal(best.turn.content, work.lang))
         if is_judged and self.applies("judge_disagrees", work):
             chances = await chance_of_better(pair, work, evidence_of(item))
             shown = " and ".join(f"{chance:.2f}" for chance in chances)

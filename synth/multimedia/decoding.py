@@ -73,11 +73,14 @@ def frame_times(path: Path, options: Preparing) -> tuple[Floats, float, tuple[in
         for frame in container.decode(stream):
             times.append(len(times) * step if frame.time is None else frame.time)
             _check_not_long(times[-1] - times[0], options)
+            size = (
+                (frame.height, frame.width) if frame.rotation % 180 else (frame.width, frame.height)
+            )
         if not times:
             raise Reject("unreadable", "it has no frame")
         seconds = max(times) - min(times) + step
         _check_whole(seconds, stream, container)
-        return np.sort(times) - min(times), seconds, (stream.width, stream.height)
+        return np.sort(times) - min(times), seconds, size
 
 
 def read_frames(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Image.Image]]:

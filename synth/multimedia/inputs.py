@@ -1,5 +1,7 @@
 """The inputs of `synth media` as records: bare files, chats with media, and captions."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -8,17 +10,15 @@ from typing import NamedTuple
 
 from synth.errors import SynthError
 from synth.files.examples.example_reader import read_examples
-from synth.files.media.captions import read_captions
-from synth.files.media.media_types import medium_of
+from synth.files.media.captions import read_captions, speech_scenes
+from synth.files.media.media_types import MEDIA_MARK, medium_of
 from synth.files.sources.rows import ROW_FORMATS
 from synth.files.tables.table_reader import cell_text, read_tables
 from synth.files.text import format_of
 from synth.multimedia.motion import channels_in
 from synth.multimedia.options import Preparing
 from synth.options import Columns
-from synth.records import Document, Example, Meta, Reject, Rejection
-
-_SENSOR_COLUMNS = ("depth", "thermal", "imu")
+from synth.records import Document, Example, Meta, Reject, Rejection, sensor_files
 
 
 class Part(NamedTuple):
@@ -31,16 +31,20 @@ class Part(NamedTuple):
 
 def records_of(item: Path | str, columns: Columns) -> Iterator[Example | Rejection]:
     is_file = isinstance(item, Path) and item.is_file()
-    if is_file and (medium := medium_of(str(item)) or "imu" * _is_motion(Path(item))):
+    if is_file and not Path(item).stat().st_size:
+        yield Rejection(stage="read", reason="empty_file", detail=str(item))
+    elif is_file and (medium := medium_of(str(item)) or "imu" * _is_motion(Path(item))):
         record = Example.of(f"<{medium}>", **({"imu": str(item)} if medium == "imu" else {}))
         record.meta.source = str(item)
         yield record if medium == "imu" else record.with_media(medium, str(item))
+    elif is_file and (scenes := speech_scenes(Path(item))):
+        yield from map(_captioned, scenes)
     elif is_file and format_of(Path(item)) not in set(ROW_FORMATS) - {".txt"}:
         yield Rejection(stage="read", reason="unsupported_format", detail=str(item))
     elif _holds_chats(item, columns):
         yield from read_examples(item, columns)
     else:
-        yield from (x if isinstance(x, Rejection) else _captioned(x) for x in read_captions(item))
+        yield from map(_captioned, read_captions(item))
 
 
 def is_bare(record: Example) -> bool:
@@ -51,18 +55,17 @@ def is_bare(record: Example) -> bool:
 
 
 def parts_of(record: Example, roots: list[Path], options: Preparing) -> list[Part]:
-    extra = record.meta.extra
-    sensors = [(x, extra[x]) for x in _SENSOR_COLUMNS if isinstance(extra.get(x), str)]
-    named = [*record.media, *((kind, name) for kind, name in sensors if Path(name).suffix)]
-    parts = []
-    for kind, name in named:
+    extra, parts = record.meta.extra, []
+    marks = Counter(MEDIA_MARK.findall("".join(record.said_by("user"))))
+    if lacking := marks - Counter(f"<{kind}>" for kind, _ in record.media):
+        raise Reject("missing_media", f"its text has more {min(lacking)} marks than files")
+    for kind, name in [*record.media, *sensor_files(record)]:
         places = (root / name for root in [*roots, Path(record.meta.source).parent])
         with suppress(OSError, ValueError):  # a record may hold any text as a path
             if path := next((place for place in places if place.is_file()), None):
                 time = _seconds(extra.get("time")) if kind == "imu" else None
-                parts.append(
-                    Part(path, _image_kind(path, options) if kind == "image" else kind, time)
-                )
+                is_picture = kind == "image" and is_bare(record)
+                parts.append(Part(path, _image_kind(path, options) if is_picture else kind, time))
                 continue
         remedy = "Synth fetches no address" if "://" in name else "see --media-root"
         raise Reject("missing_media", f"{name[:200]}; {remedy}")
@@ -78,7 +81,9 @@ def _seconds(value: object) -> float | None:
 
 def _image_kind(path: Path, options: Preparing) -> str:
     for kind, pattern in (("depth", options.depth), ("thermal", options.thermal)):
-        if any(fnmatchcase(name.lower(), pattern.lower()) for name in path.parts[-2:]):
+        names = [name.lower() for name in path.parts[-2:]]
+        words = re.findall("[a-z]+", " ".join(names))
+        if any(fnmatchcase(x, pattern.lower()) for x in [*names, *words]):
             return kind
     return "image"
 
@@ -100,7 +105,9 @@ def _holds_chats(item: Path | str, columns: Columns) -> bool:
     return True
 
 
-def _captioned(scene: Document) -> Example:
+def _captioned(scene: Document | Rejection) -> Example | Rejection:
+    if isinstance(scene, Rejection):
+        return scene
     medium, captions = scene.meta.extra["medium"], scene.text.split("\n")
     record = Example.of(f"<{medium}>", captions[0]).with_media(medium, scene.meta.extra["media"])
     record.meta = Meta(

@@ -1,7 +1,6 @@
 """`synth media`"""
 
-from array import array
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
@@ -16,7 +15,7 @@ from synth.multimedia.inputs import Part, is_bare, parts_of, records_of
 from synth.multimedia.options import Preparing, Preset
 from synth.options import Columns, Location, Out, Source, about, command
 from synth.parallel.executors import Crashed, Local, cores
-from synth.records import Example, Ids, Reject, Rejection
+from synth.records import Example, Ids, Reject, Rejection, digest
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.run import Run
 
@@ -92,15 +91,23 @@ def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:
     yield from waiting
 
 
+def _found_from_here(record: Example, files: Started) -> Example:
+    """With the paths that were found, so that later commands need no --media-root."""
+    paths = {f"{kind}s": list[str]() for kind, _ in record.media}
+    for (kind, _), (part, _) in zip(record.media, files, strict=False):
+        paths[f"{kind}s"].append(str(part.path))
+    return record.model_copy(update=paths)
+
+
 class _Keeper:
     """Writes the records in order."""
 
     def __init__(self, run: RunWriter, options: Preparing) -> None:
+        from synth.multimedia.seen_images import SeenImages
+
         self._run, self._options, self._ids = run, options, Ids()
         self._kinds, self._uncut = Counter[str](), 0
-        # By question, since another question about the same picture is another example.
-        self._hashes = defaultdict[str, "array[int]"](lambda: array("Q"))
-        self._owners = defaultdict[str, list[str]](list)
+        self._seen = SeenImages(options)
         self.files: set[str] = set()  # the arrays and clips that records name
 
     def take(self, record: Example | Rejection, files: Started) -> None:
@@ -112,7 +119,7 @@ class _Keeper:
             drop = Reject("crashed", "it is damaged, or needs more than --max-memory-mb")
             return self._run.reject(drop.located("media", record))
         if not (results and results[0][0].start is not None):
-            return self._write(record, [found for (found,) in results])
+            return self._write(_found_from_here(record, files), [found for (found,) in results])
         for clip in results[0]:
             path = self._run.path / "clips" / clip.part.path.name
             own = Example.of(record.prompt, **record.meta.extra, start=clip.start)
@@ -146,13 +153,10 @@ class _Keeper:
         )
 
     def _check_new(self, record: Example, part: Part, bits: int) -> None:
-        key = "\n".join([part.modality, *record.said_by("user")])
-        distances = np.bitwise_count(np.frombuffer(self._hashes[key], np.uint64) ^ np.uint64(bits))
-        if len(distances) and (least := int(distances.min())) <= self._options.duplicate_bits:
-            other = self._owners[key][distances.argmin()]
-            raise Reject("same_image", f"{least} bits from {other}")
-        self._hashes[key].append(bits)
-        self._owners[key].append(str(part.path))
+        # Another question or answer about the same picture is another example.
+        group = digest([part.modality, [turn.content for turn in record.messages]])
+        if other := self._seen.earlier_copy(group, part.path, bits):
+            raise Reject("same_image", f"it looks like {other}")
 
     def summarise(self) -> None:
         manifest = self._run.manifest

@@ -1,6 +1,7 @@
 """A table of accelerometer and gyroscope readings, as clips on an even grid of time."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ from synth.records import Reject
 
 CLIP_SECONDS = 5
 _SENSORS = (
-    r"(?:linear)?a(?:cc(?:l|el|elerometer|eleration)?)?",
-    r"g(?:yr|yro|yroscope)?|angularvelocity",
+    r"(?:linear)?a(?:cc(?:l|el|elerometer|eleration)?)?|加速度计?",
+    r"g(?:yr|yro|yroscope)?|angularvelocity|角速度|陀螺仪",
 )
+_CLOCK = re.compile("(?i)time|时间|^t$")
 _UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _LONGEST_GAP = 10  # usual steps; a longer one is missing data, and is not bridged
 
@@ -29,13 +31,13 @@ def channels_in(header: list[str]) -> list[int] | None:
 def read_motion(path: Path) -> tuple[Floats, Floats]:
     """Seconds from the first reading, and the six channels."""
     table = next(read_tables(path))
-    clock = next((at for at, x in enumerate(table.header) if re.search("(?i)time|^t$", x)), None)
+    clock = next((at for at, x in enumerate(table.header) if _CLOCK.search(x)), None)
     if (channels := channels_in(table.header)) is None or clock is None:
         raise Reject("unreadable", "it needs columns such as time, accel_x and gyro_z")
     rows = []
     for line, cells in table.rows:
         try:
-            rows.append([float(cells[at].replace(",", ".") or "nan") for at in (clock, *channels)])
+            rows.append([_number(cells[at]) for at in (clock, *channels)])
         except ValueError:
             raise Reject("unreadable", f"line {line} has a reading that is no number") from None
     readings = np.array(rows).reshape(-1, 7)
@@ -43,8 +45,19 @@ def read_motion(path: Path) -> tuple[Floats, Floats]:
     times, first = np.unique(readings[:, 0], return_index=True)
     if len(times) < 2:
         raise Reject("short_media", "it has under two readings")
+    if len(times) < len(readings) / 2:
+        raise Reject(
+            "unreadable", f"most readings share a time: '{table.header[clock]}' is too coarse"
+        )
     unit = _unit(table.header[clock], float(np.median(np.diff(times))))
     return (times - times[0]) * unit, readings[first, 1:].T
+
+
+def _number(cell: str) -> float:
+    """A date with a time gives its seconds."""
+    if ":" in cell:
+        return datetime.fromisoformat(cell.strip()).timestamp()
+    return float(cell.replace(",", ".") or "nan")
 
 
 def _unit(name: str, step: float) -> float:

@@ -23,17 +23,17 @@ class Preparing(Options):
     silence_db: float = Field(-60, le=0)
     """drop a sound whose loudest tenth of a second is below this"""
     duplicate_bits: int = Field(6, ge=-1, le=32)
-    """drop an image whose 64-bit hash is this near to an earlier one's; -1 drops none"""
+    """compare the pixels of images whose 64-bit hashes are this near; -1 drops no copy"""
     clip_seconds: float | None = Field(None, ge=1, le=600)
     """cut a longer sound or video that has no text into files of this length"""
     max_memory_mb: int = Field(2048, ge=512)
     """for each worker, on Linux"""
     audio_layout: Literal["sampled", "pieces"] = "sampled"
     """imagebind: three clips of 2 s, or all of it in pieces of 10 s with the last one padded"""
-    depth: str = "*depth*"
-    """the images that are depth maps, by their file's or folder's name"""
-    thermal: str = "*thermal*"
-    """the images that are thermal, likewise"""
+    depth: str = "depth"
+    """a word or pattern in the file's or folder's name that marks a depth map"""
+    thermal: str = "thermal"
+    """likewise, for a thermal image"""
     depth_unit: float = Field(0.001, gt=0)
     """metres for each step of a depth map's values"""
     depth_rotated: bool = False

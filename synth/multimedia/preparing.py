@@ -99,7 +99,8 @@ class Preparer:
         if found.part.modality == "audio":
             self._note_length(found, len(samples) / RATE)
             if (loudest := _loudest(samples)) < options.silence_db:
-                raise Reject("silent", f"at most {loudest:.0f} dB; see --silence-db")
+                heard = "first channel" if self.preset == "imagebind" else "channels' mean"
+                raise Reject("silent", f"its {heard} is at most {loudest:.0f} dB; see --silence-db")
         else:
             times, seconds, (width, height) = decoding.frame_times(path, options)
             self._note_length(found, seconds)

@@ -18,29 +18,12 @@ from synth.reporting.standing import Standing, spending
 from synth.reporting.survey import Excerpt, Survey
 from synth.runs.decisions import read_decisions
 from synth.runs.manifest import Counts, Manifest
+from synth.runs.row_words import words_of
 from synth.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25
 _EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
-
-
-class Words(NamedTuple):
-    """What a command's funnel calls its rows."""
-
-    candidates: str
-    kept: str
-    no: str = ""  # a fair answer of no, which is no rejection
-    colour: str = "kept"
-
-
-_USUAL_WORDS = Words("Candidates", "Kept")
-_WORDS = {
-    "table errors": Words("Cells checked", "Flagged", "Found sound", "rejected"),
-    "table impute": Words("Cells tried", "Filled", "Left empty"),
-    "table match": Words("Pairs compared", "Matches", "No match"),
-    "table schema": Words("Pairs compared", "Matches", "No match"),
-}
 
 
 class FunnelRow(NamedTuple):
@@ -66,7 +49,7 @@ class Figures:
         self.is_recipe = self.manifest.command == "run"
         if self.is_recipe:
             self.manifest = _own_part(self.manifest, self.status)
-        self.words = _WORDS.get(self.manifest.command, _USUAL_WORDS)
+        self.words = words_of(self.manifest.command)
         self.usage, self.bills = spending(folder) or (self.manifest.usage, [])
         self.stats = self.manifest.stats
         self.sentences = sentences_of(folder) if is_made else {}

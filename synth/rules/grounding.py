@@ -12,6 +12,7 @@ from synth.text.languages import LANGUAGES, profile
 from synth.text.rouge_pool import Match, RougePool, rouge_l
 from synth.text.words import tokens
 
+_AFTER_A_PREFIX = tuple("克米瓦卡焦帕升")  # 5千克 is 5 kilograms
 _DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
 _NAME = re.compile(r"(?:(?<=[a-z,] )|(?<=[\u4e00-\u9fff]))[A-Z][a-z]{2,}")
 _LIST_MARK = re.compile(r"^[^\S\n]*\d{1,2}[.)、](?!\d)", re.M)
@@ -84,6 +85,21 @@ def unsupported_number(answer: str, source: str, spelled: bool = False) -> str |
         if written and not in_parts and _value(run[0]) not in known:
             return run[0].strip(" -")
     return None
+
+
+def in_digits(text: str) -> str:
+    """With "3 million" and "3万" as plain numbers, and numerals too if the text has no digit."""
+    text = re.sub("[０-９．]", lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    has_digits = bool(re.search(r"\d", text))
+
+    def plain(run: re.Match[str]) -> str:
+        first, *rest = _number_pattern(run=False).findall(run[0])
+        is_scaled = first[0].isdigit() and rest and rest[0] in _number_words()[1]
+        if has_digits and (not is_scaled or text.startswith(_AFTER_A_PREFIX, run.end())):
+            return run[0]
+        return f"{_value(run[0]):.15g}" + run[0].removeprefix(run[0].rstrip(" -"))
+
+    return _number_pattern().sub(plain, text)
 
 
 def has_number(text: str, lang: str) -> bool:

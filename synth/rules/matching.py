@@ -10,7 +10,8 @@ from synth.text.phrases import comparable, contains, folded
 _FENCE = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 # A letter names a choice where it is announced as the answer, or opens the reply and stands alone.
 _ANNOUNCED = re.compile(
-    r"(?i:answer|(?:correct|right|best) (?:choice|option)|答案|正确选项|选择?(?!项)|boxed)"
+    r"(?i:answer|(?:correct|right|best) (?:choice|option)|答案|正确选项|"
+    r"(?<![不别])(?<!不[能应该])选择?(?!项)|boxed)"
     r"(?i:\W|is|would be|option|选项|应该?|[是为])*+([A-Z])(?![A-Za-z0-9'])"
     r"(?!(?<=[AI]) (?!is\b|because\b)[a-z])"
 )
@@ -29,6 +30,9 @@ def holds(answer: str, reference: str) -> bool:
     said, wanted = comparable(answer, reference)
     if wanted.strip() in ("yes", "no"):  # "no idea" is neither
         return bool(re.search(rf"(?i)\b{wanted.strip()}\b(?! [a-z])", answer))
+    if wanted.strip() in ("是", "否"):  # 是 is also "is"
+        verdict = re.search(r"(?<![但可于])(不是?|是|否)的?(?![\w:])", folded(answer))
+        return bool(verdict and (verdict[1] == "是") == (wanted.strip() == "是"))
     if not _has_signs(answer, reference):
         return False
     starts = (found.start() for found in re.finditer(f"(?={re.escape(wanted)})", said))
@@ -40,8 +44,9 @@ def _has_signs(answer: str, reference: str) -> bool:
 
 
 def _is_altered(said: str, start: int, wanted: str) -> bool:
-    """In Chinese, a negation or a multiplier is written as part of the word."""
+    """By a negation or, in Chinese, by a multiplier that is written as part of the word."""
     is_negated = said[start - 1 : start] in _NEGATIONS and len(wanted.split()) <= 3
+    is_negated |= said[:start].endswith((" not", " 不 是", " 不 在"))
     after = said[start + len(wanted) :][:1]
     return is_negated or (wanted[-2:-1].isdigit() and after in _MULTIPLIERS)
 

@@ -73,9 +73,8 @@ class _DryItem:
         if request.scored:
             return Reply(token_logprobs=[-1.0])
         if not call.writes:  # yes and no by turns, to reach the steps behind either
-            return Reply(
-                "-", first_token={"No": 1, "1": 1} if self.index % 2 else {"Yes": 1, "5": 1}
-            )
+            tokens = ("No", "1", "B") if self.index % 2 else ("Yes", "5", "A")
+            return Reply("-", first_token=dict.fromkeys(tokens, 1))
         if request.schema is not None:
             return Reply(orjson.dumps(sample_value(request.schema, _STAND_IN)).decode())
         if request.tools and request.messages[-1]["role"] != "tool":

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synth.errors import require
-from synth.records import Example, preference_of
+from synth.records import Example, preference_of, sensor_files
 from synth.text.embeddings import Vectors
 
 BLOCK = 1024  # the most vectors to admit at once
@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\d+")
 def group_of(example: Example) -> int:
     """Embeddings hardly tell numbers apart, and do not see pictures."""
     numbers = frozenset(_NUMBER.findall("\n".join(example.said_by("user"))))
-    return hash((numbers, preference_of(example), *example.media))
+    return hash((numbers, preference_of(example), *example.media, *sensor_files(example)))
 
 
 class VectorPool:

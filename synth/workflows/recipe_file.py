@@ -29,7 +29,7 @@ from synth.workflows.recipe_step import Step
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 CHAINED = ["clean", "mix", "generate", "dedup", "filter", "encode", "export", "train"]
-CHAINED += ["split", "select", "eval", "report", "table serialize", "table sql"]
+CHAINED += ["split", "select", "eval", "report", "table serialize", "table sql", "media"]
 _NOT_COPIED = ("source", "enabled", "target")
 _FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")
 

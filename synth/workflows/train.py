@@ -296,7 +296,7 @@ def _fit(plan: Plan, run: RunWriter) -> None:
     steps = f"{stats['steps']:,} step{'s' * (stats['steps'] != 1)}"
     notes = [
         f"Trained {method}{' by DPO' * plan.is_dpo} for {steps} on {stats['device']}{resumed}.",
-        f"Tokens trained: {stats['tokens']:,}, in {stats['epochs']:.3g} passes over the data. "
+        f"Tokens trained: {stats['tokens']:,}, and passes over the data: {stats['epochs']:.3g}. "
         f"Time: {duration(stats['seconds'])}.",
     ]
     notes += [

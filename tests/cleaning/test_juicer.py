@@ -83,7 +83,7 @@ def test_other_columns_and_the_export_path(run_clean, recipe, tmp_path):
     reasons = ["text_length", "column_value", "no_column", "other_value"]
     assert [x.reason for x in run.rejections()] == reasons
     exported = json.loads((tmp_path / "new/kept.jsonl").read_text())
-    assert exported == {"stars": 5, "note": "see ", "kind": 1, "text": "T"}
+    assert exported == row | {"note": "see "}
     with pytest.raises(synth.SynthError, match="is also an input"):
         run_clean([row], recipe(export_path=str(tmp_path / "in.jsonl")))
 

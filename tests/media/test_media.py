@@ -11,6 +11,8 @@ from PIL import Image
 import synth
 from synth.files.media.captions import read_captions
 from synth.files.media.media_types import find_media
+from synth.multimedia.motion import read_motion
+from synth.records import Reject
 
 
 def sound(path, seconds, volume=8000):
@@ -157,3 +159,47 @@ def test_a_vision_model_checks_answers_against_the_image(folder, serve, tmp_path
     )
     assert [x.answer for x in run.records()] == ["The wall is green."]
     assert run.manifest.counts.reasons == {"unsupported": 1}
+
+
+@pytest.mark.slow
+def test_pictures_with_one_hash_are_told_apart_by_their_pixels(folder, tmp_path):
+    for colour in ("red", "blue"):
+        Image.new("RGB", (64, 64), colour).save(folder / f"{colour}.png")
+    for seed in range(3):  # like pages of text
+        page = np.full((256, 256), 255, np.uint8)
+        page[32:224, 32:224] = np.kron(
+            np.random.default_rng(seed).integers(2, size=(48, 48)) * 255, np.ones((4, 4))
+        )
+        Image.fromarray(page).save(folder / f"page{seed}.png")
+    picture(folder / "geothermal_plant.png", 1)
+    run = synth.media(folder, preset="imagebind", out=tmp_path / "out")
+    assert run.manifest.stats["files"] == {"image": 6}
+
+
+@pytest.mark.slow
+def test_a_kept_row_names_its_file_as_it_was_found(folder, tmp_path):
+    picture(folder / "a.png", 1)
+    rows = [{"prompt": f"{'<image>' * n}Why?", "output": "So.", "image": "a.png"} for n in (1, 2)]
+    run = synth.media(rows, media_root=folder, out=tmp_path / "out")
+    assert [x.images for x in run.records()] == [[str(folder / "a.png")]]
+    assert run.manifest.counts.reasons == {"missing_media": 1}
+
+
+def test_rows_about_different_sensor_files_are_no_copies(tmp_path):
+    rows = [{"prompt": "What do they do?", "output": "Walk.", "imu": f"{x}.csv"} for x in "aab"]
+    assert synth.dedup(rows, out=tmp_path).kept == 2
+
+
+@pytest.mark.parametrize(
+    ("stamp", "seconds"), [("2024-01-01 10:00:{:06.3f}", 4.99), ("{:.2f}", 4.99), ("{:.0f}", None)]
+)
+def test_an_imu_tables_clock(tmp_path, stamp, seconds):
+    header = ",".join(["时间", *(f"{x}{axis}" for x in ("加速度", "角速度") for axis in "XYZ")])
+    lines = [header, *(stamp.format(n / 100) + ",1" * 6 for n in range(500))]
+    (file := tmp_path / "imu.csv").write_text("\n".join(lines), "utf-8")
+    if seconds:
+        assert read_motion(file)[0][-1] == pytest.approx(seconds, abs=1e-4)
+    else:
+        with pytest.raises(Reject) as drop:
+            read_motion(file)
+        assert "too coarse" in drop.value.detail

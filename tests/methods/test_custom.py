@@ -8,6 +8,7 @@ from methods.scripted_steps import words
 from mock_server import last
 
 import synth
+from synth.files.yaml_file import YamlFile
 
 SPEC = """\
 name: tickets
@@ -137,6 +138,15 @@ record:
 @pytest.mark.parametrize(
     ("old", "new", "line", "says"),
     [
+        ('user: "{{ ticket }}"', "user: ticket", 11, "For its value"),
+        (
+            "persona: people who",
+            "persona: x}\n  kind: {choices: [甲，乙]}\n  more: {persona: who",
+            5,
+            "one choice",
+        ),
+        ("record:", 'checks:\n  - {of: ticket, pattern: "\\bno"}\nrecord:', 11, "backspace"),
+        ("record:", "checks:\n  - judge: Is it order #12\nrecord:", 11, "starts a comment"),
         ("columns:", "colums:", 2, "Did you mean 'columns'"),
         ("{choices:", "{choice:", 3, "Did you mean 'choices'"),
         ("billing: 40", "billing: lots", 3, "must be a number"),
@@ -211,3 +221,8 @@ def test_personas_and_topics_steer_self_instruct(generate):
     assert len(run.kept) == 6
     assert generate(*options, model=model).sent == []
     assert "--context" in generate("self-instruct", "--topics", "context").stderr
+
+
+def test_listed_versions_keep_their_spelling(tmp_path):
+    (file := tmp_path / "a.yaml").write_text("versions: [3.9, 3.10]\nsizes: [1.5, 2] # two")
+    assert YamlFile(file).content == {"versions": ["3.9", "3.10"], "sizes": [1.5, 2]}

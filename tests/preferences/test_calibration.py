@@ -135,3 +135,32 @@ def test_an_entailment_model_checks_support(rows_file, tmp_path):
     run = synth.filter(rows_file(*SUPPORT), entailment_model=name, label="ok", out=tmp_path / "o")
     assert [x.meta.extra["ok"] for x in run.records()] == [True, True]
     assert run.manifest.stats["calibration"]["auc"] == 1
+
+
+def test_a_label_says_which_side_of_a_pair_is_the_better(judge, rows_file, tmp_path):
+    def script(body):
+        return "AB"[not re.search(r"<answer A>\nRight", last(body))]
+
+    judge.script = script
+    sides = [("Right", "Wrong", 1), ("Wrong", "Right one", 2)]
+    source = rows_file(*({"input": "Say it.", "x": a, "y": b, "label": n} for a, b, n in sides))
+    options = {"columns": {"chosen": "x", "rejected": "y"}, "label": "label=1", **judge.options}
+    run = synth.filter(source, ask="better", out=tmp_path / "o", **options)
+    assert [x.answer for x in run.records()] == ["Right", "Right one"]
+
+
+def test_rows_that_a_label_column_calls_bad_are_judged_too(judge, rows_file, tmp_path):
+    judge.script = lambda body: "Yes" if "May" in last(body) else "No"
+    said = [("In May.", True), ("In June.", False)]
+    row = {"prompt": "When?", "passage": "It opened in spring."}
+    source = rows_file(*(row | {"output": text, "label": mark} for text, mark in said))
+    run = synth.filter(source, ask="supported", label="label", out=tmp_path / "o", **judge.options)
+    assert (run.kept, run.manifest.counts.reasons) == (1, {"unsupported": 1})
+
+
+def test_dedup_keeps_other_pairs_for_the_same_prompt(tmp_path):
+    asked = "Name the longest river of the whole wide world"
+    pairs = [(asked, "Rhine"), (asked, "Thames"), (asked, "Rhine"), (f"{asked} now", "Seine")]
+    rows = [{"prompt": prompt, "chosen": "Nile", "rejected": worse} for prompt, worse in pairs]
+    run = synth.dedup(rows, out=tmp_path)
+    assert [x.rejected[0].content for x in run.records()] == ["Rhine", "Thames"]

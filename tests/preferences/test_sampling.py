@@ -275,3 +275,26 @@ def test_the_verifier_agrees_with_gsm8ks_labels(data, mathematics):
     marked = [(row["ground_truth"], x) for row in rows for x in row.values() if isinstance(x, dict)]
     agreed = [mathematics.same(truth, x["solution"]) == x["is_correct"] for truth, x in marked]
     assert sum(agreed) >= 0.99 * len(agreed) > 190
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("reference", "right", "wrong"),
+    [
+        ("30000", ["答案是3万。", "答案是３００００"], ["答案是3亿。"]),
+        ("3", ["一共有三个。", "3千克"], ["答案是3万。", "3 million"]),
+        ("18", ["It is 18, not 17.", "答案是十八。"], ["It is 17, not 18.", "17 or 18"]),
+        ("北京", ["首都是北京。"], ["不是北京，是上海。"]),
+        ("Paris", ["It is Paris."], ["Lyon, not Paris."]),
+        ("是", ["是的，可以。"], ["答案是否。", "不，这是错的。"]),
+    ],
+)
+def test_numerals_denials_and_hedges(run, reference, right, wrong):
+    row = {"question": "Q?", "answer": reference}
+    assert run("respond", row, right + wrong, verify="reference", keep="all").answers == right
+
+
+def test_a_refusal_is_not_chosen(run):
+    answers = ["I'm sorry, but I can't help with that.", "Paris."]
+    made = run("preferences", {"prompt": "Q"}, answers, lambda x: "5" if "sorry" in x else "2")
+    assert (made.kept, made.reasons) == (0, ["refusal"])

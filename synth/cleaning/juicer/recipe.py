@@ -1,11 +1,14 @@
 """What a Data-Juicer recipe has beside its operators: `text_key`s, and `export_path`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from synth.errors import SynthError
+from synth.files.sources.rows import JSON_FORMATS, Row, read_rows
+from synth.files.text import format_of
 from synth.records import Record
 from synth.runs.flat_rows import arrow_table
 from synth.runs.jsonl_writer import json_line
@@ -45,7 +48,7 @@ def export_target(written: Any, inputs: Iterable[Path | str]) -> Path | None:
 
 def export(documents: Iterable[Record], column: str, path: Path) -> None:
     """The text and the other columns, as Data-Juicer's next step would read them."""
-    rows = ({**x.meta.extra, column: x.content()["text"]} for x in documents)
+    rows = _in_their_own_shape(documents, column)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}")
     with draft.open("wb") as file:
@@ -58,3 +61,16 @@ def export(documents: Iterable[Record], column: str, path: Path) -> None:
 
             pyarrow.parquet.write_table(arrow_table(rows), file)
     draft.replace(path)
+
+
+def _in_their_own_shape(documents: Iterable[Record], column: str) -> Iterator[dict[str, Any]]:
+    """A record has a row's nested `meta` as columns, so each file is read again, in step."""
+    for source, group in groupby(documents, lambda document: document.meta.source):
+        has_rows = format_of(file := Path(source)) in (*JSON_FORMATS, ".parquet") and file.is_file()
+        rows = (x for x in read_rows(file, [column]) if isinstance(x, Row)) if has_rows else ()
+        for document in group:
+            row = next((x.data for x in rows if x.place == document.meta.place), None)
+            extra, text = document.meta.extra, document.content()["text"]
+            if isinstance(row, dict) and column in row:  # a step may have changed another column
+                extra = {name: extra.get(name, value) for name, value in row.items()}
+            yield extra | {column: text}

@@ -29,6 +29,9 @@ from synth.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, 
 _PROMPTS = {"messages", "instruction", "input"}
 _GIVEN = ("input", "context", "question")  # after the instruction, in this order
 _LOSS_MARKS = ("train", "loss", "weight")
+_USED_AS_THEY_ARE = (  # by the verifiers, or as the row's name
+    *("id", "tests", "testlist", "testcases", "entrypoint", "instructionidlist", "kwargs"),
+)
 _META_KEYS = Meta.model_fields.keys()
 _LEFT_OUT = (
     "Columns left out of the turns: {}. To use one, add --columns input=NAME, or output=NAME."
@@ -164,7 +167,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
     example.rejected = rejected  # the first release gave a pair the id of its chosen chat
     if left_out and not (own_id or row.source.startswith(str(SEEDS))):
         has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
-        unused = (x for x in left_out if x != "id" and not (has_choices and is_choice_column(x)))
+        unused = (x for x in left_out if plain(x) not in _USED_AS_THEY_ARE)
+        unused = (x for x in unused if not (has_choices and is_choice_column(x)))
         note_input(_LEFT_OUT, unused)
     return example
 

@@ -30,8 +30,7 @@ def read_captions(source: Source) -> Iterator[Document | Rejection]:
         if isinstance(item, Path) and item.is_file():
             if medium_of(item.name):
                 continue  # it lies beside its captions
-            is_speech = item.suffix.lower() in SUBTITLES
-            if scenes := list((subtitle_scenes if is_speech else dialogue_scenes)(item)):
+            if scenes := speech_scenes(item):
                 yield from scenes
                 continue
         for row in _rows(item):
@@ -43,6 +42,11 @@ def read_captions(source: Source) -> Iterator[Document | Rejection]:
     for media, (meta, captions) in by_media.items():
         text = "\n".join(dict.fromkeys(captions))
         yield Document(id=digest([media, text]), text=text, meta=meta)
+
+
+def speech_scenes(file: Path) -> list[Document | Rejection]:
+    """None unless it holds subtitles or dialogues."""
+    return list((subtitle_scenes if file.suffix.lower() in SUBTITLES else dialogue_scenes)(file))
 
 
 def _rows(item: Path | str) -> Iterator[Row | Rejection]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 # SVG is left out because it can hold scripts.
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",

@@ -1,5 +1,6 @@
 """The shape of a spec. docs/custom.md describes each key."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -47,6 +48,8 @@ def weights_of(choices: Any) -> dict[Key, float]:
     is_list = isinstance(choices, list) and all(isinstance(x, Key) for x in choices)
     if not (is_list or isinstance(choices, dict)):
         raise ValueError("Give a list such as [a, b], or weights such as {a: 70, b: 30}.")
+    if len(choices) == 1 and re.search("[，、]", str([*choices])):
+        raise ValueError("This is one choice. Separate choices with ',' and not '，' or '、'.")
     weights: dict[Key, float] = {}
     for value, weight in ((x, 1) for x in choices) if is_list else choices.items():
         try:

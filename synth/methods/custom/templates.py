@@ -22,6 +22,8 @@ def as_json(value: Any, indent: int | None = None) -> str:
 def as_text(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
         return as_json(value)
+    if isinstance(value, float):  # 0.1 + 0.2
+        return float(f"{value:.12g}")
     return "" if value is None else value
 
 
@@ -56,6 +58,8 @@ class Template:
             if fields and lookup.attr not in fields and not hasattr(dict, lookup.attr):
                 raise file.error(place, unknown("field", lookup.attr, fields), lookup.lineno - 1)
         for name in names:
+            if source.strip() == name:
+                raise file.error(place, f'For its value, write "{{{{ {name} }}}}".')
             if f"{{{name}}}" in source.replace("{{", "").replace("}}", "") and not self.reads:
                 raise file.error(place, f"Write {{{{ {name} }}}}, with two braces on each side.")
 

@@ -1,7 +1,6 @@
 """Answering from a source that the user will not have, and checking the answer against it."""
 
-import re
-
+from synth.files.media.media_types import MEDIA_MARK
 from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
 from synth.records import Document, Example, Message
@@ -16,7 +15,6 @@ from synth.text.replies import one_item
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
 LEAST_SUPPORT = 0.8  # judges lean towards yes, small ones most
 LEANS_TO_YES = 0.5
-MEDIA_MARK = re.compile(r"<(?:image|video|audio)>")
 
 
 def spoken(chat: Example) -> list[Message]:

@@ -1,7 +1,7 @@
 """--turns: a simulated user follows an example up, until the chat is long enough or goes stale."""
 
+from synth.files.media.media_types import MEDIA_MARK
 from synth.methods.shared.grounded import (
-    MEDIA_MARK,
     answer_from_passage,
     check_stands_alone,
     check_supported,

@@ -73,6 +73,9 @@ def _tool(entry: Any) -> Tool:
             '{"type": "object", "properties": {"city": {"type": "string"}}}.'
         )
     shape_of(schema)
+    fields = schema.get("properties", {})
+    for name in set(schema.get("required", ())) - fields.keys() if fields else ():
+        raise unknown(f"required argument of {given['name']}:", name, fields)
     described = {"description": given["description"]} if given.get("description") else {}
     return {"name": given["name"], **described, "parameters": schema}
 

@@ -20,6 +20,8 @@ from synth.errors import require
 _MEMORY_BYTES = 2 << 30
 _LAST_CHARS = 4000  # a final answer is near the end
 _CALCULATOR = re.compile(r"<<[^<>]*>>")  # GSM8K's notes
+_DENIED = re.compile(r"(?:\bnot|n't|不是|而非) ?\$?-?\d[\d,]*(?:\.\d+)?(?=\W*\Z)")
+_HEDGED = re.compile(r"\d ?(?:or|或者?) ?\$?\d+\W*\Z")
 _IS_MATHS = re.compile(r"\d|\\[a-z]{2}|\$.+\$")
 
 
@@ -40,6 +42,8 @@ class Mathematics:
     def same(self, reference: str, answer: str) -> bool:
         """False too if either has no result, or the comparison runs past its limits."""
         self.require()
+        if _HEDGED.search(answer) and not _HEDGED.search(reference):
+            return False
         with self._lock:
             process = self._process = self._process or subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
@@ -66,7 +70,7 @@ class Mathematics:
 def _result(text: str) -> Any:
     from math_verify import parse
 
-    text = _CALCULATOR.sub("", text[-_LAST_CHARS:]).strip()
+    text = _DENIED.sub("", _CALCULATOR.sub("", text[-_LAST_CHARS:])).strip()
     text = text.rpartition("####")[2] if re.search(r"####[^\n]*\d[^\n]*\Z", text) else text
     # A bare formula, as reference columns have them, is not parsed without its dollars.
     is_bare = not re.search(r"\$|\\boxed|\\[(\[]|(?<![\\A-Za-z])[^\W\d]{3}|[^\0-\x7f]|\n", text)

@@ -32,6 +32,7 @@ from synth.plugins import call_function, load_function
 from synth.records import Example, Reject
 from synth.rules import matching
 from synth.rules.constraints import constraints_of
+from synth.rules.grounding import in_digits
 from synth.runner.shapes import shape_of
 from synth.runner.work import Work
 from synth.runs.flat_rows import flat_row
@@ -101,7 +102,8 @@ class Verifiers:
         if matching.exact(second, first):
             return True
         is_number = has_mathematics(first) and matching.json_value(first) is None
-        return is_number and await asyncio.to_thread(self._mathematics.same, first, second)
+        texts = map(in_digits, (first, second))
+        return is_number and await asyncio.to_thread(self._mathematics.same, *texts)
 
     def _maker(self, name: str) -> Callable[[Example], Test]:
         if ".py" in name:
@@ -217,7 +219,7 @@ class Verifiers:
         return "" if is_same else "its result differs from the reference's"
 
     def _rows(self, text: str) -> list[tuple[Any, ...]]:
-        query = _blocks(text, "sql", "sqlite")[-1].strip().strip("`")
+        query = _blocks(text, "sql", "sqlite")[-1].strip().strip("`").rstrip("；")
         return list(map(tuple, self._database.run(query, _MOST_ROWS, self._seconds)[1]))
 
     @cached_property
@@ -258,7 +260,8 @@ def _is_result(reference: str) -> bool:
 
 def _blocks(text: str, *languages: str) -> list[str]:
     """Its code blocks in one of these languages, else its unnamed ones, else the whole text."""
-    found = [(name.lower(), code) for name, code in _FENCED.findall(text)]
+    blocks = _FENCED.findall(text)  # one that starts with a prompt only shows a use
+    found = [(name.lower(), code) for name, code in blocks if not code.lstrip().startswith(">>>")]
     named = [textwrap.dedent(code) for name, code in found if name in languages]
     return named or [textwrap.dedent(code) for name, code in found if not name] or [text]
 
