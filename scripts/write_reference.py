@@ -54,8 +54,9 @@ def reference():
             groups.setdefault(group, [flag for flag in options if flag.parameter == parameter])
         names = sorted(group.__name__.lower() for group in shared)
         links = ", ".join(f"[{name}](#{name}-options)" for name in names)
-        judged = any(flag.name == "judge_model" for flag in options)
-        also = links and f"Also the {links} options{', and `--judge-model`' * judged}."
+        roles = (x.name for x in options if x.group and x.name.endswith("_model"))
+        roles = ", ".join(f"`--{name.replace('_', '-')}`" for name in roles)
+        also = links and f"Also the {links} options{roles and f', and {roles}'}."
         own = table([flag for flag in options if not flag.group])
         about = inspect.getdoc(target).partition("\n")[0]
         return "\n\n".join(filter(None, [heading, about, own, also])) + "\n"
