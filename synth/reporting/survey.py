@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
+from synth.files.media.media_types import MEDIA_MARK
 from synth.records import Document, Example, Record, Rejection, longer_side, preference_of
 from synth.reporting.readable import Turn, origin_of, shortened, turns_of
 from synth.runs.run_records import DATA, RECORD_KINDS, REJECTED, Place, damaged, lines_of, read_run
@@ -83,13 +84,15 @@ class Survey:
             first, answer = record.text, ""
         else:
             for message in record.messages:
-                if message.content and message.role in ("user", "assistant"):
+                has_words = MEDIA_MARK.sub("", message.content)
+                if has_words and message.role in ("user", "assistant"):
                     name = "Prompts" if message.role == "user" else "Answers"
                     self.lengths[name][len(message.content)] += 1
             first, answer = record.prompt, record.answer
             self._count("messages", len(record.messages))
             self._compare(record)
-        self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
+        if MEDIA_MARK.sub("", first):
+            self.texts.offer(lambda: (first[:SAMPLED_CHARS], answer[:SAMPLED_CHARS]))
         self.kept.offer(_excerpt, record, "")
         self._count("record", type(record).__name__.lower())
         if meta.lang:

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import orjson
-
 from synth.records import RANKED, Document, Example, Record, digest
 from synth.reporting.readable import is_unanswered, origin_of, turns_of
 from synth.reporting.scores import remarks
@@ -112,7 +110,7 @@ def holds(card: Card, terms: Sequence[str]) -> bool:
 
 def _as_texts(values: Mapping[str, Any]) -> dict[str, str]:
     return {
-        name: value if isinstance(value, str) else orjson.dumps(value).decode()
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in values.items()
         if value not in ("", [], None)
     }
