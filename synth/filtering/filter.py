@@ -16,7 +16,7 @@ from synth.filtering.support import scored_labels, supported
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.methods.judge import read_rubric
-from synth.methods.shared.grounded import LEAST_SUPPORT
+from synth.methods.support_check import LEAST_SUPPORT
 from synth.options import Columns, Input, Location, Out, Source, about, command
 from synth.parallel.executors import ExecutorName, RayAddress
 from synth.parallel.mapping import POOL_OPTIONS, WorkerPool, Workers

@@ -17,6 +17,7 @@ from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
 from synth.methods.shared.questions import ask_questions, bare_question, check_question
 from synth.methods.shared.visits import VisitingStrategy
+from synth.methods.support_check import SupportCheck
 from synth.options import Source
 from synth.records import Document, Example, Message, Rejection, digest
 from synth.rules.grounding import QuestionPool
@@ -44,7 +45,7 @@ class SelfQA(VisitingStrategy):
     )
     input_options = (*CorpusStrategy.input_options, "example_questions")
     prompt_options = ("questions", "max_chars")
-    threshold_options = ("threshold", "kinds")
+    threshold_options = ("threshold", "kinds", "min_support")
 
     questions: int = Field(3, ge=1, le=10)
     """questions to ask of each passage"""
@@ -58,6 +59,10 @@ class SelfQA(VisitingStrategy):
     """a question with a higher ROUGE-L against an earlier one on its subject is a duplicate"""
     example_questions: Source | None = None
     """questions that real users ask, one a line or as examples; they set the style"""
+    entailment_model: str = ""
+    """an NLI model that checks answers against their passage, in place of the judge"""
+    min_support: float | None = Field(None, ge=0, le=1)
+    """the lowest passing support (default: 0.7 from the judge, 0.9 from an NLI model)"""
 
     # The paper's steps.
 
@@ -162,3 +167,7 @@ class SelfQA(VisitingStrategy):
         if self.example_questions and not questions:
             raise SynthError("There is no question in --example-questions. Check the file.")
         return questions
+
+    @cached_property
+    def _support_check(self) -> SupportCheck:
+        return SupportCheck(self.entailment_model, self.min_support)

@@ -12,6 +12,7 @@ from synth.errors import SynthError
 from synth.files.sources.paths import expand, fingerprint
 from synth.files.text import read_text
 from synth.llm.model import Model
+from synth.methods.support_check import SupportCheck
 from synth.options import Location, Options, as_list, spelled
 from synth.records import Document, Example, Record, Reject, digest
 from synth.rules.catalog import SENTENCES, skipped_rules
@@ -128,6 +129,10 @@ class Strategy(Options):
     def _linked_files(self) -> tuple[list[Path], list[Path]]:
         """Data that an input names in its turn, and the user's code, which is free to change."""
         return [], []
+
+    @cached_property
+    def _support_check(self) -> SupportCheck:
+        return SupportCheck()
 
     def _check_models(self, model: Model) -> None:
         """Refuse settings of the main model with which this method would mislead."""

@@ -121,10 +121,15 @@ class _Keeper:
         if not (results and results[0][0].start is not None):
             return self._write(_found_from_here(record, files), [found for (found,) in results])
         for clip in results[0]:
-            path = self._run.path / "clips" / clip.part.path.name
+            # A dropped clip stays for the review page to play, but not among the good ones.
+            name = Path("dropped" * bool(clip.fault), clip.part.path.name)
+            if clip.fault and clip.part.path.exists():
+                (clip.part.path.parent / "dropped").mkdir(exist_ok=True)
+                clip.part.path.replace(clip.part.path.parent / name)
+            path = self._run.path / "clips" / name
             own = Example.of(record.prompt, **record.meta.extra, start=clip.start)
             own.meta.source, own.meta.place = record.media[0][1], f"from {clip.start:g} s"
-            self.files.add(path.name)  # a dropped clip too, for the review page to play
+            self.files.add(name.parts[0])
             self._write(own.with_media(record.media[0][0], str(path)), [clip])
         return None
 

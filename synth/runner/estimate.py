@@ -90,6 +90,8 @@ def _spending(
         # A stand-in may name one question where a real reply has several, each with its requests.
         spread, written = max(1, rows / max(walk.rows, 1)), 0.0
         for rounds, call in walk.calls:
+            if case is _LOW and call.step.startswith("topics/"):
+                continue  # a tree's node is bought once, for all the rows under it
             role = call.role if call.role in models else MAIN
             request = as_sent(call, models[role])
             size = len(orjson.dumps([request.conversation(), request.tools]))

@@ -20,6 +20,7 @@ from synth.records import digest
 from synth.runner.budget import Budget
 from synth.runner.job import ModelChoice
 from synth.runner.preview import Preview
+from synth.runs.decisions import read_decisions
 from synth.runs.folder import RunWriter, open_run
 from synth.runs.manifest import RECIPE_STEP, Manifest
 from synth.runs.run import Run
@@ -124,7 +125,7 @@ def _preview(steps: list[Step], out: Location) -> Preview:
         if not step.enabled:
             preview.manifest.notes.append(f"{step.name}: switched off")
             continue
-        model = f" --model {step.options['model']}" if "model" in step.options else ""
+        model = f" --model {step.options['model']}" if step.options.get("model") else ""
         place = step.options["out"] if step.command == "report" else step.folder
         preview.manifest.notes.append(f"{step.name}: synth {step.command}{model} -> {place}")
         if (raw := uncleaned.get(str(step.options.get("corpus")))) is not None:
@@ -240,6 +241,8 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
             line = (
                 f"{step.name}: kept {manifest.counts.kept:,}, rejected {manifest.counts.rejected:,}"
             )
+            if reviewed := len(read_decisions(step.folder)):
+                line += f", before {reviewed:,} of your review decisions"
             if step.target and manifest.counts.kept < step.target:
                 line += f"; the input ran out before the target of {step.target:,}"
         writer.manifest.notes.append(line + ("" if step.name in ran else " (unchanged)"))

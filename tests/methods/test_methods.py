@@ -109,6 +109,8 @@ def test_similar_manuals_each_keep_their_questions(generate, tmp_path):
         ("a.txt", "Orla router guide\n\n", "Orla router guide"),
         ("orla_router.txt", "It begins here.\n\n", "orla router"),
         ("doc_0017.txt", "", ""),
+        ("scan_0012_final.txt", "", ""),
+        ("新建 文本文档 (2).txt", "", ""),
     ],
 )
 def test_a_title_is_found_for_plain_text(name, opening, title, generate, tmp_path):

@@ -164,3 +164,24 @@ def test_dedup_keeps_other_pairs_for_the_same_prompt(tmp_path):
     rows = [{"prompt": prompt, "chosen": "Nile", "rejected": worse} for prompt, worse in pairs]
     run = synth.dedup(rows, out=tmp_path)
     assert [x.rejected[0].content for x in run.records()] == ["Rhine", "Thames"]
+
+
+@pytest.mark.model
+def test_self_qa_asks_an_entailment_model_in_the_judges_place(serve, tmp_path):
+    text = (
+        "The Orla museum is open on Mondays. It shows boats and nets from the coast, and has a "
+        "small cafe with a view of the harbour. A ticket costs five euros, and children go free. "
+        "It is closed on Sundays."
+    )
+    (corpus := tmp_path / "orla.txt").write_text(text)
+    asked = {
+        "When is the Orla museum open to its visitors?": "The Orla museum is open on Mondays.",
+        "Can I visit on Sundays at the Orla museum?": "The Orla museum is open on Sundays.",
+    }
+    listed = "\n".join(f"{n}. {question}" for n, question in enumerate(asked, 1))
+    server = serve(lambda body: next((asked[x] for x in asked if x in last(body)), listed))
+    options = {"entailment_model": "cross-encoder/nli-deberta-v3-small", "out": tmp_path / "o"}
+    options["model"] = synth.Model(base_url=server.url)
+    run = synth.generate("self-qa", corpus=corpus, questions=2, min_support=0.1, **options)
+    assert [x.answer for x in run.records()] == ["The Orla museum is open on Mondays."]
+    assert (run.manifest.counts.reasons, len(server.requests)) == ({"unsupported": 1}, 3)

@@ -13,7 +13,6 @@ from synth.text.languages import LANGUAGES
 from synth.text.replies import one_item
 
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
-LEAST_SUPPORT = 0.8  # judges lean towards yes, small ones most
 LEANS_TO_YES = 0.5
 
 
@@ -57,10 +56,9 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     known = "\n".join(source.values())
     check_words(strategy, answer, known, work.lang, "\n".join([*earlier, question]))
     if strategy.applies("unsupported", work):
-        support = await work.confirm("supported", question=question, answer=answer, **source)
-        strategy.check(
-            "unsupported", support < LEAST_SUPPORT and f"the judge's yes is {support:.2f}"
-        )
+        check = strategy._support_check
+        support = await check.support(source, question, answer, work)
+        strategy.check("unsupported", support < check.least and f"{check.measure} is {support:.2f}")
         chat.meta.extra.setdefault("support", round(support, 2))
 
 

@@ -23,7 +23,11 @@ _CHARS_PER_DRAW = 1500  # a long document comes up more often than a short one
 _LONGEST_TITLE = 120
 _STATE_A_TITLE = (".epub", ".htm", ".html", ".pdf", ".pptx", ".eml", ".mbox")
 _EXTENSION = re.compile(r"(?:\.[A-Za-z]{2,8})+$")
-_SERIAL = re.compile(r"(?i)^(?:[a-z]{2,})?[\W\d_]*\d$|[\da-f-]{16}")  # says nothing of the subject
+# Names that say nothing of the subject.
+_SERIAL = re.compile(r"(?i)^(?:[a-z]{2,})?[\W\d_]*\d$|[\da-f-]{16}")
+_FILING = re.compile(
+    r"(?i)(?:scan|untitled|document|new|text|copy|final|新建|未命名|文本|文档|副本|扫描件?|[\W\d_])+"
+)
 
 
 class CorpusStrategy(Strategy):
@@ -121,10 +125,10 @@ def _draws(document: Document) -> int:
     return len(document.text) // _CHARS_PER_DRAW + 1
 
 
-def _title(document: Document, lang: str, takes_any_heading: bool) -> str:
+def _title(document: Document, lang: str, is_first_release: bool) -> str:
     """Failing a stated one, a first line that looks like one, or else the file's or row's name."""
     title = str(document.meta.extra.get("title") or "")
-    is_sure = takes_any_heading or format_of(Path(document.meta.source)) in _STATE_A_TITLE
+    is_sure = is_first_release or format_of(Path(document.meta.source)) in _STATE_A_TITLE
     if title and (is_sure or not is_first_of_several(title, document.text)):
         return title[:_LONGEST_TITLE]
     line, gap, _ = document.text[:_LONGEST_TITLE].lstrip().replace("\r", "").partition("\n\n")
@@ -133,4 +137,5 @@ def _title(document: Document, lang: str, takes_any_heading: bool) -> str:
         return line.strip()
     name = document.meta.extra.get("id", "") if document.meta.place else document.meta.source
     name = _EXTENSION.sub("", Path(str(name)).name)
-    return "" if _SERIAL.search(name) else name.replace("_", " ")[:_LONGEST_TITLE]
+    is_empty = _SERIAL.search(name) or (_FILING.fullmatch(name) and not is_first_release)
+    return "" if is_empty else name.replace("_", " ")[:_LONGEST_TITLE]

@@ -241,7 +241,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
             )
             run.manifest.notes.append(f"Rows in examples.jsonl: {tally['examples']:,}{sides}.")
         if graded == {False}:
-            run.manifest.notes.append("The backend gave no probabilities: confidences are 0 or 1.")
+            run.manifest.notes.append("The backend gave no probabilities, but only yes or no.")
         if truth:  # the model was told its examples' answers
             unseen = {key: answer for key, answer in truth.items() if key not in shots}
             fair = {key: finding for key, finding in found.items() if key not in shots}
