@@ -65,6 +65,8 @@ def rating(text: str, first_token: dict[str, float]) -> float | None:
 def chance_of_a(text: str, first_token: dict[str, float]) -> float | None:
     """Of a choice between A and B: the first token's chance of A, or else 0 or 1, or else None."""
     opening, labelled = _opening(text)
+    if text.partition("\n")[0].strip(" *.") == "A":  # the choice, and not the label of an answer
+        opening, labelled = "A", False
     said = _A_OR_B.match(opening)
     is_first = bool(said and not labelled and not said["named"])
     mean = _mean(first_token, {"A": 1.0, "B": 0.0}.get, text, is_verdict=is_first)

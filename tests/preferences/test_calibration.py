@@ -185,3 +185,11 @@ def test_self_qa_asks_an_entailment_model_in_the_judges_place(serve, tmp_path):
     run = synth.generate("self-qa", corpus=corpus, questions=2, min_support=0.1, **options)
     assert [x.answer for x in run.records()] == ["The Orla museum is open on Mondays."]
     assert (run.manifest.counts.reasons, len(server.requests)) == ({"unsupported": 1}, 3)
+
+
+@pytest.mark.parametrize("letter", "AB")
+@pytest.mark.parametrize(
+    "form", ["{}", "{}\n\nIt is more exact.", "**{}**\nAnswer B errs.", "A: {}"]
+)
+def test_either_letter_is_read_alike(letter, form):
+    assert chance_of_a(form.format(letter), {}) == (letter == "A")
