@@ -14,6 +14,7 @@ from pathlib import Path
 import synth
 from synth.methods.verifying.mathematics import Mathematics
 from synth.rules.filter_rules import RULES
+from synth.rules.grounding import in_digits
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"], "judging")
 ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
@@ -24,7 +25,10 @@ def verifier(half, **_):
     rows = map(json.loads, (DATA / "gsm8k_solutions.jsonl").read_text().splitlines()[half])
     marked = [(row["ground_truth"], x) for row in rows for x in row.values() if isinstance(x, dict)]
     mathematics = Mathematics()
-    agreed = sum(mathematics.same(truth, x["solution"]) == x["is_correct"] for truth, x in marked)
+    agreed = sum(
+        mathematics.same(in_digits(truth), in_digits(x["solution"])) == x["is_correct"]
+        for truth, x in marked
+    )
     mathematics.close()
     return f"{agreed} of {len(marked)} verdicts agree"
 
