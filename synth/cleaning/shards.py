@@ -208,8 +208,10 @@ class _ShardPass:
 
     def _apply(self, step: Operator, draft: Draft, stats: StepStats, id: str) -> str:
         if isinstance(step, Mapper):
+            columns = dict(draft.meta.extra)
             if not isinstance(text := step.map(draft), str):
                 raise SynthError(f"{type(step).__name__}.map() must return the document's text.")
+            stats.changed += text == draft.text and columns != draft.meta.extra
             return text
         if isinstance(step, Comparison):
             self.keys[len(self.rows)] = step.keys(draft)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from synth.encoding.samples import IGNORED, NO_REASONING, THINKING_SWITCHES, Sample
+from synth.runs.manifest import Manifest
 from synth.runs.run import Run
 
 STORED_SAMPLES = 5
@@ -120,13 +121,16 @@ class EncodedRun(Run):
 
     def __str__(self) -> str:
         coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        style, legend = ("\x1b[30;42m{}\x1b[0m", "green") if coloured else ("⟦{}⟧", "in ⟦ ⟧")
-        lines = []
-        shown = self.manifest.stats["samples"][: self.manifest.settings["show"]]
-        for number, pieces in enumerate(shown, 1):
-            parts = [(style if trained else "{}").format(_shown(text)) for text, trained in pieces]
-            lines += [f"--- Sample {number}: trained tokens are {legend}", "".join(parts)]
-        return "\n".join([*lines, super().__str__()])
+        return "\n".join([*shown_samples(self.manifest, coloured), super().__str__()])
+
+
+def shown_samples(manifest: Manifest, coloured: bool = False) -> list[str]:
+    style, legend = ("\x1b[30;42m{}\x1b[0m", "green") if coloured else ("⟦{}⟧", "in ⟦ ⟧")
+    lines = []
+    for number, pieces in enumerate(manifest.stats["samples"][: manifest.settings["show"]], 1):
+        parts = [(style if trained else "{}").format(_shown(text)) for text, trained in pieces]
+        lines += [f"--- Sample {number}: trained tokens are {legend}", "".join(parts)]
+    return lines
 
 
 def _shown(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic_core import to_jsonable_python
 
 from synth.commands import COMMANDS
+from synth.encoding.summary import shown_samples
 from synth.errors import StoppedEarly, SynthError
 from synth.files.sources.paths import fingerprint
 from synth.in_memory import InMemory
@@ -36,7 +37,7 @@ from synth.runs.run_records import (
 from synth.workflows.recipe_file import BUILT_IN, load_recipe
 from synth.workflows.recipe_inputs import NO_DATA, data_folder
 from synth.workflows.recipe_result import result
-from synth.workflows.recipe_review import hand_down
+from synth.workflows.recipe_review import hand_down, restored_in
 from synth.workflows.recipe_step import Step
 
 _MOST_GROWTH = 4  # of one top-up, so that a poor first sample cannot set off a huge order
@@ -217,12 +218,14 @@ def _signature(step: Step) -> str:
 
 
 def _details(step: Step, manifest: Manifest) -> list[str]:
-    """What the summary repeats of a step's own, since it bears on the score."""
+    """What the summary repeats of a step's own, since it was asked for or bears on the score."""
     if step.command == "train":
         return [
             f"The student is {step.options['model']}; --set {step.name}.model=NAME changes it.",
             f"Use the tuned model with --model {step.folder}",
         ]
+    if step.command == "encode":
+        return shown_samples(manifest)
     if step.command not in ("split", "mix", "eval"):
         return []
     return [note for note in manifest.notes if note != manifest.stats.get("result")]
@@ -254,6 +257,10 @@ def _gather(steps: list[Step], ran: list[str], writer: RunWriter) -> None:
     made = [Run(data_folder(step)) for step in steps if step.command not in NO_DATA]
     if not made:
         return
+    if restored := sum(restored_in(x.path, is_last=x is made[-1]) for x in made):
+        writer.manifest.notes.append(
+            f"Counted as rejected, but restored in review and passed on: {restored:,}."
+        )
     last = made[-1].manifest
     if (kind := last.outputs.get(DATA)) in RECORD_KINDS:
         writer.rows(DATA, kind)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from synth.runs.decisions import Decision, append_decision, read_decisions
-from synth.runs.run_records import DATA, is_run, locate
+from synth.runs.run_records import DATA, is_run, locate, tally
 
 
 def hand_down(recipe: Path, step: Path, is_last: bool) -> None:
@@ -21,3 +21,9 @@ def hand_down(recipe: Path, step: Path, is_last: bool) -> None:
         is_overruled = id in own and id not in handed and own[id].time > decision.time
         if (is_here or id in handed) and own.get(id) != copy and not is_overruled:
             append_decision(step, copy)
+
+
+def restored_in(step: Path, is_last: bool) -> int:
+    """How many of a step's drops went on. The recipe applies its own last decisions itself."""
+    made = {id: x for id, x in read_decisions(step).items() if not (is_last and x.from_recipe)}
+    return tally(made, locate(step, made))["restored"] if made else 0

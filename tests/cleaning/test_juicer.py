@@ -84,6 +84,7 @@ def test_other_columns_and_the_export_path(run_clean, recipe, tmp_path):
     assert [x.reason for x in run.rejections()] == reasons
     exported = json.loads((tmp_path / "new/kept.jsonl").read_text())
     assert exported == row | {"note": "see "}
+    assert "Changed by: clean_links_mapper 5" in str(run)
     with pytest.raises(synth.SynthError, match="is also an input"):
         run_clean([row], recipe(export_path=str(tmp_path / "in.jsonl")))
 

@@ -81,6 +81,7 @@ def test_decisions_on_a_recipes_folder_reach_its_training_file(tmp_path):
     exported = synth.export(tmp_path / "run/steps/dedup", format="alpaca", out=tmp_path / "o.json")
     assert "Run its recipe again" in str(exported)
     assert rerun() == rerun() == ["A carp.", "Greensleeves."]
+    assert "restored in review and passed on: 1." in str(Run(tmp_path / "run"))
     reviewed.refresh()
     for card in listed(reviewed, "decided"):
         act(reviewed, card, "clear")

@@ -120,9 +120,9 @@ def test_a_dry_run_shows_steps_and_first_prompts(serve, run_recipe):
 @pytest.mark.model
 def test_chats_to_a_training_file(data, tmp_path):
     options = {"input": data / "chats/alpaca_zh_demo.json", "out": tmp_path / "run"}
-    changes = {"encode.tokenizer": SMALL}
+    changes = {"encode.tokenizer": SMALL, "encode.show": 2}
     run = synth.run("chats-to-training", set=changes, **options)
-    assert run.kept + run.rejected == 1000
+    assert run.kept + run.rejected == 1000 and str(run).count("--- Sample") == 2
     assert (run.path / "data.parquet").stat().st_size > 100_000
     again = synth.run("chats-to-training", set=changes | {"encode.pack": True}, **options)
     assert str(again).count("(unchanged)") == 2
