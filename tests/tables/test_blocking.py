@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_model import sentence
 
-from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.blocking import Rarity, RowIndex
 
 
 @pytest.mark.parametrize("name", ["Beer", "Fodors-Zagats"])
@@ -41,3 +41,10 @@ def test_candidates_are_distinct_and_few(rows, count):
         found = index.nearest(row, count)
         assert len(set(found)) == len(found) <= count
         assert bool(found) == bool("".join(row).strip(" -"))
+
+
+@given(st.lists(st.lists(st.text("ab 中-", max_size=6), max_size=3), min_size=2, max_size=8))
+def test_overlap_is_a_share_and_is_the_same_both_ways(rows):
+    rarity, (first, second) = Rarity(rows), rows[:2]
+    assert 0 <= rarity.overlap(first, second) == rarity.overlap(second, first) <= 1
+    assert rarity.overlap(first, first + second) == any(map(str.isalpha, "".join(first)))

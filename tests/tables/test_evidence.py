@@ -74,6 +74,17 @@ def test_match_asks_only_about_the_doubtful(model, write, out):
     assert ([x["left"] for x in findings(run)], len(model.requests)) == (["2", "5"], 2)
 
 
+def test_words_that_many_rows_have_make_no_match(model, write, out):
+    row = "{},Mountain Valley Coffee Roasting Company,whole roasted beans\n".format
+    others = "".join(row(f"Lot {n}") for n in range(100))
+    left = write("a.csv", f"name,maker,kind\n{row('Antigua')}{others}")
+    right = write("b.csv", f"name,maker,kind\n{row('Mandheling')}Antigua,Mountain Valley,\n")
+    model.script = lambda body: completion("Yes", "stop", {"No": 0.5, "Yes": 0.5})
+    pairs = write("p.csv", "left,right\n2,2\n2,3\n")
+    run = synth.table_match(left, right, pairs=pairs, out=out, **model.options)
+    assert [x["right"] for x in findings(run)] == ["3"]
+
+
 def test_match_refuses_an_id_that_names_two_rows(model, write, listings, out):
     left = write("a.csv", "id,name\n1,Blue Door\n1,Adler\n")
     with pytest.raises(synth.SynthError, match="lines 2 and 3, have the same key"):

@@ -1,6 +1,8 @@
 """Finds a row's likeliest partners without comparing all pairs: TF-IDF on an inverted index."""
 
+import math
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -62,3 +64,21 @@ class RowIndex:
             best = scores >= np.partition(scores, -count)[-count]
             rows, scores = rows[best], scores[best]
         return list(map(int, rows[np.argsort(-scores, kind="stable")[:count]]))
+
+
+class Rarity:
+    """Tells what two rows share from what many rows share, such as "Brewing Company"."""
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        self._rows = len(rows)
+        self._counts = Counter(feature for cells in rows for feature in _features(cells))
+
+    def overlap(self, left: Sequence[str], right: Sequence[str]) -> float:
+        """The share of the lesser row that is in the other, with rare features counting most."""
+        first, second = set(_features(left)), set(_features(right))
+        lesser = min(self._weight(first), self._weight(second))
+        return self._weight(first & second) / lesser if lesser else 0
+
+    def _weight(self, features: Iterable[str]) -> float:
+        # What only the two rows have is as rare as what only one has.
+        return math.fsum(math.log1p(self._rows / max(self._counts[x], 2)) ** 2 for x in features)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Annotated, Any
 
 from rapidfuzz import fuzz
 
 from synth.errors import SynthError
 from synth.methods.tables import task
-from synth.methods.tables.blocking import RowIndex
+from synth.methods.tables.blocking import Rarity, RowIndex
 from synth.methods.tables.evidence import Evidence
 from synth.methods.tables.labels import listed_pairs
 from synth.methods.tables.new_table import save_rows
@@ -26,6 +27,9 @@ from synth.text.words import tokens
 
 # Of the share of words that two rows have in common.
 _CLEARLY_OTHER, _EVEN_ODDS, _SPREAD = 0.77, 0.82, 0.04
+# The same where rare words count most.
+_RARE_CLEARLY_OTHER, _RARE_EVEN_ODDS, _RARE_SPREAD = 0.45, 0.62, 0.08
+_RARITY_ROWS = 2000  # of each table: enough to tell what is common
 
 
 @command
@@ -135,10 +139,21 @@ class EntityMatching(task.Task):
         facts = {"kind": "overlap", "percent": round(100 * share)}
         if left and self._same_cells(key):
             return Evidence(0.99, facts, True)
-        chance = 1 / (1 + math.exp((_EVEN_ODDS - share) / _SPREAD))
+        rare = self._rarity.overlap(self.left.cells(key[0]), self.right.cells(key[1]))
+        log_odds = (share - _EVEN_ODDS) / _SPREAD + (rare - _RARE_EVEN_ODDS) / _RARE_SPREAD
+        chance = 1 / (1 + math.exp(-log_odds / 2))
         if key in self._likeliest:  # two sources may word one thing very differently
             return Evidence(min(max(chance, 0.2), 0.95), facts)
-        return Evidence(min(chance, 0.95), facts, share < _CLEARLY_OTHER)
+        is_clear = share < _CLEARLY_OTHER and rare < _RARE_CLEARLY_OTHER
+        return Evidence(min(chance, 0.95), facts, is_clear)
+
+    @cached_property
+    def _rarity(self) -> Rarity:
+        rows: list[list[str]] = []
+        for side in [self.left] if self.alone else [self.left, self.right]:
+            lines = list(side.sheet.records)
+            rows += map(side.cells, lines[:: len(lines) // _RARITY_ROWS + 1])
+        return Rarity(rows)
 
     def _same_cells(self, key: Key) -> bool:
         """But for case, spacing and the columns' order. Two that hold only a name may be two."""
