@@ -85,3 +85,9 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert out.splitlines()[0].count(str(tmp_path)) == 2
     assert "classify" in out
+
+
+def test_a_console_without_chinese_shows_it_escaped(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    words = ["generate", "self-instruct", "--lang", "zh", "--dry-run", "--out", tmp_path / "run"]
+    assert b"\\u4efb\\u52a1" in subprocess.check_output([sys.executable, "-m", "synth", *words])
