@@ -23,6 +23,7 @@ from synth.rules.wrong_language import wrong_language
 from synth.runner.work import Work
 from synth.text.instances import parse_pairs
 from synth.text.rouge_pool import RougePool
+from synth.text.words import tokens
 
 
 class CaptionQA(Strategy):
@@ -108,10 +109,10 @@ class CaptionQA(Strategy):
         await work.each(self.verify, sound)
 
     def screen(self, pair: Example, lang: str) -> None:
-        if not pair.answer or MEDIA_MARK.fullmatch(pair.prompt):
-            raise Reject("unparsed", "a question or its answer is missing")
         if len(MEDIA_MARK.findall(pair.prompt + pair.answer)) > 1:
             raise Reject("media_mark", "a trainer would look for a second file")
+        if not pair.answer or len(tokens(MEDIA_MARK.sub("", pair.prompt))) < 2:
+            raise Reject("unparsed", "the answer is missing, or the question has under two words")
         check_stands_alone(self, pair, pair.prompt, lang)
         self.check("wrong_language", wrong_language(MEDIA_MARK.sub("", pair.prompt), lang))
 
