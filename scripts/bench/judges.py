@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 
 import synth
-from synth.methods.verifying.mathematics import Mathematics
+from synth.methods.verifying.mathematics import Mathematics, without_given
 from synth.rules.filter_rules import RULES
 from synth.rules.grounding import in_digits
 
@@ -23,12 +23,11 @@ HALVES = {"tuning": slice(0, None, 2), "reported": slice(1, None, 2)}
 
 def verifier(half, **_):
     rows = map(json.loads, (DATA / "gsm8k_solutions.jsonl").read_text().splitlines()[half])
-    marked = [(row["ground_truth"], x) for row in rows for x in row.values() if isinstance(x, dict)]
-    mathematics = Mathematics()
-    agreed = sum(
-        mathematics.same(in_digits(truth), in_digits(x["solution"])) == x["is_correct"]
-        for truth, x in marked
-    )
+    marked = [(row, x) for row in rows for x in row.values() if isinstance(x, dict)]
+    mathematics, agreed = Mathematics(), 0
+    for row, x in marked:
+        asked, *texts = map(in_digits, (row["question"], row["ground_truth"], x["solution"]))
+        agreed += mathematics.same(*(without_given(y, asked) for y in texts)) == x["is_correct"]
     mathematics.close()
     return f"{agreed} of {len(marked)} verdicts agree"
 

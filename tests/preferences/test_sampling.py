@@ -93,6 +93,18 @@ SCHEMA = {"type": "object", "required": ["a"]}
     [
         ("reference", {"prompt": "Where?", "answer": "Paris"}, "In Rome.", "In Paris."),
         ("reference", {"prompt": "Which?", "answer": "Apollo 11"}, "Gemini 11", "Apollo 11, 1969"),
+        (
+            "reference",
+            {"prompt": "A tray holds 12. How many are in 7 trays?", "answer": "84"},
+            "It is 84 - 1. So there are 83 in 7 trays.",
+            "So there are 84 seedlings in 7 trays.",
+        ),
+        (
+            "reference",
+            {"prompt": "One needs 6 days for 1 wall. And 2, for 2 walls?", "answer": "6"},
+            "They build 6 walls in 3 days.",
+            "There are 2 of them. They finish in 6 days for 2 walls.",
+        ),
         ("reference", CHOICES, "A. red", "The answer is B."),
         ("schema", {"prompt": "Q", "schema": SCHEMA}, '{"b": 1}', '{"a": 1}'),
         (

@@ -23,6 +23,21 @@ _CALCULATOR = re.compile(r"<<[^<>]*>>")  # GSM8K's notes
 _DENIED = re.compile(r"(?:\bnot|n't|不是|而非) ?\$?-?\d[\d,]*(?:\.\d+)?(?=\W*\Z)")
 _HEDGED = re.compile(r"\d ?(?:or|或者?) ?\$?\d+\W*\Z")
 _IS_MATHS = re.compile(r"\d|\\[a-z]{2}|\$.+\$")
+_CIRCUMSTANCE = re.compile(
+    r" (?:in|for|after|over|across|during|within|per|from|among)(?: the| all| those)?"
+    r" (\d[\d,.]* [a-z]+)[^\d\n]*\Z"
+)
+
+
+def without_given(answer: str, question: str) -> str:
+    """Less a closing phrase that repeats the question, as in "84 seedlings in 7 trays"."""
+    text = answer[-_LAST_CHARS:].rstrip()
+    while (found := _CIRCUMSTANCE.search(text)) and f" {found[1]}" in f" {question}":
+        text = text[: found.start()]
+        if not any(map(str.isdigit, re.split(r"[.!?] |\n", text)[-1])):
+            break  # its sentence has no other number, so this one is the result
+        answer = text
+    return answer
 
 
 def has_mathematics(text: str) -> bool:

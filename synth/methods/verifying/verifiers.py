@@ -25,7 +25,7 @@ from synth.files.sources.paths import expand
 from synth.files.tables.table_reader import cell_text
 from synth.files.text import read_text
 from synth.methods.tables.database import Database
-from synth.methods.verifying.mathematics import Mathematics, has_mathematics
+from synth.methods.verifying.mathematics import Mathematics, has_mathematics, without_given
 from synth.methods.verifying.sandbox import require_sandbox, run_tests
 from synth.options import Location, Source, as_list
 from synth.plugins import call_function, load_function
@@ -102,7 +102,7 @@ class Verifiers:
         if matching.exact(second, first):
             return True
         is_number = has_mathematics(first) and matching.json_value(first) is None
-        texts = map(in_digits, (first, second))
+        texts = [without_given(in_digits(x), in_digits(row.prompt)) for x in (first, second)]
         return is_number and await asyncio.to_thread(self._mathematics.same, *texts)
 
     def _maker(self, name: str) -> Callable[[Example], Test]:
