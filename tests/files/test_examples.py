@@ -141,6 +141,8 @@ def test_column_mapping(read):
         ({"messages": [Q, A | {"weight": 0.5}]}, "weight"),
         ({"messages": [Q, shared("function_call", "f(1)")]}, "should be JSON"),
         ({"messages": [turn("user", [{"type": "audio"}])]}, "audio"),
+        ({"messages": [turn("user", [{"type": "image"}])], "audios": ["a.wav"]}, "image"),
+        ({"messages": [turn("user", [{"type": "hologram"}])]}, "hologram"),
         ({"prompt": "q", "image": {"bytes": "..."}}, "no path"),
     ],
 )

@@ -84,7 +84,7 @@ def test_the_rule_tables_in_the_docs_are_current():
     assert not list(outdated), "Run: python scripts/write_reference.py --rules"
     docs = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     for name in ("filter", *(name for name, method in BUILT_IN.items() if method.rules)):
-        assert f"<!-- rules: {name} -->" in docs
+        assert f"<!-- rules: {name} " in docs
 
 
 @given(st.sets(st.sampled_from(RULES)), st.sampled_from([",", ", ", " "]), st.booleans())

@@ -46,6 +46,7 @@ class ChatBuilder:
 
     messages: list[Message] = field(default_factory=list)
     media: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in MEDIA})
+    shown: set[str] = field(default_factory=set)  # media with a part, whose file a column may name
 
     def add_value(self, role: Role, value: Any, name: str, reasoning: str = "") -> None:
         """Add the column `name`: a text, or turns as in TRL's prompt and completion."""
@@ -150,6 +151,7 @@ class ChatBuilder:
         elif (medium := kind.removesuffix("_url")) in self.media:
             message.content += f"<{medium}>"
             self.media[medium] += paths(value)
+            self.shown.add(medium)
         else:
             raise ValueError(f"a message has a part of type '{kind}', which Synth cannot hold")
 

@@ -157,11 +157,14 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         if is_good is not None and plain(name) not in _LOSS_MARKS:
             extra[DESIRABLE] = is_good
     own_id, meta = _origin(extra, row)
+    files = {kind: found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()}
+    if lacking := sorted(kind for kind in chat.shown if not files[kind]):
+        raise ValueError(f"a message has a part of type '{lacking[0]}', and no such file is named")
     example = Example(
         messages=chat.messages,
         tools=tools_of(value["tools"]) if "tools" in value else [],
         meta=meta,
-        **{f"{kind}s": found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()},
+        **{f"{kind}s": found for kind, found in files.items()},
     )
     example.id = own_id or digest(example.content())
     example.rejected = rejected  # the first release gave a pair the id of its chosen chat

@@ -188,8 +188,8 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
             answer.fault = fault
         own = None if answer.fault else task.verdict(answer.finding, asking.threshold)
         if asking.sft and (right := truth.get(key, own)) not in (None, ""):
-            reason = answer.finding["reason"] if right == own else ""
-            answer.example = await training_row(task.step, case, right, reason, work)
+            why = answer.finding["reason"] if right == own else ""
+            answer.example = await training_row(task.step, case, right, why, work)
             if answer.example:
                 answer.taught = right
                 answer.example.meta.extra = task.describe(key) | {"labelled": key in truth}
