@@ -63,6 +63,16 @@ def test_a_columns_commonest_value_decides_nothing(model, out):
     assert run.manifest.stats["questions"] == {"asked": 1}
 
 
+def test_a_name_is_not_suspect_for_being_unique(model, write, out):
+    items = "spade,fork,rake,hoe,axe,twine,apron,sieve,bucket,cloche,!!broken!!"
+    table = write("t.csv", "item,stock\n" + items.replace(",", ",y\n") + ",y\n")
+    model.script = lambda body: completion(
+        "Yes", "stop", {"Yes": (yes := 0.95 if '"!!' in last(body) else 0.6), "No": 1 - yes}
+    )
+    run = synth.table_errors(table, out=out, **model.options)
+    assert [x["value"] for x in findings(run)] == ["!!broken!!"]
+
+
 def test_match_asks_only_about_the_doubtful(model, write, out):
     left = write("a.csv", "name\nBlue Door Hotel\nPhone 12\nCasa Verde\n北京饭店\n")
     right = write("b.csv", "name\nblue door  hotel\nPhone 12 Pro\nOld Mill\nBeijing Hotel\n")

@@ -40,6 +40,12 @@ class _Column:
         usual = sum(n for shape, n in self.shapes.items() if "9" in shape and n >= self._often)
         return usual > 0.75 * self.values.total()
 
+    @cached_property
+    def is_mostly_unique(self) -> bool:
+        """As names are. Then a rare value is no sign of an error. A few rows cannot show it."""
+        once = sum(count == 1 for count in self.values.values())
+        return once >= _KNOWN and once > 0.5 * self.values.total()
+
     @property
     def _often(self) -> float:
         return max(_FEWEST_OF_A_SHAPE, 0.03 * self.values.total())
@@ -93,7 +99,9 @@ class OddCells:
         if is_rare and column.has_codes and not column.has_usual_form(value):
             return Evidence(0.8, facts)
         is_usual = count >= _COMMON and not (peers and peers.value != value)
-        return Evidence(0.03, facts, True) if is_usual else Evidence(0.5, facts)
+        if is_usual:
+            return Evidence(0.03, facts, True)
+        return Evidence(0.2 if column.is_mostly_unique and not peers else 0.5, facts)
 
 
 def _is_misspelt(value: str, usual: str) -> bool:
