@@ -111,10 +111,11 @@ class CaptionQA(Strategy):
     def screen(self, pair: Example, lang: str) -> None:
         if len(MEDIA_MARK.findall(pair.prompt + pair.answer)) > 1:
             raise Reject("media_mark", "a trainer would look for a second file")
-        if not pair.answer or len(tokens(MEDIA_MARK.sub("", pair.prompt))) < 2:
+        question = MEDIA_MARK.sub("", pair.prompt)
+        if not pair.answer or len(tokens(question)) < 2:
             raise Reject("unparsed", "the answer is missing, or the question has under two words")
         check_stands_alone(self, pair, pair.prompt, lang)
-        self.check("wrong_language", wrong_language(MEDIA_MARK.sub("", pair.prompt), lang))
+        self.check("wrong_language", wrong_language(question, lang))
 
     async def verify(self, pair: Example, work: Work) -> None:
         """Invented detail is the method's main risk."""

@@ -101,9 +101,11 @@ class Verifiers:
             return len(letters) == 1 and None not in letters
         if matching.exact(second, first):
             return True
-        is_number = has_mathematics(first) and matching.json_value(first) is None
-        texts = [without_given(in_digits(x), in_digits(row.prompt)) for x in (first, second)]
-        return is_number and await asyncio.to_thread(self._mathematics.same, *texts)
+        if not has_mathematics(first) or matching.json_value(first) is not None:
+            return False
+        question = in_digits(row.prompt)
+        texts = [without_given(in_digits(x), question) for x in (first, second)]
+        return await asyncio.to_thread(self._mathematics.same, *texts)
 
     def _maker(self, name: str) -> Callable[[Example], Test]:
         if ".py" in name:
