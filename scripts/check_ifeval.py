@@ -18,7 +18,7 @@ import types
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from synth.rules.constraints import constraints_of
+from synth.checks.rules.constraints import constraints_of
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"])
 ANSWERS_EACH = 40

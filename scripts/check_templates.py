@@ -16,12 +16,12 @@ from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 
-from synth.encoding.formats import chat_format
-from synth.encoding.samples import IGNORED
-from synth.errors import SynthError
-from synth.files.examples.example_reader import read_examples
-from synth.files.tokenizers import load_tokenizer
-from synth.records import Example, Message, Reject
+from synth.core.errors import SynthError
+from synth.core.records import Example, Message, Reject
+from synth.io.examples.example_reader import read_examples
+from synth.io.tokenizers import load_tokenizer
+from synth.training.encoding.formats import chat_format
+from synth.training.encoding.samples import IGNORED
 
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 SET_ASIDE = "cohere|inkling|laguna|muse|nemotron|olmo3"  # not looked at until the method was fixed

@@ -17,13 +17,13 @@ import atheris
 with atheris.instrument_imports(include=["synth"]):
     from bench.parsers import OPENINGS, PARSERS, PIECES
 
-    from synth.errors import SynthError
-    from synth.files.any_records import read_records
-    from synth.files.examples import columns, turns
-    from synth.files.examples.example_reader import read_examples
+    from synth.checks.rules.structured import bad_tool_call, is_cut_json
+    from synth.core.errors import SynthError
+    from synth.core.records import Example
+    from synth.io.any_records import read_records
+    from synth.io.examples import columns, turns
+    from synth.io.examples.example_reader import read_examples
     from synth.llm.backends.tool_call_text import OPENING_MARKERS, split_calls
-    from synth.records import Example
-    from synth.rules.structured import bad_tool_call, is_cut_json
     from synth.text.json_replies import find_json
 
 FOLDER = tempfile.TemporaryDirectory()

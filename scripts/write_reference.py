@@ -12,13 +12,13 @@ import re
 import sys
 from pathlib import Path
 
-from synth.cli.arguments import argument_settings
-from synth.commands import COMMANDS
+from synth.app.cli.arguments import argument_settings
+from synth.app.commands import COMMANDS
+from synth.checks.rules.catalog import SENTENCES
+from synth.checks.rules.filter_rules import RULES
+from synth.core.options import flags
 from synth.methods.built_in import BUILT_IN
 from synth.methods.strategy import Strategy
-from synth.options import flags
-from synth.rules.catalog import SENTENCES
-from synth.rules.filter_rules import RULES
 
 DOCS = Path(__file__).parents[1] / "docs"
 RULE_TABLE = re.compile(r"^(<!-- rules: (.+) -->)\n(?:\n?\|.*\n)*", re.M)

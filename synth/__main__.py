@@ -1,4 +1,4 @@
-from synth.cli.main import main
+from synth.app.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -5,7 +5,8 @@ import io
 
 import pytest
 
-from synth.llm.request import Image, Request
+from synth.io.media.image_files import Image
+from synth.llm.request import Request
 
 ANIMAL = {
     "type": "object",

@@ -1,13 +1,15 @@
+import json
 import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from mock_hub import Hub
 from mock_server import MockServer
 
 import synth
-from synth.cli.main import main
+from synth.app.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -90,3 +92,26 @@ def cli(capsys):
 def pytest_make_parametrize_id(val, argname):
     # Compressed bytes hold the time, and every worker must collect the same names.
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def rows_file(tmp_path):
+    def write(*rows, name="in.jsonl"):
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        (tmp_path / name).write_text("".join(lines), "utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def hub(serve, monkeypatch):
+    hub = Hub()
+    address = serve(None, routes=hub.routes()).url.removesuffix("/v1")
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setenv("HF_ENDPOINT", address)
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    return hub

@@ -8,7 +8,7 @@ import pyarrow
 import pytest
 
 import synth
-from synth.commands import COMMANDS
+from synth.app.commands import COMMANDS
 
 ROWS = [
     {"question": "Why is the sky blue?", "answer": "Light scatters.", "team": "a", "stars": 4},

@@ -18,7 +18,7 @@ import synth
 from synth.llm.prompts import Prompts
 from synth.methods.backtranslation import Backtranslation
 from synth.text.rouge_pool import rouge_l
-from synth.training.tuning import Tuning
+from synth.training.tuning.options import Tuning
 
 CHATS = Path(os.environ["SYNTH_TEST_DATA"], "chats")
 FILES = ("alpaca_en_demo.json", "glaive_toolcall_en_demo.json", "sharegpt_en.json")

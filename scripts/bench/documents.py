@@ -18,7 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 import synth
-from synth.files.documents.document_reader import read_documents
+from synth.io.documents.document_reader import read_documents
 from synth.methods.backtranslation import Backtranslation
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"])

@@ -18,7 +18,7 @@ from unittest import mock
 import datasets
 
 import synth
-from synth.files.tokenizers import load_tokenizer
+from synth.io.tokenizers import load_tokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHATS = Path(os.environ["SYNTH_TEST_DATA"], "chats")
@@ -37,7 +37,7 @@ def alpaca_chats(folder, copies):
 
 def encode_loaded(tokenizer, path):
     """The whole command, from file to file, but for loading the tokenizer."""
-    with mock.patch("synth.encoding.encode.load_tokenizer", return_value=tokenizer):
+    with mock.patch("synth.training.encoding.encode.load_tokenizer", return_value=tokenizer):
         synth.encode(path, tokenizer=MODEL, out=path.parent / "run")
 
 

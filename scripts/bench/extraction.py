@@ -15,7 +15,7 @@ from statistics import harmonic_mean, mean
 
 import trafilatura
 
-from synth.files.documents.document_reader import read_document_file
+from synth.io.documents.document_reader import read_document_file
 
 
 def shingles(text):

@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from synth.filtering.filter import filter
-from synth.records import Example
-from synth.rules import grounding, loops, wording
-from synth.rules.filter_rules import RULES, FilterRules
-from synth.rules.wrong_language import wrong_language
+from synth.checks.rules import grounding, loops, wording
+from synth.checks.rules.filter_rules import RULES, FilterRules
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Example
+from synth.curate.filtering.filter import filter
 from synth.text.embeddings import DEFAULT_EMBEDDER, Embedder
 
-sys.path.append(str(Path(__file__).parents[2] / "tests" / "filtering"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "curate"))
 from planted import catches, half
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"])

@@ -12,7 +12,7 @@ import random
 from pathlib import Path
 
 import synth
-from synth.rules.constraints import CHECKERS
+from synth.checks.rules.constraints import CHECKERS
 
 STUDENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HELD_OUT = sorted(CHECKERS)[::3]

@@ -12,9 +12,9 @@ import os
 from pathlib import Path
 
 import synth
-from synth.methods.verifying.mathematics import Mathematics, without_given
-from synth.rules.filter_rules import RULES
-from synth.rules.grounding import in_digits
+from synth.checks.rules.filter_rules import RULES
+from synth.checks.rules.grounding import in_digits
+from synth.checks.scorers.mathematics import Mathematics, without_given
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"], "judging")
 ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"

@@ -24,7 +24,7 @@ from pathlib import Path
 import sentencepiece
 import yaml
 
-from synth.cleaning.language_limits import limits_of
+from synth.curate.cleaning.language_limits import limits_of
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"])
 RECIPES = ("redpajama-wiki-refine", "alpaca-cot-zh-refine", "redpajama-c4-refine")

@@ -18,7 +18,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import synth
-from synth.rules.filter_rules import RULES
+from synth.checks.rules.filter_rules import RULES
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from methods.scripted_steps import script, write_rows

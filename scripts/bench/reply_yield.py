@@ -3,7 +3,7 @@
 python scripts/bench/reply_yield.py DATA OUT [--ignore-schemas] [--only NAME...]
 
 DATA is the folder that SYNTH_TEST_DATA names. The embedded model is served at 8 bits on the
-loopback address. With --ignore-schemas the server drops each request's schema, as some real ones do.
+loopback address. With --ignore-schemas the server drops each request's schema, as some servers do.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def main():
         lost = sum(counts.reasons.get(reason, 0) for reason in LOST_TO_FORM)
         print(
             f"{name}: {rows} rows of {rows + counts.rejected} candidates, {lost} lost to their "
-            f"form, {usage.requests} requests, {usage.output_tokens / rows:.0f} written tokens a row",
+            f"form, {usage.requests} requests, {usage.output_tokens / rows:.0f} tokens a row",
             flush=True,
         )
 

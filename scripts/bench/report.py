@@ -19,10 +19,10 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 from simulated import measure
 
-from synth.files.examples.example_reader import read_examples
-from synth.records import Example, Rejection, digest
-from synth.runs.folder import open_run
-from synth.runs.jsonl_writer import json_line
+from synth.core.records import Example, Rejection, digest
+from synth.io.examples.example_reader import read_examples
+from synth.io.runs.folder import open_run
+from synth.io.runs.jsonl_writer import json_line
 
 DECISIONS = 10_000
 QUERIES = [

@@ -16,7 +16,7 @@ from rapidfuzz.distance import Indel, LCSseq
 from rapidfuzz.process import extractOne
 from rouge_score.rouge_scorer import RougeScorer
 
-from synth.files.examples.example_reader import read_examples
+from synth.io.examples.example_reader import read_examples
 from synth.text.rouge_pool import RougePool
 from synth.text.words import tokens
 

@@ -21,9 +21,9 @@ from rapidfuzz import fuzz, process, utils
 from simulated import sentence
 
 import synth
-from synth.methods.tables.blocking import RowIndex
-from synth.methods.tables.match import EntityMatching
-from synth.methods.tables.sheet import plain, read_two
+from synth.io.tables.sheet import plain, read_two
+from synth.tables.blocking import RowIndex
+from synth.tables.match import EntityMatching
 
 DATA = Path(os.environ.get("SYNTH_TEST_DATA", "")) / "tables"
 # Jellyfish-13B and GPT-4, from arXiv 2312.01678.
@@ -178,7 +178,7 @@ def guesses(out, model):
 
 def guesses_by_asking_again(out, model):
     """The same, as if the model gave no probabilities."""
-    with mock.patch("synth.methods.tables.impute._probability", return_value=None):
+    with mock.patch("synth.tables.impute._probability", return_value=None):
         guesses(out, model)
 
 

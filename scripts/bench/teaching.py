@@ -20,7 +20,7 @@ from pathlib import Path
 from held_out import loss
 
 import synth
-from synth.training.tuning import Tuning
+from synth.training.tuning.options import Tuning
 
 STUDENT = "HuggingFaceTB/SmolLM2-135M"
 TEACHER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

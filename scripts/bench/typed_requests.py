@@ -15,7 +15,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from synth import Example, Message, Reject, Strategy, Work
-from synth.cli.main import main
+from synth.app.cli.main import main
 
 CAPITALS = {"France": "Paris", "Japan": "Tokyo", "Egypt": "Cairo", "Peru": "Lima", "Norway": "Oslo"}
 COURSES = ("a soup", "a salad", "a main dish", "a dessert")

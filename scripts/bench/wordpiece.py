@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from synth.tokenizer import algorithms
-from synth.tokenizer.corpus import read_corpus
-from synth.tokenizer.measure import measure
-from synth.tokenizer.vocabulary_options import Vocabulary
+from synth.training.tokenizer import algorithms
+from synth.training.tokenizer.corpus import read_corpus
+from synth.training.tokenizer.measure import measure
+from synth.training.tokenizer.vocabulary_options import Vocabulary
 
 SPECIALS = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"]
 

@@ -1,1 +1,1 @@
-"""Model backends, the journal and prompts."""
+"""Requests, backends, the journal, prompts and the runner."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import orjson
 
+from synth.io.runs.journal_file import JournalFile
 from synth.llm.request import Reply, Request
-from synth.runs.journal_file import JournalFile
 
 _PLAIN_FIELDS = ("messages", "max_tokens", "temperature", "top_p", "logprobs")
 _MOST_RECALLED = 1000

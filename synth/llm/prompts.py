@@ -10,11 +10,11 @@ from typing import Any
 from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from synth.assets import PROMPTS
-from synth.errors import SynthError, unknown
-from synth.files.text import read_text
-from synth.options import Location
-from synth.records import digest
+from synth.core.assets import PROMPTS
+from synth.core.errors import SynthError, unknown
+from synth.core.options import Location
+from synth.core.records import digest
+from synth.io.text import read_text
 from synth.text.languages import LANGUAGES, is_language, profile_code
 from synth.text.user_templates import BoundedJinja
 

@@ -6,18 +6,13 @@ from typing import Any, Protocol
 
 import orjson
 
+from synth.io.media.image_files import Image
+
 TOP_TOKENS = 10
 UNANSWERED = "unanswered"  # the finish of a request out of retries, which is never journalled
 LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
 # Most models take an image as a few thousand tokens; GPT-4o mini bills up to 48,169.
 _MOST_IMAGE_TOKENS = 50_000
-
-
-@dataclass(frozen=True, slots=True)
-class Image:
-    media_type: str  # such as "image/png"
-    data: bytes = field(repr=False)
-    digest: str  # of `data`; it stands for the image in the journal
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 
 _BLOCK, _BLOCKS = 4096, 4096
 _WEIGHTS = (".safetensors", ".bin")

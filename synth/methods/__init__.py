@@ -1,1 +1,1 @@
-"""One file for each published method."""
+"""`synth generate`, and one file for each published method."""

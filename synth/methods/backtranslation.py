@@ -9,18 +9,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from synth.assets import SEEDS
-from synth.errors import StoppedEarly, SynthError
-from synth.files.examples.example_reader import read_examples
+from synth.checks.rules.grounding import said
+from synth.checks.rules.wording import missing_input, source_reference
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.assets import SEEDS
+from synth.core.errors import StoppedEarly, SynthError
+from synth.core.records import Document, Example, Message
+from synth.io.examples.example_reader import read_examples
+from synth.io.runs.run import Run
+from synth.llm.runner.work import Work, parsed
 from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
 from synth.methods.shared.seeds import SeededStrategy
-from synth.records import Document, Example, Message
-from synth.rules.grounding import said
-from synth.rules.wording import missing_input, source_reference
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work, parsed
-from synth.runs.run import Run
 from synth.text.chunks import Chunk
 from synth.text.languages import LANGUAGES, guess_language, profile, profile_code
 from synth.text.repetition import ngram_repetition

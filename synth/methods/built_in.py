@@ -1,5 +1,6 @@
 """The built-in strategies, and how any strategy is found by name."""
 
+from synth.core.plugins import load_plugin, plugin_names
 from synth.methods.backtranslation import Backtranslation
 from synth.methods.caption_qa import CaptionQA
 from synth.methods.constraints import Constraints
@@ -14,7 +15,6 @@ from synth.methods.self_instruct import SelfInstruct
 from synth.methods.self_qa import SelfQA
 from synth.methods.strategy import Strategy
 from synth.methods.tool_use import ToolUse
-from synth.plugins import load_plugin, plugin_names
 
 GROUP = "synth.strategies"
 BUILT_IN: dict[str, type[Strategy]] = {

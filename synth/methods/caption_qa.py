@@ -6,8 +6,12 @@ from typing import Any
 
 from pydantic import Field
 
-from synth.files.media.captions import read_captions
-from synth.files.media.media_types import MEDIA_MARK
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.options import Source
+from synth.core.records import Document, Example, Reject, Rejection
+from synth.io.media.captions import read_captions
+from synth.io.media.media_types import MEDIA_MARK
+from synth.llm.runner.work import Work
 from synth.methods.shared.facts import object_shape
 from synth.methods.shared.grounded import (
     LEANS_TO_YES,
@@ -18,10 +22,6 @@ from synth.methods.shared.passages import usable
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
-from synth.options import Source
-from synth.records import Document, Example, Reject, Rejection
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.instances import parse_pairs
 from synth.text.repeats import Chat, Exchange, RepeatPool
 from synth.text.words import tokens

@@ -7,18 +7,18 @@ from functools import cached_property
 
 from pydantic import Field, PrivateAttr, field_validator
 
-from synth.errors import SynthError, unknown
+from synth.checks.rules.constraints import CHECKERS, Constraint
+from synth.checks.rules.loops import loop
+from synth.checks.rules.wording import missing_input, refusal
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.errors import SynthError, unknown
+from synth.core.options import Source
+from synth.core.records import Example, Message, Reject, digest
+from synth.io.runs.manifest import Manifest
+from synth.llm.runner.work import Work, parsed, whole
 from synth.methods.shared.drawn_constraints import draw_constraints, phrases_of, worded
 from synth.methods.shared.seeds import SeededStrategy
 from synth.methods.shared.trees import Tree, evenly
-from synth.options import Source
-from synth.records import Example, Message, Reject, digest
-from synth.rules.constraints import CHECKERS, Constraint
-from synth.rules.loops import loop
-from synth.rules.wording import missing_input, refusal
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work, parsed, whole
-from synth.runs.manifest import Manifest
 from synth.text.languages import LANGUAGES, guess_language
 from synth.text.replies import user_turn
 

@@ -7,14 +7,14 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from synth.checks.rules.grounding import content_words
+from synth.checks.rules.loops import loop
+from synth.checks.rules.wording import apology, copied_wording, empty_answer, missing_input
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Example, Message, Meta, Reject, Rejection, digest
+from synth.llm.runner.work import Work, parsed
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, join_input
 from synth.methods.shared.shuffling import shuffled
-from synth.records import Example, Message, Meta, Reject, Rejection, digest
-from synth.rules.grounding import content_words
-from synth.rules.loops import loop
-from synth.rules.wording import apology, copied_wording, empty_answer, missing_input
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work, parsed
 from synth.text.languages import profile
 from synth.text.replies import one_item
 from synth.text.words import tokens

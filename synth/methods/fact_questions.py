@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from synth.checks.rules.answering import misses_question, repeats_question
+from synth.core.records import Document, Example, Message
+from synth.llm.runner.work import Work
 from synth.methods.shared.facts import Fact, facts_of, list_shape, object_shape
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.questions import bare_question, check_question, question_row
 from synth.methods.shared.visits import Visits
 from synth.methods.strategy import Strategy
-from synth.records import Document, Example, Message
-from synth.rules.answering import misses_question, repeats_question
-from synth.runner.work import Work
 from synth.text.phrases import contains, words
 from synth.text.repeats import same_request
 from synth.text.rouge_pool import rouge_l

@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from synth.errors import SynthError, unknown
-from synth.files.sources.paths import fingerprint
+from synth.core.errors import SynthError, unknown
+from synth.core.options import Location, as_list, flags
+from synth.core.records import Document, Example, Ids, Message, Record, Rejection, digest
+from synth.io.runs.folder import RunWriter
+from synth.io.sources.paths import fingerprint
 from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
+from synth.llm.runner.calls import JUDGE
+from synth.llm.runner.job import Job, ModelChoice
+from synth.llm.runner.work import Work
 from synth.methods.shared.multi_turn import continue_chat
 from synth.methods.strategy import Strategy
-from synth.options import Location, as_list, flags
-from synth.records import Document, Example, Ids, Message, Record, Rejection, digest
-from synth.runner.calls import JUDGE
-from synth.runner.job import Job, ModelChoice
-from synth.runner.work import Work
-from synth.runs.folder import RunWriter
 from synth.text.language_detection import evident_language
 
 _ALWAYS_CALLED = ("items", "make", "accept", "language", "total", "inputs", "hashes")

@@ -7,15 +7,15 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from synth.checks.judge import chance_of_better, evidence_of, shown_turns
+from synth.checks.rules.wording import refusal
+from synth.core.options import spelled
+from synth.core.records import RANKED, Example, Reject, longer_side, split_at_answer
+from synth.io.runs.manifest import Manifest
 from synth.llm.model import Model
-from synth.methods.judge import chance_of_better, evidence_of, shown_turns
+from synth.llm.runner.calls import MAIN
+from synth.llm.runner.work import Work, all_of
 from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
-from synth.options import spelled
-from synth.records import RANKED, Example, Reject, longer_side, split_at_answer
-from synth.rules.wording import refusal
-from synth.runner.calls import MAIN
-from synth.runner.work import Work, all_of
-from synth.runs.manifest import Manifest
 
 Aspect = Literal["helpfulness", "instruction-following", "honesty", "truthfulness"]
 _MORE_MODELS = ("second", "third", "fourth")

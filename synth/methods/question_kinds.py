@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from synth.checks.rules.answering import UNANSWERABLE, repeats_question
+from synth.checks.rules.grounding import content_words, said, word_support, wording
+from synth.core.records import Document, Example
+from synth.llm.runner.work import Work
 from synth.methods.shared.facts import list_shape, object_shape
 from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import grounded_example, topic_of
 from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import check_question, question_row
 from synth.methods.shared.visits import VisitingStrategy, Visits
-from synth.records import Document, Example
-from synth.rules.answering import UNANSWERABLE, repeats_question
-from synth.rules.grounding import content_words, said, word_support, wording
-from synth.runner.work import Work
 
 Kind = Literal["how-to", "multi-passage", "unanswerable"]
 _PAIR = object_shape("question", "answer")

@@ -8,9 +8,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from synth.errors import SynthError
-from synth.files.any_records import read_records
-from synth.files.sources.paths import expand
+from synth.checks.rules.answering import UNANSWERABLE, repeats_question
+from synth.checks.rules.grounding import said, wording
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.errors import SynthError
+from synth.core.records import Document, Example, Message, Reject, Rejection, digest
+from synth.io.any_records import read_records
+from synth.io.sources.paths import expand
+from synth.llm.runner.work import Work
 from synth.methods.shared.facts import object_shape
 from synth.methods.shared.grounded import check_words
 from synth.methods.shared.passages import topic_of, usable
@@ -18,11 +23,6 @@ from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import ask_questions, check_question, question_row
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.shared.visits import VisitingStrategy
-from synth.records import Document, Example, Message, Reject, Rejection, digest
-from synth.rules.answering import UNANSWERABLE, repeats_question
-from synth.rules.grounding import said, wording
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.phrases import contains
 
 ANSWER = object_shape("quote", "reasoning", "answer")

@@ -7,13 +7,13 @@ from collections import Counter
 from functools import cached_property
 from typing import Literal
 
-from synth.methods.judge import answer_score
+from synth.checks.judge import answer_score
+from synth.checks.scorers.verifiers import references_of
+from synth.core.records import Example, Message, Reject
+from synth.io.runs.manifest import Manifest
+from synth.llm.runner.calls import MAIN
+from synth.llm.runner.work import Work
 from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
-from synth.methods.verifying.verifiers import references_of
-from synth.records import Example, Message, Reject
-from synth.runner.calls import MAIN
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
 
 
 class Respond(SamplingStrategy):

@@ -10,16 +10,16 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from synth.checks.rules.grounding import word_support
+from synth.checks.rules.loops import loop
+from synth.core.records import Document, Meta, document_of
+from synth.io.runs.manifest import Manifest
+from synth.llm.runner.work import Work
 from synth.methods.shared.coverage import statements
 from synth.methods.shared.facts import list_shape
 from synth.methods.shared.grounded import check_statement
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.visits import VisitingStrategy, Visits
-from synth.records import Document, Meta, document_of
-from synth.rules.grounding import word_support
-from synth.rules.loops import loop
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
 from synth.text.phrases import contains
 from synth.text.reply_markup import without_preamble
 from synth.text.rouge_pool import rouge_l

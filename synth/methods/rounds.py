@@ -2,32 +2,33 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, field_serializer
 
-from synth.errors import StoppedEarly, SynthError, unknown
+from synth.core.errors import StoppedEarly, SynthError, unknown
+from synth.core.records import Example, Ids, Meta, Record, digest
+from synth.io.runs.folder import RunWriter, open_run
+from synth.io.runs.guard import changes, refuse_changes
+from synth.io.runs.run import Run
+from synth.io.runs.run_records import UNUSED, is_run
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
+from synth.llm.runner.budget import Budget
+from synth.llm.runner.execute import execute
 from synth.llm.settings import DEFAULT_MODEL, public_url
 from synth.llm.weights import weights_identity
 from synth.methods.generation import generation_job
 from synth.methods.strategy import Strategy
-from synth.records import Example, Ids, Meta, Record, digest
-from synth.runner.budget import Budget
-from synth.runner.execute import execute
-from synth.runs.folder import RunWriter, open_run
-from synth.runs.guard import changes, refuse_changes
-from synth.runs.run import Run
-from synth.runs.run_records import UNUSED, is_run
-from synth.training.launch import require_trainer
-from synth.training.machine import this_machine
-from synth.training.sizing import Sizing
-from synth.training.student import read_student
-from synth.training.tuning import Tuning
+from synth.training.tuning.launch import require_trainer
+from synth.training.tuning.machine import this_machine
+from synth.training.tuning.options import Tuning
+from synth.training.tuning.sizing import Sizing
+from synth.training.tuning.student import read_student
+from synth.training.tuning.train import train
 
 SERVED = re.compile(r"(.*?)@(https?://.+)")
 
@@ -91,7 +92,6 @@ class TrainingLoop:
     budget: Budget | None
     update: bool
     seed: int
-    train: Callable[..., Run]  # `synth.train`, which lies in a layer above
     latest: Path | None = None  # the step whose examples are the result so far
     done: list[dict[str, Any]] = field(default_factory=list)
     _sets: dict[str, Path] = field(default_factory=dict)
@@ -168,7 +168,7 @@ class TrainingLoop:
         if self.rounds.elsewhere:
             raise StoppedEarly(self._request())
         folder = self.step(f"{round}-model")
-        trained = self.train(
+        trained = train(
             self._sets[round],
             model=self.base.name or DEFAULT_MODEL,
             out=folder,

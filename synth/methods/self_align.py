@@ -10,10 +10,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field, PrivateAttr
 
-from synth.assets import SEEDS
-from synth.errors import SynthError
-from synth.files.examples.example_reader import read_examples
-from synth.methods.judge import without_scores
+from synth.checks.judge import without_scores
+from synth.checks.rules.wording import missing_input
+from synth.core.assets import SEEDS
+from synth.core.errors import SynthError
+from synth.core.options import Location, Source
+from synth.core.records import Example, Message, Reject
+from synth.io.examples.example_reader import read_examples
+from synth.llm.runner.work import Work, parsed
 from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.principles import (
     Exemplar,
@@ -24,10 +28,6 @@ from synth.methods.shared.principles import (
 )
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.task_pool import PoolStrategy
-from synth.options import Location, Source
-from synth.records import Example, Message, Reject
-from synth.rules.wording import missing_input
-from synth.runner.work import Work, parsed
 from synth.text.languages import LANGUAGES, profile, profile_code
 from synth.text.repeats import Chat, Exchange, RepeatPool
 from synth.text.replies import list_items, one_item, split_at_answer

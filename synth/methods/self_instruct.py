@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from synth.errors import SynthError
+from synth.checks.rules.wording import apology, asks_for_input, missing_input, refusal
+from synth.core.errors import SynthError
+from synth.core.records import Example, Reject, digest
 from synth.llm.request import Reply
+from synth.llm.runner.work import Work
 from synth.methods.shared.seeds import instruction_and_input, join_input
 from synth.methods.shared.task_pool import PoolStrategy
 from synth.methods.shared.trees import Tree
-from synth.records import Example, Reject, digest
-from synth.rules.wording import apology, asks_for_input, missing_input, refusal
-from synth.runner.work import Work
 from synth.text.instances import instances_in
 
 LONGEST_SHOWN_TASK = 1500  # characters

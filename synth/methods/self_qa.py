@@ -6,10 +6,15 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from synth.errors import SynthError
-from synth.files.examples.example_reader import read_examples
-from synth.files.sources.rows import strictly
+from synth.checks.support import SupportCheck
+from synth.core.errors import SynthError
+from synth.core.options import Source
+from synth.core.records import Document, Example, Message, Rejection, digest
+from synth.io.examples.example_reader import read_examples
+from synth.io.runs.manifest import Manifest
+from synth.io.sources.rows import strictly
 from synth.llm.model import Model
+from synth.llm.runner.work import Work
 from synth.methods.fact_questions import FactQuestions
 from synth.methods.question_kinds import Kind, OtherQuestions
 from synth.methods.shared.coverage import Conflicts
@@ -18,11 +23,6 @@ from synth.methods.shared.passages import CorpusStrategy, grounded_example
 from synth.methods.shared.questions import ask_questions, bare_question, check_question
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.visits import VisitingStrategy
-from synth.methods.support_check import SupportCheck
-from synth.options import Source
-from synth.records import Document, Example, Message, Rejection, digest
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
 from synth.text.phrases import words
 from synth.text.repeats import Chat, Exchange, RepeatPool
 

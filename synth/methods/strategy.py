@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from synth.errors import SynthError
-from synth.files.sources.paths import expand, fingerprint
-from synth.files.text import read_text
+from synth.checks.rules.catalog import SENTENCES, skipped_rules
+from synth.checks.support import SupportCheck
+from synth.core.errors import SynthError
+from synth.core.options import Location, Options, as_list, spelled
+from synth.core.records import Document, Example, Record, Reject, digest
+from synth.io.runs.manifest import Manifest
+from synth.io.sources.paths import expand, fingerprint
+from synth.io.text import read_text
 from synth.llm.model import Model
-from synth.methods.support_check import SupportCheck
-from synth.options import Location, Options, as_list, spelled
-from synth.records import Document, Example, Record, Reject, digest
-from synth.rules.catalog import SENTENCES, skipped_rules
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
+from synth.llm.runner.work import Work
 from synth.text.language_detection import detect_language
 from synth.text.languages import Language, guess_language
 from synth.text.rouge_pool import RougePool

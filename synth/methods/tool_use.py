@@ -8,19 +8,19 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from synth.errors import SynthError, unknown
+from synth.checks.rules.call_values import is_given, is_literal
+from synth.core.errors import SynthError, unknown
+from synth.core.options import Location
+from synth.core.records import Example, Meta
+from synth.llm.runner.work import Work, parsed
 from synth.methods.shared.quota import QuotaStrategy, Slot
 from synth.methods.shared.shares import Shares
 from synth.methods.shared.tool_chat import ToolChat, calls_in, calls_shape
 from synth.methods.shared.trees import Tree
 from synth.methods.shared.user_tools import Tool, read_functions, read_tools
-from synth.options import Location
-from synth.records import Example, Meta
-from synth.rules.call_values import is_given, is_literal
-from synth.runner.shapes import sample_value
-from synth.runner.work import Work, parsed
 from synth.text.repeats import Chat
 from synth.text.replies import user_turn
+from synth.text.shapes import sample_value
 
 KINDS = {
     "single": 15,

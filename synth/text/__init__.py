@@ -1,1 +1,1 @@
-"""Language profiles and algorithms on plain text."""
+"""Language profiles, and algorithms on plain text."""

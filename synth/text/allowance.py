@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from synth.errors import SynthError
-from synth.records import Reject
+from synth.core.errors import SynthError
+from synth.core.records import Reject
 
 SECONDS = 1  # of the processor, so that a busy machine gives the same result
 _OVERRUNS_THAT_STOP = 3

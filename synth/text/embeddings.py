@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from synth.errors import SynthError, require
+from synth.core.errors import SynthError, require
 from synth.text.languages import LANGUAGES, guess_language, profile
 
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

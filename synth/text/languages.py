@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import regex
 from pydantic import AfterValidator, BaseModel
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 from synth.text.words import tokens
 
 _PROFILES = Path(__file__).parent / "profiles"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from synth.errors import SynthError
-from synth.records import Example
+from synth.core.errors import SynthError
+from synth.core.records import Example
 from synth.text.embeddings import Embedder, Vectors
 from synth.text.languages import guess_language, profile
 from synth.text.repeats import setting_of

@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from rapidfuzz.distance import Levenshtein
 
-from synth.records import Document
+from synth.core.records import Document
 
 PAGE_STARTS = "page_starts"
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from synth.records import Document, Record, Reject, Rejection
+from synth.core.records import Document, Record, Reject, Rejection
 from synth.text.chunks import sentences
 from synth.text.languages import LANGUAGES, guess_language, profile
 from synth.text.pages import move_pages

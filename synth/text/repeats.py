@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import orjson
 from rapidfuzz.fuzz import partial_ratio
 
-from synth.records import Example, Message, preference_of, sensor_files
+from synth.core.records import Example, Message, preference_of, sensor_files
 from synth.text.gist import differences, gist, has_decisive, yes_or_no
 from synth.text.languages import guess_language, profile
 from synth.text.rouge_pool import Match, rouge_l

@@ -17,7 +17,7 @@ import numpy as np
 from rapidfuzz.distance import Indel, LCSseq
 from rapidfuzz.process import extractOne
 
-from synth.records import digest
+from synth.core.records import digest
 from synth.text.words import tokens
 
 MAX_TOKENS = 50_000  # the LCS is quadratic, so longer texts match only their equals

@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 from synth.text.allowance import SECONDS, OverLimit, Overruns
 
 _regex_core = import_module("regex._regex_core")  # its parser, which has no stubs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from synth.errors import require
+from synth.core.errors import require
 from synth.text.embeddings import Vectors
 
 BLOCK = 1024  # the most vectors to admit at once

@@ -1,1 +1,1 @@
-"""A thin layer over TRL and PEFT."""
+"""From records to a scored model: tokenizers, `encode`, `train` and `eval`."""

@@ -4,7 +4,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from synth.errors import SynthError  # noqa: E402
+from synth.core.errors import SynthError  # noqa: E402
 from synth.llm.backends.local_engine import LocalEngine  # noqa: E402
 from synth.llm.backends.local_forward import choose_forward  # noqa: E402
 from synth.llm.backends.local_linear import quantize  # noqa: E402

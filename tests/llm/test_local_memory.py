@@ -5,7 +5,7 @@ from backend_calls import ask, chat
 from llm.test_typed_local import local, save  # noqa: F401
 
 from synth import Model, SynthError
-from synth.errors import StoppedEarly
+from synth.core.errors import StoppedEarly
 from synth.llm.backends import local_engine, local_forward, local_loading, local_memory
 
 torch = pytest.importorskip("torch")

@@ -1,7 +1,7 @@
 import pytest
 
 from synth import SynthError
-from synth.assets import PROMPTS
+from synth.core.assets import PROMPTS
 from synth.llm.prompts import Prompts
 
 

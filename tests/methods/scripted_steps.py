@@ -4,7 +4,7 @@ import json
 import random
 import re
 
-from synth.assets import PROMPTS
+from synth.core.assets import PROMPTS
 
 _OPENING = re.compile(r"call system\(\) %}\n([^{\n]{8,30})")
 STEPS = {

@@ -8,8 +8,8 @@ from methods.scripted_steps import step_of, write_rows
 from mock_server import last
 
 import synth
+from synth.checks.rules.constraints import CHECKERS, Constraint, constraints_of
 from synth.methods.shared.drawn_constraints import draw_constraints, go_together, phrases_of, worded
-from synth.rules.constraints import CHECKERS, Constraint, constraints_of
 
 FEWER = {"relation": "less than"}
 # Each type's arguments, an answer that meets it, and one that does not.

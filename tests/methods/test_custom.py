@@ -8,7 +8,7 @@ from methods.scripted_steps import words
 from mock_server import last
 
 import synth
-from synth.files.yaml_file import YamlFile
+from synth.io.yaml_file import YamlFile
 
 SPEC = """\
 name: tickets

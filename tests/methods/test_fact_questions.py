@@ -5,8 +5,8 @@ from methods.teacher import FERRY, MILL, corpus, pairs, shown, steps, teacher
 from scripted_model import slowly
 
 from synth import Run
+from synth.core.records import Document, Meta
 from synth.methods.shared.questions import question_row
-from synth.records import Document, Meta
 
 PRICE = "A ticket on the Brindle ferry costs 4 euros."
 

@@ -1,7 +1,7 @@
 import pytest
 from methods.scripted_steps import write_rows
 
-from synth.rules.wrong_language import wrong_language
+from synth.checks.rules.wrong_language import wrong_language
 from synth.text.language_detection import detect_language
 from synth.text.languages import language_code
 

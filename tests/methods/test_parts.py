@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synth import Document, Rejection
-from synth.files.media.captions import read_captions
+from synth.checks.rules.grounding import unnamed_subject, unsupported_number
+from synth.checks.rules.loops import loop
+from synth.checks.rules.wording import missing_input
+from synth.io.media.captions import read_captions
 from synth.methods.shared.shuffling import shuffled
-from synth.rules.grounding import unnamed_subject, unsupported_number
-from synth.rules.loops import loop
-from synth.rules.wording import missing_input
 from synth.text.instances import parse_pairs
 from synth.text.replies import split_at_answer, user_turn
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from synth.core.records import Document
 from synth.methods.self_qa import SelfQA
 from synth.methods.shared.passages import topic_of
-from synth.records import Document
 from synth.text.chunks import chunks
 
 LONG = (

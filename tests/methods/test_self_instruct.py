@@ -7,7 +7,7 @@ from mock_server import completion, last
 from scripted_model import rng_for, self_instruct, sentence
 
 import synth
-from synth.assets import SEEDS
+from synth.core.assets import SEEDS
 from synth.methods.self_instruct import SelfInstruct
 from synth.text.instances import instances_in
 from synth.text.rouge_pool import RougePool

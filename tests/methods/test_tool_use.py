@@ -8,9 +8,9 @@ from methods.scripted_steps import step_of, words
 from mock_server import last
 
 from synth import SynthError
+from synth.checks.rules.call_values import invented_value
+from synth.checks.rules.structured import bad_tool_call
 from synth.methods.shared.user_tools import read_tools
-from synth.rules.call_values import invented_value
-from synth.rules.structured import bad_tool_call
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [{"name": name, "description": "Looks.", "parameters": CITY} for name in ("sky", "inn")]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_model import sentence
 
-from synth.methods.tables.blocking import Rarity, RowIndex
+from synth.tables.blocking import Rarity, RowIndex
 
 
 @pytest.mark.parametrize("name", ["Beer", "Fodors-Zagats"])

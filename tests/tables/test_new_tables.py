@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mock_server import last
 
-from synth.files.tables.table_writer import HEADER, is_formula, patch_csv
-from synth.methods.tables.sheet import read_sheet
+from synth.io.tables.sheet import read_sheet
+from synth.io.tables.table_writer import HEADER, is_formula, patch_csv
 
 LINK = '=HYPERLINK("x")'
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import synth
-from synth.methods.tables.sheet import read_sheet
+from synth.io.tables.sheet import read_sheet
 
 pytestmark = pytest.mark.model
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"

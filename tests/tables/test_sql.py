@@ -7,8 +7,8 @@ from mock_server import last
 from scripted_model import rng_for, sentence
 
 import synth
-from synth.methods.tables.database import Database
-from synth.records import Reject
+from synth.core.records import Reject
+from synth.io.tables.database import Database
 
 ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c)"
 

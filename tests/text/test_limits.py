@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import synth
-from synth.runner.shapes import shape_of
+from synth.text.shapes import shape_of
 
 SLOW, HOSTILE = r"^(a|aa|\w)+$", "a" * 60 + "!"
 DEEP = 30_000  # some libraries raise Python's limit on recursion

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from synth.files.examples.example_reader import read_examples
+from synth.io.examples.example_reader import read_examples
 from synth.text import rouge_pool
 from synth.text.rouge_pool import MAX_TOKENS, Match, RougePool, rouge_l
 from synth.text.words import tokens

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from synth.errors import SynthError, require
+from synth.core.errors import SynthError, require
 from synth.llm.backends.reasoning_tokens import CHANNEL_MARKERS, MARKERS, with_think_tags
 from synth.llm.backends.tool_call_text import (
     CLOSING_MARKER,

@@ -14,7 +14,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 from synth.llm.request import LOWEST_LOGPROB
 from synth.llm.settings import ModelSettings, public_url
 

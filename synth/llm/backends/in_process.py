@@ -6,12 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-from synth.errors import StoppedEarly, SynthError, require
+from synth.core.errors import StoppedEarly, SynthError, require
+from synth.core.memory import return_freed_memory
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.request import Observer, Reply, Request, Transient
 from synth.llm.settings import DEFAULT_MODEL, ModelSettings
 from synth.llm.weights import hub_options, weights_identity
-from synth.memory import return_freed_memory
 
 
 class Engine(Protocol):

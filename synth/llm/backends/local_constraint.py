@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 import torch
 
-from synth.errors import require
+from synth.core.errors import require
 from synth.llm.backends.schema_variants import for_llguidance
 
 _THINK, _END_THINK = "<think>", "</think>"

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from synth.errors import StoppedEarly, SynthError, require
+from synth.core.errors import StoppedEarly, SynthError, require
+from synth.core.memory import gigabytes
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request
 from synth.llm.weights import hub_options
-from synth.memory import gigabytes
 
 
 @dataclass(eq=False)

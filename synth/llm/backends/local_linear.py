@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 
 _BLOCK = 64  # channels that are rotated together
 _WIDENED = 1 << 19  # weights that are made float32 at a time, so that they stay in the CPU's cache

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import transformers
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 from synth.llm.backends.local_linear import compute_in_float32, quantize
 from synth.llm.backends.local_memory import Weights, free_on, refuse_if_too_large
 from synth.llm.weights import hub_options, overflows_in_float16

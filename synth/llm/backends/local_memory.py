@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
+from synth.core.memory import free_memory, gigabytes, return_freed_memory
 from synth.llm.backends.local_attention import GROWTH
-from synth.memory import free_memory, gigabytes, return_freed_memory
 
 _MARGIN = 600_000_000  # bytes for the libraries' buffers, and for the rest of the process
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import orjson
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
 from synth.llm.backends.complaints import Complaint
 from synth.llm.backends.cut_prompts import SUSPICION, CutPrompts
 from synth.llm.backends.dialect import NO_PROBABILITIES, Dialect

@@ -8,7 +8,7 @@ from typing import Any, Final
 import openai
 import orjson
 
-from synth.errors import StoppedEarly, SynthError
+from synth.core.errors import StoppedEarly, SynthError
 from synth.llm.backends.complaints import Complaint
 from synth.llm.backends.dialect import Dialect
 from synth.llm.backends.http_server import parse_json

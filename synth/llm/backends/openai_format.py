@@ -7,11 +7,12 @@ from typing import Any
 
 import orjson
 
+from synth.io.media.image_files import Image
 from synth.llm.backends.complaints import Complaint
 from synth.llm.backends.cut_prompts import unless_cut_by_ollama
 from synth.llm.backends.schema_variants import is_strict
 from synth.llm.backends.tool_call_text import split_calls, tool_call
-from synth.llm.request import TOP_TOKENS, Image, Reply, Request
+from synth.llm.request import TOP_TOKENS, Reply, Request
 
 _ENDINGS = {
     "stop": "stop tool_calls function_call tool_use end_turn stop_sequence eos eos_token",

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import orjson
 
-from synth.errors import StoppedEarly, SynthError
+from synth.core.errors import StoppedEarly, SynthError
+from synth.io.media.image_files import Image
 from synth.llm.backends.complaints import FEATURE_WORDS, Complaint
 from synth.llm.backends.dialect import Dialect
 from synth.llm.backends.replicas import Replicas
-from synth.llm.request import Image, Reply, Request
+from synth.llm.request import Reply, Request
 from synth.llm.settings import ModelSettings
 
 _USUAL_LIMIT = 512  # that any model takes

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from synth.errors import StoppedEarly, SynthError
+from synth.core.errors import StoppedEarly, SynthError
 from synth.llm.backends.http_server import HttpServer, NoResponse, parse_json
 from synth.llm.settings import ModelSettings
 

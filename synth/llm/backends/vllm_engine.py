@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from synth.errors import SynthError, require
+from synth.core.errors import SynthError, require
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.backends.schema_variants import for_llguidance
 from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.errors import SynthError
+from synth.core.errors import SynthError
+from synth.core.plugins import call_function, load_function
+from synth.llm.runner.work import Work
 from synth.methods.custom.spec import Check
 from synth.methods.custom.templates import Template
-from synth.plugins import call_function, load_function
-from synth.runner.shapes import shape_of
-from synth.runner.work import Work
+from synth.text.shapes import shape_of
 from synth.text.user_patterns import UserPattern
 
 Row = dict[str, Any]

@@ -5,16 +5,16 @@ from typing import Any
 
 import orjson
 
-from synth.errors import SynthError, unknown
-from synth.files.examples.columns import plain
-from synth.files.sources.paths import expand
-from synth.files.sources.rows import read_rows, strictly
+from synth.core.errors import SynthError, unknown
+from synth.core.options import Location
+from synth.io.examples.columns import plain
+from synth.io.sources.paths import expand
+from synth.io.sources.rows import read_rows, strictly
+from synth.llm.runner.work import Work
 from synth.methods.custom.spec import Column
 from synth.methods.custom.templates import Template
 from synth.methods.shared.quota import Slot
 from synth.methods.shared.trees import Tree, evenly
-from synth.options import Location
-from synth.runner.work import Work
 
 Sampler = Callable[[Slot, dict[str, Any], Work], Awaitable[Any]]
 MOST_ROWS = 1_000_000

@@ -5,18 +5,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from synth.errors import SynthError
-from synth.files.sources.paths import expand
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.errors import SynthError
+from synth.core.options import Location
+from synth.core.records import Example, Message, Meta, Reject
+from synth.io.runs.manifest import Manifest
+from synth.io.sources.paths import expand
+from synth.llm.runner.work import Work
 from synth.methods.custom.checks import Row, Rule
 from synth.methods.custom.plan import Plan, PlannedStep
 from synth.methods.custom.templates import as_json
 from synth.methods.shared.quota import QuotaStrategy, Slot
 from synth.methods.shared.shares import Shares
-from synth.options import Location
-from synth.records import Example, Message, Meta, Reject
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
 from synth.text.languages import language_code, profile
 from synth.text.repeats import Chat
 

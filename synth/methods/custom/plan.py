@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from synth.errors import SynthError, unknown
-from synth.files.yaml_file import YamlFile
+from synth.core.errors import SynthError, unknown
+from synth.core.records import Role
+from synth.io.yaml_file import YamlFile
 from synth.methods.custom import columns
 from synth.methods.custom.checks import Rule, rule_of
 from synth.methods.custom.spec import Column, Spec, Step, UnknownKey
 from synth.methods.custom.templates import Template, as_text
 from synth.methods.shared.shares import Shares
-from synth.records import Role
-from synth.runner.shapes import shape_of
 from synth.text.languages import language_code
+from synth.text.shapes import shape_of
 
 LANGUAGE_COLUMNS = ("lang", "language")
 _ROLES: tuple[Role, ...] = ("system", "user", "assistant")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from synth.errors import unknown
+from synth.core.errors import unknown
 
 MOST_CHOICES = 1000
 MOST_LEAVES = 1_000_000

@@ -6,9 +6,9 @@ from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
 
-from synth.errors import unknown
-from synth.files.yaml_file import Place, YamlFile
-from synth.records import Reject
+from synth.core.errors import unknown
+from synth.core.records import Reject
+from synth.io.yaml_file import Place, YamlFile
 from synth.text.allowance import OverLimit, Overruns
 from synth.text.user_templates import BoundedJinja
 

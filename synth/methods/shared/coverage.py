@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from synth.records import Document, Example, Record, digest, document_of
-from synth.rules.grounding import content_words, has_number, identifiers
-from synth.runs.manifest import Manifest
+from synth.checks.rules.grounding import content_words, has_number, identifiers
+from synth.core.records import Document, Example, Record, digest, document_of
+from synth.io.runs.manifest import Manifest
 from synth.text.chunks import sentences
 from synth.text.languages import profile
 from synth.text.phrases import contains

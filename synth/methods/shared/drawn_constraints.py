@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from synth.rules.constraints import Constraint
-from synth.rules.grounding import content_words
+from synth.checks.rules.constraints import Constraint
+from synth.checks.rules.grounding import content_words
 from synth.text.languages import profile
 
 _KEYWORD_TYPES = ("existence", "frequency", "forbidden_words")

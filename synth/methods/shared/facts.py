@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from synth.checks.rules.grounding import unsupported_name, unsupported_number, word_support
+from synth.core.records import Document
+from synth.llm.runner.work import Work
 from synth.methods.shared.coverage import statements
 from synth.methods.shared.grounded import check_statement
 from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
-from synth.records import Document
-from synth.rules.grounding import unsupported_name, unsupported_number, word_support
-from synth.runner.work import Work
 from synth.text.language_detection import is_in
 from synth.text.languages import profile
 from synth.text.words import tokens

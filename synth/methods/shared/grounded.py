@@ -1,13 +1,19 @@
 """Answering from a source that the user will not have, and checking the answer against it."""
 
-from synth.files.media.media_types import MEDIA_MARK
+from synth.checks.rules.grounding import (
+    said,
+    unsupported_name,
+    unsupported_number,
+    word_support,
+    wording,
+)
+from synth.checks.rules.wording import source_reference
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Document, Example, Message
+from synth.io.media.media_types import MEDIA_MARK
+from synth.llm.runner.work import Work
 from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
-from synth.records import Document, Example, Message
-from synth.rules.grounding import said, unsupported_name, unsupported_number, word_support, wording
-from synth.rules.wording import source_reference
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.language_detection import is_in
 from synth.text.languages import LANGUAGES
 from synth.text.replies import one_item

@@ -1,6 +1,10 @@
 """--turns: a simulated user follows an example up, until the chat is long enough or goes stale."""
 
-from synth.files.media.media_types import MEDIA_MARK
+from synth.checks.rules.grounding import word_support, wording
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Example, Message, Reject
+from synth.io.media.media_types import MEDIA_MARK
+from synth.llm.runner.work import Work
 from synth.methods.shared.grounded import (
     answer_from_passage,
     check_stands_alone,
@@ -8,10 +12,6 @@ from synth.methods.shared.grounded import (
     spoken,
 )
 from synth.methods.strategy import Strategy
-from synth.records import Example, Message, Reject
-from synth.rules.grounding import word_support, wording
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.gist import yes_or_no
 from synth.text.repeats import is_sentence, same_answer, same_request
 from synth.text.replies import user_turn

@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Iterator
 from itertools import islice
 
-from synth.records import Document
-from synth.rules.grounding import content_words
+from synth.checks.rules.grounding import content_words
+from synth.core.records import Document
 
 _SEARCHED_WORDS = 30  # the longest of a text's, which tend to be its rarest
 

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from synth.errors import SynthError
-from synth.files.documents.document_reader import Reading, read_document_file
-from synth.files.sources.paths import expand
-from synth.files.text import format_of
+from synth.core.errors import SynthError
+from synth.core.options import Source
+from synth.core.records import Document, Example, Meta, R, Reject, Rejection, digest
+from synth.io.documents.document_reader import Reading, read_document_file
+from synth.io.sources.paths import expand
+from synth.io.text import format_of
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
-from synth.options import Source
-from synth.records import Document, Example, Meta, R, Reject, Rejection, digest
 from synth.text.chunks import Chunk, headings, is_first_of_several
 from synth.text.languages import profile
 from synth.text.pages import place_of

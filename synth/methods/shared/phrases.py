@@ -1,6 +1,6 @@
 """The fixed phrases that a method writes into its rows, in a language that has no profile."""
 
-from synth.runner.work import Work
+from synth.llm.runner.work import Work
 from synth.text.languages import LANGUAGES
 
 

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from synth.errors import SynthError
-from synth.files.sources.paths import expand
-from synth.files.sources.rows import read_rows, strictly
-from synth.files.text import read_text
-from synth.options import Location
+from synth.core.errors import SynthError
+from synth.core.options import Location
+from synth.io.sources.paths import expand
+from synth.io.sources.rows import read_rows, strictly
+from synth.io.text import read_text
 from synth.text.replies import bare
 
 M = TypeVar("M", bound=BaseModel)

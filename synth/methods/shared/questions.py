@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from synth.checks.rules.grounding import content_words, said, unnamed_subject, wording
+from synth.checks.rules.wording import missing_input, source_reference
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Document, Example, document_of
+from synth.llm.runner.work import Work
 from synth.methods.shared.passages import grounded_example, topic_of
 from synth.methods.strategy import Strategy
-from synth.records import Document, Example, document_of
-from synth.rules.grounding import content_words, said, unnamed_subject, wording
-from synth.rules.wording import missing_input, source_reference
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.languages import profile
 from synth.text.phrases import contains
 from synth.text.replies import questions_in

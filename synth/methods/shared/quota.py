@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
 
-from synth.errors import StoppedEarly
+from synth.core.errors import StoppedEarly
+from synth.core.records import Example, Reject
+from synth.io.runs.manifest import Manifest
+from synth.llm.runner.job import PAUSE
+from synth.llm.runner.work import Work
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.shares import Cell, Shares, cells
 from synth.methods.strategy import Strategy
-from synth.records import Example, Reject
-from synth.runner.job import PAUSE
-from synth.runner.work import Work
-from synth.runs.manifest import Manifest
 from synth.text.listing import listed
 from synth.text.repeats import Chat, RepeatPool
 

@@ -9,16 +9,16 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from synth.errors import SynthError
+from synth.checks.judge import without_scores
+from synth.checks.scorers.verifiers import Verifiers
+from synth.core.errors import SynthError
+from synth.core.options import Location, Source, spelled
+from synth.core.records import DESIRABLE, RANKED, Example, Message, Reject, Rejection
+from synth.io.runs.manifest import Manifest
 from synth.llm.model import Model
-from synth.methods.judge import without_scores
+from synth.llm.runner.calls import MAIN
+from synth.llm.runner.work import Work, whole
 from synth.methods.shared.seeds import SeededStrategy
-from synth.methods.verifying.verifiers import Verifiers
-from synth.options import Location, Source, spelled
-from synth.records import DESIRABLE, RANKED, Example, Message, Reject, Rejection
-from synth.runner.calls import MAIN
-from synth.runner.work import Work, whole
-from synth.runs.manifest import Manifest
 
 _OF_THE_OLD_ANSWER = (
     *("support", "principles", "brief_answer", "brief_model", "verbose_failed", "chat_ended"),

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from pydantic import PrivateAttr
 
-from synth.assets import SEEDS
-from synth.errors import SynthError
-from synth.files.examples.example_reader import read_examples
-from synth.files.sources.rows import strictly
+from synth.core.assets import SEEDS
+from synth.core.errors import SynthError
+from synth.core.options import Columns, Source
+from synth.core.records import Example
+from synth.io.examples.example_reader import read_examples
+from synth.io.sources.rows import strictly
 from synth.methods.strategy import Strategy
-from synth.options import Columns, Source
-from synth.records import Example
 from synth.text.languages import profile_code
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from synth.records import Document, Example, Rejection
+from synth.core.records import Document, Example, Rejection
 
 R = TypeVar("R", bound=Example | Document)
 

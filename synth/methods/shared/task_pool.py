@@ -9,11 +9,11 @@ from typing import ClassVar
 
 from pydantic import Field, PrivateAttr
 
+from synth.checks.rules.wording import blocked_word, usual_blocked_words
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Example
+from synth.llm.runner.work import Work
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input
-from synth.records import Example
-from synth.rules.wording import blocked_word, usual_blocked_words
-from synth.rules.wrong_language import wrong_language
-from synth.runner.work import Work
 from synth.text.languages import profile
 from synth.text.replies import list_items
 from synth.text.rouge_pool import RougePool

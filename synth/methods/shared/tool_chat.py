@@ -8,16 +8,16 @@ from typing import Any
 
 import orjson
 
+from synth.checks.rules.call_values import invented_value
+from synth.checks.rules.grounding import unsupported_number
+from synth.checks.rules.structured import closed_parameters
+from synth.checks.rules.wrong_language import wrong_language
+from synth.core.records import Example, Message, Reject, Role, digest
+from synth.llm.runner.work import Work, all_of
 from synth.methods.shared.facts import object_shape
 from synth.methods.shared.user_tools import Tool, run_function
 from synth.methods.strategy import Strategy
-from synth.records import Example, Message, Reject, Role, digest
-from synth.rules.call_values import invented_value
-from synth.rules.grounding import unsupported_number
-from synth.rules.structured import closed_parameters
-from synth.rules.wrong_language import wrong_language
-from synth.runner.shapes import shape_of
-from synth.runner.work import Work, all_of
+from synth.text.shapes import shape_of
 
 Call = tuple[Tool, dict[str, Any]]  # with its arguments
 LONGEST_RESULT = 20_000  # characters

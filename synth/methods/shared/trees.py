@@ -7,9 +7,9 @@ import random
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from synth.core.records import Reject
+from synth.llm.runner.work import Work
 from synth.methods.shared.facts import list_shape
-from synth.records import Reject
-from synth.runner.work import Work
 
 
 class Tree(NamedTuple):

@@ -10,11 +10,11 @@ import orjson
 from pydantic import PydanticUserError, TypeAdapter, validate_call
 from pydantic_core import to_json
 
-from synth.errors import SynthError, unknown
-from synth.files.sources.json_values import json_texts, json_value
-from synth.files.yaml_file import YamlFile
-from synth.plugins import functions_in
-from synth.runner.shapes import shape_of
+from synth.core.errors import SynthError, unknown
+from synth.core.plugins import functions_in
+from synth.io.sources.json_values import json_texts, json_value
+from synth.io.yaml_file import YamlFile
+from synth.text.shapes import shape_of
 
 Tool = dict[str, Any]  # name, description and parameters
 FORMATS = (".json", ".jsonl", ".yaml", ".yml", ".py")

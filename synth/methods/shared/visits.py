@@ -10,11 +10,11 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from synth.core.records import Document, Rejection
+from synth.llm.runner.work import Work
 from synth.methods.shared.coverage import Coverage
 from synth.methods.shared.passage_store import PassageStore
 from synth.methods.shared.passages import CorpusStrategy, topic_of
-from synth.records import Document, Rejection
-from synth.runner.work import Work
 from synth.text.blobs import is_style_sheet, without_blobs
 from synth.text.chunks import Chunk, chunks
 from synth.text.languages import profile

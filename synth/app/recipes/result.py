@@ -1,0 +1,59 @@
+"""A recipe's closing sentence: what its model scores, and what that cost."""
+
+from contextlib import closing
+from pathlib import Path
+
+from synth.app.recipes.step import Step
+from synth.core.options import as_list
+from synth.io.runs.journal_file import JOURNAL
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.progress import duration, money
+from synth.llm.journal import Journal, Spent
+from synth.llm.runner.budget import cost_of
+from synth.training.evaluation.summary import verdict
+
+
+def result(steps: list[Step], out: Path) -> str:
+    """It is about the last eval step, and empty if there is none."""
+    last = next((step for step in reversed(steps) if step.command == "eval"), None)
+    if last is None:
+        return ""
+    manifest = Manifest.load(last.folder)
+    score = manifest.stats["result"]
+    if last.scored:
+        score = f"{last.options['against']} scored {verdict(manifest)}"
+    is_own = any(Path(x).is_relative_to(out) for x in as_list(last.options["source"]))
+    is_generated = is_own and any(step.command == "generate" for step in steps)
+    opening = "On test questions that the teacher wrote itself, " * is_generated
+    costs = " and ".join(filter(None, [_teaching(steps, out), _training(steps)]))
+    return f"{opening}{score.removesuffix('.')}{f'; it cost {costs}' * bool(costs)}."
+
+
+def _teaching(steps: list[Step], out: Path) -> str:
+    """What the journal holds of each step's teacher and judge. A student's replies are free."""
+    if not (out / JOURNAL).is_file():
+        return ""
+    used: list[Spent] = []
+    with closing(Journal(out)) as journal:
+        prices = journal.recall("prices")
+        for step in steps:
+            roles = {flag.parameter for flag in step.model_flags()} - step.students
+            hashes = Manifest.load(step.folder).hashes if roles else {}
+            names = {x if x == "model" else f"{x.removesuffix('_model')} model" for x in roles}
+            teachers = {hashes.get(name) for name in names}
+            used += [spent for spent in journal.totals(step.folder) if spent.model in teachers]
+    if not used:
+        return ""
+    tokens = f"{sum(x.input_tokens + x.output_tokens for x in used):,} teacher tokens"
+    if not all(spent.model in prices for spent in used):
+        return tokens
+    cost = sum(cost_of(spent, prices) for spent in used)
+    return f"{tokens} ({money(cost)} at your prices)"
+
+
+def _training(steps: list[Step]) -> str:
+    trainings = [Manifest.load(step.folder).stats for step in steps if step.command == "train"]
+    if not (trainings and all("tokens" in stats for stats in trainings)):  # old folders lack them
+        return ""
+    seconds, tokens = (sum(stats[name] for stats in trainings) for name in ("seconds", "tokens"))
+    return f"{duration(seconds)} of training on {tokens:,} tokens"

@@ -1,0 +1,29 @@
+"""A built-in recipe's own student knows only English, so other documents need another."""
+
+from collections import Counter
+
+from synth.app.recipes.step import Step
+from synth.core.errors import SynthError
+from synth.core.records import Document
+from synth.io.runs.run import Run
+from synth.text.languages import ASCII_LANGUAGE, profile, stated_or_guessed
+
+_SMALL_CAPABLE_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
+
+
+def refuse_unfit_student(cleaned: Run, steps: list[Step]) -> None:
+    """Raise if a student that the user did not choose is yet to learn documents it cannot read."""
+    trainings = [x for x in steps if x.has_default_student and not x.folder.exists()]
+    if not trainings:
+        return
+    lengths = Counter({ASCII_LANGUAGE: 0})
+    for record in cleaned.records():
+        if isinstance(record, Document):
+            lengths[stated_or_guessed(record.meta.lang, record.text)] += len(record.text.encode())
+    if (code := max(lengths, key=lengths.__getitem__)) != ASCII_LANGUAGE:
+        step = trainings[0]
+        raise SynthError(
+            f"The documents are in {profile(code).name}, and the default student, "
+            f"{step.options['model']}, knows only English. Name one that knows their language, as "
+            f"in --set {step.name}.model={_SMALL_CAPABLE_MODEL}"
+        )

@@ -1,0 +1,259 @@
+"""What the report says of one run. A figure that does not apply to the run is empty."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import pairwise
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from synth.app.reporting import charts, diversity
+from synth.app.reporting.charts import Chart
+from synth.app.reporting.coverage import coverage
+from synth.app.reporting.outcomes import outcomes
+from synth.app.reporting.reasons import sentences_of
+from synth.app.reporting.standing import Standing, spending
+from synth.app.reporting.survey import Excerpt, Survey
+from synth.io.runs.decisions import read_decisions
+from synth.io.runs.manifest import Counts, Manifest
+from synth.io.runs.row_words import words_of
+from synth.io.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
+
+_YIELD_WINDOWS = 30
+_MOST_EMPTY_BINS = 25
+_EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
+
+
+class FunnelRow(NamedTuple):
+    """One row of the funnel. Its bar covers the records from `start` to `start + size`."""
+
+    kind: str
+    name: str
+    start: int
+    size: int
+    stage: str = ""
+    samples: Sequence[Excerpt] = ()
+
+
+class Figures:
+    """What the template shows of the run in `folder`, which is `root` or one of its steps."""
+
+    def __init__(self, standing: Standing, root: Path, seed: int) -> None:
+        folder, self.status = standing
+        self.folder, self.root = folder, root
+        self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
+        is_made = is_run(folder)
+        self.manifest = Manifest.load(folder) if is_made else Manifest(command="")
+        self.is_recipe = self.manifest.command == "run"
+        if self.is_recipe:
+            self.manifest = _own_part(self.manifest, self.status)
+        self.words = words_of(self.manifest.command)
+        self.usage, self.bills = spending(folder) or (self.manifest.usage, [])
+        self.stats = self.manifest.stats
+        self.sentences = sentences_of(folder) if is_made else {}
+        decisions = read_decisions(folder) if self.manifest.outputs else {}
+        places = locate(folder, decisions) if decisions else {}
+        if self.is_recipe:  # what it restores was dropped by a step, and joins that step's funnel
+            self.manifest.counts.rejected = sum(
+                status_of(decisions[id], place) == "restored" for id, place in places.items()
+            )
+        accepted = {place for id, place in places.items() if decisions[id].verdict == "accept"}
+        self.survey = Survey(folder, self.manifest.outputs, accepted, seed)
+        self.review = tally(decisions, places)
+        self.gone = [decision for id, decision in decisions.items() if id not in places]
+        counts = self.manifest.counts
+        self.candidates = counts.kept + counts.rejected + counts.unused
+        self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
+        of_unused = Counter(
+            status_of(decisions[id], x) for id, x in places.items() if x.file == UNUSED
+        )
+        self.unused = counts.unused - of_unused.total()
+        self.rejected = self.candidates - self.kept - self.unused
+        noes = (x.seen for (_, why), x in self.survey.drops.items() if why == "below_threshold")
+        self.noes = sum(noes) if self.words.no else 0
+        self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
+        self.is_chats = "Prompts" in self.survey.lengths
+        compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
+        self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
+        self.coverage = coverage(self.stats)
+        self.is_scored = self.manifest.command == "eval" and "scores" in self.stats
+        self.outcomes = outcomes(folder, self.stats, seed) if self.is_scored else {}
+        # An evaluation's other notes are its scores, which have sections.
+        self.notes = self.stats["cautions"] if self.is_scored else self.manifest.notes
+
+    def funnel(self) -> Iterator[FunnelRow]:
+        """Reasons in the order of a cleaning recipe, or else the commonest first."""
+        order = {step["name"]: number for number, step in enumerate(self.recipe)}
+        drops = sorted(
+            self.survey.drops.items(), key=lambda d: (order.get(d[0][0], -1), -d[1].seen)
+        )
+        yield FunnelRow("all", self.words.candidates, 0, left := self.candidates)
+        for (stage, reason), found in drops:
+            is_a_no = reason == "below_threshold" and self.words.no
+            kind, name = ("unused", self.words.no) if is_a_no else ("rejected", reason)
+            yield FunnelRow(kind, name, left := left - found.seen, found.seen, stage, found.items)
+        if self.is_recipe and (dropped := self.manifest.counts.rejected):
+            yield FunnelRow("rejected", "Dropped by a step", left := left - dropped, dropped)
+        if unused := self.manifest.counts.unused:
+            yield FunnelRow("unused", "Not needed", left := left - unused, unused)
+        if rejected := self.review["rejected"]:
+            yield FunnelRow("rejected", "Rejected in review", left := left - rejected, rejected)
+        if restored := self.review["restored"]:
+            yield FunnelRow("kept", "Restored in review", left, restored)
+        yield FunnelRow(
+            self.words.colour, self.words.kept, 0, self.kept, samples=self.survey.kept.items
+        )
+
+    @cached_property
+    def lengths(self) -> list[Chart]:
+        found = [
+            charts.distribution(f"{name}, in characters", counts)
+            for name, counts in self.survey.lengths.items()
+        ]
+        if bins := self.stats.get("length_histogram"):
+            figures = self.stats["length_percentiles"].items()
+            caption = " · ".join(f"{name} {value:,}" for name, value in figures)
+            edges, counts = [0, *(end for _, end, _ in bins)], [count for *_, count in bins]
+            limit = {"limit": self.stats["max_length"]} if self.stats["max_length"] else {}
+            found.append(charts.histogram("Rows, in tokens", caption, edges, counts, limits=limit))
+        return found
+
+    @cached_property
+    def scores(self) -> list[Chart]:
+        settings = self.manifest.settings
+        limits = {"score": settings.get("min_score"), "confidence": settings.get("threshold")}
+        found = []
+        for name, (kept, rejected) in self.survey.scores.items():
+            values = [*kept, *rejected]
+            span = (min(values) // 1, -(-max(values) // 1))
+            span = (span[0] - (span[0] == span[1]), span[1])
+            least = {"min": limit} if (limit := limits.get(name)) else {}
+            title = name.replace("_", " ").capitalize()
+            if self.words.colour == "rejected":  # what is kept is what is wrong
+                kept, rejected = rejected, kept
+            found.append(charts.distribution(title, kept, rejected, span=span, limits=least))
+        return found
+
+    @cached_property
+    def groups(self) -> dict[str, Any]:
+        """Each as shares of all that was kept, also where only some records have it."""
+        whole = max((counts.total() for counts in self.survey.groups.values()), default=0)
+        groups = {
+            name: counts + Counter({"(none)": whole - counts.total()})
+            for name, counts in self.survey.groups.items()
+        }
+        return {name: charts.ranked(counts) for name, counts in groups.items() if len(counts) > 1}
+
+    @cached_property
+    def diversity(self) -> dict[str, Any]:
+        if len(self.survey.texts.items) < 2:
+            return {}
+        firsts, answers = zip(*self.survey.texts.items, strict=True)
+        nearest = diversity.nearest_rouge(firsts)
+        limit = self.manifest.settings.get("threshold")
+        limits = {"limit": limit} if isinstance(limit, float) else {}
+        texts = {self.compared: firsts, "Answers": answers}
+        return {
+            "nearest": nearest,
+            "chart": charts.distribution(
+                "Nearest ROUGE-L", Counter(nearest.scores), span=(0, 1), limits=limits
+            ),
+            "ngrams": {k: diversity.distinct_ngrams(v) for k, v in texts.items() if any(v)},
+            "verbs": charts.ranked(diversity.leading_verbs(firsts)) if self.is_chats else [],
+        }
+
+    @cached_property
+    def yields(self) -> list[Chart]:
+        points = [[0, 0, 0], *self.stats.get("yield", [])]
+        if len(points) < 3 or self.survey.findings.items:  # findings are not a matter of yield
+            return []
+        items, kept, rejected = zip(*points, strict=True)
+        windows = pairwise(points[:: len(points) // _YIELD_WINDOWS + 1])
+        shares = {
+            b[0]: 100 * (b[1] - a[1]) / total
+            for a, b in windows
+            if (total := b[1] - a[1] + b[2] - a[2])
+        }
+        totals, axis = {"kept": kept, "rejected": rejected}, "By items worked on"
+        found = [charts.lines("Kept and rejected so far", axis, items, totals)]
+        if len(shares) > 1:
+            recent = {"kept": list(shares.values())}
+            found.append(charts.lines("Share kept, over time", axis, list(shares), recent, "%"))
+        return found
+
+    @cached_property
+    def loss(self) -> Chart | None:
+        if len(curve := self.stats.get("training_loss", [])) < 2:
+            return None
+        steps, losses = zip(*curve, strict=True)
+        return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
+
+
+def _own_part(recipe: Manifest, status: str) -> Manifest:
+    """Its steps drop unlike things, so no funnel adds them up. An unfinished one has no result."""
+    if status != "done":
+        return Manifest(
+            command="run", message=recipe.message, usage=recipe.usage, settings=recipe.settings
+        )
+    outputs = {name: kind for name, kind in recipe.outputs.items() if name != REJECTED}
+    return recipe.model_copy(update={"counts": Counts(kept=recipe.counts.kept), "outputs": outputs})
+
+
+def measure_charts(measures: list[dict[str, Any]]) -> list[Chart]:
+    """Those that dropped the most come first."""
+    return list(map(measure_chart, sorted(measures, key=lambda x: -sum(_dropped(x)))))
+
+
+def _dropped(measure: dict[str, Any]) -> list[int]:
+    """By bin. The first release stored no fates, so there only the bins beyond doubt count."""
+    low, high, bins = measure["min"], measure["max"], pairwise(measure["edges"])
+    return measure.get("dropped") or [
+        count * ((low is not None and end <= low) or (high is not None and start > high))
+        for count, (start, end) in zip(measure["counts"], bins, strict=True)
+    ]
+
+
+def measure_chart(measure: dict[str, Any]) -> Chart:
+    """A filter's values, with the documents that broke this limit coloured as rejected."""
+    beyond = _dropped(measure)
+    edges, counts = list(measure["edges"]), list(measure["counts"])
+    low, high = measure["min"], measure["max"]
+    width = min(end - start for start, end in pairwise(edges))
+    if low is not None and low < edges[0]:  # empty bins bring a distant limit into view
+        added = _edges_towards(edges[0], low, width)[::-1]
+        edges, counts = added + edges, [0] * len(added) + counts
+        beyond = [0] * len(added) + beyond
+    if high is not None and high > edges[-1]:
+        added = _edges_towards(edges[-1], high, width)
+        edges, counts = edges + added, counts + [0] * len(added)
+    beyond = beyond + [0] * (len(counts) - len(beyond))
+    within = [count - out for count, out in zip(counts, beyond, strict=True)]
+    limits = {name: measure[name] for name in ("min", "max") if measure[name] is not None}
+    caption = " · ".join(
+        filter(None, [measure["lang"], f"{sum(beyond):,} of {sum(counts):,} dropped"])
+    )
+    return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
+
+
+def _edges_towards(edge: float, limit: float, width: float) -> list[float]:
+    """The edges of empty bins, about `width` wide, from `edge` as far as `limit`."""
+    steps = min(max(round(abs(limit - edge) / width), 1), _MOST_EMPTY_BINS)
+    return [edge + (limit - edge) * step / steps for step in range(1, steps)] + [limit]
+
+
+def difference(before: str, after: str) -> list[list[tuple[str, bool]]]:
+    """Each text in pieces, with whether the piece differs from the other text."""
+    start = len(commonprefix([before, after]))  # noqa: RUF071 (by character is meant)
+    blocks = SequenceMatcher(None, before[start:], after[start:], False).get_matching_blocks()
+    sides = []
+    for side, text in enumerate((before, after)):
+        pieces, at = [(text[:start], False)], start
+        for block in (block for block in blocks if block.size > 3):  # shorter ones are chance
+            begin = start + block[side]
+            pieces += [(text[at:begin], True), (text[begin : (at := begin + block.size)], False)]
+        # Both excerpts are cut at one length, so what trails in only one of them is no change.
+        is_cut = at > start and len(text) - start >= _EXCERPT_CHARS
+        sides.append([*pieces, ("…", False) if is_cut else (text[at:], True)])
+    return sides

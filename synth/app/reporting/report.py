@@ -1,0 +1,138 @@
+"""`synth report`: one HTML file that needs no network and runs no script."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+import orjson
+from markupsafe import escape
+
+from synth.app.reporting import diversity, figures, survey
+from synth.app.reporting.locations import PAGES, run_folder
+from synth.app.reporting.readable import shortened
+from synth.app.reporting.standing import with_steps
+from synth.core.errors import SynthError
+from synth.core.options import Location, Seed, about, command
+from synth.io.runs.progress import duration, money
+from synth.io.runs.run_records import is_run, review_notes
+from synth.text.local_paths import folder_hider, is_rooted, map_texts
+from synth.training.evaluation import wording
+
+
+@dataclass(frozen=True)
+class Report:
+    """The written file, which is path-like."""
+
+    path: Path
+    notes: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return "\n".join([f"Wrote {self.path}", *self.notes])
+
+
+@command
+def report(
+    source: Annotated[Location, about("a run folder")],
+    *,
+    out: Annotated[Location | None, about("the file to write (default: RUN/report.html)")] = None,
+    seed: Seed = 0,
+) -> Report:
+    """Write one HTML file that shows what a run kept, what it dropped and what it cost.
+
+    It works offline, for any stage, and takes in nested steps and review decisions.
+    """
+    folder = run_folder(source)
+    path = Path(out).expanduser() if out else folder / "report.html"
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise SynthError(f"--out takes the name of an .html file, and {path} is not one.")
+    root = folder.resolve()
+    runs = [figures.Figures(found, root, seed) for found in with_steps(root)]
+    style = "".join((PAGES / name).read_text("utf-8") for name in ("theme.css", "report.css"))
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    page = _templates().get_template("report.html")
+    html = page.render(title=root.name, runs=runs, seed=seed, style=style, style_hash=style_hash)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(_without_folders(html, root, runs), encoding="utf-8", errors="replace")
+    made = (run.folder for run in with_steps(folder) if is_run(run.folder))
+    return Report(path, list(dict.fromkeys(note for run in made for note in review_notes(run))))
+
+
+def _without_folders(html: str, root: Path, runs: list[figures.Figures]) -> str:
+    """A report is passed around, so its paths lose the folders above the run and its inputs."""
+    folders = {root.parent, Path.cwd(), Path.home()}
+
+    def note_folder(text: str) -> str:
+        if is_rooted(text) and "\n" not in text:
+            folders.add(Path(text).parent)
+        return text
+
+    for run in runs:
+        map_texts(note_folder, [run.manifest.settings, run.manifest.stats.get("tokenizer")])
+    escaped = (str(escape(str(folder))) for folder in folders)
+    return folder_hider([*folders, *escaped])(html)
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(PAGES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"n": _shown, "share": _share, "money": money, "duration": duration}
+    templates.filters |= {"visible": _visible, "tail": _tail, "both_ends": _both_ends}
+    templates.filters |= {"percent": wording.percent, "chance": wording.chance}
+    templates.globals |= {
+        "measure_charts": figures.measure_charts,
+        "difference": figures.difference,
+        "flat": _flat,
+        "remarks": wording.remarks,
+        "SAMPLED_CHARS": survey.SAMPLED_CHARS,
+        "COMPARED_TOKENS": diversity.COMPARED_TOKENS,
+    }
+    return templates
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return shortened(value if isinstance(value, str) else orjson.dumps(value).decode(), 300)
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _share(part: float, whole: float = 1) -> str:
+    share = part / whole if whole else 0
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _tail(name: str) -> str:
+    """Models' names and paths differ at the end."""
+    return name if len(name) <= 26 else f"…{name[-22:]}"
+
+
+def _both_ends(text: str) -> str:
+    """A long prompt has its question before the passages, or after them."""
+    return text if len(text) <= 600 else f"{text[:300]} … {text[-300:]}"
+
+
+def _visible(text: str) -> str:
+    """Names the characters that print nothing, which are often what cleaning changed."""
+    return "".join(
+        c if c.isprintable() else "↵" if c == "\n" else f"‹U+{ord(c):04X}›" for c in text
+    )
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as dotted names, less those that are not set."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value not in (None, "", []):
+            yield prefix + name, value

@@ -1,0 +1,89 @@
+"""`synth review`: a page on loopback for deciding on records."""
+
+import asyncio
+import os
+import secrets
+import socket
+import sys
+import threading
+import webbrowser
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from aiohttp import web
+
+from synth.app.reporting.locations import run_folder
+from synth.app.reviewing.reviewed_run import ReviewedRun
+from synth.app.reviewing.server import review_app
+from synth.core.errors import SynthError
+from synth.core.options import Location, about, command
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.run import Run
+from synth.io.runs.run_records import DATA, RECORD_KINDS, is_run, run_kind
+
+
+@command
+def review(
+    source: Annotated[Location, about("a run folder of examples or documents")],
+    *,
+    port: Annotated[int, about("the port on 127.0.0.1; 0 takes a free one", ge=0, le=65535)] = 0,
+    browser: Annotated[bool, about("open the page in a browser")] = True,
+    media_root: Annotated[
+        Location | None, about("the folder that relative media paths start from")
+    ] = None,
+) -> Run:
+    """Search, accept, reject, edit and restore records in a local page, until Ctrl-C.
+
+    Each decision is saved at once in review.jsonl, and applies wherever the run is read.
+    """
+    folder = run_folder(source)
+    _check_reviewable(folder)
+    roots = [Path(media_root).expanduser()] if media_root else []
+    if roots and not roots[0].is_dir():
+        raise SynthError(f"There is no folder {media_root}. Check --media-root.")
+    reviewed, token = ReviewedRun(folder), secrets.token_urlsafe(18)
+    reviewed.refresh()
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+        raise SynthError(f"Cannot listen on port {port} ({why}). Use another --port.") from None
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+    stop = threading.Event()
+    # A thread of its own, so that this also works where a loop is running, as in a notebook.
+    with listener, ThreadPoolExecutor(1) as pool, suppress(KeyboardInterrupt):
+        app = review_app(reviewed, token, [*roots, Path(), folder])
+        try:
+            serving = pool.submit(asyncio.run, _serve(app, listener, stop))
+            print(f"Reviewing {folder} at {address}\nPress Ctrl-C to stop.", file=sys.stderr)
+            if browser and _has_screen():
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            serving.result()
+        finally:
+            stop.set()
+    return Run(folder)
+
+
+async def _serve(app: web.Application, listener: socket.socket, stop: threading.Event) -> None:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    await web.SockSite(runner, listener).start()
+    await asyncio.to_thread(stop.wait)
+    await runner.cleanup()
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in the user's terminal."""
+    return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+def _check_reviewable(folder: Path) -> None:
+    manifest = Manifest.load(folder)
+    if manifest.outputs.get(DATA) in RECORD_KINDS:
+        return
+    runs = filter(is_run, sorted(folder.glob("steps/*")))
+    steps = [str(step) for step in runs if run_kind(step) in RECORD_KINDS]
+    remedy = f"Review one of its steps: {', '.join(steps)}." if steps else "Try 'synth report'."
+    raise SynthError(f"The run {folder} holds no examples or documents. {remedy}")

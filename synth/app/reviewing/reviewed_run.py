@@ -1,0 +1,242 @@
+"""A run under review: pages of its records, and decisions on them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from synth.app.reporting.readable import is_unanswered, opening_of, shortened, with_texts
+from synth.app.reporting.reasons import sentences_of
+from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds
+from synth.app.reviewing.search import candidates, terms_of
+from synth.core.errors import SynthError
+from synth.core.records import Record, swapped
+from synth.io.runs.decisions import REVIEW, Decision, Verdict, append_decision, read_decisions
+from synth.io.runs.drops import content_id
+from synth.io.runs.manifest import MANIFEST, Manifest
+from synth.io.runs.run_records import (
+    DATA,
+    RECORD_FILES,
+    REJECTED,
+    UNUSED,
+    Place,
+    is_whole,
+    locate,
+    parse_record,
+    tally,
+)
+
+View = Literal["kept", "undecided", "dropped", "unused", "decided", "gone"]
+PAGE = 50
+_FILES = {"kept": DATA, "undecided": DATA, "dropped": REJECTED, "unused": UNUSED}
+_SECONDS = 0.25  # a search hands over what it has after this long, and the page asks for more
+_CHANGED = "The run has been rewritten since this page listed it. Reload the page."
+_REMEMBERED = 500
+
+
+class EditedElsewhere(SynthError):
+    def __init__(self, card: Card) -> None:
+        super().__init__("This record has been edited in another tab.")
+        self.card = card
+
+
+class ReviewedRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._stamp: object = None
+        self._history: list[Decision] = []  # what undoes each decision
+        self._order: dict[str, None] = {}  # ids only join it, so that a page's cursor holds
+        self._shown: dict[str, Record] = {}  # the latest, in case a rerun takes one from an edit
+
+    def refresh(self) -> None:
+        """Take in a rerun, or decisions that were written by another process."""
+        if (stamp := self._read_stamp()) != self._stamp:
+            self._manifest = Manifest.load(self.folder)
+            self._sentences = sentences_of(self.folder)
+            self._kind = self._manifest.outputs.get(DATA, "")
+            self._decisions = read_decisions(self.folder)
+            self._places = locate(self.folder, self._decisions)
+            self._ids = {place: id for id, place in self._places.items()}
+            self._order |= dict.fromkeys(self._decisions)
+            self._stamp = stamp
+
+    def state(self) -> dict[str, Any]:
+        counts, done = self._manifest.counts, tally(self._decisions, self._places)
+        views = {
+            "kept": counts.kept,
+            "undecided": counts.kept - done["accepted"] - done["edited"] - done["rejected"],
+            "dropped": counts.rejected,
+            "unused": counts.unused,
+            "decided": done.total() - done["gone"],
+            "gone": done["gone"],
+        }
+        return {
+            "name": self.folder.resolve().name,
+            "views": views,
+            "reasons": counts.reasons,
+            "result": counts.kept - done["rejected"] + done["restored"],
+        }
+
+    def page(self, view: View, query: str = "", reason: str = "", after: int = 0) -> dict[str, Any]:
+        """The cards from a cursor on, and the next cursor unless that was the end."""
+        terms, cards = terms_of(query), list[Card]()
+        deadline = time.monotonic() + _SECONDS
+        for cursor, card in self._cards(view, terms + [reason.lower()] * bool(reason), after):
+            if len(cards) == PAGE or (cursor > after and time.monotonic() > deadline):
+                return {"cards": cards, "next": cursor, "terms": terms}
+            if card and _belongs(card, view, reason) and holds(card, terms):
+                cards.append(card)
+        return {"cards": cards, "next": None, "terms": terms}
+
+    def decide(
+        self,
+        id: str,
+        place: Place | None,
+        verdict: Verdict,
+        texts: list[str] | None = None,
+        swap: bool = False,
+        seen_edit: str | None = None,
+    ) -> Card:
+        """Accepting or rejecting keeps an earlier edit, and clearing drops it."""
+        before = self._decisions.get(id) or Decision(id=id, verdict="clear")
+        if place is None and verdict != "clear" and texts is None:
+            raise SynthError("This record is gone, so its decision can only be cleared.")
+        place = place and self._find(id, place)
+        if place is None and verdict == "clear":
+            return self._save(Decision(id=id, verdict="clear"), before)
+        if place is None and not (texts and id in self._shown):  # typed text is saved in any case
+            raise SynthError(_CHANGED)
+        original, rejection = self._read(place) if place else (self._shown[id], {})
+        replaces_edit = texts is not None or swap or verdict == "clear"
+        if replaces_edit and seen_edit not in (None, edit_hash(before)):
+            raise EditedElsewhere(self._card(place) if place else gone_card(before))
+        if (
+            place
+            and place.file != DATA
+            and self._places.get(id) != place
+            and self._is_kept(content_id(id))
+        ):
+            raise SynthError("The run has kept this very record too. Decide on it under Kept.")
+        if place and place.file == REJECTED and verdict == "reject" and not before.is_edit:
+            verdict = "clear"
+        decision = Decision(id=id, verdict="clear") if verdict == "clear" else before.model_copy()
+        decision.verdict, record = verdict, decision.applied_to(original)
+        if texts is not None or swap:
+            record = swapped(record) if texts is None else with_texts(record, texts)
+            content = record.content() if record.content() != original.content() else {}
+            decision = Decision.model_validate({"id": id, "verdict": verdict, **content})
+        if verdict == "accept" and place and place.file != DATA:
+            self._check_restorable(
+                record, rejection, is_written=texts is not None or before.is_edit
+            )
+        decision.excerpt = shortened(opening_of(record), 120) if verdict != "clear" else ""
+        decision.from_recipe = False
+        if place:
+            self._places[id], self._ids[place] = place, id
+        return self._save(decision, before)
+
+    def undo(self) -> Card:
+        if not self._history:
+            raise SynthError("There is nothing to undo since the review was started.")
+        id = self._history[-1].id
+        self._places |= {} if id in self._places else locate(self.folder, {id})
+        self._ids |= {self._places[id]: id} if id in self._places else {}
+        card = self._save(self._history[-1], None)
+        self._history.pop()
+        return card
+
+    def record_at(self, place: Place) -> Record:
+        return self._read(place)[0]
+
+    def _save(self, decision: Decision, before: Decision | None) -> Card:
+        decision.time = datetime.now(UTC).isoformat(timespec="seconds")
+        append_decision(self.folder, decision)
+        self._stamp = self._read_stamp()
+        self._history += [before] if before else []
+        self._decisions.pop(decision.id, None)
+        if decision.verdict != "clear":
+            self._decisions[decision.id], self._order[decision.id] = decision, None
+        place = self._places.get(decision.id)
+        if place:
+            return self._card(place)
+        is_cleared = bool(before and decision.verdict == "clear")
+        return gone_card(before if before and is_cleared else decision, is_cleared)
+
+    def _find(self, id: str, place: Place) -> Place | None:
+        """Where the record is, which a rerun may have changed since the page listed it."""
+        with suppress(SynthError):
+            if id in (self._ids.get(place), self._read(place)[0].id):
+                return place
+        return locate(self.folder, {id}).get(id)
+
+    def _is_kept(self, id: str) -> bool:
+        found = candidates(self.folder / DATA, 0, [id.lower()])
+        return any(self._read(Place(DATA, at), line)[0].id == id for at, line in found if line)
+
+    def _check_restorable(self, record: Record, rejection: Card, is_written: bool) -> None:
+        if not is_written and rejection and not is_whole(rejection["record"], self._kind):
+            raise SynthError("This never became a record. Press E to write it as one.")
+        if not opening_of(record).strip():
+            raise SynthError("This record has no text. Press E to write some.")
+        if self._manifest.command == "generate" and is_unanswered(record):
+            raise SynthError("This example has no answer. Edit it to write one.")
+
+    def _cards(self, view: View, terms: list[str], after: int) -> Iterator[tuple[int, Card | None]]:
+        """Each comes with the cursor that would begin with it."""
+        if view not in _FILES:
+            for cursor, id in enumerate(list(self._order)[after:], after):
+                if not (decision := self._decisions.get(id)):
+                    continue
+                place = self._places.get(id)
+                if place and view == "decided":
+                    yield cursor, self._card(place)
+                elif not place and view == "gone":
+                    yield cursor, gone_card(decision)
+        elif (self.folder / (name := _FILES[view])).is_file():
+            self._line(Place(name, after))
+            # Neither an edit's text nor a drop's id is in the record's line.
+            ids = [*terms, *(id for id, decision in self._decisions.items() if decision.is_edit)]
+            also = [p.offset for p in map(self._places.get, ids) if p and p.file == name]
+            for offset, line in candidates(self.folder / name, after, terms, also):
+                yield offset, self._card(Place(name, offset), line) if line else None
+
+    def _card(self, place: Place, line: bytes = b"") -> Card:
+        original, rejection = self._read(place, line)
+        original.id = self._ids.get(place, original.id)
+        decision = self._decisions.get(original.id) if place in self._ids else None
+        self._shown.pop(original.id, None)
+        self._shown[original.id] = original
+        if len(self._shown) > _REMEMBERED:
+            del self._shown[next(iter(self._shown))]
+        card = card_of(original, place, decision, rejection)
+        return card | {"sentence": self._sentences.get(card["reason"], "")}
+
+    def _read(self, place: Place, line: bytes = b"") -> tuple[Record, Card]:
+        """A record, and the rejection that holds it, if one does."""
+        if not (line := line or self._line(place)):
+            raise SynthError(_CHANGED)
+        record = parse_record(self.folder, place, line, self._kind)
+        return record, orjson.loads(line) if place.file == REJECTED else {}
+
+    def _line(self, place: Place) -> bytes:
+        if place.file not in RECORD_FILES or not (self.folder / place.file).is_file():
+            raise SynthError(_CHANGED)
+        with (self.folder / place.file).open("rb") as file:
+            file.seek(max(place.offset - 1, 0))
+            if place.offset and file.read(1) != b"\n":
+                raise SynthError(_CHANGED)
+            return file.readline()
+
+    def _read_stamp(self) -> object:
+        paths = [self.folder / name for name in (MANIFEST, REVIEW, DATA)]
+        return [(p.stat().st_mtime_ns, p.stat().st_size) for p in paths if p.is_file()]
+
+
+def _belongs(card: Card, view: View, reason: str) -> bool:
+    if view == "undecided":
+        return not card["status"]
+    return bool(card["status"] if view == "decided" else reason in ("", card["reason"]))

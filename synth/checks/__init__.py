@@ -1,0 +1,1 @@
+"""What decides whether a record is good: rules, the support check, scorers and the judge."""

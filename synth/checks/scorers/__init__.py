@@ -1,0 +1,1 @@
+"""Whether an answer is right, for `eval`, `--verify` and the student's check."""

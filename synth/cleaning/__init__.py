@@ -1,1 +1,0 @@
-"""Corpus cleaning and mixing."""

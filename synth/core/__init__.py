@@ -1,0 +1,1 @@
+"""What every room uses: records, errors, options, the command contract, and worker processes."""

@@ -1,0 +1,97 @@
+"""One function over a stream of batches, in order, on as many cores as the work is worth."""
+
+import pickle
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from typing import Annotated, Any, TypeVar
+
+from synth.core.errors import SynthError
+from synth.core.options import about
+from synth.core.parallel.executors import Crashed, Executor, Local, Ray, cores
+
+B = TypeVar("B")
+R = TypeVar("R")
+MOST_WORKERS = 8  # by default: one process reads and writes for all, and can feed no more
+Workers = Annotated[
+    int | None,
+    about(f"processes (default: for a large input, one for each core, up to {MOST_WORKERS})", ge=1),
+]
+POOL_OPTIONS = ("workers", "executor", "ray_address")  # they have no bearing on the output
+_SECONDS_ALONE = 0.5  # of work, after which starting processes is likely to pay
+_AHEAD = 3  # batches for each worker
+_loaded: dict[str, Callable[[Any], Any]] = {}  # in a worker: its job's function
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    workers: int | None = None
+    executor: str = "local"
+    ray_address: str | None = None
+
+    def map(
+        self,
+        function: Callable[[B], R],
+        batches: Iterable[B],
+        stays_here: Callable[[B], bool] = lambda _: False,
+    ) -> Iterator[tuple[B, R]]:
+        """Each batch with its result. `function` is pickled, and sent to each worker once."""
+        batches, is_ray = iter(batches), self.executor == "ray" or self.ray_address
+        workers, spent = self.workers or min(cores(), MOST_WORKERS), 0.0
+        for batch in batches:
+            if is_ray or (workers > 1 and (self.workers or spent > _SECONDS_ALONE)):
+                break
+            started = time.perf_counter()
+            result = function(batch)
+            spent += time.perf_counter() - started
+            yield batch, result
+        else:
+            return
+        with closing(Ray(self.workers, self.ray_address) if is_ray else Local(workers)) as executor:
+            try:
+                yield from _spread(executor, function, chain([batch], batches), stays_here)
+            except Crashed:
+                raise SynthError(
+                    "A worker process died, perhaps for lack of memory. Lower --workers."
+                ) from None
+
+
+def _spread(
+    executor: Executor,
+    function: Callable[[B], R],
+    batches: Iterable[B],
+    stays_here: Callable[[B], bool],
+) -> Iterator[tuple[B, R]]:
+    job, pickled = uuid.uuid4().hex, pickle.dumps(function)
+    pending: deque[tuple[B, Future[Any]]] = deque()
+
+    def finished(ahead: int) -> Iterator[tuple[B, R]]:
+        while len(pending) > ahead:
+            batch, future = pending.popleft()
+            if (outcome := future.result()) is None:  # that worker is new to the job
+                outcome = executor.submit(_apply, job, pickled, batch).result()
+            yield batch, outcome[0]
+
+    for number, batch in enumerate(batches):
+        if stays_here(batch):
+            yield from finished(0)
+            yield batch, function(batch)
+            continue
+        is_early = number < _AHEAD * executor.workers
+        pending.append((batch, executor.submit(_apply, job, pickled if is_early else b"", batch)))
+        yield from finished(_AHEAD * executor.workers)
+    yield from finished(0)
+
+
+def _apply(job: str, pickled: bytes, batch: Any) -> tuple[Any] | None:
+    if job not in _loaded:
+        if not pickled:
+            return None
+        _loaded.clear()
+        _loaded[job] = pickle.loads(pickled)
+    return (_loaded[job](batch),)

@@ -1,0 +1,1 @@
+"""The stages that clean, thin, mix and divide records."""

@@ -1,0 +1,1 @@
+"""`synth clean` and `synth classifier`."""

@@ -1,0 +1,157 @@
+"""Steps that repair or convert text."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
+
+import regex
+
+from synth.core.errors import require
+from synth.core.options import as_list
+from synth.curate.cleaning.draft import Draft
+from synth.curate.cleaning.operators import Entries, Mapper
+from synth.text.languages import LANGUAGES, profile
+from synth.text.pii import KINDS, Kind, replace_pii
+from synth.text.placeholders import PLACEHOLDER, PUT_IN
+
+FENCED_CODE = re.compile(r"(^ *```[^`\n]*\n.*?(?:^ *```|\Z))", re.M | re.S)
+_ANY_CODE = re.compile(
+    r"(^ *(?:```|~~~)[^`\n]*\n.*?(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,999}?``|`[^`\n]+`)", re.M | re.S
+)
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[\d;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ufffc\ufffe\uffff]")
+_LINE_BREAK = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
+# Ligatures, and the radicals that PDFs put for the Han characters that they resemble.
+_LOOKALIKE = re.compile("[\ufb00-\ufb06\u2f00-\u2fd5]")
+# UTF-8 read in a one-byte encoding leaves such a pair. ftfy is slow, so it sees only these lines.
+_MAYBE_MOJIBAKE = re.compile(
+    "[\x80-\x9f]|[ÃÂ] |[\xc2-\u045f√‚][\x80-\u045f\u2013-\u203a€™№\u2202-\u25ca]"
+)
+_ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f]")
+_INNER_SPACES = re.compile(r"(?<=\S) {2,}")
+_ESCAPED_LETTER = re.compile(r"\\u(?!00[0-9]|d[89a-f])([0-9a-f]{4})", re.I)  # no surrogate
+_ESCAPE = re.compile(r"(\\(?:u[0-9a-fA-F]{4}|.))")
+_KEPT_COLUMNS = ("id", "url", "page_starts", "cut_repeats_of")
+_ASCII_MARKS = str.maketrans(
+    dict(zip("。、“”„«»「」『』‘’《》〈〉【】–—", '.,"""""""""\'\'""<>[]--', strict=True))
+)
+
+
+def outside_code(
+    change: Callable[[str], str], text: str, code: re.Pattern[str] = FENCED_CODE
+) -> str:
+    parts = code.split(text) if "`" in text or "~~~" in text else [text]
+    parts[::2] = map(change, parts[::2])
+    return "".join(parts)
+
+
+class Unicode(Mapper):
+    """Repairs mojibake, HTML entities and stray control characters. Punctuation stays."""
+
+    def map(self, draft: Draft) -> str:
+        ftfy, text = require("ftfy", "clean"), draft.text
+        if "&" in text:
+            text = outside_code(ftfy.fixes.unescape_html, text, _ANY_CODE)
+        if "\x1b" in text:
+            text = _TERMINAL_CODE.sub("", text)
+        if not text.isascii():
+            if _MAYBE_MOJIBAKE.search(text):
+                text = "\n".join(
+                    ftfy.fix_encoding(line) if _MAYBE_MOJIBAKE.search(line) else line
+                    for line in text.split("\n")
+                )
+            text = _LOOKALIKE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+        return unicodedata.normalize("NFC", _INVISIBLE.sub("", _LINE_BREAK.sub("\n", text)))
+
+
+class Whitespace(Mapper):
+    """Trims line ends, and shortens runs of spaces and blank lines. Indentation stays."""
+
+    def map(self, draft: Draft) -> str:
+        text = "\n".join(map(str.rstrip, _ODD_SPACE.sub(" ", draft.text).split("\n")))
+        return outside_code(self._shorten, text).strip("\n")
+
+    @staticmethod
+    def _shorten(text: str) -> str:
+        return re.sub("\n\n\n+", "\n\n", _INNER_SPACES.sub(" ", text) if "  " in text else text)
+
+
+class Pii(Mapper):
+    """Replaces personal data and secrets, in the title and the other columns too."""
+
+    kinds: tuple[Kind, ...] = KINDS
+    allow: Entries = ()
+
+    def map(self, draft: Draft) -> str:
+        extra, text = draft.meta.extra, self.replace(draft.text)
+        extra.update(self._within(extra))
+        if text != draft.text:
+            names = set(PLACEHOLDER.findall(text))
+            put_in = {name for name in names if text.count(name) > draft.text.count(name)}
+            extra[PUT_IN] = sorted(put_in.union(as_list(extra.get(PUT_IN) or [])))
+        return text
+
+    def replace(self, text: str) -> str:
+        return replace_pii(text, self.kinds, self.allow)
+
+    def replace_raw(self, row: str) -> str:
+        """`replace` for the raw text of an unreadable row, where JSON escapes can hide a match."""
+        row = self.replace(_ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)), row))
+        return "".join(map(self.replace, _ESCAPE.split(row)))
+
+    def _within(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: v if k in _KEPT_COLUMNS else self._within(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return list(map(self._within, value))
+        if isinstance(value, str | int) and (new := self.replace(str(value))) != str(value):
+            return new
+        return value
+
+
+class Case(Mapper):
+    to: Literal["lower", "upper"] = "lower"
+
+    def map(self, draft: Draft) -> str:
+        return draft.text.lower() if self.to == "lower" else draft.text.upper()
+
+
+class Punctuation(Mapper):
+    to: Literal["ascii", "none"] = "ascii"
+
+    def map(self, draft: Draft) -> str:
+        if self.to == "none":
+            return regex.sub(r"\p{P}+", "", draft.text)
+        return regex.sub(
+            r"(?V1)[[\p{P}～]--\p{ASCII}]+",
+            lambda marks: unicodedata.normalize("NFKC", marks[0]).translate(_ASCII_MARKS),
+            draft.text,
+        )
+
+
+class StopWords(Mapper):
+    """Removes the stop words of the document's language."""
+
+    def map(self, draft: Draft) -> str:
+        if draft.lang not in LANGUAGES:
+            return draft.text
+        language = profile(draft.lang)
+        if language.splitter == "spaces":
+            pieces = re.findall(r"\w[\w'’-]* ?|\W+", draft.text)
+        else:
+            pieces = require("rjieba", "clean").cut(draft.text)
+        return "".join(p for p in pieces if p.strip().lower() not in language.stop_words)
+
+
+class ChineseScript(Mapper):
+    to: Literal["simplified", "traditional"] = "simplified"
+
+    @cached_property
+    def converter(self) -> Any:
+        return require("opencc", "clean").OpenCC("t2s" if self.to == "simplified" else "s2t")
+
+    def map(self, draft: Draft) -> str:
+        # Japanese shares the characters, and must not be converted.
+        return draft.text if draft.lang == "ja" else str(self.converter.convert(draft.text))

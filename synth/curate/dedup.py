@@ -1,0 +1,130 @@
+"""`synth dedup`: drops repeated examples, and bare instructions by Self-Instruct's ROUGE-L test."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from synth.checks.rules.filter_rules import FilterRules
+from synth.core.options import Columns, Input, Out, Source, about, command
+from synth.core.records import Example, Rejection
+from synth.io.examples.example_reader import read_examples, readable_examples
+from synth.io.runs.folder import open_run
+from synth.io.runs.run import Run
+from synth.io.sources.paths import expand, fingerprint
+from synth.text.repeats import Chat, RepeatPool
+from synth.text.rouge_pool import Match, RougePool
+from synth.text.shared_text import SharedText
+
+
+@command
+def dedup(
+    source: Input,
+    *,
+    out: Out,
+    threshold: Annotated[
+        float, about("the ROUGE-L F1 above which a request may be a repeat", ge=0, le=1)
+    ] = 0.7,
+    against: Annotated[
+        Source | None, about("also drop rows that repeat these, which are not written")
+    ] = None,
+    columns: Columns = None,
+) -> Run:
+    """Drop examples that ask the same thing as another, and get the same answer.
+
+    Of each group, it keeps the first that filter's rules would pass, or else the first.
+    A list of bare instructions is compared by ROUGE-L alone, as in Self-Instruct.
+    """
+    settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
+    inputs = [*expand(source), *expand(against or ())]
+    examples = partial(readable_examples, source, columns)
+
+    with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
+        run.manifest.hashes["source"] = fingerprint(source)
+        repeats = _Repeats(threshold)
+        repeats.survey(examples())
+        if against:
+            run.manifest.hashes["against"] = fingerprint(against)
+            unread = []
+            for record in read_examples(against, columns, must_have_columns=False):
+                if isinstance(record, Rejection):
+                    unread.append(record.detail)
+                else:
+                    repeats.add_reference(record)
+            if unread:
+                note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
+                run.manifest.notes.append(note)
+        # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
+        rules, answered = FilterRules(), examples() if repeats.has_answers else ()
+        at_stake = filter(repeats.may_repeat, answered)
+        sound = {row.id: repeats.admit(row) for row in at_stake if not rules.fault(row)}
+        for record in read_examples(source, columns):
+            if isinstance(record, Rejection):
+                run.reject(record)
+            elif match := sound[record.id] if record.id in sound else repeats.admit(record, False):
+                detail = f"ROUGE-L {match.score:.3f} with {match.key}"
+                run.reject(
+                    Rejection(stage="dedup", reason="near_duplicate", detail=detail, record=record)
+                )
+            else:
+                run.keep(record)
+    return Run(out)
+
+
+class _Repeats:
+    """Sends each row to its rule. All rows are surveyed first, to see what they share."""
+
+    def __init__(self, threshold: float) -> None:
+        self.has_answers = False
+        self._rows = RepeatPool(threshold)
+        self._instructions = defaultdict[tuple[object, ...], RougePool](
+            lambda: RougePool(threshold)
+        )
+        self._shared = SharedText()
+        self._has_bare = False
+        self._keys: dict[str, list[int]] = {}  # of each answered row, by its id
+        self._rows_with = Counter[int]()
+
+    def survey(self, examples: Iterable[Example]) -> None:
+        for example in examples:
+            if _is_one_request(example):
+                self._has_bare = True
+                self._shared.add(example.prompt)
+                continue
+            chat = Chat.of(example)
+            self._rows.expect(chat)
+            self._rows_with.update(chat.keys)
+            if chat.is_answered:
+                self.has_answers, self._keys[example.id] = True, chat.keys
+
+    def add_reference(self, example: Example) -> None:
+        chat = Chat.of(example)
+        self._rows.add(chat, _named(example))
+        self._rows_with.update(chat.keys)
+        if self._has_bare:
+            self._shared.add(example.prompt)
+            self._instructions[chat.setting].add(example.prompt, _named(example))
+
+    def may_repeat(self, example: Example) -> bool:
+        """False for most rows, which then cost neither memory nor a pass through the rules."""
+        keys = self._keys.get(example.id)
+        return keys is None or any(self._rows_with[key] > 1 for key in keys)
+
+    def admit(self, example: Example, is_sound: bool = True) -> Match | None:
+        if not self.may_repeat(example):
+            return None
+        chat = replace(Chat.of(example), is_faulty=not is_sound)
+        if _is_one_request(example) and not self._shared.has_template(example.prompt):
+            return self._instructions[chat.setting].admit(example.prompt, _named(example))
+        return self._rows.admit(chat, _named(example))
+
+
+def _is_one_request(example: Example) -> bool:
+    """It has no answer, system prompt or input. With no template, it is a bare instruction."""
+    return len(example.messages) == 1 and not (example.rejected or example.meta.extra.get("input"))
+
+
+def _named(example: Example) -> str:
+    origin = ", ".join(filter(None, (example.meta.source, example.meta.place)))
+    return f"{example.id} ({origin})" if origin else example.id

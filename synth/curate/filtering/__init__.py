@@ -1,0 +1,1 @@
+"""`synth filter`: rules, decontamination, semantic deduplication and the judge."""

@@ -1,0 +1,113 @@
+"""The paid part of `synth filter`: rows go to the judge in order, after any labelled ones."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from synth.checks.calibration import calibration, calibration_lines, comparison, comparison_line
+from synth.checks.judge import chance_of_better, evidence_of, scores, without_scores
+from synth.core.records import Example, Reject, Rejection, longer_side, preference_of
+from synth.curate.filtering.support import claim_of
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Counts, Manifest
+from synth.llm.runner.work import Work
+from synth.text.languages import stated_or_guessed
+
+Rows = Iterator[Example | Rejection]
+Labelled = tuple[Example, bool]
+Question = Literal["quality", "supported", "better"]
+
+
+@dataclass
+class Judging:
+    """Hands rows to the runner, and gets back those that it did not need."""
+
+    rows: Rows
+    question: Question
+    least: float  # of the score, or of the support
+    rubric: str
+    labelled: Sequence[Labelled] = ()
+    counts: Counts = field(default_factory=Counts)
+    _unseen: int = 0  # kept rows whose pictures the judge would not have seen
+    _scored: list[tuple[float, bool]] = field(default_factory=list)
+    _compared: list[tuple[list[float], str]] = field(default_factory=list)
+    _open: deque[Example | Rejection] = field(default_factory=deque)
+    _closed: int = 0
+
+    def rest(self) -> Rows:
+        self._forget_written()
+        yield from self._open
+        yield from self.rows
+
+    def items(self) -> Iterator[Example | Rejection | Labelled]:
+        yield from self.labelled
+        for row in self.rows:
+            self._forget_written()
+            self._open.append(row)
+            yield row
+
+    def _forget_written(self) -> None:
+        # Each row gives one result, and results are written in order.
+        while self._closed < self.counts.kept + self.counts.rejected:
+            self._open.popleft()
+            self._closed += 1
+
+    async def process(self, item: Example | Labelled, work: Work) -> None:
+        example = item[0] if isinstance(item, tuple) else item
+        work.lang = stated_or_guessed(example.meta.lang, example.prompt)
+        has_media = example.media
+        if isinstance(item, tuple):
+            with suppress(Reject):
+                if not has_media:
+                    self._scored.append((await self._measure(example, work), item[1]))
+            return
+        if self.question == "better" and not has_media:
+            await self._compare(example, work)
+        elif not (has_media or (self.question == "supported" and preference_of(example) == "bad")):
+            await self._check(example, work)
+        # Wrapped, so that the runner leaves a spare one for `rest`, which keeps the order.
+        work.keep((example,))
+
+    async def _measure(self, example: Example, work: Work) -> float:
+        if self.question == "supported":
+            support = await work.confirm("supported", **claim_of(example))
+            example.meta.extra["support"] = support = round(support, 3)
+            return support
+        found = await scores(example, work, self.rubric)
+        example.meta.extra = without_scores(example.meta.extra) | found
+        return found["score"]
+
+    async def _check(self, example: Example, work: Work) -> None:
+        if (value := await self._measure(example, work)) >= self.least:
+            return
+        if self.question == "supported":
+            raise Reject("unsupported", f"the judge's yes is {value:.2f}")
+        extra = example.meta.extra
+        shown = ", ".join(f"{x} {extra[x]:g}" for x in extra if x not in without_scores(extra))
+        raise Reject("low_score", f"{shown}; the minimum is {self.least:g}")
+
+    async def _compare(self, pair: Example, work: Work) -> None:
+        chances = await chance_of_better(pair, work, evidence_of(pair))
+        self._compared.append((chances, longer_side(pair)))
+        pair.meta.extra["chosen_wins"] = chances = [round(chance, 3) for chance in chances]
+        if min(chances) <= 0.5:
+            raise Reject("judge_disagrees", "in the two orders: {} and {}".format(*chances))
+
+    def keep(self, result: tuple[Example], run: RunWriter) -> None:
+        (example,) = result
+        self._unseen += bool(example.media)
+        run.keep(example)
+
+    def add_to(self, manifest: Manifest, precision: float) -> None:
+        stats, notes = manifest.stats, manifest.notes
+        if self._unseen:
+            notes.append(f"Not judged, since they have media files: {self._unseen:,} rows.")
+        if self._compared:
+            stats["comparison"] = comparison(self._compared)
+            notes.append(comparison_line(stats["comparison"]))
+        if self.labelled:
+            stats["calibration"] = calibration(self._scored, self.least, precision)
+            flag = "--min-support" if self.question == "supported" else "--min-score"
+            notes += calibration_lines(stats["calibration"], flag, len(self.labelled))

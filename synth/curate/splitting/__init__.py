@@ -1,0 +1,1 @@
+"""`synth split`, whose rule `encode --validation` follows too."""

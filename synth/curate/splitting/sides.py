@@ -1,0 +1,52 @@
+"""The two sides of a split, and what each gets of a record."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from synth.core.records import Document, Record, Rejection
+from synth.curate.splitting.held_passages import HeldPassages
+
+Records = Iterable[Record | Rejection]
+
+
+@dataclass
+class Sides:
+    """Records by id. Those in neither set are for training, once they have been `placed`."""
+
+    test: set[str] = field(default_factory=set)
+    neither: set[str] = field(default_factory=set)  # they have something of both sides
+    remarks: list[str] = field(default_factory=list)
+    passages: HeldPassages | None = None
+    cuts_documents: bool = False
+    _exchanged: set[str] = field(default_factory=set)
+    _cut: set[str] = field(default_factory=set)
+
+    def placed(self, record: Record) -> Record | None:
+        """The record as its side gets it, or None if it is for neither."""
+        if record.id in self.neither:
+            return None
+        if record.id in self.test or not self.passages:
+            return record
+        if isinstance(record, Document):
+            trained: Record | None = (
+                self.passages.cut_from(record) if self.cuts_documents else record
+            )
+        else:
+            trained = self.passages.taken_from(record)
+        if trained is None:
+            self.neither.add(record.id)
+        elif trained is not record:
+            (self._cut if isinstance(record, Document) else self._exchanged).add(record.id)
+        return trained
+
+    @property
+    def notes(self) -> list[str]:
+        """For the summary, once all records have been placed."""
+        counts = {
+            "Training rows whose held-out distractors were exchanged": self._exchanged,
+            "Training documents that held-out passages were cut from": self._cut,
+            "Tied to both sides by a prompt, passage or parent, and so left in unused.jsonl": (
+                self.neither
+            ),
+        }
+        return [*self.remarks, *(f"{what}: {len(ids):,}." for what, ids in counts.items() if ids)]

@@ -1,1 +1,0 @@
-"""The dedup and filter stages."""

@@ -1,0 +1,265 @@
+"""One row as examples: its columns become turns, and the others go to `meta.extra`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from synth.core.assets import SEEDS
+from synth.core.input_log import note_input
+from synth.core.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, digest
+from synth.io.examples.choices import choice_row, is_choice_column, is_choice_list
+from synth.io.examples.columns import Renames, fields_of, plain
+from synth.io.examples.logs import log_columns, refuse_failure, system_content, turns_in
+from synth.io.examples.messages import ChatBuilder, is_wrapped_chat, paths, user_turn
+from synth.io.examples.preferences import is_answer, is_flag, other_ending
+from synth.io.examples.shapes import plain_rows
+from synth.io.examples.turns import role_of, speaker_of
+from synth.io.examples.values import (
+    alternatives,
+    decoded,
+    listed,
+    restored,
+    stored_alternatives,
+    text_of,
+    truth,
+)
+from synth.io.sources.rows import Row
+from synth.io.tables.table_reader import cell_text
+
+_PROMPTS = {"messages", "instruction", "input"}
+_GIVEN = ("input", "context", "question")  # after the instruction, in this order
+_LOSS_MARKS = ("train", "loss", "weight")
+_USED_AS_THEY_ARE = (  # by the verifiers, or as the row's name
+    *("id", "tests", "testlist", "testcases", "entrypoint", "instructionidlist", "kwargs"),
+)
+_META_KEYS = Meta.model_fields.keys()
+_LEFT_OUT = (
+    "Columns left out of the turns: {}. To use one, add --columns input=NAME, or output=NAME."
+)
+_MARKED = (
+    "Answers that these columns mark as bad are never trained as good ones: {}. If that is not "
+    "what they mean, add --columns label= to ignore them."
+)
+
+
+def examples_of(
+    row: Row, renames: Renames = (), is_test: bool = False
+) -> list[Example | Rejection]:
+    """A row's examples: one for each Self-Instruct instance or nested question, or else one."""
+    if isinstance(row.data, str):
+        return _examples({"instruction": row.data}, row, renames, is_test)
+    unnested = list(plain_rows(row.data, row.source))
+    found = []
+    for number, data in enumerate(unnested, 1):
+        part = Row(data, row.source, f"{row.place}, question {number}") if unnested[1:] else row
+        found += _examples(data, part, renames, is_test)
+    return found
+
+
+def _examples(
+    data: dict[str, Any], row: Row, renames: Renames, is_test: bool
+) -> list[Example | Rejection]:
+    whole = _Columns.of(data, renames)
+    if _PROMPTS.isdisjoint(whole.values) and (logged := log_columns(data)):
+        whole = _Columns.of(data, logged + renames)
+    if _PROMPTS.isdisjoint(whole.values) and _PROMPTS.isdisjoint(fields_of(tuple(data), renames)):
+        problem = (
+            f"no column holds an instruction or messages (there are: {', '.join(data)[:200]}); "
+            "name one with --columns instruction=NAME"
+        )
+        if "text" in whole.others:
+            problem = f"it is a document, and only examples are taken here: {problem}"
+        return [row.rejected("unknown_columns", problem)]
+    try:
+        instances = list(map(decoded, listed(whole.values.get("instances"))))
+        if not all(isinstance(instance, dict) for instance in instances):
+            raise ValueError("an instance is not an object with an input and an output")
+        parts = [whole.overlaid(_Columns.of(instance)) for instance in instances] or [whole]
+        return [_example(columns, row, renames, is_test) for columns in parts]
+    except ValidationError as error:
+        first = error.errors()[0]
+        return [row.rejected("malformed_row", f"{first['loc'][0]}: {first['msg']}")]
+    except (ValueError, orjson.JSONEncodeError) as error:
+        return [row.rejected("malformed_row", str(error))]
+
+
+@dataclass
+class _Columns:
+    values: dict[str, Any]  # by field
+    names: dict[str, str]  # of the columns that they came from
+    others: dict[str, Any]
+
+    @classmethod
+    def of(cls, data: dict[str, Any], renames: Renames = ()) -> "_Columns":
+        # A table that mixes formats has every format's columns, most of them empty.
+        filled = {key: x for key, x in data.items() if x is not None and x != "" and x == x}
+        is_pair = "chosen" in filled and ("rejected" in filled or RANKED in filled)
+        if is_pair and "output" not in dict(renames):
+            has_answer = not is_flag(filled["chosen"]) or RANKED in filled
+            renames += (("output", "chosen"),) * has_answer  # before any other answer in the row
+        names = fields_of(tuple(filled), renames)
+        values = {field: filled.pop(key) for field, key in names.items()}
+        return cls(values, names, filled)
+
+    def overlaid(self, more: "_Columns") -> "_Columns":
+        return _Columns(
+            self.values | more.values, self.names | more.names, self.others | more.others
+        )
+
+    def text(self, field: str) -> str:
+        return text_of(self.values.get(field), self.names.get(field, field))
+
+
+def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Example:
+    value, chat, extra = columns.values, ChatBuilder(), dict(columns.others)
+    left_out = [name for name in extra if name != RANKED]
+    is_nested = isinstance(value.get("output"), list | dict)
+    chat.is_padded = is_nested and row.source.endswith(".parquet")
+    if "tools" in value:
+        chat.add_tools(value["tools"])
+    if value.get("messages"):
+        chat.extend(value["messages"])
+        beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
+        beside += [name for name in ("history", "reasoning") if value.get(name)]
+        if "output" in beside and _ends_in_rejected(chat, value.get("rejected")):
+            chat.messages.pop()
+        prompt_length = len(chat.messages) - 1
+        if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
+            prompt_length += 1
+            _add_answer(chat, columns, extra, is_test)
+            beside = [name for name in beside if name not in ("output", "reasoning")]
+        elif isinstance(value.get("rejected"), list):  # a whole ending, as in Synth's own rows
+            prompt_length = 0
+        if "rejected" in value:  # as UltraFeedback has them, these repeat the messages
+            beside = [name for name in beside if not _repeats(chat, value[name])]
+        # Not "instruction" and "input": there they would pass for the user turn's two halves.
+        extra |= {f"row_{name}": value[name] for name in beside}
+        left_out += [columns.names[name] for name in beside]
+    else:
+        chat.extend(value.get("history"))
+        _add_question(chat, columns, extra)
+        prompt_length = len(chat.messages)
+        _add_answer(chat, columns, extra, is_test)
+    if not any(message.role == "user" for message in chat.messages):
+        raise ValueError("it has no instruction or user turn")
+    rejected = []
+    if is_answer(value.get("rejected"), columns.names.get("output") == "chosen") and not is_test:
+        rejected = other_ending(chat, value["rejected"], prompt_length)
+    elif value.get("rejected") not in (None, [], {}):
+        extra[columns.names["rejected"]] = value["rejected"]
+    if "system" in value and chat.messages[0].role != "system":
+        turns, chat.messages = chat.messages, []
+        chat.add_value("system", system_content(value["system"]), columns.names["system"])
+        chat.messages += turns
+    elif "system" in value and cell_text(value["system"]) != chat.messages[0].content:
+        extra["row_system"] = value["system"]
+        left_out.append(columns.names["system"])
+    chat.unpad()
+    extra |= {x: value[x] for x in ("short_answer", "passage", "reference") if x in value}
+    if "is_classification" in value:
+        extra["is_classification"] = bool(truth(value["is_classification"]))
+    if "label" in value:
+        extra[name := columns.names["label"]] = value["label"]
+        if (is_good := _verdict(columns, renames)) is None:
+            left_out.append(name)
+        elif not is_good and chat.messages[-1].role == "assistant":
+            chat.messages[-1].weight = 0
+            note_input(_MARKED, [name])
+        if is_good is not None and plain(name) not in _LOSS_MARKS:
+            extra[DESIRABLE] = is_good
+    own_id, meta = _origin(extra, row)
+    files = {kind: found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()}
+    if lacking := sorted(kind for kind in chat.shown if not files[kind]):
+        raise ValueError(f"a message has a part of type '{lacking[0]}', and no such file is named")
+    example = Example(
+        messages=chat.messages,
+        tools=chat.tools,
+        meta=meta,
+        **{f"{kind}s": found for kind, found in files.items()},
+    )
+    example.id = own_id or digest(example.content())
+    example.rejected = rejected  # the first release gave a pair the id of its chosen chat
+    if left_out and not (own_id or row.source.startswith(str(SEEDS))):
+        has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
+        unused = (x for x in left_out if plain(x) not in _USED_AS_THEY_ARE)
+        unused = (x for x in unused if not (has_choices and is_choice_column(x)))
+        note_input(_LEFT_OUT, unused)
+    return example
+
+
+def _ends_in_rejected(chat: ChatBuilder, rejected: Any) -> bool:
+    other = ChatBuilder()
+    with suppress(ValueError):
+        other.add_value("assistant", rejected, "rejected")
+    return bool(other.messages) and chat.messages[-1:] == other.messages[-1:]
+
+
+def _repeats(chat: ChatBuilder, value: Any) -> bool:
+    other = ChatBuilder()
+    with suppress(ValueError):
+        other.add_value("user", value, "")
+    return bool(other.messages) and all(turn in chat.messages for turn in other.messages)
+
+
+def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:
+    value = columns.values
+    filled = [
+        field
+        for field in ("instruction", *_GIVEN)
+        if cell_text(value.get(field)).strip().lower() not in ("", "<noinput>")
+    ]
+    if len(filled) == 1 and "output" in value and _is_quoted_chat(value[filled[0]]):
+        chat.messages.append(Message(role="user", content=value[filled[0]]))
+    elif len(filled) == 1:
+        chat.add_value("user", value[filled[0]], columns.names[filled[0]])
+    elif filled:
+        first, *rest = dict.fromkeys(map(columns.text, filled))
+        chat.add_value("user", user_turn(first, *rest), "instruction")
+        extra |= {"instruction": first, "input": user_turn(*rest)} if rest else {}
+        extra |= {"question": columns.text("question")} if "question" in filled[2:] else {}
+
+
+def _is_quoted_chat(prompt: Any) -> bool:
+    """Whether it is the JSON text of a finished chat, which the row's answer is about."""
+    turns = turns_in(prompt) if is_wrapped_chat(prompt) else None
+    return turns is not None and role_of(speaker_of(turns[-1])) == "assistant"
+
+
+def _add_answer(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_test: bool) -> None:
+    answer, name = restored(columns.values.get("output")), columns.names.get("output", "output")
+    answer = stored_alternatives(answer, name)
+    if isinstance(answer, dict) or turns_in(columns.values.get("input")):
+        refuse_failure(answer)
+    if is_test and turns_in(answer) is None:
+        if (text := cell_text(answer)).strip():
+            chat.messages.append(Message(role="assistant", content=text))
+        return
+    has_choices = isinstance(answer, list) and any(map(is_choice_list, extra))
+    if (accepted := alternatives(answer, "answers" if has_choices else name)) is not None:
+        answer = next(iter(accepted), "")
+        extra |= {"short_answer": accepted} if accepted[1:] else {}
+    chat.add_value("assistant", answer, name, columns.text("reasoning"))
+
+
+def _verdict(columns: _Columns, renames: Renames) -> bool | None:
+    """Whether the row's mark calls its answer good. None if the column is no such mark."""
+    mark, name = columns.values["label"], plain(columns.names["label"])
+    # Under other names a 0 is as likely a class, or a model's loss.
+    is_sure = name in ("ktotag", "weight", "train") or "label" in dict(renames)
+    is_sure |= name == "label" and plain(columns.names.get("output", "")) == "completion"
+    return truth(mark) if is_sure or cell_text(mark).strip().lower() in ("true", "false") else None
+
+
+def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:
+    """The example's id and meta. Synth's rows keep theirs; other columns go to `meta.extra`."""
+    if extra:  # refuse now what could not be written later
+        orjson.dumps(extra, default=str)
+    stored = extra.get("meta")
+    if not (isinstance(stored, dict) and "extra" in stored and stored.keys() <= _META_KEYS):
+        return "", Meta(source=row.source, place=row.place, extra=extra)
+    meta = Meta.model_validate(stored)
+    meta.extra |= {key: value for key, value in extra.items() if key not in ("id", "meta")}
+    return cell_text(extra.get("id")), meta

@@ -1,0 +1,116 @@
+"""What `publish` sends of each record, and in which subset."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from synth.core.errors import SynthError
+from synth.core.records import Document, Example, Record, Reject, preference_of
+from synth.io.examples.groups import shows_passage
+from synth.io.exports.export_formats import FORMATS, ExportRow
+from synth.io.exports.preference_formats import PREFERENCE_FORMATS
+from synth.io.runs.flat_rows import flat_row
+from synth.text.local_paths import folder_hider, is_local_path, is_rooted, last_name, map_texts
+
+_FORMATS = {
+    "chats": FORMATS["messages"],
+    "pairs": PREFERENCE_FORMATS["dpo"][0],
+    "labelled": PREFERENCE_FORMATS["kto"][0],
+}
+SUBSETS = {  # and the columns of each that hold turns
+    "chats": ("messages",),
+    "pairs": ("prompt", "chosen", "rejected"),
+    "labelled": ("prompt", "completion"),
+    "documents": (),
+}
+_DOCUMENTS, _PASSAGES = SOURCE_TEXT = ("documents", "rows that show whole source passages")
+
+
+class Chosen(NamedTuple):
+    subsets: dict[str, dict[str, list[Record]]]  # by subset, the default first; then by split
+    left_out: Counter[str]  # by what they are
+
+
+def choose(splits: dict[str, list[Record]], source_text: bool, of_recipe: bool) -> Chosen:
+    """Documents go unasked only if they are all that was named, and not a recipe's by-product."""
+    records = [record for split in splits.values() for record in split]
+    has_examples = any(isinstance(record, Example) for record in records)
+    has_written = any(record.meta.strategy for record in records)
+    subsets: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    left_out = Counter[str]()
+    for split, found in splits.items():
+        for record in found:
+            if isinstance(record, Document):
+                is_source = not record.meta.strategy and (has_written or of_recipe)
+                is_private = has_examples or is_source
+                why = _DOCUMENTS if is_private and not source_text else ""
+            else:
+                why = _why_not(record, source_text)
+            if why:
+                left_out[why] += 1
+            else:
+                subsets[_subset_of(record)][split].append(record)
+    sizes = {name: sum(map(len, subset.values())) for name, subset in subsets.items()}
+    order = sorted(subsets, key=lambda name: (name == "documents", -sizes[name], name))
+    return Chosen({name: subsets[name] for name in order}, left_out)
+
+
+def _why_not(example: Example, source_text: bool) -> str:
+    if not source_text and _is_source_text(example):
+        return _PASSAGES
+    if example.media:
+        raise SynthError(
+            f"The record {example.id} has media files, whose files would not go with "
+            "it. Upload those and a 'synth export' file with 'hf upload'."
+        )
+    try:
+        _content(example)
+    except Reject as error:
+        if error.reason == "marked_bad":
+            return "rows with an answer marked as bad, which trainers would learn"
+        return f"rows that TRL's format cannot hold, for {error.reason}"
+    return ""
+
+
+def _is_source_text(example: Example) -> bool:
+    """A RAFT row shows passages, and a backtranslated answer is one."""
+    meta = example.meta
+    is_passage = meta.strategy == "backtranslation" and not meta.extra.get("is_seed")
+    return is_passage or bool(meta.strategy and "passage" in meta.extra and shows_passage(example))
+
+
+def _subset_of(record: Record) -> str:
+    if isinstance(record, Document):
+        return "documents"
+    return {"": "chats", "pair": "pairs"}.get(preference_of(record), "labelled")
+
+
+def _content(record: Record) -> ExportRow:
+    if isinstance(record, Document):
+        return record.content()
+    row = _FORMATS[_subset_of(record)].convert(record, set())
+    return row[0] if isinstance(row, list) else row
+
+
+def other_columns(record: Record) -> dict[str, Any]:
+    """Those that --labels may name."""
+    row, content = flat_row(record), ("id", *record.content())
+    origin = {name: value for name, value in row.pop("meta").items() if value and name != "extra"}
+    return origin | {name: value for name, value in row.items() if name not in content}
+
+
+def hub_row(record: Record, labels: Sequence[str]) -> ExportRow:
+    """Its id, its content as TRL takes it, and its labels without this machine's folders."""
+    row = {"id": record.id, **_content(record)}
+    if not labels:
+        return row
+    columns = other_columns(record)
+    places = [x for x in (record.meta.source, record.meta.model) if is_rooted(x)]
+    hide = folder_hider(x.removesuffix(last_name(x)) for x in places)
+
+    def shared(text: str) -> str:
+        return last_name(text) if text in places or is_local_path(text) else hide(text)
+
+    for name in filter(columns.__contains__, labels):
+        row[f"row_{name}" if name in row else name] = map_texts(shared, columns[name])
+    return row

@@ -1,0 +1,208 @@
+"""`synth publish`: a dataset on the Hugging Face Hub, as Parquet with one card."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from synth.core.errors import SynthError, unknown
+from synth.core.input_log import input_notes
+from synth.core.options import Columns, Input, Source, about, as_list, command
+from synth.io.any_records import read_records
+from synth.io.exports.dataset_card import DatasetCard
+from synth.io.exports.hub_rows import SOURCE_TEXT, SUBSETS, choose, hub_row, other_columns
+from synth.io.exports.hub_update import plan_update
+from synth.io.runs.flat_rows import arrow_table
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.run_records import DATA, is_run
+from synth.io.sources.paths import expand
+from synth.io.sources.rows import strictly
+from synth.text.listing import listed
+
+CARD = "README.md"
+_SHARD_BYTES = 500_000_000
+_SIDES = ("train", "test")
+
+
+@dataclass
+class Published:
+    repo: str
+    rows: dict[str, int]  # by split
+    lines: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+class _Subset(NamedTuple):
+    """Its splits lie in one table, in order, so that they have the same types."""
+
+    name: str
+    table: Any
+    sizes: dict[str, int]
+
+    @property
+    def folder(self) -> str:
+        return "data" if self.name == "default" else f"data/{self.name}"
+
+    def config(self) -> dict[str, Any]:
+        files = [{"split": split, "path": f"{self.folder}/{split}-*"} for split in self.sizes]
+        return {"config_name": self.name, "data_files": files}
+
+    def figures(self) -> list[str]:
+        of = "" if self.name == "default" else f" of {self.name}"
+        rows = ", ".join(f"{size:,} in {split}" for split, size in self.sizes.items())
+        return [f"Rows{of}: {rows}.", f"Columns{of}: {', '.join(self.table.column_names)}."]
+
+    def write_shards(self, root: Path) -> Iterator[tuple[str, Path]]:
+        import pyarrow.parquet
+
+        (root / self.folder).mkdir(parents=True, exist_ok=True)
+        most, end = max(1, len(self.table) * _SHARD_BYTES // max(self.table.nbytes, 1)), 0
+        for split, size in self.sizes.items():
+            starts = range(end, end := end + size, most)
+            for number, start in enumerate(starts):
+                name = f"{self.folder}/{split}-{number:05}-of-{len(starts):05}.parquet"
+                shard = self.table.slice(start, min(most, end - start))
+                pyarrow.parquet.write_table(shard, root / name, row_group_size=1000)
+                yield name, root / name
+
+
+@command
+def publish(
+    source: Input,
+    *,
+    repo: Annotated[
+        str, about("ORG/NAME on the Hub; the token is HF_TOKEN, or that of hf auth login")
+    ],
+    test: Annotated[
+        Source | None, about("a test split; a 'synth split' run brings its own")
+    ] = None,
+    labels: Annotated[
+        str | Sequence[str], about("columns to publish beside the id and the content")
+    ] = (),
+    source_text: Annotated[
+        bool, about("also send the documents among examples, and rows that show whole passages")
+    ] = False,
+    license: Annotated[str, about("its identifier on the Hub, such as cc-by-4.0")] = "",
+    public: Annotated[bool, about("let everyone see it")] = False,
+    update: Annotated[bool, about("replace the data of a repository that has some")] = False,
+    dry_run: Annotated[bool, about("show the card and send nothing")] = False,
+    columns: Columns = None,
+) -> Published:
+    """Publish examples or documents on the Hugging Face Hub, privately unless you say otherwise."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
+        raise SynthError(f"--repo takes ORG/NAME, and '{repo}' is not that.")
+    parts = _splits(source, test)
+    splits = {name: list(strictly(read_records(part, columns))) for name, part in parts.items()}
+    of_recipe = any(_made_by(x) == "run" for part in parts.values() for x in expand(part))
+    chosen, left_out = choose(splits, source_text, of_recipe)
+    notes = [f"Not published: {what} ({count:,})." for what, count in left_out.items()]
+    if left_out.keys() & SOURCE_TEXT:
+        notes.append("To send source text too, add --source-text.")
+    counts = {name: sum(len(one.get(name, ())) for one in chosen.values()) for name in splits}
+    for name in (name for name, count in counts.items() if not count):
+        raise SynthError(
+            f"The {name} split has no rows to publish. {' '.join(notes) or 'Check it.'}"
+        )
+    card, labels = DatasetCard(names_sources=True), list(dict.fromkeys(as_list(labels)))
+    subsets, seen = list[_Subset](), set[str]()
+    for kind, sides in chosen.items():
+        rows = []
+        for record in chain(*sides.values()):
+            card.add(record)
+            seen.update(other_columns(record))
+            rows.append(hub_row(record, labels))
+        table, sizes = arrow_table(rows, SUBSETS[kind]), {k: len(v) for k, v in sides.items()}
+        subsets.append(_Subset(kind if subsets else "default", table, sizes))
+    for label in set(labels) - seen - {name for x in subsets for name in x.table.column_names}:
+        raise unknown("column in --labels:", label, seen)
+    if private := sorted(seen.difference(labels)):
+        notes.append(f"Left out, unless named in --labels: {', '.join(private)}.")
+    notes += input_notes()
+    figures = [line for subset in subsets for line in subset.figures()]
+    configs = [subset.config() for subset in subsets]
+    text = card.text(repo.partition("/")[2], configs, figures, license.lower())
+    if dry_run:
+        return Published(repo, counts, [text, *notes, "Nothing was sent."])
+    with tempfile.TemporaryDirectory() as folder, _explained(repo):
+        shards = dict(chain(*(subset.write_shards(Path(folder)) for subset in subsets)))
+        lines = _upload(repo, shards, text, figures, public, update)
+    return Published(repo, counts, [*lines, *figures, *notes])
+
+
+def _splits(source: Source, test: Source | None) -> dict[str, Source]:
+    first, *others = expand(source)
+    if not others and _made_by(first) == "split":
+        folder = _run_folder(first)
+        if DATA not in Manifest.load(folder).outputs:
+            if test:
+                raise SynthError(f"{first} has a test side of its own. Leave out --test.")
+            return {side: folder / "steps" / side for side in _SIDES}
+        if folder.resolve().name == "test" and not test:
+            return {"test": source}
+    return {"train": source} | ({"test": test} if test else {})
+
+
+def _run_folder(item: Any) -> Path:
+    return Path(item).parent if Path(item).name == DATA else Path(item)
+
+
+def _made_by(item: object) -> str:
+    """The command that made a run or its data.jsonl. Empty for any other input."""
+    if not (isinstance(item, Path) and is_run(folder := _run_folder(item))):
+        return ""
+    return Manifest.load(folder).command
+
+
+def _upload(
+    repo: str, shards: dict[str, Path], card: str, figures: list[str], public: bool, update: bool
+) -> list[str]:
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+    hub = HfApi()
+    url = hub.create_repo(repo, private=not public, exist_ok=True, repo_type="dataset")
+    info = hub.dataset_info(repo)
+    if not (info.private or public):
+        raise SynthError(f"{repo} exists, and everyone can see it. Add --public, or use another.")
+    if info.private and public:
+        raise SynthError(f"{repo} exists, and is private. Leave out --public, or open it first.")
+    present = {file.rfilename for file in info.siblings or ()} - {".gitattributes"}
+    if present - {CARD} and not update:
+        raise SynthError(f"{repo} has files already. Add --update to replace its data.")
+    old_card = ""
+    if CARD in present:
+        with tempfile.TemporaryDirectory() as folder:
+            file = hub.hf_hub_download(repo, CARD, repo_type="dataset", local_dir=folder)
+            old_card = Path(file).read_text(encoding="utf-8")
+    plan = plan_update(repo, old_card, present, card, figures, shards)
+    added: dict[str, Path | bytes] = {**shards, CARD: plan.card.encode()}
+    operations: list[Any] = [CommitOperationAdd(name, content) for name, content in added.items()]
+    operations += map(CommitOperationDelete, plan.stale)
+    message = "Publish with Synth"
+    hub.create_commit(repo, operations, commit_message=message, repo_type="dataset")
+    lines = [f"Published {url} ({'public' if public else 'private'})."]
+    if plan.stale:
+        lines.append(f"Removed its old data: {listed(plan.stale, 5)}.")
+    if plan.keeps_text:
+        lines.append("Its card has been edited, so only its list of files and figures was renewed.")
+    return lines
+
+
+@contextmanager
+def _explained(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except SynthError:
+        raise
+    except Exception as error:  # the Hub's client and its transport have many types
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = " ".join(str(getattr(error, "server_message", None) or error).split())[:300]
+        remedy = "Run the command again."
+        if status in (401, 403):
+            remedy = "Set HF_TOKEN to a token that may write there, or run 'hf auth login'."
+        raise SynthError(f"{repo} was not published ({cause}). {remedy}") from None

@@ -1,0 +1,110 @@
+"""review.jsonl: a log of what a person decided. The last line about an id is the one in force."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from synth.core.errors import SynthError
+from synth.core.records import RANKED, Document, Example, Message, R, split_at_answer
+from synth.io.runs.jsonl_writer import json_line
+from synth.text.pages import move_pages
+
+REVIEW = "review.jsonl"
+Verdict = Literal["accept", "reject", "clear"]
+
+
+class Decision(BaseModel):
+    """Accepting a record that the run dropped restores it."""
+
+    id: str
+    verdict: Verdict
+    messages: list[Message] | None = None  # an example, as edited
+    rejected: list[Message] | None = None  # and its worse answer, if it is a pair
+    text: str | None = None  # a document, as edited
+    excerpt: str = ""  # tells what this was about once the record is gone
+    time: str = ""
+    from_recipe: bool = False  # it was made on the folder of the recipe whose step this is
+
+    @property
+    def is_edit(self) -> bool:
+        return self.messages is not None or self.text is not None
+
+    def applied_to(self, original: R) -> R:
+        if not self.is_edit:
+            return original
+        record = original.model_copy(deep=True)
+        if isinstance(record, Document):
+            old, record.text = record.text, record.text if self.text is None else self.text
+            move_pages(record, old)
+        else:
+            old, record.messages = record.prompt, self.messages or record.messages
+            if record.prompt != old:  # these are the old prompt in two parts
+                record.meta.extra.pop("instruction", None)
+                record.meta.extra.pop("input", None)
+            if record.rejected:
+                _rank_anew(record, self.rejected or record.rejected)
+        record.meta.extra["edited"] = True
+        return record  # type: ignore[return-value]
+
+
+def _rank_anew(pair: Example, rejected: list[Message]) -> None:
+    """A person's ranking replaces the stored one. A swap takes `score_chosen` and such along."""
+    pair.meta.extra.pop(RANKED, None)
+    if split_at_answer(pair.messages)[1] == pair.rejected != rejected:
+        other = {"chosen": "rejected", "rejected": "chosen"}
+        pair.meta.extra = {
+            re.sub("chosen|rejected", lambda side: other[side[0]], name): value
+            for name, value in pair.meta.extra.items()
+        }
+    pair.rejected = rejected
+
+
+def read_decisions(folder: Path) -> dict[str, Decision]:
+    """The decisions in force, by id, the latest last."""
+    path, decisions = folder / REVIEW, dict[str, Decision]()
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n") if path.is_file() else []
+    for number, line in enumerate(lines, 1):
+        if not line.strip() or (number == len(lines) and _is_torn(line)):
+            continue
+        try:
+            decision = Decision.model_validate_json(line)
+        except ValidationError:
+            raise SynthError(
+                f"{path}, line {number}, is not a review decision in UTF-8 JSON, such as "
+                '{"id": "…", "verdict": "reject"}. Mend or delete that line.'
+            ) from None
+        decisions.pop(decision.id, None)
+        if decision.verdict != "clear":
+            decisions[decision.id] = decision
+    return decisions
+
+
+def append_decision(folder: Path, decision: Decision) -> None:
+    """It is on the disk when this returns."""
+    line = json_line(decision.model_dump(exclude_defaults=True))
+    with (folder / REVIEW).open("a+b") as file:
+        if size := file.tell():
+            file.seek(size - 1)
+            if file.read(1) != b"\n":
+                file.seek(0)
+                tail = file.read().removeprefix(codecs.BOM_UTF8).rpartition(b"\n")[2]
+                if _is_torn(tail):
+                    file.truncate(size - len(tail))
+                else:
+                    line = b"\n" + line
+        file.write(line)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _is_torn(last_line: bytes) -> bool:
+    """A crash in mid-write leaves half a line, whose decision was never shown as saved."""
+    try:
+        Decision.model_validate_json(last_line)
+    except ValidationError as error:
+        return last_line.startswith(b"{") and "EOF while parsing" in error.errors()[0]["msg"]
+    return False

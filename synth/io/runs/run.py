@@ -1,0 +1,111 @@
+"""A finished run, as commands return it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from synth.core.errors import SynthError
+from synth.core.options import Location
+from synth.core.records import Record, Rejection
+from synth.io.runs.flat_rows import arrow_table, flat_row
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.progress import duration, money
+from synth.io.runs.row_words import words_of
+from synth.io.runs.run_records import REJECTED, read_run, review_notes
+
+
+class Run:
+    """A run folder. `str(run)` is the summary that the command line prints."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = Path(path)
+        self.manifest = Manifest.load(self.path)
+
+    @property
+    def kept(self) -> int:
+        return self.manifest.counts.kept
+
+    @property
+    def rejected(self) -> int:
+        return self.manifest.counts.rejected
+
+    def records(self) -> Iterator[Record]:
+        """The kept examples or documents, with review decisions applied."""
+        return read_run(self.path)
+
+    def rejections(self) -> Iterator[Rejection]:
+        with (self.path / REJECTED).open("rb") as lines:
+            yield from map(Rejection.model_validate_json, lines)
+
+    def to_pandas(self) -> Any:
+        """The kept records as a DataFrame: id, messages or text, your columns, and meta."""
+        import pandas
+
+        if self._token_file():
+            return self.to_dataset().to_pandas()
+        return pandas.DataFrame(map(flat_row, self.records()))
+
+    def to_dataset(self) -> Any:
+        """The same as a `datasets.Dataset`, in memory. A column of mixed types is JSON text."""
+        import datasets
+        import pyarrow.json
+        import pyarrow.parquet
+
+        if not (file := self._token_file()):
+            return datasets.Dataset(arrow_table(map(flat_row, self.records())))
+        if file.suffix == ".bin":
+            raise SynthError(f"{file} is in Megatron's format, which has no rows to load.")
+        is_parquet = file.suffix == ".parquet"
+        return datasets.Dataset(
+            (pyarrow.parquet.read_table if is_parquet else pyarrow.json.read_json)(file)
+        )
+
+    def _token_file(self) -> Path | None:
+        names = (name for name, kind in self.manifest.outputs.items() if kind == "tokens")
+        return next((self.path / name for name in names if name.startswith("data.")), None)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, kept={self.kept}, rejected={self.rejected})"
+
+    def __str__(self) -> str:
+        counts, usage = self.manifest.counts, self.manifest.usage
+        unused = f", unused {counts.unused:,}" if counts.unused else ""
+        lines = [f"{self.path}: kept {counts.kept:,}, rejected {counts.rejected:,}{unused}"]
+        if counts.reasons:
+            lines.append(f"Rejected for: {counts.commonest()}")
+        if (words := words_of(self.manifest.command)).no:
+            noes = counts.reasons.get("below_threshold", 0)
+            lines.append(
+                f"That is: {words.kept.lower()} {counts.kept:,}, {words.no.lower()} {noes:,}."
+            )
+        left_out = f", with {usage.unpriced_names} unpriced" if usage and usage.unpriced else ""
+        if usage:
+            cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+            lines.append(
+                f"Requests: {usage.requests:,} ({usage.sent:,} sent this time). "
+                f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out. "
+                f"Time: {duration(usage.seconds)}."
+                + ("" if usage.cost is None else f" Cost: {money(usage.cost)}{left_out}.")
+            )
+        if usage and usage.lost_tokens:
+            lines.append(
+                f"Of those tokens, {usage.lost_tokens:,} went on test requests, and on attempts "
+                "that left no reply."
+            )
+        if usage and counts.kept:
+            scale = 1000 / counts.kept
+            price = (
+                ""
+                if usage.cost is None or usage.unpriced
+                else f", cost {money(usage.cost * scale)}"
+            )
+            lines.append(
+                f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
+                f"{duration(usage.seconds * scale)}{price}."
+            )
+        notes = [*self.manifest.notes, *review_notes(self.path)]
+        notes.sort(key=lambda note: note == self.manifest.stats.get("result"))  # it comes last
+        return "\n".join([*lines, *notes])

@@ -1,0 +1,78 @@
+"""The cells of a workbook's visible sheets."""
+
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from synth.core.errors import SynthError
+from synth.core.input_log import note_input
+from synth.io.tables.rich_text import with_plain_text
+from synth.io.text import open_bytes
+
+MAX_SHEET_CELLS = 10_000_000  # from a sheet's first value to its last; the reader allots them all
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+
+
+def sheets(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
+    """Each sheet's name, and its rows from the first on."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with open_bytes(path) as file:
+            data = BytesIO(file.read())
+        _check_size(data, path)
+        (data := with_plain_text(data)).seek(0)
+        book = CalamineWorkbook.from_filelike(data)
+        for about in book.sheets_metadata:
+            if about.visible != SheetVisibleEnum.Visible:
+                note_input("Hidden sheets were not read: {}.", [f"'{about.name}' in {path}"])
+            elif (sheet := book.get_sheet_by_name(about.name)).start:
+                yield about.name, _unmerged(sheet)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise SynthError(
+            f"{path} cannot be opened as a spreadsheet ({error}). Save it again as .xlsx or .csv."
+        ) from None
+
+
+def _unmerged(sheet: Any) -> Iterator[list[Any]]:
+    """A cell that is merged downwards holds for each of its rows that has something else in it."""
+    starting = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        starting[top].append((left - sheet.start[1], bottom))
+    carried: dict[int, tuple[Any, int]] = {}  # by column: the value, and its last row
+    for number, row in enumerate(sheet.iter_rows()):
+        carried = {column: one for column, one in carried.items() if number <= one[1]}
+        if carried and any(cell != "" for cell in row):
+            for column, (value, _) in carried.items():
+                row[column] = value
+        carried |= {at: (row[at], end) for at, end in starting[number] if 0 <= at < len(row)}
+        yield row
+
+
+def _check_size(data: BytesIO, path: Path) -> None:
+    """A stray value far from the table would cost gigabytes, whatever the file's size."""
+    if not zipfile.is_zipfile(data):
+        return
+    with zipfile.ZipFile(data) as archive:
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            columns, last, rest = set[bytes](), (b"A", b"1"), b""
+            with archive.open(name) as sheet:
+                while block := sheet.read(1 << 20):
+                    found = _FILLED_CELL.findall(rest + block)
+                    columns.update(column for column, _ in found)
+                    last, rest = found[-1] if found else last, block[-200:]
+                    widest = max(columns, key=lambda x: (len(x), x), default=b"A")
+                    if _column_number(widest) * int(last[1]) > MAX_SHEET_CELLS:
+                        raise SynthError(
+                            f"{path} has a sheet that reaches {(widest + last[1]).decode()}, "
+                            f"which is over {MAX_SHEET_CELLS:,} cells. Delete any stray value "
+                            "there, or save the sheet as .csv."
+                        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * int(26**power) for power, letter in enumerate(letters[::-1]))

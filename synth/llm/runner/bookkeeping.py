@@ -1,0 +1,90 @@
+"""Writes down what requests give and cost: in the journal, the ledger and the summary."""
+
+import time
+from collections.abc import Callable
+
+from synth.llm.journal import Journal, Spent
+from synth.llm.request import Observer, Reply, Request
+from synth.llm.runner.budget import Ledger
+from synth.llm.runner.lane import THINKING_ROOM, Lane, Ticket
+
+
+class Books:
+    """`before_first` is called before the first reply that is bought."""
+
+    def __init__(self, journal: Journal, ledger: Ledger, before_first: Callable[[], None]) -> None:
+        self.journal, self.ledger = journal, ledger
+        # What a server did to the replies still holds when they are replayed.
+        self.notes = journal.recall(f"{journal.writer}notes")  # whether each lasts
+        self._before_first = before_first
+        self._failures: dict[str, Reply] = {}  # that --retry-failed has set aside
+        self._failed_now: set[str] = set()
+        self._last_reply_at = 0.0
+
+    def start_clock(self) -> None:
+        self._last_reply_at = time.monotonic()
+
+    def lookup(self, lane: Lane, key: str) -> Reply | None:
+        reply = self.journal.get(key)
+        if reply and reply.has_failed and lane.model.retry_failed and key not in self._failed_now:
+            self._failures[key] = reply
+            return None
+        return reply
+
+    def save(self, lane: Lane, ticket: Ticket, reply: Reply) -> None:
+        if not self.ledger.usage.sent:
+            self._before_first()
+        now, model = time.monotonic(), lane.identity
+        seconds, self._last_reply_at = now - self._last_reply_at, now
+        if replaced := self._failures.pop(ticket.key, None):
+            self.journal.put_loss(model, replaced)
+            self.ledger.write_off(replaced)
+        if reply.has_failed:
+            self._failed_now.add(ticket.key)
+        self.journal.put(ticket.key, model, ticket.step, ticket.request, reply, seconds)
+        tokens = reply.input_tokens, reply.output_tokens, reply.cached_tokens
+        self.ledger.charge(Spent(model, ticket.step, 1, *tokens, seconds))
+        self.ledger.learn(model, ticket.request, reply)
+
+    def lose(self, lane: Lane, billed: Reply) -> None:
+        self.journal.put_loss(lane.identity, billed)
+        tokens = billed.input_tokens, billed.output_tokens, billed.cached_tokens
+        self.ledger.charge(Spent(lane.identity, "", 0, *tokens))
+
+    def is_known_to_reason(self, lane: Lane) -> bool:
+        return lane.identity in self.journal.recall("models that reason")
+
+    def remember_that_it_reasons(self, lane: Lane) -> None:
+        known = self.journal.recall("models that reason")
+        self.journal.remember("models that reason", known | {lane.identity: True})
+        self.note(
+            f"{lane.identity} reasons first, so each reply had {THINKING_ROOM:,} more tokens. "
+            "--thinking-tokens sets another number.",
+            lasts=True,
+        )
+
+    def is_second_time(self, key: str) -> bool:
+        """Note that a request went unanswered. Gives whether it did in an earlier run too."""
+        is_known = key not in self._failed_now and bool(self.journal.recall(f"unanswered {key}"))
+        self._failed_now.add(key)
+        if self.ledger.usage.requests:  # else the server may fail all but the smallest requests
+            self.journal.remember(f"unanswered {key}", {"once": True})
+        return is_known
+
+    def note(self, text: str, lasts: bool) -> None:
+        if text not in self.notes:
+            self.notes[text] = lasts
+            lasting = {note: True for note, stays in self.notes.items() if stays}
+            self.journal.remember(f"{self.journal.writer}notes", lasting)
+
+
+class LaneObserver(Observer):
+    def __init__(self, books: Books, lane: Lane) -> None:
+        self._books, self._lane = books, lane
+
+    def billed(self, tokens: Reply, request: Request) -> None:
+        self._books.lose(self._lane, tokens)
+        self._books.ledger.learn(self._lane.identity, request, tokens)
+
+    def note(self, text: str, lasts: bool = True) -> None:
+        self._books.note(text, lasts)

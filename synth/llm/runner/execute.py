@@ -1,0 +1,135 @@
+"""The one way to run a model job: the preview, the folder, the change guard and the models."""
+
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from synth.core.errors import StoppedEarly
+from synth.core.options import Location
+from synth.io.runs.folder import RunWriter, open_run
+from synth.io.runs.run import Run
+from synth.llm.journal import Journal
+from synth.llm.model import Model
+from synth.llm.runner.bookkeeping import Books
+from synth.llm.runner.budget import Budget, Ledger
+from synth.llm.runner.calls import JUDGE, MAIN, Setting
+from synth.llm.runner.dispatch import Dispatcher
+from synth.llm.runner.event_loop import block_on
+from synth.llm.runner.job import Job, ModelChoice
+from synth.llm.runner.job_guard import JobGuard, LeaveAsItIs, refuse_lost_replies
+from synth.llm.runner.kept_prompts import keep_prompts, peek_prompts
+from synth.llm.runner.lane import Lane
+from synth.llm.runner.preview import preview_job
+from synth.llm.runner.schedule import Scheduler
+from synth.llm.runner.served_weights import identify_weights, latest_weights
+from synth.llm.runner.stall import StallGuard
+
+
+def execute(
+    job: Job,
+    out: Location,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+    dry_run: bool = False,
+    update: bool = False,
+) -> Run:
+    """Run `job` into the folder `out`, buying only the replies that its journal lacks."""
+    main = Model.of(model)
+    others = {
+        role: (Model.beside if role == JUDGE else Model.near)(Model.of(other), main)
+        for role, other in job.roles.items()
+        if other
+    }
+    setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run)
+    setting = replace(setting, roles=tuple({MAIN, JUDGE, *job.roles}))
+    models = {MAIN: main, **others}
+    if dry_run:
+        prompts = peek_prompts(job.prompts, Path(out))
+        return preview_job(job, replace(setting, prompts=prompts), out, models)
+    settings = {**job.settings, "model": main, "budget": budget}
+    command = job.command or job.name
+    with open_run(out, command, settings, kind=job.kind, inputs=job.inputs, replays=True) as run:
+        refuse_lost_replies(run, update)
+        setting = replace(setting, prompts=keep_prompts(job.prompts, run))
+        run.progress.total = job.n or job.total
+        run.manifest.stats |= job.stats
+        run.manifest.notes += job.notes
+        if setting.prompts.hash() != job.prompts.hash() and not run.around:
+            kept = "The folder keeps the prompts that it was made with. A new --out gets today's."
+            run.manifest.notes.append(kept)
+        try:
+            with suppress(LeaveAsItIs), job.around(run):
+                if job.steps:
+                    job.steps(run, setting.prompts)
+                else:
+                    block_on(_ask(job, setting, run, models, budget, update))
+        except KeyboardInterrupt:
+            run.manifest.status = "interrupted"
+            _note_what_is_left(job, run)
+            raise
+        except StoppedEarly:
+            _note_what_is_left(job, run)
+            raise
+        run.manifest.notes += setting.notes
+        if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
+            run.manifest.notes.append(
+                f"The folder held {run.previous.counts.kept:,} records, and the figures above "
+                "cover them all. They are still in the journal: a larger --n brings them back at "
+                "no cost."
+            )
+    return Run(out)
+
+
+def _note_what_is_left(job: Job, run: RunWriter) -> None:
+    kept, done = run.manifest.counts.kept, run.progress.done or 0
+    if job.n and kept < job.n:
+        run.manifest.notes.append(f"It is {job.n - kept:,} short of --n {job.n:,}.")
+    elif job.total and not job.n and done < job.total:
+        run.manifest.notes.append(
+            f"Still to do: up to {job.total - done:,} of {job.total:,} items."
+        )
+
+
+async def _ask(
+    job: Job,
+    setting: Setting,
+    run: RunWriter,
+    models: Mapping[str, Model],
+    budget: Budget | None,
+    update: bool,
+) -> None:
+    budget = budget or Budget()
+    async with AsyncExitStack() as cleanup:
+        journal = Journal(run.outermost.path, run.path)
+        cleanup.callback(journal.close)
+        lanes = {}
+        for role, model in models.items():
+            backend = model.connect(journal)
+            cleanup.push_async_callback(backend.close)
+            lanes[role] = Lane(model, backend, await backend.identify())
+        probed = {x: x.identity for x in lanes.values() if job.missed and x.model.kind == "openai"}
+        for lane, name in probed.items():
+            lane.identity = latest_weights(journal, name) or name
+
+        def open_books() -> tuple[JobGuard, Books]:
+            guard = JobGuard(job, setting.prompts, lanes, run, journal, update)
+            guard.check()
+            ledger = Ledger(budget, journal, {x.identity: x.model for x in lanes.values()}, run)
+            return guard, Books(journal, ledger, guard.remember)
+
+        guard, books = open_books()
+        if not any(latest_weights(journal, name) for name in probed.values()):
+            guard.spare_finished_run()  # of a release that did not probe, so it stays free
+        if job.missed and probed:
+            await identify_weights(probed, books, job.missed, update, run.manifest.notes)
+            guard, books = open_books()
+            guard.spare_finished_run()
+        ledger = books.ledger
+        cleanup.callback(lambda: run.manifest.notes.extend([*books.notes, *ledger.notes()]))
+        dispatcher = Dispatcher(lanes, books, job.seed, guard.before_sending)
+        names = {role: x.model.name or x.identity.partition("@")[0] for role, x in lanes.items()}
+        setting = replace(setting, model_name=names[MAIN], model_names=names)
+        await Scheduler(job, setting, run, dispatcher, StallGuard(budget.stall_after)).run()
+        if ledger.usage.requests:
+            guard.remember()

@@ -1,0 +1,52 @@
+"""The keys under which the journal holds replies. They are stored, so they must not change."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from synth.core.records import digest
+from synth.llm.journal import Journal
+from synth.llm.request import Request
+
+
+def request_key(identity: str, request: Request, extra_body: dict[str, Any]) -> str:
+    options = [request.max_tokens, float(request.temperature), request.top_p, request.logprobs]
+    extras = [found] if (found := request.extras()) else []
+    return digest([identity, request.messages, options, extra_body, *extras], size=16)
+
+
+@dataclass(slots=True)
+class SampleKeys:
+    """Gives each sampled request of one item a key of its own, whatever the timing.
+
+    Items make their first requests in order, so identical ones are numbered across the job. An
+    item's later requests are numbered within the item, and carry a mark of its first. An item
+    that names its `draw` needs neither.
+    """
+
+    journal: Journal
+    job_counts: Counter[str]
+    _first: str = ""  # the key of the item's first request
+    _number: int | None = None  # among the items that begin alike
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def next(self, key: str, sampled: bool, draw: str = "") -> str:
+        if sampled and draw:
+            self._counts[key] += 1
+            return f"{key}.{draw}.{self._counts[key]}"
+        if not sampled:  # asked once, however many items want it
+            self._first = self._first or key
+            return key
+        # The first release wrote no mark, and numbered an item by its first sampled request.
+        is_old = bool(self._first) and self.journal.from_first_release(self._first)
+        if self._number is None:
+            counted = key if is_old else self._first or key
+            self._number = self.job_counts[counted]
+            self.job_counts[counted] += 1
+        numbered = f"{key}.{self._number}.{self._counts[key]}"
+        self._counts[key] += 1
+        if not self._first:
+            self._first = numbered
+        elif not (is_old and self.journal.from_first_release(numbered)):
+            return f"{numbered}.{digest(self._first)}"
+        return numbered

@@ -1,0 +1,138 @@
+"""One model's queue, and the attempts that are under way."""
+
+import asyncio
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+
+from synth.llm.limits import Pacer
+from synth.llm.model import Model
+from synth.llm.request import Backend, Reply, Request
+from synth.llm.runner.calls import Call
+
+_LEAST_SAMPLES, _SHORTEST_WAIT = 8, 1.0
+_LEAD_THAT_SHOWS_LUCK = 3  # races that later attempts won, less those that they lost
+_MOST_ATTEMPTS_AT_ONCE = 3
+_TIMES_THE_USUAL = 3  # of the 90th percentile of a step's latency
+THINKING_ROOM = 4000  # tokens that are added to each reply's limit, once a model is seen to reason
+
+
+class Asker(Protocol):
+    """The item that waits for a reply."""
+
+    index: int
+
+    @property
+    def is_relied_on(self) -> bool:
+        """Whether the prompts of later items depend on what it gets."""
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    key: str
+    step: str
+    request: Request
+    asker: Asker
+    reply: asyncio.Future[Reply]
+    failures: int = 0
+    attempts: int = 0  # in the queue or in a slot
+    is_doubled: bool = False
+    has_thinking_room: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    ticket: Ticket
+    sent_at: float
+    number: int  # among those of its ticket that run side by side
+
+
+@dataclass(eq=False)
+class Lane:
+    model: Model
+    backend: Backend
+    identity: str
+    # The oldest item goes first, so that a budget buys finished records, not many first steps.
+    queue: list[tuple[int, int, Ticket]] = field(default_factory=list)
+    in_flight: int = 0
+    under_way: dict[asyncio.Task[None], Attempt] = field(default_factory=dict)  # the oldest first
+    fault: str = ""  # the latest passing fault, until a reply arrives
+    reasons: bool = False  # its thinking has run into a reply's limit
+
+    def __post_init__(self) -> None:
+        self.pacer = Pacer(self.model)
+        self._serial = itertools.count()
+        self._latencies: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=256))
+        self._latest_answered = 0.0  # when it was sent
+        self._later_lead = 0
+
+    @property
+    def slowness_is_luck(self) -> bool:
+        """Whether slow requests here are quick when asked again. A long reply is not."""
+        return self._later_lead >= _LEAD_THAT_SHOWS_LUCK
+
+    def enqueue(self, ticket: Ticket) -> None:
+        ticket.attempts += 1
+        heapq.heappush(self.queue, (ticket.asker.index, next(self._serial), ticket))
+
+    @property
+    def sets_own_limits(self) -> bool:
+        """Whether reply limits are Synth's to raise. A batch cannot be asked again at once."""
+        return not (self.model.thinking_tokens or self.model.max_tokens or self.model.batch)
+
+    def give_thinking_room(self, ticket: Ticket) -> None:
+        """The request's key stays, so its reply is found again however the limit was reached."""
+        request = ticket.request
+        if self.reasons and not ticket.has_thinking_room and request.scored is None:
+            ticket.request = replace(request, max_tokens=request.max_tokens + THINKING_ROOM)
+            ticket.has_thinking_room = True
+
+    def is_cut_by_thinking(self, reply: Reply) -> bool:
+        """A server may hide the thinking. Then all that shows is a cut reply with nothing in it."""
+        is_hidden = not (self.backend.in_process or reply.text or reply.tool_calls)
+        return reply.finish == "length" and bool(reply.reasoning or is_hidden)
+
+    def answered(self, attempt: Attempt, now: float) -> None:
+        self.fault = ""
+        self._latencies[attempt.ticket.step].append(now - attempt.sent_at)
+        self._latest_answered = max(self._latest_answered, attempt.sent_at)
+        if attempt.ticket.attempts > 1:
+            self._later_lead += 1 if attempt.number > 1 else -1
+
+    def overdue(self, now: float) -> Iterator[tuple[Ticket, float, bool]]:
+        """Requests far beyond their step's latency: by what factor, and if overtaken."""
+        waits: dict[str, float] = {}
+        for attempt in self.under_way.values():
+            if (age := now - attempt.sent_at) < _SHORTEST_WAIT:
+                return
+            ticket = attempt.ticket
+            if ticket.step not in waits:
+                waits[ticket.step] = self._fair_wait(ticket.step)
+            is_latest_of_few = attempt.number == ticket.attempts < _MOST_ATTEMPTS_AT_ONCE
+            may_add = not ticket.is_doubled or (is_latest_of_few and self.slowness_is_luck)
+            if age > waits[ticket.step] and may_add:
+                yield ticket, age / waits[ticket.step], attempt.sent_at < self._latest_answered
+
+    def _fair_wait(self, step: str) -> float:
+        if len(seen := sorted(self._latencies[step])) < _LEAST_SAMPLES:
+            return float("inf")
+        return max(_TIMES_THE_USUAL * seen[len(seen) * 9 // 10], _SHORTEST_WAIT)
+
+
+def as_sent(call: Call, model: Model) -> Request:
+    """The call under a model's own sampling options, which apply to what it writes."""
+    asked = call.request
+    limit = (call.writes and model.max_tokens) or asked.max_tokens
+    is_sampled = call.writes and asked.temperature > 0
+    own = is_sampled and model.temperature is not None
+    return Request(
+        asked.messages,
+        limit + (0 if asked.scored else model.thinking_tokens),
+        model.temperature or 0 if own else asked.temperature,
+        model.top_p if is_sampled else None,
+        *(asked.logprobs, asked.schema, asked.tools, asked.images, asked.scored),
+    )

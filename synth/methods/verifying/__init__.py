@@ -1,1 +1,0 @@
-"""Checks of an answer that need no model."""

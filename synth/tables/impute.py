@@ -1,0 +1,267 @@
+"""`synth table impute`: a record less one cell; what was its value?"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+
+from synth.core.errors import SynthError
+from synth.core.options import Location, Out, about, command
+from synth.core.records import Reject
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.run import Run
+from synth.io.runs.run_records import DATA, is_run, run_kind
+from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
+from synth.llm.model import Model
+from synth.llm.request import Reply
+from synth.llm.runner.budget import Budget
+from synth.llm.runner.calls import build_call
+from synth.llm.runner.job import DryRun, ModelChoice, PromptFolder, Update
+from synth.llm.runner.work import Work, whole
+from synth.tables import task
+from synth.tables.blocking import RowIndex
+from synth.tables.evidence import Dependencies, Evidence
+from synth.tables.labels import right_values
+from synth.tables.new_table import save_edited
+from synth.tables.task import Finding, Key, Truth
+from synth.tables.wrong_cells import SUSPECTS, Errors
+from synth.text.replies import bare, says_nothing, short_value
+
+SURE = 0.8  # see "Table repair" in docs/measurements.md
+_REPLY_LIMIT, _FURTHER_ANSWERS = 96, 4
+
+
+@command
+def table_impute(
+    source: TableFile,
+    *,
+    out: Out,
+    column: Annotated[
+        Names, about("the columns to fill (default: all that have some values)")
+    ] = None,
+    missing: Annotated[Names, about("texts that also mean no value, such as N/A")] = None,
+    errors: Annotated[
+        Location | None, about("a 'table errors' run, whose flagged cells are replaced too")
+    ] = None,
+    similar_rows: Annotated[
+        int, about("show this many of the most similar rows that have the value", ge=0, le=20)
+    ] = 3,
+    sheet: SheetName = None,
+    threshold: Annotated[
+        float | None,
+        about(f"the least confidence of a value that is written (default: {SURE})", ge=0, le=1),
+    ] = None,
+    explain: task.Explain = False,
+    ask_all: task.AskAll = False,
+    sft: task.Sft = False,
+    context: task.Context = None,
+    examples: task.Examples = None,
+    labels: task.Labels = None,
+    only_labelled: task.OnlyLabelled = False,
+    lang: task.Lang = None,
+    prompts: PromptFolder = None,
+    dry_run: DryRun = False,
+    update: Update = False,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+) -> Run:
+    """Fill empty cells, into a copy of the table. A doubtful guess goes to rejected.jsonl.
+
+    --labels is a completed copy of the table, or a list of line, column and value.
+    """
+    arguments = dict(locals())
+    table = read_sheet(source, sheet, column)
+    flagged = _flagged(Path(errors), table) if errors else set()
+    limit = Model.of(model).max_tokens
+    impute = Impute(table, column, missing or (), flagged, similar_rows, limit)
+    return task.run_task(impute, arguments)
+
+
+class Impute(task.Task):
+    step, kind = "impute", "filled_cell"
+    usual_threshold = SURE
+
+    def __init__(
+        self,
+        table: Sheet,
+        columns: Sequence[str] | None,
+        missing: Sequence[str],
+        flagged: set[Key],
+        similar_rows: int,
+        reply_limit: int | None = None,
+    ) -> None:
+        self.reply_limit = reply_limit
+        self.table, self.sheets, self.similar_rows = table, [table], similar_rows
+        blanks = {"", *map(plain, missing)}
+        rows = {
+            line: [
+                "" if plain(c) in blanks or (line, n) in flagged else c for n, c in enumerate(row)
+            ]
+            for line, row in table.records.items()
+        }
+        self.known = Sheet(table.path, table.name, table.header, rows)
+        usual = [
+            n for n, some in enumerate(self.known.values) if some and table.header[n] != SUSPECTS
+        ]
+        self.columns = table.indices(columns) if columns else usual
+        self.dependencies = Dependencies(self.known)
+        self.named = bool(columns)
+        self.lines, self.index = list(rows), RowIndex(rows.values() if similar_rows else ())
+        self.filled = np.array([list(map(bool, row)) for row in rows.values()], bool).T
+        # The commonest spelling of each value comes last, and wins.
+        self.spellings = [
+            {plain(value): value for value, _ in reversed(values.most_common())}
+            for values in self.known.values
+        ]
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        return [bool(values) and not any(map(_has_letter, values)) for values in self.spellings]
+
+    def questions(self) -> Iterator[Key]:
+        for line, row in self.known.rows.items():
+            yield from ((line, index) for index in self.columns if not row[index])
+
+    def show(self, key: Key) -> dict[str, Any]:
+        line, index = key
+        known = self.known
+        others = [n for n in range(len(known.columns)) if n != index]
+        cells = [known.rows[line][n] for n in others]
+        nearest = self.index.nearest(cells, self.similar_rows + 1, self.filled[index])
+        similar = [self.lines[at] for at in nearest if self.lines[at] != line][: self.similar_rows]
+        return {
+            "record": known.record(line, others),
+            "column": known.columns[index],
+            "similar": [known.record(other, [*others, index]) for other in reversed(similar)],
+        }
+
+    def describe(self, key: Key) -> Finding:
+        line, index = key
+        column, old = self.table.columns[index], self.table.rows[line][index]
+        return {"line": line, "column": column, "old_value": old}
+
+    def evidence(self, key: Key) -> Evidence | None:
+        return self.dependencies.usual_value(*key)
+
+    def settled(self, evidence: Evidence) -> Finding:
+        return {"value": evidence.value, "confidence": evidence.value_chance}
+
+    def verdict(self, finding: Finding, threshold: float) -> str:
+        return str(finding["value"]) if finding["confidence"] >= threshold else ""
+
+    def doubt(self, finding: Finding) -> str:
+        return f"its guess, '{finding['value']}', has {super().doubt(finding)}"
+
+    async def answer(self, key: Key, case: Finding, known: Evidence | None, work: Work) -> Finding:
+        reply = await work.reply(
+            self.step, case=case, max_tokens=_REPLY_LIMIT, temperature=0, logprobs=True
+        )
+        value = self._value_in(reply, key[1])
+        if (chance := _probability(reply, value)) is None:
+            chance = await self._agreement(value, key[1], case, work)
+        written = {"value": value, "confidence": chance}
+        if not known:
+            return written
+        usual = self.settled(known) | {"reason": case["evidence"]}
+        doubted, surer = sorted([usual, written], key=lambda finding: finding["confidence"])
+        if plain(known.value) != plain(value):  # at most one of the two is right
+            high, low = surer["confidence"], doubted["confidence"]
+            surer["confidence"] = high * (1 - low) / (1 - high * low)
+        return surer
+
+    async def _agreement(self, value: str, column: int, case: Finding, work: Work) -> float:
+        """For a model that gives no probabilities: how long its sampled answers stay the same."""
+        fixed = {"max_tokens": self.reply_limit or _REPLY_LIMIT, "temperature": 1}
+        call = build_call(work.setting, work.lang, self.step, (), {"case": case}, fixed)
+        for agreed in range(_FURTHER_ANSWERS):
+            try:
+                again = self._value_in(await work.send(call), column)
+            except Reject as drop:
+                if drop.reason == "no_reply":  # the next run asks again
+                    raise
+                again = ""
+            if plain(again) != plain(value):
+                return agreed / _FURTHER_ANSWERS
+        return 1
+
+    def _value_in(self, reply: Reply, column: int) -> str:
+        spellings, name = self.spellings[column], re.escape(self.known.columns[column])
+        value, _, rest = short_value(reply.text, "answer").partition("\n")
+        if not rest:
+            whole(reply)
+        value = bare(re.sub(rf"(?i)^\**{name}\**\s*[:：]\**", "", value))
+        sentence = rf"(?i).{{0,4}}{name}(?:{phrase('is_').pattern})(.+?)[.。]?"
+        value = bare(told[1]) if (told := re.fullmatch(sentence, value)) else value
+        if spelled := spellings.get(plain(value)) or spellings.get(plain(value).rstrip(".。")):
+            value = spelled
+        elif says_nothing(value) or phrase("no_value").match(value):
+            raise Reject("no_value", reply.text[:200])
+        elif spellings and len(value) > 2 * max(map(len, spellings)) + 10:
+            raise Reject("not_a_value", f"far longer than the column's values: {value[:200]}")
+        elif self.numeric[column] and _has_letter(value):
+            raise Reject("not_a_value", f"words in a column of numbers: {value}")
+        return " ".join(value.split())
+
+    def truth(self, file: Location) -> Truth:
+        right = right_values(file, self.table).items()
+        return {key: text.strip() for key, text in right if key[1] in self.columns and text.strip()}
+
+    def score(self, found: Mapping[Key, Finding], truth: Truth, asked: set[Key]) -> Finding:
+        keys = asked & truth.keys()
+        written = keys & set(found)
+        hits = sum(plain(found[key]["value"]) == plain(str(truth[key])) for key in written)
+        scores = {"accuracy": hits / max(len(keys), 1), "labelled": len(keys)}
+        return scores | {"precision": hits / max(len(written), 1), "written": len(written)}
+
+    def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
+        edits: dict[int, dict[int, str]] = {}
+        for (line, index), finding in found.items():
+            edits.setdefault(line, {})[index] = finding["value"]
+        save_edited(run, self.table, edits)
+        notes, values = run.manifest.notes, self.known.values
+        if doubtful := run.manifest.counts.reasons.get("below_threshold"):
+            notes.append(
+                f"Guesses too doubtful to write: {doubtful:,}. Each is in rejected.jsonl, and a "
+                "lower --threshold writes it at no cost."
+            )
+        empty = [name for name, some in zip(self.table.columns, values, strict=True) if not some]
+        if empty and not self.named:
+            notes.append(f"Left empty, unless named with --column: {', '.join(empty)}.")
+        if marks := sorted(
+            {text for n in self.columns for text in values[n] if says_nothing(text)}
+        ):
+            notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")
+
+
+def _probability(reply: Reply, value: str) -> float | None:
+    """That of the value, or None if the reply's tokens do not tell."""
+    if reply.reasoning:
+        return None
+    is_bare = plain(reply.text).rstrip(".。") == plain(value).rstrip(".。")
+    if reply.token_logprobs:
+        chance = math.exp(sum(reply.token_logprobs))
+        return chance if is_bare or chance >= SURE else None  # the doubt may be in the wording
+    # Decoding is greedy, so the likeliest first token is the one that was written.
+    first = max(reply.first_token.values(), default=None)
+    return first if is_bare or (first and first < SURE) else None  # "The" is sure of no city
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def _flagged(run: Path, table: Sheet) -> set[Key]:
+    if not is_run(run) or run_kind(run) != Errors.kind:
+        raise SynthError(f"{run} is not a 'synth table errors' run. Give that command's --out.")
+    keys = set()
+    for finding in map(orjson.loads, (run / DATA).read_bytes().splitlines()):
+        line, index = finding["line"], table.index(finding["column"])
+        if table.records.get(line, [])[index : index + 1] != [finding["value"]]:
+            raise SynthError(f"{run} was made from another table: line {line} differs. Rerun it.")
+        keys.add((line, index))
+    return keys

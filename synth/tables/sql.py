@@ -1,0 +1,188 @@
+"""`synth table sql`: write a question, write its query, and keep the pair if the query works."""
+
+import asyncio
+import itertools
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from synth.checks.rules.grounding import unsupported_number
+from synth.core.errors import unknown
+from synth.core.options import Out, Seed, Source, about, command
+from synth.core.records import Example, Ids, Message, Meta, Reject
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.run import Run
+from synth.io.sources.paths import expand
+from synth.io.tables.database import Database, Relation, brief
+from synth.io.tables.sheet import Names, plain
+from synth.io.tables.table_text import markdown_table
+from synth.llm.prompts import Prompts
+from synth.llm.runner.budget import Budget
+from synth.llm.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
+from synth.llm.runner.work import Work
+from synth.tables.task import Asking, Context, Lang
+from synth.text.languages import guess_language
+from synth.text.replies import one_item
+from synth.text.words import tokens
+
+_SHOWN_ROWS = 20
+_FENCED = re.compile(r"```[\w-]*[ \t]*\n(.*?)```", re.S)
+_SQL = re.compile(r"(?is)\bselect\b.+\bfrom\b.*(;|\bwhere\b.*[=<>]|\bgroup by\b)|```")
+
+
+@command
+def table_sql(
+    source: Annotated[Source, about("CSV, spreadsheet or Parquet files, or one SQLite database")],
+    *,
+    out: Out,
+    n: Annotated[int, about("examples to keep", ge=1)] = 100,
+    answer: Annotated[bool, about("go on to an answer in words, from the real result")] = False,
+    column: Annotated[Names, about("the columns to ask about (default: all)")] = None,
+    sheet: Annotated[str | None, about("one sheet of a workbook (default: all)")] = None,
+    max_rows: Annotated[int, about("the most rows that a query may return", ge=1)] = 1000,
+    query_seconds: Annotated[float, about("the longest a query may run", gt=0, le=3600)] = 10,
+    context: Context = None,
+    lang: Lang = None,
+    seed: Seed = 0,
+    prompts: PromptFolder = None,
+    dry_run: DryRun = False,
+    update: Update = False,
+    model: ModelChoice = None,
+    budget: Budget | None = None,
+) -> Run:
+    """Make Text-to-SQL examples: a schema and a question in, a query out.
+
+    Each query is run on a read-only copy, and kept only if it returns something.
+    """
+    arguments = dict(locals())
+    files = expand(source)
+    with tempfile.TemporaryDirectory() as scratch:
+        database = Database(files, sheet, Path(scratch) / "database.sqlite")
+        method = _TextToSql(database, files, column, answer, max_rows, query_seconds)
+        job = Job(
+            name="table sql",
+            prompts=Prompts("table", prompts),
+            items=itertools.chain(database.set_aside, itertools.count()),
+            process=method.make,
+            commit=method.commit,
+            n=n,
+            lang=lang or guess_language(" ".join(map(_overview, database.tables[:8]))),
+            seed=seed,
+            notes=database.notes,
+            around=method.save_database,
+            hashes={"--seed": str(seed)},
+            options={"column": column},
+        )
+        return Asking(**arguments).execute(job, files, arguments)
+
+
+@dataclass
+class _TextToSql:
+    database: Database
+    files: list[Path | str]
+    columns: Sequence[str] | None
+    in_words: bool
+    max_rows: int
+    seconds: float
+    seen: set[str] = field(default_factory=set)
+    ids: Ids = field(default_factory=Ids)
+
+    def __post_init__(self) -> None:
+        known = {plain(name): name for table in self.database.tables for name in table.columns}
+        wanted = set(map(plain, self.columns or known))
+        for name in sorted(wanted - known.keys()):
+            raise unknown("column", name, known.values())
+        tables = [table for table in self.database.tables if table.sample]
+        self.subjects = [
+            (table, name) for table in tables for name in table.columns if plain(name) in wanted
+        ] or [(table, table.columns[0]) for table in tables]
+
+    @contextmanager
+    def save_database(self, run: RunWriter) -> Iterator[None]:
+        if self.database.built:
+            shutil.copy(self.database.path, run.stage(self.database.path.name, "database"))
+        yield
+
+    async def make(self, _: int, work: Work) -> None:
+        # A fresh hint each time: asked the same way, a model repeats a handful of questions.
+        rng = work.random(work.index)
+        table, subject = rng.choice(self.subjects)
+        row = dict(zip(table.columns, rng.choice(table.sample), strict=True))
+        others = [name for name in row if name != subject and row[name] is not None] or [subject]
+        other = rng.choice(others)
+        related = self.database.around(table)
+        hint = {
+            "table": table.name,
+            "column": subject,
+            "numeric": isinstance(row[subject], int | float),
+            "other": other,
+            "value": brief(row[other]),
+            "joinable": len(related) > 1,
+            "pick": rng.randrange(1 << 30),
+        }
+        overview = "\n".join(map(_overview, related))
+        asked = work.ask("question", overview=overview, hint=hint, max_tokens=160, temperature=0.8)
+        work.subject = question = one_item(await asked)
+        if not question or _SQL.search(question):
+            raise Reject("not_a_question")
+        reply = await work.ask(
+            "query", overview=overview, question=question, max_tokens=400, temperature=0
+        )
+        sql = (fenced[1] if (fenced := _FENCED.search(reply)) else reply.strip("`")).strip()
+        sql = re.sub(r"(?i)\Asql(ite)?\s*[:：]\s*", "", sql)
+        schema = "\n".join(each.definition for each in related)
+        prompt = _worded(work, "sql_request", schema=schema, question=question)
+        work.subject = example = Example.of(prompt, sql)
+        if work.setting.dry_run:
+            columns, rows = table.columns, table.sample[:1]
+        else:
+            running = asyncio.to_thread(self.database.run, sql, self.max_rows, self.seconds)
+            columns, rows = await running
+        result = markdown_table([columns, *(list(map(brief, row)) for row in rows[:_SHOWN_ROWS])])
+        example.meta = Meta(
+            source=", ".join(map(str, self.files)),
+            place=table.name,
+            lang=work.lang,
+            strategy="table-sql",
+            model=work.setting.model_name,
+            extra={"question": question, "sql": sql, "rows": len(rows), "result": result},
+        )
+        if self.in_words:
+            await self._answer(example, work)
+        work.keep(example)
+
+    async def _answer(self, example: Example, work: Work) -> None:
+        """The result is shown in a turn of its own, so that no model learns to invent one."""
+        facts = example.meta.extra | {"shown": _SHOWN_ROWS}
+        said = await work.ask("result_answer", max_tokens=400, temperature=0, **facts)
+        shown = _worded(work, "result", **facts)
+        example.messages += [Message(role="user", content=shown)]
+        example.messages += [Message(role="assistant", content=one_item(said, "answer"))]
+        decimals = map(float, re.findall(r"(?<!\d)\d++\.\d+", shown))
+        rounded = " ".join(str(round(x, places)) for x in decimals for places in range(5))
+        known = f"{facts['question']}\n{shown}\n{rounded}\n{facts['rows']}"
+        if number := unsupported_number(said, known, spelled=True):
+            raise Reject("unsupported_number", f"{number} is not in the result")
+
+    def commit(self, example: Example, run: RunWriter) -> None:
+        extra = example.meta.extra
+        forms = {" ".join(tokens(extra["question"])), re.sub(r'[\s;"`]', "", extra["sql"].lower())}
+        if forms & self.seen:
+            raise Reject("duplicate", "an earlier example has this question or this query")
+        self.seen |= forms
+        run.keep(self.ids.stamp(example))
+
+
+def _overview(table: Relation) -> str:
+    rows = (" | ".join(brief(value)[:60] for value in row) for row in table.sample[:2])
+    return "\n".join([table.definition, *(f"-- {row}" for row in rows)])
+
+
+def _worded(work: Work, step: str, **variables: Any) -> str:
+    """A turn of the example itself. It is a template, so --prompts can change it."""
+    return str(work.setting.render(step, work.lang, variables)[-1]["content"])

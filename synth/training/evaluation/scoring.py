@@ -1,0 +1,149 @@
+"""Asks one model one question, and scores what it says."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+import orjson
+
+from synth.checks.scorers import matching
+from synth.core.records import Reject
+from synth.llm.backends.tool_call_text import split_calls
+from synth.llm.request import Reply
+from synth.llm.runner.calls import Call, build_call
+from synth.llm.runner.work import Work, all_of
+from synth.text.languages import guess_language, profile
+from synth.text.shapes import Toolbox
+from synth.training.evaluation.questions import Question
+
+SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
+SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
+CONSTRAINED_LIMIT = 1280  # IFEval asks for answers of up to about 900 words
+
+
+@dataclass
+class Answer:
+    """What one model made of one question. A metric that could not be had is 0."""
+
+    scores: dict[str, float]
+    text: str | None = None  # None if no metric needs it
+    cut_off: bool = False
+    loss: float | None = None  # nats per token of the reference
+    reference_tokens: int = 0
+    met: list[bool] = field(default_factory=list)  # for each constraint; empty if there is no text
+    # By step ("answer", "choice", "likelihood", "judge"): the reason that it gave nothing.
+    failures: dict[str, str] = field(default_factory=dict)
+    detail: str = ""  # of the latest failure
+
+    def fail(self, step: str, drop: Reject) -> None:
+        self.failures[step], self.detail = drop.reason, drop.detail
+
+
+def word_count(text: str) -> float:
+    return profile(guess_language(text)).word_count(text)
+
+
+def has_long_reference(question: Question) -> bool:
+    return min(map(word_count, question.accepted), default=math.inf) > SHORT_REFERENCE
+
+
+def with_choices(question: Question, work: Work) -> Question:
+    """The question with its choices, if it has any, written into the last user turn."""
+    if not question.choices:
+        return question
+    variables = {"question": question.text, "choices": list(question.choices.items())}
+    text = work.setting.render("choices", work.lang, variables)[-1]["content"]
+    last = question.turns[-1].model_copy(update={"content": text})
+    return replace(question, turns=[*question.turns[:-1], last])
+
+
+async def answer(question: Question, role: str, limit: int | None, work: Work) -> Answer:
+    result = Answer(dict.fromkeys(question.metrics, 0.0))
+    steps = (
+        [_score_reference(question, role, work, result)] if "likelihood" in result.scores else []
+    )
+    if result.scores.keys() - {"likelihood"}:
+        steps.append(_score_answer(question, role, limit or _usual_limit(question), work, result))
+    await all_of(steps)
+    result.failures = dict(sorted(result.failures.items()))
+    return result
+
+
+def _usual_limit(question: Question) -> int:
+    """It must not depend on the metrics or on other rows, or changing those would cost requests."""
+    is_free = question.example.tools or matching.json_value(question.reference) is not None
+    if question.constraints:
+        return CONSTRAINED_LIMIT
+    is_short = question.choices or not (is_free or has_long_reference(question))
+    return SHORT_LIMIT if is_short else LONG_LIMIT
+
+
+async def _score_answer(
+    question: Question, role: str, limit: int, work: Work, result: Answer
+) -> None:
+    options = {"role": role, "max_tokens": limit, "temperature": 0}
+    try:
+        call = build_call(work.setting, work.lang, "answer", question.turns, options)
+        reply = await _send(call, question, work)
+    except Reject as drop:
+        result.text = ""
+        result.fail("answer", drop)
+        return
+    if question.calls and not question.example.tools:  # the prompt's text describes them
+        prose, written = split_calls(reply.text, [{"function": x} for x in question.calls])
+        reply = replace(reply, text=prose, tool_calls=written)
+    calls = [call["function"] for call in reply.tool_calls]
+    result.text, result.cut_off = shown(reply.text, calls), reply.finish == "length"
+    letter = matching.chosen(reply.text, question.choices) if question.choices else None
+    if question.choices and not letter:
+        result.fail("choice", Reject("unparsed"))
+    result.met = [constraint.holds(reply.text) for constraint in question.constraints]
+    tests: dict[str, Callable[[], bool]] = {
+        "contains": lambda: any(matching.holds(reply.text, x) for x in question.accepted),
+        "exact": lambda: any(matching.exact(reply.text, x) for x in question.accepted),
+        "choice": lambda: letter == question.reference,
+        "json": lambda: matching.json_value(reply.text) is not None,
+        "tool-call": lambda: matching.same_calls(calls, question.calls or []),
+        "constraints": lambda: all(result.met),
+    }
+    result.scores |= {name: float(test()) for name, test in tests.items() if name in result.scores}
+    if "judge" in result.scores:
+        try:
+            result.scores["judge"] = float(await _judge(question, result.text, work) > 0.5)
+        except Reject as drop:
+            result.fail("judge", drop)
+
+
+async def _judge(question: Question, said: str, work: Work) -> float:
+    return await work.confirm(
+        "judge",
+        passage=question.passage,
+        question=question.text,
+        references=list(dict.fromkeys([question.reference, *question.accepted])),
+        answer=said,
+    )
+
+
+async def _score_reference(question: Question, role: str, work: Work, result: Answer) -> None:
+    fixed = {"max_tokens": 1, "temperature": 0, "scored": question.reference}
+    call = build_call(work.setting, work.lang, "answer", question.turns, {"role": role}, fixed)
+    try:
+        logprobs = (await _send(replace(call, step="likelihood"), question, work)).token_logprobs
+    except Reject as drop:
+        result.fail("likelihood", drop)
+        return
+    result.loss, result.reference_tokens = max(0.0, -fmean(logprobs)), len(logprobs)
+    result.scores["likelihood"] = math.exp(-result.loss)
+
+
+async def _send(call: Call, question: Question, work: Work) -> Reply:
+    """The first reply as it is. `work.reply` would let a model correct a wrong tool call."""
+    if tools := question.example.tools:  # sent as the test has them, valid schemas or not
+        call = replace(call, request=replace(call.request, tools=tools), toolbox=Toolbox([]))
+    return await work.send(call)
+
+
+def shown(text: str, calls: list[dict[str, Any]]) -> str:
+    return "\n".join(filter(None, [text, *(orjson.dumps(call).decode() for call in calls)]))

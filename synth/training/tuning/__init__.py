@@ -1,0 +1,1 @@
+"""`synth train`: a thin layer over TRL and PEFT."""

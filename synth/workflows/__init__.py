@@ -1,1 +1,0 @@
-"""What chains stages: recipes and training rounds."""

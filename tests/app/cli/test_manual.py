@@ -1,0 +1,85 @@
+"""The manual's own text is what runs here."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted_model import self_instruct
+
+import synth
+
+ROOT = Path(__file__).parents[3]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_the_quick_start(cli, tmp_path, monkeypatch, page):
+    """test_tutorials.py trains with the same command."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    (command,) = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
+    status, out, err = cli(*shlex.split(command), "--dry-run")
+    assert status == 0, err
+    assert "Fernhollow" in out
+
+
+def test_both_readmes_have_the_same_sections_and_list_every_page():
+    english, chinese = ((ROOT / x).read_text("utf-8") for x in ("README.md", "README.zh.md"))
+    assert english.count("\n## ") == chinese.count("\n## ")
+    for page in ROOT.glob("docs/**/*.md"):
+        link = f"]({page.relative_to(ROOT).as_posix()})"
+        assert link in english and link in chinese, link
+
+
+def test_the_python_example(serve, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = blocks("docs/python.md", "python")
+    exec(code.replace("http://localhost:8000/v1", serve(self_instruct).url), {})
+    assert synth.Run("runs/kept").kept > 0
+
+
+def test_the_example_recipe_is_valid(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("recipe.yaml").write_text(blocks("docs/recipes.md", "yaml")[0])
+    Path("tickets.csv").write_text("question\nWhere is my parcel?\n")
+    Path("policies.md").write_text("Refunds take five days.")
+    assert "Refunds take five days." in cli("run", "recipe.yaml", "--out", "run", "--dry-run")[1]
+
+
+def test_every_public_name_is_documented_and_exists():
+    page = (ROOT / "docs/python.md").read_text()
+    assert [
+        name for name in dir(synth) if f"`{name}`" not in page or not getattr(synth, name)
+    ] == []
+
+
+@pytest.mark.slow
+def test_the_command_reference_is_current():
+    written = subprocess.check_output([sys.executable, ROOT / "scripts/write_reference.py"])
+    assert written == (ROOT / "docs/commands.md").read_bytes()
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")]:
+        text = re.sub(r"`[^`\n]*`", "", prose(page))
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"
