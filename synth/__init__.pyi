@@ -5,6 +5,7 @@ from .app.reporting.report import report as report
 from .app.reviewing.review import review as review
 from .core.errors import StoppedEarly as StoppedEarly
 from .core.errors import SynthError as SynthError
+from .core.options import Input as Input
 from .core.records import Document as Document
 from .core.records import Example as Example
 from .core.records import Message as Message
@@ -30,7 +31,9 @@ from .io.documents.reading import Reading as Reading
 from .io.examples.example_reader import read_examples as read_examples
 from .io.exports.export import export as export
 from .io.exports.publish import publish as publish
+from .io.runs.folder import RunWriter as RunWriter
 from .io.runs.run import Run as Run
+from .io.runs.stage import Stage as Stage
 from .llm.model import Model as Model
 from .llm.runner.budget import Budget as Budget
 from .llm.runner.work import Work as Work

@@ -1,45 +1,70 @@
-"""The table of commands. It imports nothing heavy, so that `synth --help` is instant."""
+"""Finds a command by its name. It imports nothing heavy, so that `synth --help` is instant."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import synth
 
+if TYPE_CHECKING:
+    from synth.core.command import Command
 
-class Command(NamedTuple):
+PLUGIN_GROUP = "synth.stages"
+
+
+class BuiltIn(NamedTuple):
     function: str  # its name in the public API
     summary: str
 
-    def load(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = getattr(synth, self.function)
-        return function
-
 
 COMMANDS = {
-    "generate": Command("generate", "have a model write instruction data"),
-    "dedup": Command("dedup", "drop near-duplicate examples by ROUGE-L"),
-    "filter": Command("filter", "drop bad examples by rules and a judge"),
-    "clean": Command("clean", "turn raw files into clean documents"),
-    "classifier": Command("classifier", "train a quality classifier for clean"),
-    "media": Command("media", "check, cut and convert images, sound and video"),
-    "mix": Command("mix", "mix datasets by weight"),
-    "split": Command("split", "make train and test sets that share no group"),
-    "select": Command("select", "keep the best rows, with diversity and balance"),
-    "encode": Command("encode", "make token ids and a loss mask"),
-    "export": Command("export", "write messages, Alpaca or ShareGPT files"),
-    "publish": Command("publish", "put a dataset on the Hugging Face Hub"),
-    "train": Command("train", "fine-tune a model with TRL and PEFT"),
-    "eval": Command("evaluate", "score a model, or two side by side"),
-    "report": Command("report", "write a run's HTML report"),
-    "review": Command("review", "accept, reject and edit records"),
-    "run": Command("run", "run the stages of a recipe"),
-    "tokenizer train": Command("train_tokenizer", "train a tokenizer"),
-    "tokenizer inspect": Command("inspect_tokenizer", "show pieces, or compare tokenizers"),
-    "tokenizer extend": Command("extend_tokenizer", "add pieces, keeping every old id"),
-    "table errors": Command("table_errors", "flag wrong cells"),
-    "table impute": Command("table_impute", "fill missing cells"),
-    "table match": Command("table_match", "find the same entity in two tables"),
-    "table schema": Command("table_schema", "match two tables' columns"),
-    "table serialize": Command("table_serialize", "turn a table into text"),
-    "table sql": Command("table_sql", "make verified Text-to-SQL examples"),
+    "generate": BuiltIn("generate", "have a model write instruction data"),
+    "dedup": BuiltIn("dedup", "drop near-duplicate examples by ROUGE-L"),
+    "filter": BuiltIn("filter", "drop bad examples by rules and a judge"),
+    "clean": BuiltIn("clean", "turn raw files into clean documents"),
+    "classifier": BuiltIn("classifier", "train a quality classifier for clean"),
+    "media": BuiltIn("media", "check, cut and convert images, sound and video"),
+    "mix": BuiltIn("mix", "mix datasets by weight"),
+    "split": BuiltIn("split", "make train and test sets that share no group"),
+    "select": BuiltIn("select", "keep the best rows, with diversity and balance"),
+    "encode": BuiltIn("encode", "make token ids and a loss mask"),
+    "export": BuiltIn("export", "write messages, Alpaca or ShareGPT files"),
+    "publish": BuiltIn("publish", "put a dataset on the Hugging Face Hub"),
+    "train": BuiltIn("train", "fine-tune a model with TRL and PEFT"),
+    "eval": BuiltIn("evaluate", "score a model, or two side by side"),
+    "report": BuiltIn("report", "write a run's HTML report"),
+    "review": BuiltIn("review", "accept, reject and edit records"),
+    "run": BuiltIn("run", "run the stages of a recipe"),
+    "tokenizer train": BuiltIn("train_tokenizer", "train a tokenizer"),
+    "tokenizer inspect": BuiltIn("inspect_tokenizer", "show pieces, or compare tokenizers"),
+    "tokenizer extend": BuiltIn("extend_tokenizer", "add pieces, keeping every old id"),
+    "table errors": BuiltIn("table_errors", "flag wrong cells"),
+    "table impute": BuiltIn("table_impute", "fill missing cells"),
+    "table match": BuiltIn("table_match", "find the same entity in two tables"),
+    "table schema": BuiltIn("table_schema", "match two tables' columns"),
+    "table serialize": BuiltIn("table_serialize", "turn a table into text"),
+    "table sql": BuiltIn("table_sql", "make verified Text-to-SQL examples"),
 }
+
+
+def family(word: str) -> list[str]:
+    """The commands of two words that start with `word`, such as those of `synth table`."""
+    return [name for name in COMMANDS if name.startswith(f"{word} ")]
+
+
+def split_name(words: list[str]) -> tuple[str, list[str]]:
+    """The one or two words that name a command, and the words after them."""
+    length = 2 if words and family(words[0].lower()) else 1
+    name = " ".join(words[:length])
+    return name.lower() if name.lower() in COMMANDS else name, words[length:]
+
+
+def find_command(name: str) -> "type[Command]":
+    """A built-in command, an installed plug-in's stage, or FILE.py:Class."""
+    if name in COMMANDS:
+        command: type[Command] = getattr(synth, COMMANDS[name].function).command
+        return command
+    from synth.core.errors import unknown
+    from synth.core.plugins import load_plugin, plugin_names
+
+    if ".py:" not in name and name not in (installed := plugin_names(PLUGIN_GROUP)):
+        raise unknown("command", name, family(name.partition(" ")[0]) or [*COMMANDS, *installed])
+    return load_plugin(name, PLUGIN_GROUP, synth.Stage, {})

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
-
 from synth.core.errors import SynthError
 from synth.core.options import Location, as_list
 from synth.core.records import Example, Message, Reject, preference_of, sides_of
@@ -43,10 +41,10 @@ async def chance_of_better(pair: Example, work: Work, evidence: dict[str, str]) 
     if not pair.rejected:
         raise Reject("no_pair")
     asked, *sides = sides_of(pair)
-    chosen, rejected = ("\n".join(map(_shown, side)) for side in sides)
+    chosen, rejected = ("\n".join(map(Message.with_calls, side)) for side in sides)
     shown = {"turns": shown_turns(asked), **evidence}
     first, second = await all_of(
-        work._verdict("filter/better", shown | {"first": a, "second": b}, chance_of_a)
+        work.verdict("filter/better", shown | {"first": a, "second": b}, chance_of_a)
         for a, b in ((chosen, rejected), (rejected, chosen))
     )
     return [first, 1 - second]
@@ -70,12 +68,7 @@ def without_scores(extra: dict[str, Any], *more: str) -> dict[str, Any]:
 
 
 def shown_turns(turns: Iterable[Message]) -> list[dict[str, str]]:
-    return [{"role": turn.role, "text": _shown(turn)} for turn in turns]
-
-
-def _shown(turn: Message) -> str:
-    calls = (orjson.dumps(call["function"]).decode() for call in turn.tool_calls)
-    return "\n".join(filter(None, [turn.content, *calls]))
+    return [{"role": turn.role, "text": turn.with_calls()} for turn in turns]
 
 
 def read_rubric(path: Location) -> str:

@@ -6,5 +6,4 @@ PACKAGE = Path(__file__).parents[1]
 _ROOT = PACKAGE if (PACKAGE / "prompts").is_dir() else PACKAGE.parent
 
 PROMPTS = _ROOT / "prompts"
-FIRST_RELEASE_PROMPTS = PROMPTS / "first-release.json"
 SEEDS = _ROOT / "seeds"

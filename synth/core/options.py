@@ -1,44 +1,52 @@
-"""Options are declared once, in a command's signature, and serve Python, flags and recipes."""
+"""Options are declared once, as fields of a class, and serve Python, flags and recipes.
 
-import functools
-import inspect
+A field's type says what it is: a `Source` names rows, and a `Location` another file. The
+annotations `Positional`, `Rows`, `NameOrPath`, `Free`, `Incidental` and `Common` say the rest.
+"""
+
 import os
-import re
-import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from enum import Enum, auto
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
-from synth.core.errors import SynthError, unknown
+from synth.core.errors import SynthError
 from synth.core.in_memory import with_rows_named
-from synth.core.input_log import logging_inputs
 
-P = ParamSpec("P")
 T = TypeVar("T")
-_ONE_TABLE = ("source", "left", "right", "general", "labels", "examples", "pairs", "descriptions")
+
+
+class Mark(Enum):
+    POSITIONAL = auto()  # it is given without a flag
+    ROWS = auto()  # one path that names rows, as a `Source` does
+    NAME_OR_PATH = auto()  # it need not be a file: a hub name will do, say
+    FREE = auto()  # a limit or the like, which a rerun may change without --update
+    INCIDENTAL = auto()  # it has no bearing on the records
+    COMMON = auto()  # many commands have it, so only --help-all lists it
+
+
+Positional = Annotated[T, Mark.POSITIONAL]
+Rows = Annotated[T, Mark.ROWS]
+NameOrPath = Annotated[T, Mark.NAME_OR_PATH]
+Free = Annotated[T, Mark.FREE]
+Incidental = Annotated[T, Mark.INCIDENTAL]
+Common = Annotated[T, Mark.COMMON]
 
 
 def about(description: str, **constraints: Any) -> Any:
-    """Help text and limits (`ge`, `le`, ...) for a parameter, inside `Annotated`."""
+    """Help text and limits (`ge`, `le`, ...) inside `Annotated`, for a type that options share."""
     return Field(description=description, **constraints)
 
 
 Location = str | os.PathLike[str]  # a `Run` is one too
 Source = Location | Sequence[Location]
-Input = Annotated[Source, about("files, folders, globs, run folders or Hugging Face datasets")]
-Out = Annotated[Location, about("the run folder to write")]
+Input = Annotated[Positional[Source], about("files, folders, globs, runs or Hugging Face datasets")]
+Out = Annotated[Incidental[Location], about("the run folder to write")]
 Seed = Annotated[int, about("the random seed")]
 Columns = Annotated[
     dict[str, str] | None, about("other column names, as in: instruction=Query output=Reply")
@@ -51,64 +59,134 @@ def as_list(one_or_many: Any) -> list[Any]:
     return list(one_or_many) if is_many else [one_or_many]
 
 
+def spelled(name: object) -> str:
+    """An option's name as a flag."""
+    return "--" + str(name).replace("_", "-")
+
+
 class Options(BaseModel):
-    """A group of options. Each field is a flag, and its docstring is the flag's help."""
+    """A group of options. Each field is a flag, and its docstring is the flag's help.
+
+    A bad value raises a `SynthError` that names its flag.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    # If many commands take the group: the few fields that --help lists, and not just --help-all.
+    shown_in_help: ClassVar[tuple[str, ...] | None] = None
 
     def __init__(self, /, **values: Any) -> None:
         for name, info in type(self).model_fields.items():
             if get_origin(info.annotation) is list and isinstance(values.get(name), str):
                 values[name] = [values[name]]
-        with _explained():
+        try:
             super().__init__(**values)
+        except ValidationError as error:
+            raise _explained(error) from None
 
     @field_validator("*", mode="wrap")
     @classmethod
     def _takes_rows(cls, value: Any, validate: Callable[[Any], Any], field: ValidationInfo) -> Any:
-        name = field.field_name or ""
-        return _rows_given(name, cls.model_fields[name], value) or validate(value)
+        """An option that names rows takes a DataFrame, a Dataset or a list of them too."""
+        flag = Flag(name := field.field_name or "", cls.model_fields[name])
+        return (flag.names_rows and with_rows_named(value, name)) or validate(value)
 
     @classmethod
     def flag_name(cls, parameter: str, field: str) -> str:
         """What a field is called when this group is flattened out of `parameter`."""
         return field
 
+    def given(self) -> dict[str, Any]:
+        """The options that were set, and not left at their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
 
 @dataclass(frozen=True)
 class Flag:
-    """A parameter, or one field of a parameter that is a group of options."""
+    """An option, or one `field` of the `group` of options that `parameter` takes."""
 
     name: str
     info: FieldInfo
-    positional: bool = False
     parameter: str = ""
     group: type[Options] | None = None
     field: str = ""
+    group_description: str | None = None
+    is_input: bool = False  # it names files, though its type does not say so
+
+    def has(self, mark: Mark) -> bool:
+        return mark in self.info.metadata
+
+    @property
+    def names_files(self) -> bool:
+        return (self.is_input or os.PathLike in self.types) and not self.has(Mark.INCIDENTAL)
+
+    @property
+    def names_rows(self) -> bool:
+        return self.names_files and (Sequence in self.types or self.has(Mark.ROWS) or self.is_input)
+
+    @property
+    def takes_many(self) -> bool:
+        return bool(self.types & {list, tuple, Sequence})
+
+    @property
+    def is_common(self) -> bool:
+        shown = self.group.shown_in_help if self.group else None
+        return self.has(Mark.COMMON) or (shown is not None and self.field not in shown)
+
+    @property
+    def is_of_role(self) -> bool:
+        """Whether it belongs to a further model, such as a judge."""
+        return (
+            self.group is not None
+            and "name" in self.group.model_fields
+            and self.parameter != "model"
+        )
+
+    @property
+    def is_role(self) -> bool:
+        return self.is_of_role and self.field == "name"
+
+    @property
+    def default(self) -> Any:
+        return None if self.info.is_required() else self.info.get_default(call_default_factory=True)
+
+    @property
+    def alternatives(self) -> list[Any]:
+        """The types that its annotation allows."""
+        return list(_alternatives(self.info.annotation))
+
+    @property
+    def types(self) -> set[Any]:
+        """The same without their parameters: `list` for `list[str]`."""
+        return {get_origin(kind) or kind for kind in self.alternatives}
+
+    def value_in(self, options: Options) -> Any:
+        value = getattr(options, self.parameter or self.name)
+        return getattr(value, self.field, self.info.default) if self.group else value
 
 
-def flags(target: Callable[..., Any]) -> list[Flag]:
-    """The flat options of a command or of an `Options` class."""
-    if isinstance(target, type) and issubclass(target, Options):
-        declared = [Flag(name, info) for name, info in target.model_fields.items()]
-    else:
-        declared = _parameters(target)
+@cache
+def flags(options: type[Options]) -> tuple[Flag, ...]:
+    """A class's options, with each group flattened into its fields."""
     found = []
-    for flag in declared:
-        types = (flag.info.annotation, *get_args(flag.info.annotation))
-        group = next((t for t in types if inspect.isclass(t) and issubclass(t, Options)), None)
-        if group is None or flag.positional:
-            found.append(flag)
-            continue
-        for field, info in group.model_fields.items():
-            name = group.flag_name(flag.name, field)
-            found.append(Flag(name, info, parameter=flag.name, group=group, field=field))
-    return found
+    for name, info in options.model_fields.items():
+        types = (info.annotation, *get_args(info.annotation))
+        if group := next(
+            (x for x in types if isinstance(x, type) and issubclass(x, Options)), None
+        ):
+            fields = group.model_fields.items()
+            found += [
+                Flag(group.flag_name(name, x), own, name, group, x, info.description)
+                for x, own in fields
+            ]
+        else:
+            found.append(Flag(name, info))
+    return tuple(found)
 
 
-def nest(target: Callable[..., Any], flat: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn flat options into keyword arguments for `target`. Unknown names pass through."""
-    known = {flag.name: flag for flag in flags(target)}
+def nest(options: type[Options], flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn flat options into keyword arguments for the class. Unknown names pass through."""
+    known = {flag.name: flag for flag in flags(options)}
     arguments: dict[str, Any] = {}
     groups: dict[tuple[str, type[Options]], dict[str, Any]] = {}
     for name, value in flat.items():
@@ -129,100 +207,22 @@ def nest(target: Callable[..., Any], flat: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def validate(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Check and convert a command's arguments without running it."""
-    known = {flag.name: flag.info for flag in _parameters(function)}
-    takes_more = inspect.getfullargspec(inspect.unwrap(function)).varkw
-    checked = dict(arguments)
-    grouped = {flag.name: flag for flag in flags(function) if flag.group}
-    for name, value in arguments.items():
-        if (info := known.get(name)) and (rows := _rows_given(name, info, value)):
-            checked[name] = rows
-        elif info:
-            config = ConfigDict(arbitrary_types_allowed=True)
-            annotation: Any = Annotated[info.annotation, None, *info.metadata]
-            with _explained(name):
-                adapter = TypeAdapter(tuple[annotation], config=config)
-                (checked[name],) = adapter.validate_python((value,))
-        elif (flag := grouped.get(name)) and flag.group:
-            spelling = f"{flag.parameter}=synth.{flag.group.__name__}({flag.field}=...)"
-            raise SynthError(f"In Python, give '{name}' as {spelling}.")
-        elif not takes_more:
-            raise unknown("option", name, (flag.name for flag in flags(function)))
-    for name, info in known.items():
-        if info.is_required() and name not in arguments:
-            raise SynthError(f"The option {spelled(name)} is required.")
-    return checked
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) in (Union, UnionType, Annotated):
+        for argument in get_args(annotation):
+            yield from _alternatives(argument)
+    elif isinstance(annotation, type) or get_origin(annotation):
+        yield annotation
 
 
-def _rows_given(name: str, info: FieldInfo, value: Any) -> Any:
-    """An option that names data takes a DataFrame, a Dataset or a list of rows too."""
-    kinds = {get_origin(kind) or kind for kind in get_args(info.annotation)}
-    takes_rows = os.PathLike in kinds and (Sequence in kinds or name in _ONE_TABLE)
-    return with_rows_named(value, name) if takes_rows else None
-
-
-def command(function: Callable[P, T]) -> Callable[P, T]:
-    """Mark a public command: its arguments are checked against its annotations."""
-
-    @functools.wraps(function)
-    def checked(*args: Any, **kwargs: Any) -> T:
-        bound = inspect.signature(function).bind_partial(*args).arguments
-        run: Callable[..., T] = function
-        with logging_inputs():
-            return run(**validate(function, {**bound, **kwargs}))
-
-    _document(checked, function)
-    return checked
-
-
-def _document(public: Any, function: Callable[..., Any]) -> None:
-    """For `help()`: the bare signature, and each option's sentence below the docstring."""
-    signature = inspect.signature(function)
-    bare = [x.replace(annotation=x.empty) for x in signature.parameters.values()]
-    public.__signature__ = signature.replace(parameters=bare)
-    groups = {flag.parameter: flag.group for flag in flags(function) if flag.group}
-    lines = [inspect.getdoc(function) or "", "", "Args:"]
-    for flag in _parameters(function):
-        group = groups.get(flag.name)
-        about = f"a synth.{group.__name__}" if group else flag.info.description
-        about = re.sub(r"--([a-z-]+)", lambda found: found[1].replace("-", "_"), about or "")
-        lines += textwrap.wrap(
-            f"{flag.name}: {about}", 88, initial_indent=" " * 4, subsequent_indent=" " * 8
-        )
-    public.__doc__ = "\n".join(lines)
-
-
-def _parameters(function: Callable[..., Any]) -> list[Flag]:
-    hints = get_type_hints(function, include_extras=True)
-    found = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is not parameter.VAR_KEYWORD:
-            default = ... if parameter.default is parameter.empty else parameter.default
-            info = FieldInfo.from_annotated_attribute(hints[name], default)
-            found.append(Flag(name, info, parameter.kind is not parameter.KEYWORD_ONLY))
-    return found
-
-
-def spelled(name: object) -> str:
-    """An option's name as a flag."""
-    return "--" + str(name).replace("_", "-")
-
-
-@contextmanager
-def _explained(name: str | None = None) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ").rstrip(".")
-        if not (name or first["loc"]):
-            raise SynthError(f"{problem}.") from None
-        flag = spelled(name or first["loc"][0])
-        sentences = {
-            "missing": f"The option {flag} is required.",
-            "extra_forbidden": f"There is no option {flag} here.",
-        }
-        raise SynthError(
-            sentences.get(first["type"], f"Bad value for {flag}: {problem}.")
-        ) from None
+def _explained(error: ValidationError) -> SynthError:
+    first = error.errors()[0]
+    problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+    if not first["loc"]:
+        return SynthError(f"{problem}.")
+    flag = spelled(first["loc"][0])
+    sentences = {
+        "missing": f"The option {flag} is required.",
+        "extra_forbidden": f"There is no option {flag} here.",
+    }
+    return SynthError(sentences.get(first["type"], f"Bad value for {flag}: {problem}."))

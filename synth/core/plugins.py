@@ -21,8 +21,8 @@ def plugin_names(group: str) -> list[str]:
 
 def load_plugin(name: str, group: str, base: type[T], builtin: Mapping[str, type[T]]) -> type[T]:
     """`group` is the entry-point group; its last word says what is being looked for."""
-    if name in builtin:
-        return builtin[name]
+    if name.lower() in builtin:
+        return builtin[name.lower()]
     file, _, attribute = name.rpartition(":")
     if file.endswith(".py"):
         members = vars(_import_file(Path(file)))
@@ -38,6 +38,12 @@ def load_plugin(name: str, group: str, base: type[T], builtin: Mapping[str, type
         raise SynthError(f"{name} must be a subclass of synth.{base.__name__}.")
     plugin: type[T] = found
     return plugin
+
+
+def source_files(kind: type) -> list[Path]:
+    """The file of a user's class, if it has one. Editing it makes another job."""
+    file = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    return [file] if file.is_file() and not kind.__module__.startswith("synth.") else []
 
 
 def functions_in(path: Path) -> dict[str, Callable[..., Any]]:

@@ -55,6 +55,11 @@ class Message(BaseModel):
     name: str = ""
     weight: Literal[0, 1] = 1  # 0 for an answer that is not to be trained
 
+    def with_calls(self) -> str:
+        """Its text, and then each of its calls as a line of JSON."""
+        calls = (orjson.dumps(call["function"]).decode() for call in self.tool_calls)
+        return "\n".join(filter(None, [self.content, *calls]))
+
     def to_row(self) -> dict[str, Any]:
         """Only the fields in use: templates test for a key's presence."""
         row = {key: value for key, value in vars(self).items() if value or key == "content"}
@@ -93,8 +98,8 @@ class Example(BaseModel):
     @property
     def answer(self) -> str:
         """The first assistant turn that has text, or an empty string if that is marked as bad."""
-        texts = (x.content * x.weight for x in self.messages if x.role == "assistant" and x.content)
-        return next(texts, "")
+        first = next((x for x in self.messages if x.role == "assistant" and x.content), None)
+        return first.content if first and first.weight else ""
 
     @property
     def media(self) -> list[tuple[str, str]]:

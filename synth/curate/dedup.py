@@ -4,72 +4,70 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+
+from pydantic import Field
 
 from synth.checks.rules.filter_rules import FilterRules
-from synth.core.options import Columns, Input, Out, Source, about, command
-from synth.core.records import Example, Rejection
+from synth.core.command import as_function
+from synth.core.options import (
+    Columns,
+    Input,
+    Source,
+)
+from synth.core.records import Example, Reject, Rejection
 from synth.io.examples.example_reader import read_examples, readable_examples
-from synth.io.runs.folder import open_run
-from synth.io.runs.run import Run
-from synth.io.sources.paths import expand, fingerprint
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.stage import Stage
 from synth.text.repeats import Chat, RepeatPool
 from synth.text.rouge_pool import Match, RougePool
 from synth.text.shared_text import SharedText
 
 
-@command
-def dedup(
-    source: Input,
-    *,
-    out: Out,
-    threshold: Annotated[
-        float, about("the ROUGE-L F1 above which a request may be a repeat", ge=0, le=1)
-    ] = 0.7,
-    against: Annotated[
-        Source | None, about("also drop rows that repeat these, which are not written")
-    ] = None,
-    columns: Columns = None,
-) -> Run:
+class Dedup(Stage):
     """Drop examples that ask the same thing as another, and get the same answer.
 
     Of each group, it keeps the first that filter's rules would pass, or else the first.
     A list of bare instructions is compared by ROUGE-L alone, as in Self-Instruct.
     """
-    settings = {"source": source, "threshold": threshold, "against": against, "columns": columns}
-    inputs = [*expand(source), *expand(against or ())]
-    examples = partial(readable_examples, source, columns)
 
-    with open_run(out, "dedup", settings, kind="example", inputs=inputs) as run:
-        run.manifest.hashes["source"] = fingerprint(source)
-        repeats = _Repeats(threshold)
+    example = "chats.jsonl --against test.jsonl --out runs/distinct"
+
+    source: Input
+    threshold: float = Field(0.7, ge=0, le=1)
+    """the ROUGE-L F1 above which a request may be a repeat"""
+    against: Source | None = None
+    """also drop rows that repeat these, which are not written"""
+    columns: Columns = None
+
+    def write(self, run: RunWriter) -> None:
+        run.manifest.hashes = self.input_hashes()
+        examples = partial(readable_examples, self.source, self.columns)
+        repeats = _Repeats(self.threshold)
         repeats.survey(examples())
-        if against:
-            run.manifest.hashes["against"] = fingerprint(against)
-            unread = []
-            for record in read_examples(against, columns, must_have_columns=False):
-                if isinstance(record, Rejection):
-                    unread.append(record.detail)
-                else:
-                    repeats.add_reference(record)
-            if unread:
-                note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
-                run.manifest.notes.append(note)
+        unread = []
+        for record in read_examples(self.against or (), self.columns, must_have_columns=False):
+            if isinstance(record, Rejection):
+                unread.append(record.detail)
+            else:
+                repeats.add_reference(record)
+        if unread:
+            note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
+            run.manifest.notes.append(note)
         # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
         rules, answered = FilterRules(), examples() if repeats.has_answers else ()
         at_stake = filter(repeats.may_repeat, answered)
         sound = {row.id: repeats.admit(row) for row in at_stake if not rules.fault(row)}
-        for record in read_examples(source, columns):
+        for record in read_examples(self.source, self.columns):
             if isinstance(record, Rejection):
                 run.reject(record)
             elif match := sound[record.id] if record.id in sound else repeats.admit(record, False):
-                detail = f"ROUGE-L {match.score:.3f} with {match.key}"
-                run.reject(
-                    Rejection(stage="dedup", reason="near_duplicate", detail=detail, record=record)
-                )
+                drop = Reject("near_duplicate", f"ROUGE-L {match.score:.3f} with {match.key}")
+                run.reject(drop.rejection("dedup", record))
             else:
                 run.keep(record)
-    return Run(out)
+
+
+dedup = as_function(Dedup, "dedup")
 
 
 class _Repeats:

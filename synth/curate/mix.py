@@ -5,27 +5,39 @@ import os
 import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import IO, Literal
 
 import numpy as np
 import orjson
+from pydantic import Field
 
 from synth.core.assets import SEEDS
+from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Columns, Location, Out, Seed, about, as_list, command
+from synth.core.options import (
+    Columns,
+    Location,
+    NameOrPath,
+    Positional,
+    Rows,
+    Seed,
+    Source,
+    as_list,
+)
 from synth.core.records import Document, Example, Ids, Record, Rejection, digest
 from synth.curate.cleaning.letters import Indices
 from synth.io.any_records import read_records
 from synth.io.documents.document_reader import Reading
 from synth.io.examples.example_reader import check_columns, read_examples
-from synth.io.runs.folder import RunWriter, open_run
+from synth.io.runs.folder import RunWriter
 from synth.io.runs.jsonl_writer import json_line
-from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.run_records import MIXED
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer
 from synth.text.languages import guess_language
@@ -48,100 +60,108 @@ class _Part:
     sizes: "array[int]" = field(default_factory=lambda: array("q"))
 
 
-@command
-def mix(
-    source: Annotated[
-        Location | Sequence[Location], about("inputs as IN:WEIGHT; the weight is 1 if left out")
-    ],
-    *,
-    out: Out,
-    by: Annotated[Literal["rows", "tokens"], about("what the weights and --n count")] = "rows",
-    n: Annotated[
-        int | None, about("the size of the mix (default: the largest without repeats)", ge=1)
-    ] = None,
-    repeat: Annotated[bool, about("use an input more than once if its share needs it")] = False,
-    tokenizer: Annotated[Location | None, about("a name or path, for --by tokens")] = None,
-    general: Annotated[
-        Location | None,
-        about("take every record of the inputs, and add a share of these general chats"),
-    ] = None,
-    general_share: Annotated[
-        float | None,
-        about(
-            f"that share of the mix (default: {_GENERAL_SHARE}); without --general, "
-            "the chats are the built-in seed tasks",
-            ge=0,
-            lt=1,
-        ),
-    ] = None,
-    seed: Seed = 0,
-    columns: Columns = None,
-    reading: Reading | None = None,
-) -> Run:
+class Mix(Stage):
     """Mix documents and examples by weight, or add general chats to them, and shuffle them.
 
     Records that the mix has no room for go to unused.jsonl.
     """
-    settings = {name: value for name, value in locals().items() if name != "out"}
-    parts = [_parse(one) for one in as_list(source)]
-    if (by == "tokens") != bool(tokenizer):
-        raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
-    if not (weights := sum(part.weight for part in parts)):
-        raise SynthError("Give at least one input a weight above 0.")
-    share = _GENERAL_SHARE if general and general_share is None else general_share
-    if share is not None and (n or any(part.weight != 1 for part in parts)):
-        raise SynthError(
-            "With general chats, every input is taken whole. Leave out weights and --n."
-        )
-    inputs = [part.source for part in parts]
-    check_columns(expand(inputs), columns)
-    inputs += [general] if general else []
-    hashes = {"input": digest([fingerprint(one) for one in inputs])}
-    measure = _token_counter(tokenizer) if tokenizer else lambda records: [1] * len(records)
-    with (
-        open_run(out, "mix", settings, inputs=inputs) as run,
-        tempfile.TemporaryFile(dir=run.path) as scratch,
-    ):
-        for part in parts:
-            found = read_records(part.source, columns, reading, must_have_columns=False)
-            _store(found, part, scratch, run, measure, may_be_empty=share is not None)
-        if not any(part.offsets for part in parts):
-            raise SynthError("The inputs hold nothing to mix. Check them.")
-        run.rows(DATA, "example")
-        if share is None:
-            fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
-            total = n or math.floor((max if repeat else min)(fits) + 1e-6)
-            quotas = _apportion(total, [part.weight / weights for part in parts])
-        else:
-            quotas = [sum(part.sizes) for part in parts]
-        if share:
-            chats = _Part(general or SEEDS / f"{_language(parts, scratch)}.jsonl", share)
-            found = read_examples(
-                chats.source, columns if general else None, must_have_columns=False
+
+    example = "runs/questions:3 general.jsonl:1 --out runs/mixed"
+    kind = MIXED
+
+    source: Positional[Source]
+    """inputs as IN:WEIGHT; the weight is 1 if left out"""
+    by: Literal["rows", "tokens"] = "rows"
+    """what the weights and --n count"""
+    n: int | None = Field(None, ge=1)
+    """the size of the mix (default: the largest without repeats)"""
+    repeat: bool = False
+    """use an input more than once if its share needs it"""
+    tokenizer: NameOrPath[Location | None] = None
+    """a name or path, for --by tokens"""
+    general: Rows[Location | None] = None
+    """take every record of the inputs, and add a share of these general chats"""
+    general_share: float | None = Field(None, ge=0, lt=1)
+    """that share of the mix (default: 0.1); without --general, they are the built-in seed tasks"""
+    seed: Seed = 0
+    columns: Columns = None
+    reading: Reading | None = None
+
+    def check(self) -> None:
+        weights = [_parse(one).weight for one in as_list(self.source)]
+        if (self.by == "tokens") != bool(self.tokenizer):
+            raise SynthError("--by tokens and --tokenizer go together. Give both or neither.")
+        if not any(weights):
+            raise SynthError("Give at least one input a weight above 0.")
+        if self._share is not None and (self.n or set(weights) != {1}):
+            raise SynthError(
+                "With general chats, every input is taken whole. Leave out weights and --n."
             )
-            _store(found, chats, scratch, run, measure)
-            quotas.append(_general_quota(chats, sum(quotas), repeat, by, not general, run))
-            parts.append(chats)
-        generator, chosen, ids = np.random.default_rng(seed % 2**64), [], Ids()
+        if self.tokenizer:
+            load_tokenizer(self.tokenizer)
 
-        def record_at(offset: int) -> Record:
-            return ids.stamp(_load(scratch, offset))
+    def inputs(self) -> list[Location]:
+        return [
+            *(_parse(one).source for one in as_list(self.source)),
+            *filter(None, [self.general]),
+        ]
 
-        for part, quota in zip(parts, quotas, strict=True):
-            drawn = _draw(part, quota, by, repeat, generator)
-            chosen.append(np.asarray(part.offsets)[drawn])
-            _describe(run, part, len(drawn), int(np.asarray(part.sizes)[drawn].sum()), by)
-        for offset in generator.permutation(np.concatenate(chosen)):
-            run.keep(record_at(offset))
-        for part, taken in zip(parts, chosen, strict=True):
-            for offset in np.setdiff1d(part.offsets, taken):
-                run.leave_unused(record_at(offset))
+    def write(self, run: RunWriter) -> None:
+        parts = [_parse(one) for one in as_list(self.source)]
+        check_columns(expand([part.source for part in parts]), self.columns)
+        run.manifest.hashes["input"] = digest(list(map(fingerprint, self.inputs())))
+        with tempfile.TemporaryFile(dir=run.path) as scratch:
+            quotas = self._stored(parts, scratch, run)
+            generator, chosen, ids = np.random.default_rng(self.seed % 2**64), [], Ids()
+            for part, quota in zip(parts, quotas, strict=True):
+                drawn = _draw(part, quota, self.by, self.repeat, generator)
+                chosen.append(np.asarray(part.offsets)[drawn])
+                _describe(run, part, len(drawn), int(np.asarray(part.sizes)[drawn].sum()), self.by)
+            for offset in generator.permutation(np.concatenate(chosen)):
+                run.keep(ids.stamp(_load(scratch, offset)))
+            for part, taken in zip(parts, chosen, strict=True):
+                for offset in np.setdiff1d(part.offsets, taken):
+                    run.leave_unused(ids.stamp(_load(scratch, offset)))
         if mended := run.manifest.stats.get(_MENDED):
             run.manifest.notes.append(
                 f"{mended:,} documents lost their clauses with a placeholder, such as [EMAIL]."
             )
-        run.manifest.hashes = hashes
-    return Run(out)
+
+    def recipe_notes(self, manifest: Manifest) -> list[str]:
+        return manifest.notes
+
+    @property
+    def _share(self) -> float | None:
+        return _GENERAL_SHARE if self.general and self.general_share is None else self.general_share
+
+    def _stored(self, parts: list[_Part], scratch: IO[bytes], run: RunWriter) -> list[int]:
+        """Read the inputs into `scratch`, and give their quotas. General chats join `parts`."""
+        measure = _token_counter(self.tokenizer) if self.tokenizer else lambda rows: [1] * len(rows)
+        share, general = self._share, self.general
+        for part in parts:
+            found = read_records(part.source, self.columns, self.reading, must_have_columns=False)
+            _store(found, part, scratch, run, measure, may_be_empty=share is not None)
+        if not any(part.offsets for part in parts):
+            raise SynthError("The inputs hold nothing to mix. Check them.")
+        if share is None:
+            weights = sum(part.weight for part in parts)
+            fits = [sum(part.sizes) * weights / part.weight for part in parts if part.weight]
+            total = self.n or math.floor((max if self.repeat else min)(fits) + 1e-6)
+            return _apportion(total, [part.weight / weights for part in parts])
+        quotas = [sum(part.sizes) for part in parts]
+        if share:
+            chats = _Part(general or SEEDS / f"{_language(parts, scratch)}.jsonl", share)
+            columns = self.columns if general else None
+            found = read_examples(chats.source, columns, must_have_columns=False)
+            _store(found, chats, scratch, run, measure)
+            quotas.append(
+                _general_quota(chats, sum(quotas), self.repeat, self.by, not general, run)
+            )
+            parts.append(chats)
+        return quotas
+
+
+mix = as_function(Mix, "mix")
 
 
 def _parse(entry: Location) -> _Part:

@@ -12,7 +12,8 @@ _PLAIN_FIELDS = ("messages", "max_tokens", "temperature", "top_p", "logprobs")
 _MOST_RECALLED = 1000
 _TABLES = (
     """replies (key TEXT PRIMARY KEY, model TEXT, step TEXT, input_tokens INTEGER,
-    output_tokens INTEGER, seconds REAL, reply TEXT, request TEXT, folder TEXT)""",
+    output_tokens INTEGER, seconds REAL, reply TEXT, request TEXT, folder TEXT,
+    cached_tokens INTEGER)""",
     # What was billed and left no reply: attempts that broke off, test requests, replaced failures.
     """losses (model TEXT, input_tokens INTEGER, output_tokens INTEGER, cached_tokens INTEGER,
     folder TEXT)""",
@@ -47,18 +48,6 @@ class Journal(JournalFile):
         self.writer = self.place(writer or folder)
         for table in _TABLES:
             self.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        if "cached_tokens" not in {row[1] for row in self.execute("PRAGMA table_info(replies)")}:
-            self.execute("ALTER TABLE replies ADD COLUMN cached_tokens INTEGER DEFAULT 0")
-        if not self.recall("first release"):  # which wrote no such fact
-            ((rows,),) = self.execute("SELECT coalesce(max(rowid), 0) FROM replies")
-            self.remember("first release", {"rows": rows})
-        self._old_rows: int = self.recall("first release")["rows"]
-        self.began_in_first_release = bool(self._old_rows)
-
-    def from_first_release(self, key: str) -> bool:
-        """Whether it was the first release that journalled a reply under this key."""
-        query = "SELECT 1 FROM replies WHERE key = ? AND rowid <= ?"
-        return bool(self._old_rows and self.execute(query, key, self._old_rows))
 
     def get(self, key: str) -> Reply | None:
         rows = self.execute("SELECT reply FROM replies WHERE key = ?", key)
@@ -71,7 +60,6 @@ class Journal(JournalFile):
         asked = {name: getattr(request, name) for name in _PLAIN_FIELDS} | request.extras()
         self.append(
             "INSERT INTO replies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
-            # In place, since the row's number tells which release made it.
             " ON CONFLICT (key) DO UPDATE SET input_tokens = ?4, output_tokens = ?5,"
             " seconds = seconds + ?6, reply = ?7, cached_tokens = ?10",
             *(key, model, step, reply.input_tokens, reply.output_tokens, seconds),

@@ -31,15 +31,15 @@ class Model(ModelSettings):
     def of(cls, model: "Model | str | None") -> "Model":
         return model if isinstance(model, Model) else Model(name=model)
 
-    def beside(self, other: "Model") -> "Model":
+    def with_connection_of(self, other: "Model") -> "Model":
         """This model, reached the way `other` is unless it names its own server or backend."""
         if self.backend or self.base_url:
             return self
         shared = {field: getattr(other, field) for field in {*_CONNECTION, "name"}}
         return Model(**shared | {field: getattr(self, field) for field in self.model_fields_set})
 
-    def near(self, other: "Model") -> "Model":
-        """As `beside`, for a model that the user may have tuned: a folder is loaded in process."""
+    def as_peer_of(self, other: "Model") -> "Model":
+        """As `with_connection_of`, but a tuned model's folder is loaded in this process."""
         if self.backend or self.base_url:
             return self
         if other.kind == "openai" and self.name and (Path(self.name) / "config.json").is_file():
@@ -48,7 +48,7 @@ class Model(ModelSettings):
         if self.name:  # these belong to the other model's weights
             left_out = ("revision", "quantization")
             own.setdefault("engine", {k: v for k, v in other.engine.items() if k not in left_out})
-        return Model(**own).beside(other)
+        return Model(**own).with_connection_of(other)
 
     def connect(self, journal: Journal) -> Backend:
         """The backend for these settings. Each is imported here, since its SDK is slow to load."""
@@ -63,3 +63,6 @@ class Model(ModelSettings):
         from synth.llm.backends.in_process import InProcessBackend
 
         return InProcessBackend(self)
+
+
+ModelChoice = Model | str | None  # an option's type: a plain name will do

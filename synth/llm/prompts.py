@@ -1,9 +1,10 @@
 """Prompts are sandboxed Jinja files, found as <job>/<lang>/<step>.jinja."""
 
+import json
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ class Prompts:
             for lang in LANGUAGES
         }
         self._defaults = {**self.added, **self.shipped, **inline}
-        own = _templates(Path(self.overrides)) if self.overrides else {}
+        own = self._own = _templates(Path(self.overrides)) if self.overrides else {}
         if self.overrides and not own:
             raise SynthError(
                 f"{self.overrides} holds no prompt. Expected {self.job}/en/STEP.jinja in it."
@@ -73,13 +74,7 @@ class Prompts:
     @cached_property
     def _environment(self) -> ImmutableSandboxedEnvironment:
         kind = BoundedJinja if self.overrides else ImmutableSandboxedEnvironment
-        return kind(
-            loader=DictLoader(self._sources),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
-        )
+        return _environment(kind, self._sources)
 
     def hash(self) -> str:
         """Of every template that this job may use. It is stored, so its recipe must not change."""
@@ -102,6 +97,11 @@ class Prompts:
 
     def is_shipped(self, step: str, lang: str) -> bool:
         return self._find(step, lang) in self.shipped
+
+    def lacks_json(self, step: str, lang: str) -> bool:
+        """Whether the user has replaced a step's template with one that does not ask for JSON."""
+        name = self._find(step, lang) or ""
+        return name in self._own and "json" not in self._own[name].lower()
 
     def _look_up(self, step: str, lang: str) -> str | None:
         folder, _, stem = step.rpartition("/")
@@ -138,6 +138,23 @@ class Prompts:
             lines = [f", line {f.lineno}" for f in frames if f.filename == "<template>"]
             raise SynthError(f"The prompt {name}{''.join(lines[-1:])}: {error}") from error
         return [*messages, {"role": "user", "content": loose}] if loose else messages
+
+
+def variables_in(source: str) -> set[str]:
+    """The names that a template reads."""
+    return meta.find_undeclared_variables(
+        _environment(ImmutableSandboxedEnvironment, {}).parse(source)
+    )
+
+
+def _environment(
+    kind: type[ImmutableSandboxedEnvironment], sources: Templates
+) -> ImmutableSandboxedEnvironment:
+    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "auto_reload": False}
+    environment = kind(loader=DictLoader(sources), undefined=StrictUndefined, **options)
+    # Jinja's own `tojson` is for HTML: it sorts the keys, and escapes Chinese and apostrophes.
+    environment.filters["json"] = partial(json.dumps, ensure_ascii=False)
+    return environment
 
 
 def _as_shipped(name: str) -> str:

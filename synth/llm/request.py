@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import orjson
 
+from synth.core.records import Message
 from synth.io.media.image_files import Image
 
 TOP_TOKENS = 10
@@ -74,6 +75,9 @@ class Reply:
     @property
     def has_failed(self) -> bool:
         return self.finish not in ("stop", "length")
+
+    def message(self) -> Message:
+        return Message(role="assistant", content=self.text, tool_calls=self.tool_calls)
 
     def as_failure(self, finish: str, error: str) -> "Reply":
         """With nothing of this reply but its bill."""

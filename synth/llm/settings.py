@@ -23,6 +23,8 @@ def public_url(url: str) -> str:
 class ModelSettings(Options):
     """Which model to ask, where, and with what sampling and limits."""
 
+    shown_in_help = ("name", "base_url")
+
     name: str | None = None
     """a hub name, a folder, or a server's model (default: the server's only one, or the small
     embedded model, which is for trying things out in English)"""

@@ -14,14 +14,17 @@ from synth.checks.rules.wording import missing_input, source_reference
 from synth.checks.rules.wrong_language import wrong_language
 from synth.core.assets import SEEDS
 from synth.core.errors import StoppedEarly, SynthError
+from synth.core.options import Free
 from synth.core.records import Document, Example, Message
 from synth.io.examples.example_reader import read_examples
 from synth.io.runs.run import Run
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
 from synth.methods.shared.seeds import SeededStrategy
 from synth.text.chunks import Chunk
+from synth.text.language_detection import language_of
 from synth.text.languages import LANGUAGES, guess_language, profile, profile_code
 from synth.text.repetition import ngram_repetition
 from synth.text.replies import user_turn
@@ -69,31 +72,27 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         *("mid_thought", "source_reference", "missing_input", "copies_text", "copies_seed"),
         "low_score",
     )
-    prompt_options = ("demonstrations",)
-    threshold_options = ("min_score", "min_chars", "max_chars", "system_tags", "with_seeds")
+    example = "--corpus articles/ --n 500"
 
-    min_score: float = Field(4.5, ge=1, le=5)
+    min_score: Free[float] = Field(4.5, ge=1, le=5)
     """keep pairs that the judge scores at least this; 4 is the paper's looser setting"""
-    min_chars: int = Field(600, ge=1)
+    min_chars: Free[int] = Field(600, ge=1)
     """the shortest segment; Chinese limits are 0.35 times these"""
-    max_chars: int = Field(3000, ge=1)
+    max_chars: Free[int] = Field(3000, ge=1)
     """the longest segment"""
     demonstrations: int = Field(3, ge=0, le=20)
     """seed pairs in the backward prompt; 0 suits a model tuned to write instructions"""
-    system_tags: bool = False
+    system_tags: Free[bool] = False
     """give rows from the corpus one system prompt, and seed rows another"""
-    with_seeds: bool = False
+    with_seeds: Free[bool] = False
     """put the seed pairs in the output too, first"""
 
     def items(self) -> Iterator[Any]:
         seeds = self.seed_pairs if self.with_seeds else []
         return itertools.chain(seeds, super().items())
 
-    def _most_yield(self, with_n: bool) -> int | None:
-        return 1
-
-    def expected_yield(self) -> float:
-        return 0.8
+    def set_up_job(self, job: Job) -> None:
+        job.most_yield, job.expected_yield = 1, 0.8
 
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         return segments(text, *self._limits(lang), _wording(lang))
@@ -107,7 +106,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     async def make(self, item: Document | Example, work: Work) -> None:
         if isinstance(item, Example):
             pair = item.model_copy(deep=True)
-            pair.meta.lang, pair.meta.extra["is_seed"] = self._language_of(item.prompt), True
+            pair.meta.lang, pair.meta.extra["is_seed"] = language_of(item), True
             work.keep(pair)
             return
         work.lang = self.lang or item.meta.lang
@@ -183,7 +182,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         """A seed's answer, in the very prompt that a segment will get, and then its instruction."""
         variables = {"context": self.context_text, "system_prompt": self.system, "pairs": []}
         asked = variables | {"text": seed.answer, "heading": ""}
-        lang = self._language_of(seed.prompt)
+        lang = language_of(seed)
         prompt = loop.prompts.render("backward", lang, asked | {"language": profile(lang).name})
         instruction = Message(role="assistant", content=seed.prompt)
         return Example(id=seed.id, messages=[*map(Message.model_validate, prompt), instruction])

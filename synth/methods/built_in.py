@@ -1,6 +1,12 @@
 """The built-in strategies, and how any strategy is found by name."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from synth.core.errors import unknown
+from synth.core.options import flags, nest
 from synth.core.plugins import load_plugin, plugin_names
+from synth.methods.alpaca import Alpaca
 from synth.methods.backtranslation import Backtranslation
 from synth.methods.caption_qa import CaptionQA
 from synth.methods.constraints import Constraints
@@ -12,7 +18,8 @@ from synth.methods.respond import Respond
 from synth.methods.restate import Restate
 from synth.methods.self_align import SelfAlign
 from synth.methods.self_instruct import SelfInstruct
-from synth.methods.self_qa import SelfQA
+from synth.methods.self_qa.by_fact import FactQA
+from synth.methods.self_qa.paper import SelfQA
 from synth.methods.strategy import Strategy
 from synth.methods.tool_use import ToolUse
 
@@ -41,6 +48,20 @@ def find_strategy(name: str | type[Strategy]) -> type[Strategy]:
     if not isinstance(name, str):
         return name
     return load_plugin(name, GROUP, Strategy, BUILT_IN)  # type: ignore[type-abstract]
+
+
+def build_strategy(name: str | type[Strategy], options: Mapping[str, Any]) -> Strategy:
+    """From flat options. Two names stand for two algorithms each, which the options choose."""
+    kind = find_strategy(name)
+    known = {*kind.model_fields, *(flag.name for flag in flags(kind))}
+    for option in options.keys() - known:
+        raise unknown(f"option of {kind.name or kind.__name__}:", option, known)
+    strategy = kind(**nest(kind, options))
+    if isinstance(strategy, SelfQA) and strategy.pairs_per_fact:
+        return FactQA(**strategy.given())
+    if isinstance(strategy, SelfInstruct) and strategy.variant == "alpaca":
+        return Alpaca(**strategy.given())
+    return strategy
 
 
 def describe_strategies() -> str:

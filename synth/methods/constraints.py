@@ -12,9 +12,10 @@ from synth.checks.rules.loops import loop
 from synth.checks.rules.wording import missing_input, refusal
 from synth.checks.rules.wrong_language import wrong_language
 from synth.core.errors import SynthError, unknown
-from synth.core.options import Source
+from synth.core.options import Free, Source
 from synth.core.records import Example, Message, Reject, digest
 from synth.io.runs.manifest import Manifest
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed, whole
 from synth.methods.shared.drawn_constraints import draw_constraints, phrases_of, worded
 from synth.methods.shared.seeds import SeededStrategy
@@ -32,7 +33,7 @@ class Constraints(SeededStrategy):
     name = "constraints"
     borrows = ("topics",)
     rules = ("missing_input", "refusal", "loop", "not_an_answer", "duplicate")
-    threshold_options = ("samples",)
+    example = "--n 200 --without-types keywords"
     default_n = 100
 
     seeds: Source | None = None
@@ -43,20 +44,20 @@ class Constraints(SeededStrategy):
     """types or families to leave out, say for a test on unseen ones"""
     max_constraints: int = Field(3, ge=1, le=3)
     """most constraints in one request"""
-    samples: int = Field(3, ge=1, le=64)
+    samples: Free[int] = Field(3, ge=1, le=64)
     """answers to try for a request, one after another"""
 
     def items(self) -> Iterator[int]:
         self.types_in(self.language())
         return itertools.count()
 
-    def expected_yield(self) -> float:
-        return 0.6
+    def set_up_job(self, job: Job) -> None:
+        job.expected_yield = 0.6
 
     # The papers' steps.
 
     async def make(self, item: int, work: Work) -> None:
-        work._draw, rng = str(item), work.random(item)
+        work.draw, rng = str(item), work.random(item)
         request = await self.request(item, work)
         types = self.types_in(work.lang)
         first = types[evenly(len(types), item, 0, work, "types")]
@@ -72,7 +73,7 @@ class Constraints(SeededStrategy):
         answer = await self.passing_answer(example, constraints, work)
         example.messages.append(Message(role="assistant", content=answer))
         self.screen(answer, work.lang)
-        if self.applies("not_an_answer", work):
+        if "not_an_answer" not in self.skip:
             yes = await work.confirm("answers", request=request, answer=answer)
             self.check("not_an_answer", yes < 0.5 and f"the judge's yes is {yes:.2f}")
         work.keep(example)
@@ -92,7 +93,7 @@ class Constraints(SeededStrategy):
         for _ in range(self.samples):
             reply = await work.reply("answer", row.messages, max_tokens=600)
             broken = [x.type for x in constraints if not x.holds(reply.text)]
-            if work.setting.dry_run or not (broken or reply.finish == "length"):
+            if self.passes("broke_constraint", broken or reply.finish == "length"):
                 return reply.text
         whole(reply)
         raise Reject("broke_constraint", f"the last of {self.samples} broke {', '.join(broken)}")

@@ -11,10 +11,13 @@ from synth.checks.rules.grounding import content_words
 from synth.checks.rules.loops import loop
 from synth.checks.rules.wording import apology, copied_wording, empty_answer, missing_input
 from synth.checks.rules.wrong_language import wrong_language
+from synth.core.options import Free
 from synth.core.records import Example, Message, Meta, Reject, Rejection, digest
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, join_input
 from synth.methods.shared.shuffling import shuffled
+from synth.text.language_detection import language_of
 from synth.text.languages import profile
 from synth.text.replies import one_item
 from synth.text.words import tokens
@@ -37,10 +40,9 @@ class EvolInstruct(SeededStrategy):
         *("copied_prompt", "lost_input", "second_input", "no_gain"),
         *("apology", "empty_answer", "repetitive", "duplicate", "copied_demonstration"),
     )
-    prompt_options = ("operators",)
-    threshold_options = ("epochs",)
+    example = "--seeds tasks.jsonl --epochs 2"
 
-    epochs: int = Field(4, ge=1, le=100)
+    epochs: Free[int] = Field(4, ge=1, le=100)
     """evolutions to try on each seed, one after another"""
     operators: list[Operator] = Field(list(get_args(Operator)), min_length=1)
     """the operators to draw from"""
@@ -48,20 +50,15 @@ class EvolInstruct(SeededStrategy):
     def items(self) -> Iterator[Example | Rejection]:
         return shuffled(self.read_seeds(), self.seed)
 
-    def total(self) -> int:
-        return self.seed_languages.total()
-
-    def _most_yield(self, with_n: bool) -> int | None:
-        return self.epochs
-
-    def expected_yield(self) -> float:
-        return self.epochs * 0.6
+    def set_up_job(self, job: Job) -> None:
+        job.total = self.seed_languages.total()
+        job.most_yield, job.expected_yield = self.epochs, self.epochs * 0.6
 
     # The paper's steps.
 
     async def make(self, item: Example, work: Work) -> None:
         """One seed through every epoch, so that no seed waits for another."""
-        work.lang = self.lang or self._language_of(item.prompt)
+        work.lang = self.lang or language_of(item)
         if item.media:
             raise Reject("has_media", "the model is sent text only")
         if not item.prompt:
@@ -123,7 +120,7 @@ class EvolInstruct(SeededStrategy):
         copied = {*labels.findall(new)} - {*labels.findall(old)}
         self.check("copied_prompt", ", ".join(sorted(copied)))
         self.screen(child, parent, work)  # our checks are free, so they come before the judge
-        if self.applies("no_gain", work):
+        if "no_gain" not in self.skip:
             equal = await work.confirm("equal", parent=old, child=new)
             self.check(
                 "no_gain", equal >= SURELY_EQUAL and f"the judge finds them equal: {equal:.2f}"

@@ -1,117 +1,97 @@
 """Makes a strategy into a job for the runner, and finishes the examples it keeps."""
 
 import inspect
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from synth.core.errors import SynthError, unknown
-from synth.core.options import Location, as_list, flags
+from synth.core.options import Flag, Location, Mark, as_list, flags, spelled
+from synth.core.plugins import source_files
 from synth.core.records import Document, Example, Ids, Message, Record, Rejection, digest
 from synth.io.runs.folder import RunWriter
 from synth.io.sources.paths import fingerprint
-from synth.llm.journal import Journal
-from synth.llm.model import Model
+from synth.llm.model import Model, ModelChoice
 from synth.llm.prompts import Prompts
 from synth.llm.runner.calls import JUDGE
-from synth.llm.runner.job import Job, ModelChoice
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.multi_turn import continue_chat
 from synth.methods.strategy import Strategy
 from synth.text.language_detection import evident_language
 
-_ALWAYS_CALLED = ("items", "make", "accept", "language", "total", "inputs", "hashes")
+_ALWAYS_CALLED = ("items", "make", "accept", "language")
+# A plug-in's options of these names are inputs, whatever their type.
+_USUAL_INPUTS = ("seeds", "corpus", "captions")
 
 
 def generation_job(
-    strategy: Strategy,
-    n: int | None,
-    overrides: Location | None,
-    judge: ModelChoice = None,
+    strategy: Strategy, n: int | None, overrides: Location | None, judge: ModelChoice = None
 ) -> Job:
-    _check_class(type(strategy))
-    method = strategy.with_options()
-    name, ids, n = method.name or type(method).__name__, Ids(), n or method.limit()
-    method._wanted = n
-    options = {option: getattr(method, option) for option in type(method).model_fields}
-    roles = {flag.parameter for flag in flags(type(method)) if flag.group is Model}
+    kind = type(strategy)
+    _check_class(kind)
+    method, name, ids = strategy.with_options(), kind.name or kind.__name__, Ids()
+    options = {option: getattr(method, option) for option in kind.model_fields}
+    roles = {flag.parameter for flag in flags(kind) if flag.group is Model}
+    inputs = {x.name: x.value_in(method) for x in input_flags(kind) if x.value_in(method)}
+    tied = {x: getattr(method, x) for x in ("seed", "system", *kind.prompt_options)}
+    hashes = {spelled(option): fingerprint(source) for option, source in inputs.items()}
+    hashes |= {spelled(option): digest(value) for option, value in tied.items()}
+    code = [*source_files(kind), *method.linked_files()]
 
     async def process(item: Any, work: Work) -> None:
-        if not work.setting.dry_run:
-            return await make(item, work)
-        # Stand-in replies must not be rejected before they reach the later steps.
-        skipped, method.skip = method.skip, list(method.rule_sentences())
-        try:
-            await make(item, work)
-        finally:
-            method.skip = skipped  # `items` still applies every rule
-
-    async def make(item: Any, work: Work) -> None:
-        with work.attempt():
-            making: Any = method.make(item, work)
-            if not inspect.isawaitable(making):
-                raise SynthError(f"Write {name}'s make as 'async def', and await what it asks.")
-            returned = as_list(await making)
-            if any(isinstance(one, Example) and one not in work.results for one in returned):
-                raise SynthError(f"{name}'s make returned an example. Pass it to work.keep.")
-        examples: list[Any] = []
-        for result in work.results:
-            if isinstance(result, method.record_type):
-                _finish(result, item, method, work)
-                examples.append(result)
-            elif not isinstance(result, Rejection):
-                kind = type(result).__name__
-                raise SynthError(f"{name} kept a {kind}. Keep an Example.of(prompt, answer).")
-            elif isinstance(result.record, method.record_type):  # a review may restore it
-                result.record = result.record.model_copy(deep=True)
-                _finish(result.record, item, method, work)
+        examples = await _make(method, item, job.kind, work)
         if method.turns > 1:
             await work.each(partial(continue_chat, method), examples)
 
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
-        with closing(Journal(run.outermost.path)) as journal:
-            method._continues_first_release = journal.began_in_first_release
-        job.lang = hashes["language"] = method.language()
         try:
             yield
         finally:
             method.add_to_manifest(run.manifest)
+            run.manifest.notes += method.support_check.notes()
 
-    hashes = {"strategy": name, **dict(method.hashes())}
     job = Job(
         name=name,
-        prompts=Prompts(name, overrides, method._inline_prompts(), method.borrows),
-        hashes=hashes,
+        prompts=Prompts(name, overrides, kind.prompts, kind.borrows),
+        hashes={"strategy": name, **hashes, "language": (lang := method.language())},
         items=method.items(),
-        further_items=method.further_items() if n else (),
         process=process,
         accept=method.accept,
         commit=lambda record, run: run.keep(ids.stamp(record)),
-        n=n,
-        total=method.total(),
-        lang=method.language(),
+        n=n or kind.default_n,
+        lang=lang,
         seed=method.seed,
         variables={"context": method.context_text, "system_prompt": method.system},
         roles={JUDGE: judge} | {role.removesuffix("_model"): options[role] for role in roles},
-        expected_yield=method.expected_yield(),
-        most_yield=method._most_yield(with_n=bool(n)),
-        feedback=method.feedback,
         command="generate",
-        kind=method.record_type.__name__.lower(),
         around=around,
-        inputs=method.inputs(),
+        inputs=[location for source in inputs.values() for location in as_list(source)],
         settings={"strategy": name, "n": n, "prompts": overrides, **options, "judge_model": judge},
-        stats={"rules": dict(method.rules)} if isinstance(method.rules, Mapping) else {},
+        stats={"rules": dict(kind.rules)} if isinstance(kind.rules, Mapping) else {},
         options=_guarded_options(method),
-        free_hashes=_plug_in_code(type(method))
-        | {file.name: fingerprint(file) for file in method._linked_files()[1]},
-        notes=method._notes(),
+        free_hashes={file.name: fingerprint(file) for file in code},
     )
+    method.set_up_job(job)
+    job.settings = {**job.settings, "n": job.n}
     return job
+
+
+def input_flags(kind: type[Strategy]) -> list[Flag]:
+    """The options that name files, to whose content a folder is tied."""
+    named = (*_USUAL_INPUTS, *kind.input_options)
+    return [x for x in flags(kind) if x.name in named or (x.names_files and not x.has(Mark.FREE))]
+
+
+def _guarded_options(method: Strategy) -> dict[str, Any]:
+    """The options that are neither free to change, nor files or models, which have hashes."""
+    kind = type(method)
+    left_out = {"lang", *(flag.name for flag in input_flags(kind))}
+    left_out.update(*(vars(base).get("threshold_options", ()) for base in kind.__mro__))
+    guarded = (x for x in flags(kind) if not (x.has(Mark.FREE) or x.group is Model))
+    return {flag.name: flag.value_in(method) for flag in guarded if flag.name not in left_out}
 
 
 def _check_class(kind: type[Strategy]) -> None:
@@ -123,46 +103,44 @@ def _check_class(kind: type[Strategy]) -> None:
             raise unknown(f"option in {kind.__name__}.prompt_options:", option, kind.model_fields)
 
 
-def _guarded_options(method: Strategy) -> dict[str, Any]:
-    """The options that are neither thresholds, nor files or models, which have hashes."""
-    free = {"lang", *method.input_options}
-    free.update(*(vars(base).get("threshold_options", ()) for base in type(method).__mro__))
-    found = {}
-    for flag in flags(type(method)):
-        if flag.name not in free and flag.group is not Model:
-            value = getattr(method, flag.parameter or flag.name)
-            found[flag.name] = (
-                getattr(value, flag.field, flag.info.default) if flag.group else value
-            )
-    return found
+async def _make(method: Strategy, item: Any, kind: str, work: Work) -> list[Any]:
+    """Have the method work on one item. Gives the records that it kept, of the job's `kind`."""
+    name, record_type = work.setting.job, Document if kind == "document" else Example
+    with work.attempt():
+        making: Any = method.make(item, work)
+        if not inspect.isawaitable(making):
+            raise SynthError(f"Write {name}'s make as 'async def', and await what it asks.")
+        if any(isinstance(x, Example) and x not in work.results for x in as_list(await making)):
+            raise SynthError(f"{name}'s make returned an example. Pass it to work.keep.")
+    for result in work.results:
+        if isinstance(result, record_type):
+            _finish(result, item, method, work)
+        elif not isinstance(result, Rejection):
+            kept = type(result).__name__
+            raise SynthError(f"{name} kept a {kept}. Keep an Example.of(prompt, answer).")
+        elif isinstance(result.record, record_type):  # a review may restore it
+            result.record = result.record.model_copy(deep=True)
+            _finish(result.record, item, method, work)
+    return [result for result in work.results if not isinstance(result, Rejection)]
 
 
-def _plug_in_code(kind: type[Strategy]) -> dict[str, str]:
-    """An edited plug-in is another job than the one that its folder finished."""
-    if kind.__module__.startswith("synth."):
-        return {}
-    file = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-    return {"plug-in": digest(file.read_bytes().hex() if file.is_file() else "")}
-
-
-def _language_used(example: Record, strategy: Strategy) -> str | None:
-    """That of the request, where the answer bears it out: a translation task has two."""
-    if strategy._continues_first_release:
-        return None
-    if isinstance(example, Document):
-        return evident_language(example.text)
-    asked = evident_language(example.prompt)
-    return asked if asked and evident_language(example.answer) in (asked, None) else None
-
-
-def _finish(example: Record, item: object, strategy: Strategy, work: Work) -> None:
-    meta = example.meta
+def _finish(record: Record, item: object, strategy: Strategy, work: Work) -> None:
+    """Fill in where a record came from, and its system prompt."""
+    meta = record.meta
     meta.strategy = work.setting.job
     if meta.model not in work.setting.model_names.values():  # else another role wrote it
-        meta.model = work.setting.model_name
-    meta.lang = meta.lang or _language_used(example, strategy) or work.lang
+        meta.model = work.setting.model_name()
+    meta.lang = meta.lang or _language_used(record) or work.lang
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
-    if isinstance(example, Example) and (system := strategy.system_for(example)):
-        turns = [turn for turn in example.messages if turn.role != "system"]
-        example.messages = [Message(role="system", content=system), *turns]
+    if isinstance(record, Example) and (system := strategy.system_for(record)):
+        turns = [turn for turn in record.messages if turn.role != "system"]
+        record.messages = [Message(role="system", content=system), *turns]
+
+
+def _language_used(record: Record) -> str | None:
+    """That of the request, where the answer bears it out: a translation task has two."""
+    if isinstance(record, Document):
+        return evident_language(record.text)
+    asked = evident_language(record.prompt)
+    return asked if asked and evident_language(record.answer) in (asked, None) else None

@@ -9,11 +9,12 @@ from pydantic import Field, model_validator
 
 from synth.checks.judge import chance_of_better, evidence_of, shown_turns
 from synth.checks.rules.wording import refusal
-from synth.core.options import spelled
-from synth.core.records import RANKED, Example, Reject, longer_side, split_at_answer
+from synth.core.options import Free, spelled
+from synth.core.records import RANKED, Example, longer_side, split_at_answer
 from synth.io.runs.manifest import Manifest
 from synth.llm.model import Model
-from synth.llm.runner.calls import MAIN
+from synth.llm.runner.calls import JUDGE, MAIN
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, all_of
 from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
 
@@ -30,18 +31,20 @@ class Preferences(SamplingStrategy):
     name = "preferences"
     borrows = ("filter",)
     rules = ("judge_disagrees", "refusal")
-    threshold_options = ("min_gap", "aspects")
+    example = "--seeds prompts.jsonl --model large --weaker-model small"
 
-    samples: int = Field(4, ge=2, le=256)
+    samples: Free[int] = Field(4, ge=2, le=256)
     """answers to draw for each prompt, from the models in turn"""
     second_model: Model | None = None
     third_model: Model | None = None
     fourth_model: Model | None = None
     weaker_model: Model | None = None
     """with no judge: its answer is rejected, and that of --model chosen"""
-    aspects: list[Aspect] = Field(default_factory=lambda: list(get_args(Aspect)), min_length=1)
+    aspects: Free[list[Aspect]] = Field(
+        default_factory=lambda: list(get_args(Aspect)), min_length=1
+    )
     """what the judge scores from 1 to 5, in a request each"""
-    min_gap: float = Field(0.25, gt=0, le=4)
+    min_gap: Free[float] = Field(0.25, gt=0, le=4)
     """answers whose mean scores are closer than this are tied"""
 
     # The papers' steps.
@@ -50,15 +53,12 @@ class Preferences(SamplingStrategy):
         work.subject = question = self.question_of(item, work)
         if self.weaker_model:
             samples = await all_of(self.answer(question, work, x) for x in (MAIN, "weaker"))
-            samples[0].score = 1
+            samples[1].score = 0
         else:
             roles = [MAIN, *(x for x in _MORE_MODELS if getattr(self, f"{x}_model"))]
             roles = (roles * self.samples)[: self.samples]
             samples = await self.draw(item, question, roles, work)
-        if not work.setting.dry_run:  # its stand-in replies are all alike
-            samples = [
-                x for at, x in enumerate(samples) if all(x.turn != y.turn for y in samples[:at])
-            ]
+        samples = [x for at, x in enumerate(samples) if all(x.turn != y.turn for y in samples[:at])]
         is_judged = not (self.weaker_model or self.verify)
         ratings = {}
         if is_judged and samples[1:]:
@@ -72,22 +72,18 @@ class Preferences(SamplingStrategy):
         work.subject = pair = answered(question, best, **{RANKED: ranked})
         gap = self.min_gap if is_judged else 1e-9
         worse = [x for x in others if best.score - x.score >= gap - 1e-12]
-        if work.setting.dry_run:
-            worse = [best]
-        elif best.fault:
-            raise Reject("failed_check", f"no answer passed; the first: {best.fault}")
-        elif not worse:
-            tied = ", ".join(f"{sample.score:g}" for sample in samples)
-            raise Reject("tie", f"the scores: {tied}") if others else Reject("same_answers")
+        self.check("failed_check", best.fault and f"no answer passed; the first: {best.fault}")
+        self.check("same_answers", not others)
+        self.check("tie", not worse and f"the scores: {', '.join(f'{x.score:g}' for x in samples)}")
         # Tülu 3 draws the rejected answer, since the worst one is often too easy to tell.
-        loser = work.random(item.id).choice(worse)
+        loser = work.random(item.id).choice(worse or samples)
         pair.rejected = [*split_at_answer(question.messages)[1], loser.turn]
         pair.meta.extra |= {"chosen_model": best.model, "rejected_model": loser.model}
         if not self.weaker_model:
             pair.meta.extra |= {"score_chosen": best.score, "score_rejected": loser.score}
         if not self.verify:
             self.check("refusal", refusal(best.turn.content, work.lang))
-        if is_judged and self.applies("judge_disagrees", work):
+        if is_judged and "judge_disagrees" not in self.skip:
             chances = await chance_of_better(pair, work, evidence_of(item))
             shown = " and ".join(f"{chance:.2f}" for chance in chances)
             self.check("judge_disagrees", min(chances) <= 0.5 and f"in the two orders: {shown}")
@@ -114,16 +110,10 @@ class Preferences(SamplingStrategy):
 
     # The options, and the state of one run.
 
-    def _most_yield(self, with_n: bool) -> int | None:
-        return 1
-
-    def expected_yield(self) -> float:
-        return 0.9 if self.weaker_model else 0.6
-
-    def _check_models(self, model: Model) -> None:
-        has_more = any(getattr(self, f"{role}_model") for role in _MORE_MODELS)
-        if not (self.weaker_model or has_more):
-            super()._check_models(model)
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        job.expected_yield = 0.9 if self.weaker_model else 0.6
+        job.draws_samples = not any(model for role, model in job.roles.items() if role != JUDGE)
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -11,19 +11,23 @@ from pydantic import Field
 from synth.checks.rules.answering import UNANSWERABLE, repeats_question
 from synth.checks.rules.grounding import said, wording
 from synth.checks.rules.wrong_language import wrong_language
+from synth.checks.support import Claim
 from synth.core.errors import SynthError
+from synth.core.options import Free
 from synth.core.records import Document, Example, Message, Reject, Rejection, digest
 from synth.io.any_records import read_records
 from synth.io.sources.paths import expand
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.facts import object_shape
-from synth.methods.shared.grounded import check_words
+from synth.methods.shared.grounded import check_claim, check_words
 from synth.methods.shared.passages import topic_of, usable
 from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import ask_questions, check_question, question_row
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.shared.visits import VisitingStrategy
+from synth.text.language_detection import language_of
 from synth.text.phrases import contains
+from synth.text.shapes import object_shape
 
 ANSWER = object_shape("quote", "reasoning", "answer")
 ROW_PHRASES = ("Question", "Evidence", "Answer", "The documents given do not say.")
@@ -39,26 +43,19 @@ class Raft(VisitingStrategy):
     name = "raft"
     borrows = ("self-qa",)
     rules = (
-        *(
-            "too_short",
-            "markup",
-            "repeated_passage",
-            "not_a_question",
-            "source_reference",
-            "no_subject",
-        ),
-        *("duplicate", "misquoted", "repeats_question"),
+        *("too_short", "markup", "repeated_passage", "not_a_question", "source_reference"),
+        *("no_subject", "duplicate", "misquoted", "repeats_question"),
         *("unsupported_words", "unsupported_number", "unsupported"),
     )
-    threshold_options = ("distractors", "without_passage", "when_absent")
+    example = "--corpus manuals/ --n 500"
 
     questions: int = Field(5, ge=1, le=10)
     """questions to ask of each passage"""
-    distractors: int = Field(3, ge=1, le=50)
+    distractors: Free[int] = Field(3, ge=1, le=50)
     """other passages in each prompt"""
-    without_passage: float = Field(0.2, ge=0, le=1)
+    without_passage: Free[float] = Field(0.2, ge=0, le=1)
     """the share of rows in which one more distractor takes the true passage's place"""
-    when_absent: Literal["answer", "decline"] = "answer"
+    when_absent: Free[Literal["answer", "decline"]] = "answer"
     """what those rows teach: the answer from memory, as in the paper, or that it is not there"""
 
     # The paper's steps.
@@ -70,13 +67,13 @@ class Raft(VisitingStrategy):
                 f"{self.passages.count}. Give more documents, or lower --distractors."
             )
         if isinstance(item, Example):
-            work.lang = self.lang or self._language_of(item.prompt)
+            work.lang = self.lang or language_of(item)
             await self.make_row(_passage_of(item), item, work)
             return
         async with self.visit(item, work) as visits:
             if visits.is_spent:
                 return
-            asked = await ask_questions("self-qa/questions", item, self.questions, work)
+            asked = await ask_questions(item, self.questions, work)
             questions = []
             for row in (question_row(question, None, item, work.lang) for question in asked):
                 with work.attempt(row):
@@ -132,6 +129,8 @@ class Raft(VisitingStrategy):
         found = {part: text.strip() for part, text in reply.items()}
         found["answer"] = found["answer"].rstrip(".。")
         self.check_answer(question, found, passage, work.lang)
+        claim = Claim(topic_of(passage), passage.text, found["answer"], question)
+        await check_claim(self, claim, work)
         return found
 
     def distractors_for(
@@ -146,9 +145,8 @@ class Raft(VisitingStrategy):
             if other.text not in passage.text and not any(contains(other.text, x) for x in hints)
         )
         chosen = list(islice(fair, count))
-        if len(chosen) < count and not work.setting.dry_run:
-            detail = f"{len(chosen)} of {count} among {self.passages.count:,}; see --distractors"
-            raise Reject("no_distractor", detail)
+        detail = f"{len(chosen)} of {count} among {self.passages.count:,}; see --distractors"
+        self.check("no_distractor", len(chosen) < count and detail)
         return chosen
 
     # Synth's own checks.
@@ -173,14 +171,12 @@ class Raft(VisitingStrategy):
             return super().items()
         return usable(shuffled(self._questions(), self.seed), "question in --corpus")
 
-    def further_items(self) -> Iterator[Document]:
-        return iter(()) if self._holds_questions else super().further_items()
-
-    def _most_yield(self, with_n: bool) -> int | None:
-        return 1 if self._holds_questions else None if with_n else self.questions
-
-    def expected_yield(self) -> float:
-        return 0.7 * (1 if self._holds_questions else self.questions)
+    def set_up_job(self, job: Job) -> None:
+        job.most_yield, job.expected_yield = 1, 0.7
+        if not self._holds_questions:
+            super().set_up_job(job)
+            job.most_yield = None if job.n else self.questions
+            job.expected_yield *= self.questions
 
     def _questions(self) -> Iterator[Example | Rejection]:
         """All are read before the first is dealt, so the store is full by then."""
@@ -217,4 +213,8 @@ def _known_answer(pair: Example) -> dict[str, str] | None:
     quote, short = (str(pair.meta.extra.get(key, "")) for key in ("evidence", "short_answer"))
     if not (contains(quote, short) and quote in pair.meta.extra["passage"]):
         return None
-    return {"quote": quote, "reasoning": pair.answer * (pair.answer != quote), "answer": short}
+    return {
+        "quote": quote,
+        "reasoning": "" if pair.answer == quote else pair.answer,
+        "answer": short,
+    }

@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Literal
 
 from synth.checks.judge import answer_score
-from synth.checks.scorers.verifiers import references_of
+from synth.checks.scorers.expected import expected_of
+from synth.core.options import Free
 from synth.core.records import Example, Message, Reject
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.calls import MAIN
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
 
@@ -24,9 +26,9 @@ class Respond(SamplingStrategy):
     """
 
     name = "respond"
-    threshold_options = ("keep",)
+    example = "--seeds problems.jsonl --samples 4 --verify reference"
 
-    keep: Literal["best", "all", "majority"] = "best"
+    keep: Free[Literal["best", "all", "majority"]] = "best"
     """of the --samples that pass: the best, each different one, or one that most agree with"""
 
     async def make(self, item: Example, work: Work) -> None:
@@ -42,12 +44,17 @@ class Respond(SamplingStrategy):
             )
             facts["passed"] = len(passing)
         if "reference" in self.verify:  # the answer is replaced, and later steps may need it
-            facts["reference"] = item.meta.extra.get("reference") or references_of(item)[0]
+            right = expected_of(item)
+            facts["reference"] = right.column("reference") or [*right.accepted, right.reference][0]
         kept, reason, detail = passing, "duplicate", ""
         if self.keep == "majority":
-            agreeing = await self.largest_agreement(item, passing, work)
+            agreeing = await self.largest_agreement(item, passing)
             facts["votes"], detail = len(agreeing), f"{len(agreeing)} of {self.samples} agree"
-            kept = agreeing[:1] if 2 * len(agreeing) > self.samples else []
+            kept = (
+                agreeing[:1]
+                if self.passes("no_majority", 2 * len(agreeing) <= self.samples)
+                else []
+            )
             reason = "not_chosen" if kept else "no_majority"
         elif self.keep == "best":
             kept, reason = await self.best(question, passing, work), "not_chosen"
@@ -76,17 +83,16 @@ class Respond(SamplingStrategy):
             await work.each(rate, samples)
         return sorted((x for x in samples if not x.fault), key=lambda x: -x.score)[:1]
 
-    async def largest_agreement(
-        self, row: Example, samples: list[Sample], work: Work
-    ) -> list[Sample]:
-        if work.setting.dry_run or {"reference", "sql"} & set(self.verify):
+    async def largest_agreement(self, row: Example, samples: list[Sample]) -> list[Sample]:
+        if {"reference", "sql"} & set(self.verify):
             return samples  # they all agree with the reference
-        groups: list[list[Sample]] = []
+        expected, groups = expected_of(row), list[list[Sample]]()
         for sample in samples:
             for group in groups:
                 first, turn = group[0].turn, sample.turn
                 if _calls(first) == _calls(turn) and (
-                    turn.tool_calls or await self.verifiers.agree(row, first.content, turn.content)
+                    turn.tool_calls
+                    or await self.scorers.agree(expected, first.content, turn.content)
                 ):
                     group.append(sample)
                     break
@@ -94,8 +100,9 @@ class Respond(SamplingStrategy):
                 groups.append([sample])
         return max(groups, key=len, default=[])
 
-    def _most_yield(self, with_n: bool) -> int | None:
-        return self.samples if self.keep == "all" else 1
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        job.most_yield = self.samples if self.keep == "all" else 1
 
     def add_to_manifest(self, manifest: Manifest) -> None:
         super().add_to_manifest(manifest)

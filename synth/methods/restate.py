@@ -12,47 +12,46 @@ from pydantic import Field, model_validator
 
 from synth.checks.rules.grounding import word_support
 from synth.checks.rules.loops import loop
+from synth.core.options import Free
 from synth.core.records import Document, Meta, document_of
 from synth.io.runs.manifest import Manifest
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.coverage import statements
-from synth.methods.shared.facts import list_shape
 from synth.methods.shared.grounded import check_statement
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.visits import VisitingStrategy, Visits
 from synth.text.phrases import contains
-from synth.text.reply_markup import without_preamble
+from synth.text.replies import without_preamble
 from synth.text.rouge_pool import rouge_l
+from synth.text.shapes import TEXT
 from synth.text.words import tokens
 
 Form = Literal["paraphrase", "implications", "study", "entities"]
 MOST_ALIKE = 0.9  # ROUGE-L, with the passage or with another restatement of it
 LEAST_WORD_SUPPORT = 0.4  # a restatement is meant to use other words
 MOST_ENTITIES = 8  # their pairs grow with the square
-_TEXT = {"type": "string"}
 
 
 class Restate(VisitingStrategy):
     """You have documents to teach: write each passage again in many forms, as documents."""
 
     name = "restate"
-    record_type = Document
+    example = "--corpus manuals/ --per-form 1"
     rules = (
         *("too_short", "markup", "repeated_passage", "copies_passage", "duplicate", "repetitive"),
         *("unsupported_words", "unsupported_number", "unsupported"),
     )
-    threshold_options = ("forms", "per_form")
 
-    forms: list[Form] = Field(default_factory=lambda: list(get_args(Form)), min_length=1)
+    forms: Free[list[Form]] = Field(default_factory=lambda: list(get_args(Form)), min_length=1)
     """the forms to write"""
-    per_form: int = Field(2, ge=1, le=28)
+    per_form: Free[int] = Field(2, ge=1, le=28)
     """documents of each form, for each passage"""
 
-    def _most_yield(self, with_n: bool) -> int | None:
-        return None if with_n else len(self.forms) * self.per_form
-
-    def expected_yield(self) -> float:
-        return 0.7 * len(self.forms) * self.per_form
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        job.kind, each_visit = "document", len(self.forms) * self.per_form
+        job.most_yield, job.expected_yield = None if job.n else each_visit, 0.7 * each_visit
 
     # The papers' steps.
 
@@ -97,11 +96,8 @@ class Restate(VisitingStrategy):
             work.keep(document)
 
     async def _listed(self, step: str, passage: Document, most: int, work: Work) -> list[str]:
-        shape = list_shape("items", _TEXT, most)
-        reply = await work.ask(
-            step, shape=shape, show_schema=False, max_tokens=400, temperature=0, **_source(passage)
-        )
-        return list(dict.fromkeys(map(str.strip, reply["items"])))
+        asked = {"max_tokens": 400, "temperature": 0, **_source(passage)}
+        return list(dict.fromkeys(await work.ask_list(step, "items", TEXT, most, **asked)))
 
     # Synth's own checks. The papers keep all that the model writes.
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import Field, field_serializer
 
@@ -14,7 +14,7 @@ from synth.core.records import Example, Ids, Meta, Record, digest
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import UNUSED, is_run
+from synth.io.runs.run_records import UNUSED, finished_manifest, is_run
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.llm.runner.budget import Budget
@@ -36,6 +36,8 @@ SERVED = re.compile(r"(.*?)@(https?://.+)")
 class Rounds(Tuning):
     """The fine-tuning rounds of a method."""
 
+    shown_in_help = ()
+
     iterations: int = Field(2, ge=1, le=10)
     """backtranslation: how often to curate and then train"""
     elsewhere: bool = False
@@ -50,6 +52,17 @@ class Rounds(Tuning):
     @field_serializer("tuned")
     def _without_credentials(self, tuned: dict[str, str]) -> dict[str, str]:
         return {name: public_url(model) for name, model in tuned.items()}
+
+
+@runtime_checkable
+class HasRounds(Protocol):
+    """A strategy that takes --train."""
+
+    def plan_rounds(self, rounds: Rounds, judged: bool) -> list[str]:
+        """The names of the models that `run_rounds` tunes. It may refuse options."""
+
+    def run_rounds(self, loop: "TrainingLoop") -> None:
+        """Generate and tune by turns through `loop`."""
 
 
 def check_rounds(rounds: Rounds, names: list[str], base: Model, out: Path) -> None:
@@ -70,15 +83,14 @@ def check_rounds(rounds: Rounds, names: list[str], base: Model, out: Path) -> No
     if "revision" in base.engine:
         raise SynthError("--train takes no revision. Download it, and give the folder as --model.")
     require_trainer(rounds.trainer)
-    is_finished = is_run(out) and Run(out).manifest.status == "done"
-    if set(names) - rounds.tuned.keys() and not is_finished:
+    if set(names) - rounds.tuned.keys() and not finished_manifest(out):
         weights_identity(name := base.name or DEFAULT_MODEL, {})
         Sizing(rounds, read_student(name), this_machine()).choose()
 
 
 @dataclass
 class TrainingLoop:
-    """What `Strategy.run_rounds` works with.
+    """What `run_rounds` works with.
 
     Its steps nest under `run`, so they share its journal and budget, and a rerun replays them.
     """
@@ -96,7 +108,7 @@ class TrainingLoop:
     done: list[dict[str, Any]] = field(default_factory=list)
     _sets: dict[str, Path] = field(default_factory=dict)
 
-    def follow(self, method: Strategy) -> None:
+    def follow(self, method: HasRounds) -> None:
         """Run a method's rounds. The last step's examples are the result, even after a stop."""
         try:
             method.run_rounds(self)

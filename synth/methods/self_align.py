@@ -17,6 +17,7 @@ from synth.core.errors import SynthError
 from synth.core.options import Location, Source
 from synth.core.records import Example, Message, Reject
 from synth.io.examples.example_reader import read_examples
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.principles import (
@@ -28,13 +29,18 @@ from synth.methods.shared.principles import (
 )
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.task_pool import PoolStrategy
+from synth.text.language_detection import detect_language, language_of
 from synth.text.languages import LANGUAGES, profile, profile_code
 from synth.text.repeats import Chat, Exchange, RepeatPool
-from synth.text.replies import list_items, one_item, split_at_answer
+from synth.text.replies import one_item, whole_answer
+from synth.text.shapes import TEXT, object_shape
 from synth.text.words import tokens
 
 TOPICS_PER_CALL = 3
 LONGEST_TOPIC = 8  # words
+_NOTED_ANSWER = object_shape(
+    principles={"type": "array", "items": TEXT, "maxItems": 16}, note=TEXT, answer=TEXT
+)
 
 
 class _AnswerPhrases(BaseModel):
@@ -48,17 +54,14 @@ class SelfAlign(PoolStrategy):
     """You have principles: ask everyday and unanswerable questions, and answer by them."""
 
     name = "self-align"
+    default_n = None  # that of --verbose-from is its input's
     borrows = ("self-instruct",)
     rules = (
         *PoolStrategy.rules,
         *("missing_input", "bad_topic", "repeated_topic", "no_principle", "scaffolding"),
         *("exemplar_leak", "no_caveat", "not_longer", "dropped_caveat"),
     )
-    input_options = (
-        *PoolStrategy.input_options,
-        *("principles", "exemplars", "question_types", "verbose_from"),
-    )
-    prompt_options = ("red_team_share",)
+    example = "--principles principles.txt --n 500"
 
     principles: Location | None = None
     """a text file of 'name: rule' lines (default: 16 built-in ones)"""
@@ -79,18 +82,17 @@ class SelfAlign(PoolStrategy):
 
     def language(self) -> str:
         if self.principles and not (self.lang or self.seeds):
-            return self._language_of(" ".join(read_principles(self.principles).values()))
+            return detect_language(" ".join(read_principles(self.principles).values()))
         return super().language()
 
-    def limit(self) -> int | None:
-        return None if self.verbose_from else self.default_n
-
-    def expected_yield(self) -> float:
-        return 1 if self.verbose_from else 2.8
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        if not self.verbose_from:
+            job.n, job.expected_yield = job.n or PoolStrategy.default_n, 2.8
 
     async def make(self, item: int | Example, work: Work) -> None:
         if isinstance(item, Example):
-            work.lang = self.lang or self._language_of(item.prompt)
+            work.lang = self.lang or language_of(item)
             if not (item.prompt and item.answer):
                 raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
@@ -112,12 +114,17 @@ class SelfAlign(PoolStrategy):
         visible = bisect.bisect_left(earlier, (work.settled, ""))
         picks = work.random(work.index).sample(range(visible), min(visible, 3))
         shown = [*kind.topics[:3], *(earlier[pick][1] for pick in picks)]
-        reply = await work.ask(
-            "topics", kind=kind, shown=shown, count=TOPICS_PER_CALL, max_tokens=120, temperature=1
-        )
+        asked: dict[str, Any] = {
+            "kind": kind,
+            "shown": shown,
+            "count": TOPICS_PER_CALL,
+            "max_tokens": 120,
+        }
+        most = 2 * TOPICS_PER_CALL
+        written = await work.ask_list("topics", "topics", TEXT, most, temperature=1, **asked)
         topics = []
         async with work.turn():
-            for topic in list_items(reply)[:TOPICS_PER_CALL]:
+            for topic in filter(None, written[:TOPICS_PER_CALL]):
                 with work.attempt(topic):
                     self.check("bad_topic", profile(work.lang).word_count(topic) > LONGEST_TOPIC)
                     key = (kind.type, *tokens(topic))
@@ -157,13 +164,14 @@ class SelfAlign(PoolStrategy):
             earlier=earlier,
             question=question,
             kind=kind,
+            shape=_NOTED_ANSWER,
+            show_schema=False,
             temperature=0.3,
         )
-        notes, answer = split_at_answer(reply)
-        if not answer:
-            raise Reject("unparsed", f"no Answer field in: {reply[:300]}")
-        used = self.guide.named_in(notes)
-        self.check("no_principle", not used and (notes[:200] or True), Example.of(question, answer))
+        if not (answer := reply["answer"].strip()):
+            raise Reject("unparsed", "the answer is empty")
+        used, named = self.guide.known(reply["principles"]), ", ".join(reply["principles"])
+        self.check("no_principle", not used and (named[:200] or True), Example.of(question, answer))
         self.check_leaks("\n".join([*earlier, question]), answer, work.lang)
         return answer, used
 
@@ -202,7 +210,7 @@ class SelfAlign(PoolStrategy):
             answer = await work.ask(
                 "verbose", question=question, draft="" if engraved else brief, temperature=0.3
             )
-            answer = one_item(_wording(work.lang).verbose_label.sub("", answer), "answer")
+            answer = whole_answer(_wording(work.lang).verbose_label.sub("", answer))
             self.check_verbose(question, brief, answer, work.lang)
         except Reject as fault:
             example.meta.extra["verbose_failed"] = fault.reason
@@ -246,11 +254,10 @@ class SelfAlign(PoolStrategy):
         folder = SEEDS / "self-align" / profile_code(self.language())
         principles = read_principles(self.principles or folder / "principles.txt")
         exemplars = read_shaped(self.exemplars or folder / "exemplars.jsonl", Exemplar)
-        known = {name.lower(): name for name in principles}
+        guide = Guide(principles, exemplars)
         for exemplar in exemplars:  # it may cite principles that the user has replaced
-            cited = [known[name.lower()] for name in exemplar.principles if name.lower() in known]
-            exemplar.principles = cited or list(principles)[:1]
-        return Guide(principles, exemplars)
+            exemplar.principles = guide.known(exemplar.principles) or list(principles)[:1]
+        return guide
 
     @cached_property
     def types(self) -> list[QuestionType]:

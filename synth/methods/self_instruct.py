@@ -1,23 +1,23 @@
-"""Self-Instruct (arXiv 2212.10560), and Alpaca's one-call variant of it."""
+"""Self-Instruct (arXiv 2212.10560)."""
 
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from synth.checks.rules.wording import apology, asks_for_input, missing_input, refusal
-from synth.core.errors import SynthError
 from synth.core.records import Example, Reject, digest
-from synth.llm.request import Reply
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.seeds import instruction_and_input, join_input
+from synth.methods.shared.seeds import join_input
 from synth.methods.shared.task_pool import PoolStrategy
 from synth.methods.shared.trees import Tree
-from synth.text.instances import instances_in
+from synth.text.language_detection import language_of
+from synth.text.replies import says_nothing
+from synth.text.shapes import object_shape
 
-LONGEST_SHOWN_TASK = 1500  # characters
 FROM_CONTEXT = "context"
 
 
@@ -25,6 +25,12 @@ class Instance(NamedTuple):
     instruction: str
     input: str
     output: str
+
+    @classmethod
+    def written(cls, instruction: str, input: str, output: str = "", label: str = "") -> Self:
+        """From a reply's fields. "None" may be a true answer, but only to an input."""
+        input, output = "" if says_nothing(input) else input, output or label
+        return cls(instruction, input, "" if says_nothing(output) and not input else output)
 
     def example(self, **extra: object) -> Example:
         parts = {"instruction": self.instruction, "input": self.input} if self.input else {}
@@ -39,6 +45,7 @@ class SelfInstruct(PoolStrategy):
     """You have a few seed tasks: grow many more like them, with answers."""
 
     name = "self-instruct"
+    example = "--seeds tasks.jsonl --n 1000"
     borrows = ("topics",)
     rules = (
         *PoolStrategy.rules,
@@ -60,28 +67,33 @@ class SelfInstruct(PoolStrategy):
     def items(self) -> Iterator[int]:
         return itertools.count()
 
-    def expected_yield(self) -> float:
-        return 4 if self.variant == "paper" else self.tasks_per_call * 0.8
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        job.expected_yield = 4
 
     # The paper's steps. `PoolStrategy` has the first, which writes new instructions.
 
     async def make(self, item: int, work: Work) -> None:
         steering = await self.steering(work)
-        if self.variant == "alpaca":
-            await self.whole_tasks(work, steering)
-        else:
-            await work.each(self.instantiate, await self.new_instructions(work, steering))
+        await self.write_tasks(work, steering)
         for result in work.results:
             if isinstance(result, Example):
                 result.meta.extra |= steering
+
+    async def write_tasks(self, work: Work, steering: dict[str, str]) -> None:
+        await work.each(self.instantiate, await self.new_instructions(work, steering))
 
     async def instantiate(self, instruction: str, work: Work) -> None:
         is_open_ended = await work.confirm("classify", task=instruction)
         is_classification = is_open_ended < 0.5
         # Naming the label first counters the bias towards inputs of one label.
         step = "output_first" if is_classification else "input_first"
-        reply = await work.reply(step, task=instruction, max_instances=self.max_instances)
-        instances = read_instances(instruction, reply, work, output_first=is_classification)
+        fields = (
+            object_shape("label", "input") if is_classification else object_shape("input", "output")
+        )
+        asked: dict[str, Any] = {"task": instruction, "max_instances": self.max_instances}
+        written = await work.ask_list(step, "examples", fields, self.max_instances + 2, **asked)
+        instances = [Instance.written(instruction, **one) for one in written]
         self.keep_sound(instances, work, is_classification)
 
     def keep_sound(
@@ -110,40 +122,15 @@ class SelfInstruct(PoolStrategy):
         self.check("output_equals_input", output in (given, instruction))
         self.check("ends_in_colon", any(text.endswith((":", "：")) for text in (given, output)))
 
-    # Alpaca's variant.
-
-    async def whole_tasks(self, work: Work, steering: dict[str, str]) -> None:
-        shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
-        count = self.tasks_per_call
-        reply = await work.reply(
-            "alpaca", tasks=shown, count=count, steering=steering, max_tokens=300 * count
-        )
-        instances = read_instances("", reply, work)
-        instances = [instance for instance in instances if instance.instruction]
-        instructions = list(dict.fromkeys(instance.instruction for instance in instances))
-        for instruction in await self.admit(instructions, work):
-            self.keep_sound([i for i in instances if i.instruction == instruction], work)
-
-    @cached_property
-    def _whole_seeds(self) -> list[Instance]:
-        tasks = [Instance(*instruction_and_input(seed), seed.answer) for seed in self.seed_tasks]
-        answered = sorted((task for task in tasks if task.output), key=lambda t: len("".join(t)))
-        if not answered:
-            raise SynthError("--variant alpaca needs seeds with answers. Use --variant paper.")
-        short = [task for task in answered if len("".join(task)) <= LONGEST_SHOWN_TASK]
-        return short or answered[:1]
-
     # Steering, after Tülu 3's personas (arXiv 2411.15124).
 
     async def steering(self, work: Work) -> dict[str, str]:
         found = {}
         for tree in (Tree("personas", self.personas or ""), Tree("topics", self.topics or "")):
             if tree.root:
-                work._draw = str(work.index)
+                work.draw = str(work.index)
                 tree = tree._replace(root="" if tree.root == FROM_CONTEXT else tree.root, depth=3)
                 found[tree.kind.removesuffix("s")] = await tree.leaf(work, work.index)
-        if found and "steering" not in work.setting.prompts.variables("tasks"):
-            raise SynthError("This folder's prompts take no personas or topics. Use a new --out.")
         return found
 
     @model_validator(mode="after")
@@ -151,11 +138,6 @@ class SelfInstruct(PoolStrategy):
         if FROM_CONTEXT in (self.personas, self.topics) and not self.context:
             raise ValueError("To grow personas or topics from the context, give --context")
         return self
-
-    def hashes(self) -> Iterator[tuple[str, str]]:
-        yield from super().hashes()
-        if self.personas or self.topics:
-            yield "--personas or --topics", digest([self.personas, self.topics])
 
     # Synth's own checks, which the paper does not have.
 
@@ -169,20 +151,4 @@ class SelfInstruct(PoolStrategy):
     @cached_property
     def _seeds_apologise(self) -> bool:
         """As a support desk's answers do."""
-        return self.is_habit(
-            apology(x.answer, self._language_of(x.prompt)) for x in self.seed_tasks
-        )
-
-
-def read_instances(
-    instruction: str, reply: Reply, work: Work, output_first: bool = False
-) -> list[Instance]:
-    """The whole instances in a reply. With no `instruction`, the reply names each one's own."""
-    cut_off = reply.finish == "length"
-    found = instances_in(instruction, reply.text, output_first, cut_off=cut_off)
-    instances = [Instance(*parts) for parts in found]
-    if not instances:
-        work.reject("unparsed", f"no Output field in: {reply.text[:300]}")
-    elif cut_off:
-        work.reject("cut_off", "at the reply limit (see --max-tokens)", instances.pop().example())
-    return instances
+        return self.is_habit(apology(x.answer, language_of(x)) for x in self.seed_tasks)

@@ -10,8 +10,9 @@ from pydantic import Field, field_validator
 
 from synth.checks.rules.call_values import is_given, is_literal
 from synth.core.errors import SynthError, unknown
-from synth.core.options import Location
+from synth.core.options import Free, Location
 from synth.core.records import Example, Meta
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.methods.shared.quota import QuotaStrategy, Slot
 from synth.methods.shared.shares import Shares
@@ -41,11 +42,11 @@ class ToolUse(QuotaStrategy):
         *("invented_value", "repeated_call", "wrong_call", "tool_fits", "nothing_missing"),
         *("unsupported_number", "duplicate"),
     )
-    input_options = (*QuotaStrategy.input_options, "tools")
+    example = "--tools shop.py --n 200"
 
     tools: Location
     """JSON or YAML definitions, or a Python file of typed functions, which are then also run"""
-    functions: Location | None = None
+    functions: Free[Location | None] = None
     """a Python file that gives the tools' results, on the model's arguments (default: made up)"""
     kinds: dict[str, float] = Field(default_factory=lambda: dict[str, float](KINDS))
     """the shares of the kinds of chat"""
@@ -55,7 +56,7 @@ class ToolUse(QuotaStrategy):
     def shares(self) -> Sequence[Shares]:
         kinds = {kind: share for kind, share in self.kinds.items() if self._targets(kind)}
         if not any(kinds.values()):
-            raise SynthError(f"{self._notes()[0]} Choose other --kinds.")
+            raise SynthError("These tools allow no chat of those kinds. Choose other --kinds.")
         targets = {kind: dict.fromkeys(self._targets(kind), 1) for kind in kinds}
         return [Shares("kind", kinds), Shares("tool", targets, by="kind")]
 
@@ -95,7 +96,7 @@ class ToolUse(QuotaStrategy):
         work, persona = chat.work, chat.example.meta.extra["persona"]
         shown = {"offered": offered, "persona": persona, "near": near, "temperature": 0.9}
         chat.add("user", parsed(user_turn(await work.ask("unfit", max_tokens=150, **shown))))
-        if self.applies("tool_fits", work):
+        if "tool_fits" not in self.skip:
             yes = await work.confirm("could_help", offered=offered, request=chat.example.prompt)
             self.check("tool_fits", yes >= 0.5 and f"the judge's yes is {yes:.2f}")
         turns = chat.example.messages
@@ -163,14 +164,17 @@ class ToolUse(QuotaStrategy):
         }
         return [name for name, tool in self._tools.items() if suits.get(kind, bool)(tool)]
 
-    def _notes(self) -> list[str]:
-        lost = ", ".join(x for x, share in self.kinds.items() if share and not self._targets(x))
-        made_up = ", ".join(name for name in self._tools if name not in self._functions)
-        notes = [f"These tools allow no chat of the kind: {lost}."] * bool(lost)
-        return notes + [f"The model makes up the results of: {made_up}."] * bool(made_up)
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        if lost := [
+            kind for kind, share in self.kinds.items() if share and not self._targets(kind)
+        ]:
+            job.notes.append(f"These tools allow no chat of the kind: {', '.join(lost)}.")
+        if made_up := [name for name in self._tools if name not in self._functions]:
+            job.notes.append(f"The model makes up the results of: {', '.join(made_up)}.")
 
-    def _linked_files(self) -> tuple[list[Path], list[Path]]:
-        return [], [Path(self.functions)] if self.functions else []
+    def linked_files(self) -> list[Path]:
+        return [Path(self.functions)] if self.functions else []
 
     @cached_property
     def _tools(self) -> dict[str, Tool]:

@@ -5,23 +5,23 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import orjson
+from pydantic import Field
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Location, Out, about, command
+from synth.core.options import Location
 from synth.core.records import Reject
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run import Run
 from synth.io.runs.run_records import DATA, is_run, run_kind
+from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
 from synth.llm.model import Model
 from synth.llm.request import Reply
-from synth.llm.runner.budget import Budget
 from synth.llm.runner.calls import build_call
-from synth.llm.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.llm.runner.work import Work, whole
 from synth.tables import task
 from synth.tables.blocking import RowIndex
@@ -36,55 +36,41 @@ SURE = 0.8  # see "Table repair" in docs/measurements.md
 _REPLY_LIMIT, _FURTHER_ANSWERS = 96, 4
 
 
-@command
-def table_impute(
-    source: TableFile,
-    *,
-    out: Out,
-    column: Annotated[
-        Names, about("the columns to fill (default: all that have some values)")
-    ] = None,
-    missing: Annotated[Names, about("texts that also mean no value, such as N/A")] = None,
-    errors: Annotated[
-        Location | None, about("a 'table errors' run, whose flagged cells are replaced too")
-    ] = None,
-    similar_rows: Annotated[
-        int, about("show this many of the most similar rows that have the value", ge=0, le=20)
-    ] = 3,
-    sheet: SheetName = None,
-    threshold: Annotated[
-        float | None,
-        about(f"the least confidence of a value that is written (default: {SURE})", ge=0, le=1),
-    ] = None,
-    explain: task.Explain = False,
-    ask_all: task.AskAll = False,
-    sft: task.Sft = False,
-    context: task.Context = None,
-    examples: task.Examples = None,
-    labels: task.Labels = None,
-    only_labelled: task.OnlyLabelled = False,
-    lang: task.Lang = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-) -> Run:
+class FillCells(task.TaskStage):
     """Fill empty cells, into a copy of the table. A doubtful guess goes to rejected.jsonl.
 
     --labels is a completed copy of the table, or a list of line, column and value.
     """
-    arguments = dict(locals())
-    table = read_sheet(source, sheet, column)
-    flagged = _flagged(Path(errors), table) if errors else set()
-    limit = Model.of(model).max_tokens
-    impute = Impute(table, column, missing or (), flagged, similar_rows, limit)
-    return task.run_task(impute, arguments)
+
+    name = "table impute"
+    example = "stock.csv --column city --out runs/filled"
+    row_words = RowWords("Cells tried", "Filled", "Left empty")
+
+    source: TableFile
+    column: Names = None
+    """the columns to fill (default: all that have some values)"""
+    missing: Names = None
+    """texts that also mean no value, such as N/A"""
+    errors: Location | None = None
+    """a 'table errors' run, whose flagged cells are replaced too"""
+    similar_rows: int = Field(3, ge=0, le=20)
+    """show this many of the most similar rows that have the value"""
+    sheet: SheetName = None
+    threshold: float = Field(SURE, ge=0, le=1)
+    """the least confidence of a value that is written"""
+
+    def task(self) -> "Impute":
+        table = read_sheet(self.source, self.sheet, self.column)
+        flagged = _flagged(Path(self.errors), table) if self.errors else set()
+        limit = Model.of(self.model).max_tokens
+        return Impute(table, self.column, self.missing or (), flagged, self.similar_rows, limit)
+
+
+table_impute = as_function(FillCells, "table_impute")
 
 
 class Impute(task.Task):
     step, kind = "impute", "filled_cell"
-    usual_threshold = SURE
 
     def __init__(
         self,

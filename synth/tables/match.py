@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
+from pydantic import Field
 from rapidfuzz import fuzz
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Location, Out, about, command
+from synth.core.options import Location, Rows
 from synth.core.records import Rejection
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run import Run
+from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import Names, Sheet, SheetNames, TableFile, plain, read_two
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.tables import task
 from synth.tables.blocking import Rarity, RowIndex
 from synth.tables.evidence import Evidence
@@ -32,49 +32,35 @@ _RARE_CLEARLY_OTHER, _RARE_EVEN_ODDS, _RARE_SPREAD = 0.45, 0.62, 0.08
 _RARITY_ROWS = 2000  # of each table: enough to tell what is common
 
 
-@command
-def table_match(
-    left: TableFile,
-    right: TableFile,
-    *,
-    out: Out,
-    column: Annotated[
-        Names, about("the columns to compare, of either table (default: all)")
-    ] = None,
-    key: Annotated[
-        Names,
-        about(
-            "the column that names a row, or one a table (default: id, else the line)", max_length=2
-        ),
-    ] = None,
-    candidates: Annotated[
-        int, about("right rows to ask about for each left row", ge=1, le=100)
-    ] = 5,
-    pairs: Annotated[Location | None, about("judge these pairs, and seek no others")] = None,
-    sheet: SheetNames = None,
-    threshold: task.Threshold = 0.5,
-    explain: task.Explain = False,
-    ask_all: task.AskAll = False,
-    sft: task.Sft = False,
-    context: task.Context = None,
-    examples: task.Examples = None,
-    labels: task.Labels = None,
-    only_labelled: task.OnlyLabelled = False,
-    lang: task.Lang = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-) -> Run:
+class MatchRows(task.TaskStage):
     """Find the rows of two tables that are the same entity.
 
     Give one table twice to find its duplicates. --pairs and --labels are tables
     of left and right, which name rows by --key, and optionally label (1 or 0).
     """
-    arguments = dict(locals())
-    sheets = read_two(left, right, sheet)
-    return task.run_task(EntityMatching(sheets, column, key, candidates, pairs), arguments)
+
+    name = "table match"
+    example = "ours.csv theirs.csv --column name address --out runs/matches"
+    row_words = RowWords("Pairs compared", "Matches", "No match")
+
+    left: TableFile
+    right: TableFile
+    column: Names = None
+    """the columns to compare, of either table (default: all)"""
+    key: Names = Field(None, max_length=2)
+    """the column that names a row, or one a table (default: id, else the line)"""
+    candidates: int = Field(5, ge=1, le=100)
+    """right rows to ask about for each left row"""
+    pairs: Rows[Location | None] = None
+    """judge these pairs, and seek no others"""
+    sheet: SheetNames = None
+
+    def task(self) -> "EntityMatching":
+        sheets = read_two(self.left, self.right, self.sheet)
+        return EntityMatching(sheets, self.column, self.key, self.candidates, self.pairs)
+
+
+table_match = as_function(MatchRows, "table_match")
 
 
 class EntityMatching(task.Task):

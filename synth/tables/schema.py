@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Location, Out, about, command
+from synth.core.options import Location, Rows
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run import Run
+from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import (
     Names,
     Sheet,
@@ -19,8 +20,6 @@ from synth.io.tables.sheet import (
     shown,
 )
 from synth.io.tables.table_writer import defused
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.tables import task
 from synth.tables.evidence import Evidence
 from synth.tables.labels import listed_pairs
@@ -30,40 +29,31 @@ from synth.tables.task import Finding, Key, Truth
 _MANY_VALUES = 13
 
 
-@command
-def table_schema(
-    left: TableFile,
-    right: TableFile,
-    *,
-    out: Out,
-    column: Annotated[Names, about("the left table's columns to match (default: all)")] = None,
-    descriptions: Annotated[
-        Location | None, about("a table of column and description, for either table's columns")
-    ] = None,
-    sheet: SheetNames = None,
-    threshold: task.Threshold = 0.5,
-    explain: task.Explain = False,
-    ask_all: task.AskAll = False,
-    sft: task.Sft = False,
-    context: task.Context = None,
-    examples: task.Examples = None,
-    labels: task.Labels = None,
-    only_labelled: task.OnlyLabelled = False,
-    lang: task.Lang = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-) -> Run:
+class MatchColumns(task.TaskStage):
     """Find the columns of two tables that hold the same attribute.
 
     Every pair is judged by its names and commonest values. --labels is a table
     of left and right column names, and optionally label (1 or 0).
     """
-    arguments = dict(locals())
-    meanings = _meanings(read_sheet(descriptions)) if descriptions else {}
-    return task.run_task(Schema(read_two(left, right, sheet), column, meanings), arguments)
+
+    name = "table schema"
+    example = "ours.csv theirs.csv --out runs/columns"
+    row_words = RowWords("Pairs compared", "Matches", "No match")
+
+    left: TableFile
+    right: TableFile
+    column: Names = None
+    """the left table's columns to match (default: all)"""
+    descriptions: Rows[Location | None] = None
+    """a table of column and description, for either table's columns"""
+    sheet: SheetNames = None
+
+    def task(self) -> "Schema":
+        meanings = _meanings(read_sheet(self.descriptions)) if self.descriptions else {}
+        return Schema(read_two(self.left, self.right, self.sheet), self.column, meanings)
+
+
+table_schema = as_function(MatchColumns, "table_schema")
 
 
 class Schema(task.Task):

@@ -8,12 +8,20 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
+
+from pydantic import Field
 
 from synth.checks.rules.grounding import unsupported_number
+from synth.core.command import as_function
 from synth.core.errors import unknown
-from synth.core.options import Out, Seed, Source, about, command
+from synth.core.options import (
+    Positional,
+    Seed,
+    Source,
+)
 from synth.core.records import Example, Ids, Message, Meta, Reject
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.run import Run
@@ -22,12 +30,11 @@ from synth.io.tables.database import Database, Relation, brief
 from synth.io.tables.sheet import Names, plain
 from synth.io.tables.table_text import markdown_table
 from synth.llm.prompts import Prompts
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
-from synth.llm.runner.work import Work
-from synth.tables.task import Asking, Context, Lang
+from synth.llm.runner.job import Job
+from synth.llm.runner.work import Work, unless_dry_run
+from synth.tables.task import TableStage
 from synth.text.languages import guess_language
-from synth.text.replies import one_item
+from synth.text.replies import one_item, whole_answer
 from synth.text.words import tokens
 
 _SHOWN_ROWS = 20
@@ -35,50 +42,57 @@ _FENCED = re.compile(r"```[\w-]*[ \t]*\n(.*?)```", re.S)
 _SQL = re.compile(r"(?is)\bselect\b.+\bfrom\b.*(;|\bwhere\b.*[=<>]|\bgroup by\b)|```")
 
 
-@command
-def table_sql(
-    source: Annotated[Source, about("CSV, spreadsheet or Parquet files, or one SQLite database")],
-    *,
-    out: Out,
-    n: Annotated[int, about("examples to keep", ge=1)] = 100,
-    answer: Annotated[bool, about("go on to an answer in words, from the real result")] = False,
-    column: Annotated[Names, about("the columns to ask about (default: all)")] = None,
-    sheet: Annotated[str | None, about("one sheet of a workbook (default: all)")] = None,
-    max_rows: Annotated[int, about("the most rows that a query may return", ge=1)] = 1000,
-    query_seconds: Annotated[float, about("the longest a query may run", gt=0, le=3600)] = 10,
-    context: Context = None,
-    lang: Lang = None,
-    seed: Seed = 0,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-) -> Run:
+class WriteSql(TableStage):
     """Make Text-to-SQL examples: a schema and a question in, a query out.
 
     Each query is run on a read-only copy, and kept only if it returns something.
     """
-    arguments = dict(locals())
-    files = expand(source)
-    with tempfile.TemporaryDirectory() as scratch:
-        database = Database(files, sheet, Path(scratch) / "database.sqlite")
-        method = _TextToSql(database, files, column, answer, max_rows, query_seconds)
-        job = Job(
-            name="table sql",
-            prompts=Prompts("table", prompts),
-            items=itertools.chain(database.set_aside, itertools.count()),
-            process=method.make,
-            commit=method.commit,
-            n=n,
-            lang=lang or guess_language(" ".join(map(_overview, database.tables[:8]))),
-            seed=seed,
-            notes=database.notes,
-            around=method.save_database,
-            hashes={"--seed": str(seed)},
-            options={"column": column},
-        )
-        return Asking(**arguments).execute(job, files, arguments)
+
+    name = "table sql"
+    example = "shop.sqlite --n 200 --out runs/sql"
+    output = "new rows"
+
+    source: Positional[Source]
+    """CSV, spreadsheet or Parquet files, or one SQLite database"""
+    n: int = Field(100, ge=1)
+    """examples to keep"""
+    answer: bool = False
+    """go on to an answer in words, from the real result"""
+    column: Names = None
+    """the columns to ask about (default: all)"""
+    sheet: str | None = None
+    """one sheet of a workbook (default: all)"""
+    max_rows: int = Field(1000, ge=1)
+    """the most rows that a query may return"""
+    query_seconds: float = Field(10, gt=0, le=3600)
+    """the longest a query may run"""
+    seed: Seed = 0
+
+    def execute(self) -> Run:
+        files = expand(self.source)
+        with tempfile.TemporaryDirectory() as scratch:
+            database = Database(files, self.sheet, Path(scratch) / "database.sqlite")
+            method = _TextToSql(
+                database, files, self.column, self.answer, self.max_rows, self.query_seconds
+            )
+            job = Job(
+                name="table sql",
+                prompts=Prompts("table", self.prompts),
+                items=itertools.chain(database.set_aside, itertools.count()),
+                process=method.make,
+                commit=method.commit,
+                n=self.n,
+                lang=self.lang or guess_language(" ".join(map(_overview, database.tables[:8]))),
+                seed=self.seed,
+                notes=database.notes,
+                around=method.save_database,
+                hashes={"--seed": str(self.seed)},
+                options={"column": self.column},
+            )
+            return self.run_on(files, job)
+
+
+table_sql = as_function(WriteSql, "table_sql")
 
 
 @dataclass
@@ -138,18 +152,16 @@ class _TextToSql:
         schema = "\n".join(each.definition for each in related)
         prompt = _worded(work, "sql_request", schema=schema, question=question)
         work.subject = example = Example.of(prompt, sql)
-        if work.setting.dry_run:
-            columns, rows = table.columns, table.sample[:1]
-        else:
-            running = asyncio.to_thread(self.database.run, sql, self.max_rows, self.seconds)
-            columns, rows = await running
+        query = partial(self.database.run, sql, self.max_rows, self.seconds)
+        stand_in = table.columns, table.sample[:1]
+        columns, rows = await asyncio.to_thread(unless_dry_run, query, stand_in)
         result = markdown_table([columns, *(list(map(brief, row)) for row in rows[:_SHOWN_ROWS])])
         example.meta = Meta(
             source=", ".join(map(str, self.files)),
             place=table.name,
             lang=work.lang,
             strategy="table-sql",
-            model=work.setting.model_name,
+            model=work.setting.model_name(),
             extra={"question": question, "sql": sql, "rows": len(rows), "result": result},
         )
         if self.in_words:
@@ -162,7 +174,7 @@ class _TextToSql:
         said = await work.ask("result_answer", max_tokens=400, temperature=0, **facts)
         shown = _worded(work, "result", **facts)
         example.messages += [Message(role="user", content=shown)]
-        example.messages += [Message(role="assistant", content=one_item(said, "answer"))]
+        example.messages += [Message(role="assistant", content=whole_answer(said))]
         decimals = map(float, re.findall(r"(?<!\d)\d++\.\d+", shown))
         rounded = " ".join(str(round(x, places)) for x in decimals for places in range(5))
         known = f"{facts['question']}\n{shown}\n{rounded}\n{facts['rows']}"

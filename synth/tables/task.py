@@ -4,43 +4,29 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import orjson
-from pydantic import BaseModel
+from pydantic import Field
 
 from synth.core.errors import StoppedEarly, SynthError
-from synth.core.options import Location, about
+from synth.core.options import Location, Rows
 from synth.core.records import Example, Ids, Reject, Rejection
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import DATA
-from synth.io.sources.paths import expand, fingerprint
+from synth.io.sources.paths import fingerprint, read_texts
 from synth.io.tables.sheet import Sheet
-from synth.io.text import read_text
-from synth.llm.journal import Journal
-from synth.llm.model import Model
 from synth.llm.prompts import Prompts
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.execute import execute
 from synth.llm.runner.job import Job
+from synth.llm.runner.model_stage import ModelStage
 from synth.llm.runner.work import Work
 from synth.tables.evidence import Evidence
 from synth.tables.training_rows import training_row
 from synth.text.languages import Language, guess_language
-
-Context = Annotated[Location | None, about("a text file of what you know about this data")]
-Lang = Annotated[Language | None, about("the prompts' language (default: the table's)")]
-Labels = Annotated[Location | None, about("a table of true answers, to score the model against")]
-OnlyLabelled = Annotated[bool, about("ask only about what --labels lists, as a cheap trial")]
-Examples = Annotated[Location | None, about("worked examples to show, in the form of --labels")]
-Explain = Annotated[bool, about("give each finding a reason, in a second call")]
-AskAll = Annotated[bool, about("ask the model also where the table itself makes the answer clear")]
-Sft = Annotated[bool, about("write each question to examples.jsonl, answered with a reason")]
-Threshold = Annotated[float, about("the least confidence of a finding", ge=0, le=1)]
 
 Key = tuple[int, int]  # a line and a column, two lines, or two columns
 Truth = Mapping[Key, bool | str]
@@ -48,40 +34,57 @@ Finding = dict[str, Any]
 _MOST_EXAMPLES = 8
 
 
-class Asking(BaseModel):
-    """The arguments that every table command with a model has."""
+class TableStage(ModelStage):
+    """What every table command with a model has."""
 
-    out: Location
-    context: Location | None
-    lang: str | None
-    prompts: Location | None
-    dry_run: bool
-    update: bool
-    model: Model | str | None
-    budget: Budget | None
-    labels: Location | None = None
-    only_labelled: bool = False
-    examples: Location | None = None
-    explain: bool = False
-    ask_all: bool = False
-    sft: bool = False
-    threshold: float | None = None
+    context: Location | None = None
+    """a text file of what you know about this data"""
+    lang: Language | None = None
+    """the prompts' language (default: the table's)"""
 
-    def execute(self, job: Job, files: Sequence[Location], arguments: Mapping[str, Any]) -> Run:
-        """Give a job what all table commands share, and run it."""
+    def run_on(self, files: Sequence[Location], job: Job) -> Run:
+        """Tie a job to the tables and the context, and run it."""
         for file in files:
             if Path(file).resolve().parent == Path(self.out).resolve():
                 raise SynthError(f"The input {file} is inside --out. Use another --out.")
-        inputs = {"input": files, "--context": self.context, "--examples": self.examples}
+        inputs = {"input": files, "--context": self.context}
         hashes = {name: fingerprint(source) for name, source in inputs.items() if source}
         job.hashes = {**job.hashes, **hashes, "language": job.lang}
-        job.free_hashes = {"--labels": fingerprint(self.labels)} if self.labels else {}
-        # A threshold that was not given is no change from the one that a finished folder has.
-        job.settings = {k: v for k, v in arguments.items() if (k, v) != ("threshold", None)}
-        job.options = {**job.options, "sheet": arguments.get("sheet")}
-        context = "\n\n".join(read_text(Path(file)).strip() for file in expand(self.context or ()))
-        job.variables = {**job.variables, "context": context}
-        return execute(job, self.out, self.model, self.budget, self.dry_run, self.update)
+        job.options = {**job.options, "sheet": self.settings()["sheet"]}
+        job.variables = {**job.variables, "context": read_texts(self.context)}
+        return self.run_job(job)
+
+
+class TaskStage(TableStage):
+    """One of the four tasks. Its findings are no records, so a recipe goes on without them."""
+
+    output = "asset"
+
+    threshold: float = Field(0.5, ge=0, le=1)
+    """the least confidence of a finding"""
+    explain: bool = False
+    """give each finding a reason, in a second call"""
+    ask_all: bool = False
+    """ask the model also where the table itself makes the answer clear"""
+    sft: bool = False
+    """write each question to examples.jsonl, answered with a reason"""
+    examples: Rows[Location | None] = None
+    """worked examples to show, in the form of --labels"""
+    labels: Rows[Location | None] = None
+    """a table of true answers, to score the model against"""
+    only_labelled: bool = False
+    """ask only about what --labels lists, as a cheap trial"""
+
+    @abstractmethod
+    def task(self) -> "Task":
+        """Read the tables."""
+
+    def check(self) -> None:
+        if self.only_labelled and not self.labels:
+            raise SynthError("--only-labelled needs --labels.")
+
+    def execute(self) -> Run:
+        return _run_task(self.task(), self)
 
 
 class Task(ABC):
@@ -89,7 +92,6 @@ class Task(ABC):
 
     step: ClassVar[str]  # its command and its prompt
     kind: ClassVar[str]  # of its findings
-    usual_threshold: ClassVar[float] = 0.5
     sheets: list[Sheet]
 
     @abstractmethod
@@ -156,18 +158,15 @@ class _Answer:
     taught: object = None  # the example's answer
 
 
-def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
-    asking = Asking(**arguments)
-    if asking.only_labelled and not asking.labels:
-        raise SynthError("--only-labelled needs --labels.")
-    threshold = task.usual_threshold if asking.threshold is None else asking.threshold
+def _run_task(task: Task, asking: TaskStage) -> Run:
+    threshold = asking.threshold
     truth = task.truth(asking.labels) if asking.labels else {}
     shots = _balanced(task.truth(asking.examples)) if asking.examples else {}
     lang = asking.lang or guess_language(task.sheets[0].head())
     found: dict[Key, Finding] = {}
     asked: set[Key] = set()  # of the labelled ones
     graded: set[bool] = set()
-    tally, taught, ids, uses_evidence = Counter[str](), Counter[object](), Ids(), True
+    tally, taught, ids = Counter[str](), Counter[object](), Ids()
 
     def items() -> Iterator[Key | Rejection]:
         for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
@@ -176,7 +175,7 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
 
     async def process(key: Key, work: Work) -> None:
         answer = _Answer(key, task.describe(key))
-        known = task.evidence(key) if uses_evidence else None
+        known = task.evidence(key)
         told = _worded(work, "evidence", known.facts) if known else ""
         answer.is_settled = bool(known and known.is_clear and not asking.ask_all)
         needs_case = asking.sft or not answer.is_settled
@@ -228,16 +227,19 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
 
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
-        nonlocal uses_evidence
-        with closing(Journal(run.outermost.path)) as journal:
-            uses_evidence = not journal.began_in_first_release  # its findings must stay
         try:
             yield
         except (StoppedEarly, KeyboardInterrupt):
             task.save(run, found)
             raise
         task.save(run, found)
-        run.manifest.stats["questions"] = dict(tally)
+        run.manifest.stats["questions"], words, counts = (
+            dict(tally),
+            asking.row_words,
+            run.manifest.counts,
+        )
+        noes = f"{words.no.lower()} {counts.reasons.get('below_threshold', 0):,}"
+        run.manifest.notes.insert(0, f"That is: {words.kept.lower()} {counts.kept:,}, {noes}.")
         if tally["settled"]:
             run.manifest.notes.append(
                 f"The table itself settled {tally['settled']:,} questions, and the model was asked "
@@ -269,8 +271,10 @@ def run_task(task: Task, arguments: Mapping[str, Any]) -> Run:
         stats={"threshold": threshold},
         notes=[f"Questions: at most {total:,}."] if asking.dry_run else [],
         around=around,
+        hashes={"--examples": fingerprint(asking.examples)} if asking.examples else {},
+        free_hashes={"--labels": fingerprint(asking.labels)} if asking.labels else {},
     )
-    return asking.execute(job, [sheet.path for sheet in task.sheets], arguments)
+    return asking.run_on([sheet.path for sheet in task.sheets], job)
 
 
 def _worded(work: Work, step: str, variables: Mapping[str, Any]) -> str:

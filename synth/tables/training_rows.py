@@ -22,5 +22,5 @@ async def training_row(
         Message(**asked),
         Message(role="assistant", content=f"{answered['content']}\n{reason}"),
     ]
-    meta = Meta(lang=work.lang, strategy=f"table-{step}", model=work.setting.model_name)
+    meta = Meta(lang=work.lang, strategy=f"table-{step}", model=work.setting.model_name())
     return Example(messages=turns, meta=meta)

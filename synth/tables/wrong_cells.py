@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
-from synth.core.options import Location, Out, about, command
+from synth.core.command import as_function
+from synth.core.options import Location
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run import Run
+from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, read_sheet, shown
 from synth.io.tables.table_writer import HEADER
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.job import DryRun, ModelChoice, PromptFolder, Update
 from synth.tables import task
 from synth.tables.evidence import Evidence
 from synth.tables.labels import right_values
@@ -21,36 +20,28 @@ from synth.tables.task import Finding, Key, Truth
 SUSPECTS = "suspect_columns"
 
 
-@command
-def table_errors(
-    source: TableFile,
-    *,
-    out: Out,
-    column: Annotated[Names, about("the columns to check (default: all)")] = None,
-    sheet: SheetName = None,
-    threshold: task.Threshold = 0.5,
-    explain: task.Explain = False,
-    ask_all: task.AskAll = False,
-    sft: task.Sft = False,
-    context: task.Context = None,
-    examples: task.Examples = None,
-    labels: task.Labels = None,
-    only_labelled: task.OnlyLabelled = False,
-    lang: task.Lang = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-) -> Run:
+class FindErrors(task.TaskStage):
     """Flag wrong cells, asking about those that the rest of the table leaves in doubt.
 
     The new table is the input with one more column, suspect_columns.
     --labels is a corrected copy of the table, or a list of line, column and value.
     """
-    arguments = dict(locals())
-    errors = Errors(read_sheet(source, sheet, column), column, has_rules=bool(context))
-    return task.run_task(errors, arguments)
+
+    name = "table errors"
+    example = "stock.csv --column price --explain --out runs/errors"
+    row_words = RowWords("Cells checked", "Flagged", "Found sound", "rejected")
+
+    source: TableFile
+    column: Names = None
+    """the columns to check (default: all)"""
+    sheet: SheetName = None
+
+    def task(self) -> "Errors":
+        table = read_sheet(self.source, self.sheet, self.column)
+        return Errors(table, self.column, has_rules=bool(self.context))
+
+
+table_errors = as_function(FindErrors, "table_errors")
 
 
 class Errors(task.Task):

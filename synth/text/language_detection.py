@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import distribution
 from typing import Any
 
+from synth.core.records import Document, Record
 from synth.text.languages import (
     ASCII_LANGUAGE,
     LANGUAGES,
@@ -55,6 +56,13 @@ def detect_language(text: str) -> str:
     """A language without a profile, if `text` is evidently in one. Else the profile that suits."""
     code = evident_language(text)
     return code if code and code not in LANGUAGES else guess_language(text)
+
+
+def language_of(record: Record) -> str:
+    """The language that a record states, or else that of its text or its first request."""
+    if is_language(record.meta.lang):
+        return record.meta.lang
+    return detect_language(record.text if isinstance(record, Document) else record.prompt)
 
 
 def is_in(text: str, lang: str) -> bool:

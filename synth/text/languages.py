@@ -140,11 +140,6 @@ def guess_language(text: str) -> str:
     return max(counts, key=counts.__getitem__)
 
 
-def stated_or_guessed(stated: str, text: str) -> str:
-    """A row's own `lang` may be empty, or no language's code."""
-    return stated if is_language(stated) else guess_language(text)
-
-
 def words_by_language(text: str) -> dict[str, float]:
     """`script_counts` in English-sized words, with a language that has no profile as `OTHER`."""
     text = text[:_COUNTED_CHARS]

@@ -6,6 +6,7 @@ One whose check takes too long raises `Reject`, or `OverLimit` if it keeps doing
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import orjson
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import SchemaError
+from pydantic_core import SchemaError, from_json
 
 from synth.core.errors import SynthError
 from synth.text.allowance import OverLimit, Overruns
@@ -22,6 +23,9 @@ _FENCED = re.compile(r"^```\w*[ \t]*\r?\n(.*)^```", re.S | re.M)
 _MOST_ERRORS, _LONGEST_ERROR = 5, 200
 MOST_LEVELS, MOST_PARTS = 64, 20_000  # of the objects and lists in a schema
 _MOST_SAMPLED = 100_000
+
+Schema = dict[str, Any]
+TEXT: Schema = {"type": "string"}
 
 
 class Shape(NamedTuple):
@@ -48,6 +52,29 @@ def shape_of(declared: Any) -> Shape:
         raise SynthError(
             f"shape= takes a Pydantic model or a JSON Schema as a dict, not {declared!r:.80}."
         ) from None
+
+
+def object_shape(*texts: str, **others: Schema) -> Schema:
+    """The schema of an object that has just these fields, in this order."""
+    fields = dict.fromkeys(texts, TEXT) | others
+    closed = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **closed}
+
+
+def finished_items(reply: str, name: str, item: Schema) -> list[Any]:
+    """Of an object that is cut off inside its list `name`, the whole items that fit `item`."""
+    found = []
+    with suppress(ValueError, LookupError, TypeError):  # an unfinished text is left out
+        for one in from_json(reply[reply.index("{") :], allow_partial=True)[name]:
+            found.append(shape_of(item).validate(orjson.dumps(one).decode()))
+    return found
+
+
+def stripped(value: Any) -> Any:
+    """A text, or each text in an object, without the white space around it."""
+    if isinstance(value, dict):
+        return {name: stripped(part) for name, part in value.items()}
+    return value.strip() if isinstance(value, str) else value
 
 
 def _as_json(schema: dict[str, Any]) -> bytes:

@@ -1,36 +1,33 @@
-"""Builds a command's flags from its signature."""
+"""Builds a command's flags from its options."""
 
 import argparse
-import inspect
 import json
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from enum import Enum
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
-from synth.app.commands import COMMANDS
-from synth.checks.rules.catalog import SENTENCES, describe_rules
+from synth.app.cli.help import help_text, usage
+from synth.core.command import Command
 from synth.core.errors import StoppedEarly, SynthError
-from synth.core.options import Flag, flags, nest
+from synth.core.options import Flag, Mark, nest, spelled
 from synth.io.runs.manifest import MANIFEST
 from synth.io.runs.run import Run
 
-_PLACEHOLDERS = {int: "N", float: "X", os.PathLike: "PATH"}
-_NAME_OR_PATH = ("MODEL", "RECIPE", "TEMPLATE", "TOKENIZER")
 
-
-def run_command(name: str, words: list[str]) -> Any:
-    function = COMMANDS[name].load()
-    parser = build_parser(name, words[0] if words and not words[0].startswith("-") else None)
+def run_command(name: str, command: type[Command], words: list[str]) -> Any:
+    given = command.positional(words[:1] if words and not words[0].startswith("-") else [])
+    if asked := {"-h", "--help", "--help-all"} & set(words):
+        print(help_text(name, command, given, in_full="--help-all" in asked))
+        raise SystemExit(0)
+    parser = _parser(name, command, given)
     parsed, unknown = parser.parse_known_intermixed_args(list(_one_address_a_flag(words)))
     if unknown:  # a value is not shown, since that of --api-key would be a key
         names = [word.partition("=")[0] for word in unknown if word.startswith("-")]
         parser.error(f"unrecognized arguments: {' '.join(names or unknown)}")
     values, started = vars(parsed), time.time()
     try:
-        return function(**nest(function, values))
+        return command(**nest(command, values)).run()
     except StoppedEarly:
         manifest = Path(values.get("out", "")) / MANIFEST
         if manifest.is_file() and manifest.stat().st_mtime >= started:
@@ -52,117 +49,36 @@ def _one_address_a_flag(words: list[str]) -> Iterator[str]:
         yield word
 
 
-def build_parser(name: str, first_word: str | None = None) -> argparse.ArgumentParser:
-    function = COMMANDS[name].load()
+def _parser(name: str, command: type[Command], given: dict[str, str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"synth {name}",
-        description=inspect.getdoc(inspect.unwrap(function)),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        usage=usage(name, command, given),
         argument_default=argparse.SUPPRESS,
+        add_help=False,
         allow_abbrev=False,  # an abbreviation would break when a later flag shares its start
     )
-    _add_flags(parser, parser, function)
-    if name == "generate":
-        _add_strategy(parser, first_word)
-    elif name == "filter":
-        from synth.checks.rules.filter_rules import RULES
-
-        parser.epilog = _rules_help({rule: SENTENCES[rule] for rule in RULES})
-    needed = [action for action in parser._actions if action.required]
-    words = [" ".join([*action.option_strings, str(action.metavar)]) for action in needed]
-    parser.usage = " ".join([parser.prog, *words, "[options]"])
+    for flag in command.flags_with(given):
+        spelling = flag.name if flag.has(Mark.POSITIONAL) else spelled(flag.name)
+        try:
+            parser.add_argument(spelling, **_argument_settings(flag))
+        except argparse.ArgumentError:
+            raise SynthError(f"The plug-in must rename its option {spelling}.") from None
     return parser
 
 
-def _add_strategy(parser: argparse.ArgumentParser, name: str | None) -> None:
-    from synth.methods.built_in import describe_strategies, find_strategy
-
-    if name is None:
-        parser.epilog = (
-            f"strategies:\n{describe_strategies()}\n\n"
-            "Run 'synth generate STRATEGY --help' for a strategy's own options."
-        )
-        return
-    strategy = find_strategy(name)
-    about = inspect.cleandoc(strategy.__doc__ or "")
-    parser.epilog = _rules_help(strategy.rule_sentences())
-    _add_flags(parser, parser.add_argument_group(f"{name} options", about), strategy)
-
-
-def _rules_help(sentences: dict[str, str]) -> str:
-    return f"rules for --skip:\n{describe_rules(sentences)}"
-
-
-def _add_flags(parser: argparse.ArgumentParser, section: Any, target: Callable[..., Any]) -> None:
-    sections = {"": section}
-    for flag in flags(target):
-        settings = argument_settings(flag)
-        repeats = flag.parameter.endswith("_model") or flag.parameter == "against"
-        if flag.parameter not in sections:
-            title = f"{flag.parameter.replace('_', ' ')} options"
-            sections[flag.parameter] = parser.add_argument_group(title)
-        if repeats:  # such as a judge beside the main model
-            prefix = flag.parameter.removesuffix("_model").replace("_", "-")
-            what = "a model to compare with" if prefix == "against" else f"a separate {prefix}"
-            note = f"{what}; --{prefix}-base-url and the like work as above"
-            settings["help"] = note if flag.name == flag.parameter else argparse.SUPPRESS
-        spelling = flag.name if flag.positional else "--" + flag.name.replace("_", "-")
-        try:
-            sections[flag.parameter].add_argument(spelling, **settings)
-        except argparse.ArgumentError:
-            raise SynthError(f"{target.__name__} must rename its option {spelling}.") from None
-
-
-def argument_settings(flag: Flag) -> dict[str, Any]:
-    types = list(_alternatives(flag.info.annotation))
-    origins = {get_origin(t) or t for t in types}
-    required = flag.info.is_required()
-    default = None if required else flag.info.get_default(call_default_factory=True)
-    shown = " ".join(map(str, default)) if isinstance(default, list | tuple) else default
-    note = "" if shown is None or shown is False or shown in ("", {}) else f" (default: {shown})"
-    settings: dict[str, Any] = {"help": f"{flag.info.description or ''}{note}".replace("%", "%%")}
-    if not flag.positional:
-        settings["required"] = required and not flag.group
-    if bool in origins:
-        return settings | {"action": argparse.BooleanOptionalAction if default else "store_true"}
-    if dict in origins:
-        as_text = any(get_args(t) == (str, str) for t in types)
-        action = _TextPairs if as_text else _Pairs
-        return settings | {"action": action, "nargs": "+", "metavar": "KEY=VALUE"}
-    choices = [str(choice) for t in types for choice in _choices(t)]
-    kinds = [name for kind, name in _PLACEHOLDERS.items() if kind in origins]
-    own_name = flag.name.split("_")[-1].upper()
-    kinds = [] if own_name in _NAME_OR_PATH else kinds
-    settings["metavar"] = "|".join(choices) or (
-        kinds[0] if kinds and not flag.positional else own_name
-    )
+def _argument_settings(flag: Flag) -> dict[str, Any]:
+    if bool in flag.types:
+        return {"action": argparse.BooleanOptionalAction if flag.default else "store_true"}
+    if flag.has(Mark.POSITIONAL):
+        many, one = ("+", None) if flag.info.is_required() else ("*", "?")
+        return {"nargs": many if flag.takes_many else one, "metavar": flag.name.upper()}
+    settings: dict[str, Any] = {"required": flag.info.is_required() and not flag.group}
+    if dict in flag.types:
+        as_text = dict[str, str] in flag.alternatives
+        return settings | {"action": _TextPairs if as_text else _Pairs, "nargs": "+"}
     if flag.field == "base_url":
-        return settings | {"action": _Addresses, "metavar": "URL..."}
-    if origins & {list, tuple, Sequence}:
-        settings["nargs"] = "*" if flag.positional and not required else "+"
-        settings["action"] = "store" if flag.positional else "extend"
-    elif flag.positional and not required:
-        settings["nargs"] = "?"
-    return settings
-
-
-def _alternatives(annotation: Any) -> Iterator[Any]:
-    if get_origin(annotation) in (None, Literal, list, tuple, dict, Sequence, os.PathLike):
-        yield annotation
-    else:
-        for argument in get_args(annotation):
-            yield from _alternatives(argument)
-
-
-def _choices(annotation: Any) -> Sequence[Any]:
-    if inspect.isclass(annotation) and issubclass(annotation, Enum):
-        return [member.value for member in annotation]
-    return get_args(annotation) if get_origin(annotation) is Literal else ()
-
-
-class _Addresses(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
-        vars(namespace).setdefault(self.dest, []).append(value)
+        return settings | {"action": "append"}
+    return settings | ({"action": "extend", "nargs": "+"} if flag.takes_many else {})
 
 
 class _Pairs(argparse.Action):

@@ -8,10 +8,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from synth.app.commands import COMMANDS
-from synth.core.errors import StoppedEarly, SynthError, unknown
-
-_MAKE_TRAINING_FILES = ("encode", "export", "run")
+from synth.app.commands import COMMANDS, PLUGIN_GROUP, family, find_command, split_name
+from synth.core.errors import StoppedEarly, SynthError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,31 +36,29 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> None:
-    for length in (2, 1):
-        name = " ".join(words[:length])
-        if name in COMMANDS:
-            from synth.app.cli.arguments import run_command
+    name, rest = split_name(words)
+    if not name or family(name) or name.split()[-1].startswith("-"):
+        overview = _overview(family(name.partition(" ")[0]))
+        overview.parse_args([word for word in name.split() if word.startswith("-")])
+        overview.print_help(sys.stderr)
+        raise SystemExit(2)
+    command = find_command(name)
+    from synth.app.cli.arguments import run_command
 
-            result = run_command(name, words[len(name.split()) :])
-            if result is not None:
-                print(result)
-            if name in _MAKE_TRAINING_FILES and result.rejected and not result.kept:
-                raise SynthError("Every row was rejected, so there is nothing to train on.")
-            return
-    family = [name for name in COMMANDS if name.split()[:1] == words[:1]]
-    typed = words[: 2 if family else 1]
-    if typed and typed[-1] not in {*family, *(name.split()[0] for name in family)}:
-        if not typed[-1].startswith("-"):
-            raise unknown("command", " ".join(typed), family or COMMANDS)
-        _overview(family or list(COMMANDS)).parse_args(typed[-1:])
-    _overview(family or list(COMMANDS)).print_help(sys.stderr)
-    raise SystemExit(2)
+    if (result := run_command(name, command, rest)) is not None:
+        print(result)
+    if command.must_keep_rows and result.rejected and not result.kept:
+        raise SynthError("Every row was rejected, so there is nothing to train on.")
 
 
-def _overview(names: list[str]) -> argparse.ArgumentParser:
-    from importlib.metadata import version
+def _overview(only: list[str]) -> argparse.ArgumentParser:
+    from importlib.metadata import entry_points, version
 
-    listing = "\n".join(f"  {name:<19}{COMMANDS[name].summary}" for name in names)
+    summaries = {name: COMMANDS[name].summary for name in only or COMMANDS}
+    if not only:
+        summaries |= dict.fromkeys(sorted(entry_points(group=PLUGIN_GROUP).names), "a plug-in")
+        summaries["FILE.py:Class"] = "run a stage of your own"
+    listing = "\n".join(f"  {name:<19}{summary}" for name, summary in summaries.items())
     parser = argparse.ArgumentParser(
         prog="synth",
         usage="synth COMMAND [options]",

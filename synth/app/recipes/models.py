@@ -1,6 +1,7 @@
 """Which models a step asks: the recipe's teacher, or a student that a train step made."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from synth.app.recipes.step import Step
@@ -13,45 +14,34 @@ from synth.llm.settings import DEFAULT_MODEL
 
 def give_models(step: Step, earlier: list[Step], teacher: Model, budget: Budget) -> None:
     """Model options of the step's own go on top of the recipe's. The budget is the recipe's."""
-    trainings = {other.name: other for other in earlier if other.command == "train"}
+    trainings = {str(other.folder): other for other in earlier if other.output == "model"}
     options = step.options
-    if step.command == "train" and (base := _training(options.get("model"), trainings)):
-        options["model"] = str(base.folder)
-    if not step.takes("base_url"):
+    if "base_url" not in step.flags:
         return
     if options.keys() & {"max_total_tokens", "max_cost"}:
         raise SynthError("A budget holds for the whole recipe. Move it to the top.")
-    if step.command == "eval":
+    if step.output == "scores":
         _set_up_eval(step, trainings, teacher)
     for flag in step.model_flags():
-        trained = _training(options.get(flag.name), trainings)
-        if trained:
-            options[flag.name] = str(trained.folder)
-        if trained or (flag.parameter in step.students and flag.name in options):
+        is_trained = str(options.get(flag.name)) in trainings
+        if is_trained or (flag.parameter in step.students and flag.name in options):
             _as_student(step, flag, is_priced=budget.max_cost is not None)
     shared = {} if "model" in step.students else _shared(teacher, "model", options)
-    step.options = shared | set_in(budget) | options
-
-
-def set_in(options: Model | Budget | None) -> dict[str, Any]:
-    return {f: getattr(options, f) for f in options.model_fields_set} if options else {}
-
-
-def _training(name: Any, trainings: dict[str, Step]) -> Step | None:
-    found = trainings.get(str(name))
-    if found and not found.enabled:
-        raise SynthError(f"Its model comes from '{name}', which is switched off. Switch both off.")
-    return found
+    step.options = shared | budget.given() | options
 
 
 def _set_up_eval(step: Step, trainings: dict[str, Step], teacher: Model) -> None:
     """By default it scores the last model trained, against the one that was started from."""
-    options, enabled = step.options, [name for name, one in trainings.items() if one.enabled]
+    options, enabled = step.options, [x for x, training in trainings.items() if training.enabled]
     if trainings and "model" not in options:
-        options["model"] = enabled[-1] if enabled else next(iter(trainings))
+        if not enabled:
+            first = next(iter(trainings.values())).name
+            raise SynthError(f"It needs '{first}', which is switched off. Switch both off.")
+        options["model"] = enabled[-1]
+        step.uses.append(Path(enabled[-1]))
     if "model" in options:
         step.students |= {"model", "against"}
-    if (trained := _training(options.get("model"), trainings)) and "against" not in step.written:
+    if (trained := trainings.get(str(options.get("model")))) and "against" not in step.written:
         step.scored = trained
         options["against"] = os.path.expanduser(trained.options["model"])  # noqa: PTH111
     is_judged = "judge_model" in options or "judge" in as_list(options.get("metric", []))
@@ -74,7 +64,7 @@ def _as_student(step: Step, flag: Flag, is_priced: bool) -> None:
     step.students.add(flag.parameter)
     if url not in step.options:
         step.options.setdefault(backend, "local")
-        for price in prices * is_priced:  # --max-cost needs every model's
+        for price in prices if is_priced else ():  # --max-cost needs every model's
             step.options.setdefault(price, 0)
 
 
@@ -91,6 +81,6 @@ def _shared(teacher: Model, parameter: str, options: dict[str, Any]) -> dict[str
         return {name: teacher.name} if teacher.name and not _has_place(teacher) else {}
     return {
         Model.flag_name(parameter, field): value
-        for field, value in set_in(teacher).items()
+        for field, value in teacher.given().items()
         if not (name in options and field.endswith("_price"))
     }

@@ -8,28 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from synth.app.commands import COMMANDS
-from synth.app.recipes.inputs import connect
-from synth.app.recipes.models import give_models, set_in
+from synth.app.commands import find_command, split_name
+from synth.app.recipes.inputs import connect, without_weight
+from synth.app.recipes.models import give_models
 from synth.app.recipes.step import Step
 from synth.core.errors import SynthError, unknown
 from synth.core.in_memory import InMemory
-from synth.core.options import Location, as_list, flags, validate
+from synth.core.options import Location, Mark, as_list
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 from synth.io.yaml_file import YamlFile, as_yaml
 from synth.llm.model import Model
 from synth.llm.runner.budget import Budget
-from synth.methods.built_in import BUILT_IN as BUILT_IN_METHODS
-from synth.methods.generate import build_strategy
-from synth.training.evaluation.questions import METRICS, QuestionReader
-from synth.training.tuning.launch import require_trainer
-from synth.training.tuning.train import check_training
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
-CHAINED = ["clean", "mix", "generate", "dedup", "filter", "encode", "export", "train"]
-CHAINED += ["split", "select", "eval", "report", "table serialize", "table sql", "media"]
 _NOT_COPIED = ("source", "enabled", "target")
-_FILE_OPTIONS = ("context", "prompts", "rubric", "principles", "exemplars", "example_questions")
 
 
 @dataclass
@@ -68,10 +61,10 @@ def load_recipe(
         with _blamed(f"{path}, step {number}"):
             step = _step(_spelt_alike(entry), out, loaded.steps, changes)
             connect(step, loaded.steps, source)
-            if step.command == "train" and path in BUILT_IN.values() and "model" in entry:
+            if step.output == "model" and path in BUILT_IN.values() and "model" in entry:
                 step.has_default_student = "model" not in _own_changes(step.name, changes)
             if step.enabled:
-                if step.takes("update"):
+                if "update" in step.flags:
                     step.options["update"] = True
                 give_models(step, loaded.steps, loaded.model, loaded.budget)
                 _check(step, [other for other in loaded.steps if other.enabled])
@@ -86,23 +79,21 @@ def load_recipe(
 
 def _overruled(written: dict[str, Any], options: Model | Budget | None) -> dict[str, Any]:
     """The recipe's settings under the caller's, of which a None overrules nothing."""
-    given = set_in(options)
+    given = options.given() if options else {}
     return given | written | {key: value for key, value in given.items() if value is not None}
 
 
 def _step(
     entry: dict[str, Any], out: Path, earlier: list[Step], changes: Mapping[str, Any]
 ) -> Step:
-    first, *rest = str(entry.pop("command", "")).strip().split(maxsplit=1) or [""]
-    if first.lower() == "generate" and rest:  # a plug-in's file and class keep their case
-        name = rest.pop()
-        if entry.get("strategy", name) != name:
-            raise SynthError("The strategy is given twice, in 'command' and in 'strategy'.")
-        entry["strategy"] = name.lower() if name.lower() in BUILT_IN_METHODS else name
-    command = " ".join(" ".join([first, *rest]).lower().split())
-    if command not in CHAINED:
-        raise unknown("command", command, CHAINED)
-    name = str(entry.pop("name", command.split()[-1]))
+    command, words = split_name(str(entry.pop("command", "")).split())
+    stage = find_command(command)
+    if stage.output == "nothing":
+        raise SynthError(f"'synth {command}' cannot be a step. Run it on its own.")
+    for option, word in stage.positional([" ".join(words)] if words else []).items():
+        if entry.setdefault(option, word) != word:
+            raise SynthError(f"The {option} is given twice, in 'command' and in '{option}'.")
+    name = str(entry.pop("name", stage.name.split()[-1]))
     if not re.fullmatch(r"\w[\w-]*", name) or name in (step.name for step in earlier):
         raise SynthError(f"Give it a 'name' other than '{name}': one word, unlike the others.")
     own = _own_changes(name, changes)
@@ -115,13 +106,14 @@ def _step(
         enabled = _earlier(enabled, earlier, "enabled").enabled
     target = options.pop("target", None)
     if target is not None:
-        if command != "filter" or not any(step.command == "generate" for step in earlier):
+        takes_n = stage.output == "rows" and "n" in stage.model_fields
+        if not (takes_n and any(step.makes_more for step in earlier)):
             raise SynthError("A 'target' goes on a filter step that comes after a generate step.")
         if options.setdefault("n", target) != target:
             raise SynthError("'target' and 'n' both say how many rows to keep. Remove 'n'.")
-    if command == "export":
+    if stage.output == "file":
         options["out"] = out / "steps" / name / options.get("out", "data.jsonl")
-    elif command == "report":
+    elif stage.output == "page":
         options["out"] = out / options.get("out", "report.html")
     elif "out" in options:
         raise SynthError("Leave out 'out': a step writes to steps/NAME in the run folder.")
@@ -150,53 +142,25 @@ def _earlier(name: Any, earlier: list[Step], key: str) -> Step:
 def _check(step: Step, earlier: list[Step]) -> None:
     if "dry_run" in step.options:
         raise SynthError("Give --dry-run to 'synth run' itself.")
-    if earlier and earlier[-1].command == "report" != step.command:
+    if earlier and earlier[-1].output == "page" != step.output:
         raise SynthError("A report is written when the run is over. Move it to the end.")
-    function = COMMANDS[step.command].load()
-    known = [flag.name for flag in flags(function)]
-    for option in step.options.keys() - {*known} if step.command != "generate" else ():
-        raise unknown("option", option, [*known, "name", "target", "enabled", "copy"])
-    arguments = validate(function, step.arguments())
-    if step.command == "generate":
-        own = {flag.parameter or flag.name for flag in flags(function)}
-        options = {key: value for key, value in arguments.items() if key not in own}
-        data, code = build_strategy(arguments["strategy"], options)._linked_files()
-        step.linked_files = data + code
-    folders = tuple(str(other.folder) for other in earlier)
-    for option in (*step.data_options(), *_FILE_OPTIONS) if step.command != "report" else ():
-        for value in as_list(step.options.get(option, [])):
-            if not (isinstance(value, InMemory) or str(value).startswith(folders)):
-                expand(re.sub(r":[\d.]+%?$", "", str(value)))
-    if step.command == "train":
-        if step.options.keys() >= {"tokens", "epochs"}:
-            raise SynthError("Give 'tokens' or 'epochs', not both.")
-        if str(arguments["model"]).startswith(folders):  # it is yet to be trained
-            require_trainer(step.options.get("trainer", ()))
-        else:
-            check_training(arguments)
-    if step.command == "eval":
-        QuestionReader([], template=arguments.get("template", ""))
-        for metric in as_list(arguments.get("metric", [])):
-            if metric.lower().replace("_", "-") not in METRICS:
-                raise unknown("metric", metric, METRICS)
-    if step.command == "clean":
-        from synth.curate.cleaning.recipe_reader import load_recipe as load_cleaning
-
-        load_cleaning(arguments.get("recipe", "default"), arguments.get("skip", ()))
-    if "tokenizer" in arguments:
-        from synth.io.tokenizers import load_tokenizer
-
-        template = load_tokenizer(arguments["tokenizer"]).chat_template
-        reads_chats = earlier and earlier[-1].command in ("generate", "dedup", "filter")
-        if (
-            step.command == "encode"
-            and reads_chats
-            and not (template or "chat_template" in arguments)
-        ):
-            raise SynthError(
-                f"{arguments['tokenizer']} has no chat template. "
-                f"Give one, as in: --set {step.name}.chat_template=chatml"
-            )
+    for option in step.options.keys() - step.flags.keys():
+        raise unknown("option", option, [*step.flags, "name", "target", "enabled", "copy"])
+    command = step.built()
+    if step.output == "page":
+        return
+    to_be_made = tuple(str(other.folder) for other in earlier)
+    for option, flag in step.flags.items():
+        if flag.names_files and not flag.has(Mark.NAME_OR_PATH):
+            for value in as_list(step.options.get(option, [])):
+                if not (isinstance(value, InMemory) or str(value).startswith(to_be_made)):
+                    expand(without_weight(value))
+    if step.uses:  # what it names is yet to be made, so it checks itself when its turn comes
+        return
+    command.check()
+    for before in earlier:
+        if isinstance(command, Stage) and before.data_folder in command.inputs():
+            command.check_reads(before.kind)
 
 
 def _spelt_alike(entry: Any) -> dict[str, Any]:

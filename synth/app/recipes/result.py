@@ -15,18 +15,16 @@ from synth.training.evaluation.summary import verdict
 
 def result(steps: list[Step], out: Path) -> str:
     """It is about the last eval step, and empty if there is none."""
-    last = next((step for step in reversed(steps) if step.command == "eval"), None)
-    if last is None:
+    last = next((step for step in reversed(steps) if step.output == "scores"), None)
+    if last is None or not (score := (manifest := Manifest.load(last.folder)).stats.get("result")):
         return ""
-    manifest = Manifest.load(last.folder)
-    score = manifest.stats["result"]
     if last.scored:
         score = f"{last.options['against']} scored {verdict(manifest)}"
     is_own = any(Path(x).is_relative_to(out) for x in as_list(last.options["source"]))
-    is_generated = is_own and any(step.command == "generate" for step in steps)
-    opening = "On test questions that the teacher wrote itself, " * is_generated
+    is_generated = is_own and any(step.makes_more for step in steps)
+    opening = "On test questions that the teacher wrote itself, " if is_generated else ""
     costs = " and ".join(filter(None, [_teaching(steps, out), _training(steps)]))
-    return f"{opening}{score.removesuffix('.')}{f'; it cost {costs}' * bool(costs)}."
+    return opening + score.removesuffix(".") + (f"; it cost {costs}." if costs else ".")
 
 
 def _teaching(steps: list[Step], out: Path) -> str:
@@ -52,7 +50,7 @@ def _teaching(steps: list[Step], out: Path) -> str:
 
 
 def _training(steps: list[Step]) -> str:
-    trainings = [Manifest.load(step.folder).stats for step in steps if step.command == "train"]
+    trainings = [Manifest.load(step.folder).stats for step in steps if step.output == "model"]
     if not (trainings and all("tokens" in stats for stats in trainings)):  # old folders lack them
         return ""
     seconds, tokens = (sum(stats[name] for stats in trainings) for name in ("seconds", "tokens"))

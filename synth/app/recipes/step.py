@@ -1,20 +1,17 @@
 """One step of a recipe."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from synth.app.commands import COMMANDS
-from synth.core.options import Flag, flags, nest
+from synth.app.commands import find_command
+from synth.core.command import Command, Output
+from synth.core.options import Flag, nest
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.run_records import stored_manifest
+from synth.io.runs.stage import Stage
 from synth.llm.model import Model
-from synth.methods.built_in import find_strategy
-
-_DATA_OPTIONS = ("source", "seeds", "corpus", "captions", "against", "decontaminate", "held_out")
-_OWN_DATA_OPTIONS = {
-    "eval": ("source",),
-    "mix": ("source", "general"),
-    "classifier": ("source", "bad"),
-}
 
 
 @dataclass
@@ -29,30 +26,57 @@ class Step:
     students: set[str] = field(default_factory=set)  # its parameters that are not the teacher
     scored: "Step | None" = None  # the train step that an eval step compares with its base
     has_default_student: bool = False  # it trains the model that a built-in recipe names
-    linked_files: list[Path] = field(default_factory=list)  # those that its inputs name
+    uses: list[Path] = field(default_factory=list)  # earlier steps' models and the like
 
-    def arguments(self) -> dict[str, Any]:
-        out = self.options.get("out") or self.folder
-        return nest(COMMANDS[self.command].load(), self.options | {"out": out})
+    @cached_property
+    def stage(self) -> type[Command]:
+        return find_command(self.command)
 
-    def takes(self, option: str) -> bool:
-        return any(flag.name == option for flag in flags(COMMANDS[self.command].load()))
+    @property
+    def output(self) -> Output:
+        return self.stage.output
 
-    def scores_served_model(self) -> bool:
-        """If so, only the step itself can tell whether the weights are still the same."""
-        if self.command != "eval":
-            return False
-        models = map(self.arguments().get, ("model", "against"))
-        return any(isinstance(model, Model) and model.kind == "openai" for model in models)
+    @property
+    def makes_data(self) -> bool:
+        """Whether the next step goes on with what this one leaves."""
+        return self.output in ("rows", "new rows", "tokens")
+
+    @property
+    def makes_more(self) -> bool:
+        """Whether a later step's target can order more rows of it."""
+        return self.output == "new rows" and "n" in self.stage.model_fields
+
+    @property
+    def kind(self) -> str | None:
+        """Of the records that it writes."""
+        return self.stage.kind if issubclass(self.stage, Stage) else None
+
+    @property
+    def sides(self) -> dict[str, Path]:
+        names = self.stage.sides if issubclass(self.stage, Stage) else ()
+        return {side: self.folder / "steps" / side for side in names}
+
+    @property
+    def data_folder(self) -> Path:
+        """Where it leaves the data to go on with."""
+        return next(iter(self.sides.values()), self.folder)
+
+    @property
+    def flags(self) -> dict[str, Flag]:
+        return {flag.name: flag for flag in self.stage.flags_with(self.options)}
+
+    def built(self, **changes: Any) -> Command:
+        """The command with this step's options."""
+        options = {"out": self.folder} | self.options | changes
+        return self.stage(**nest(self.stage, options))
+
+    def manifest(self) -> Manifest | None:
+        return stored_manifest(self.folder)
 
     def data_options(self) -> list[str]:
-        """The options in use that name data: files, or earlier steps."""
-        names = _OWN_DATA_OPTIONS.get(self.command, _DATA_OPTIONS)
-        return [name for name in names if name in self.options]
+        """The options in use that name rows: files, or earlier steps."""
+        return [name for name, x in self.flags.items() if x.names_rows and name in self.options]
 
     def model_flags(self) -> list[Flag]:
         """One for each model that the step may ask: the flag that holds its name."""
-        found = flags(COMMANDS[self.command].load())
-        if self.command == "generate":
-            found += flags(find_strategy(self.options.get("strategy", "")))
-        return [x for x in found if x.field == "name" and x.group and issubclass(x.group, Model)]
+        return [x for x in self.flags.values() if x.field == "name" and x.group is Model]

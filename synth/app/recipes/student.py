@@ -6,7 +6,8 @@ from synth.app.recipes.step import Step
 from synth.core.errors import SynthError
 from synth.core.records import Document
 from synth.io.runs.run import Run
-from synth.text.languages import ASCII_LANGUAGE, profile, stated_or_guessed
+from synth.text.language_detection import language_of
+from synth.text.languages import ASCII_LANGUAGE, profile
 
 _SMALL_CAPABLE_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 
@@ -19,7 +20,7 @@ def refuse_unfit_student(cleaned: Run, steps: list[Step]) -> None:
     lengths = Counter({ASCII_LANGUAGE: 0})
     for record in cleaned.records():
         if isinstance(record, Document):
-            lengths[stated_or_guessed(record.meta.lang, record.text)] += len(record.text.encode())
+            lengths[language_of(record)] += len(record.text.encode())
     if (code := max(lengths, key=lengths.__getitem__)) != ASCII_LANGUAGE:
         step = trainings[0]
         raise SynthError(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +10,7 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from synth.app.commands import find_command
 from synth.app.reporting import charts, diversity
 from synth.app.reporting.charts import Chart
 from synth.app.reporting.coverage import coverage
@@ -16,10 +18,11 @@ from synth.app.reporting.outcomes import outcomes
 from synth.app.reporting.reasons import sentences_of
 from synth.app.reporting.standing import Standing, spending
 from synth.app.reporting.survey import Excerpt, Survey
+from synth.core.errors import SynthError
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.manifest import Counts, Manifest
-from synth.io.runs.row_words import words_of
 from synth.io.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
+from synth.io.runs.stage import Stage
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25
@@ -49,7 +52,8 @@ class Figures:
         self.is_recipe = self.manifest.command == "run"
         if self.is_recipe:
             self.manifest = _own_part(self.manifest, self.status)
-        self.words = words_of(self.manifest.command)
+        stage = _stage_named(self.manifest.command)
+        self.words, self.section = stage.row_words, stage.report_section
         self.usage, self.bills = spending(folder) or (self.manifest.usage, [])
         self.stats = self.manifest.stats
         self.sentences = sentences_of(folder) if is_made else {}
@@ -73,12 +77,12 @@ class Figures:
         self.rejected = self.candidates - self.kept - self.unused
         noes = (x.seen for (_, why), x in self.survey.drops.items() if why == "below_threshold")
         self.noes = sum(noes) if self.words.no else 0
-        self.recipe = self.stats.get("steps", []) if self.manifest.command == "clean" else []
+        self.recipe = self.stats.get("steps", []) if self.section == "cleaning" else []
         self.is_chats = "Prompts" in self.survey.lengths
         compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
         self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
         self.coverage = coverage(self.stats)
-        self.is_scored = self.manifest.command == "eval" and "scores" in self.stats
+        self.is_scored = self.section == "scores" and "scores" in self.stats
         self.outcomes = outcomes(folder, self.stats, seed) if self.is_scored else {}
         # An evaluation's other notes are its scores, which have sections.
         self.notes = self.stats["cautions"] if self.is_scored else self.manifest.notes
@@ -191,6 +195,14 @@ class Figures:
         return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
 
 
+def _stage_named(name: str) -> type[Stage]:
+    """One that is not installed here is shown as any stage is."""
+    with suppress(SynthError):
+        if ".py:" not in name and issubclass(command := find_command(name), Stage):
+            return command
+    return Stage
+
+
 def _own_part(recipe: Manifest, status: str) -> Manifest:
     """Its steps drop unlike things, so no funnel adds them up. An unfinished one has no result."""
     if status != "done":
@@ -203,21 +215,12 @@ def _own_part(recipe: Manifest, status: str) -> Manifest:
 
 def measure_charts(measures: list[dict[str, Any]]) -> list[Chart]:
     """Those that dropped the most come first."""
-    return list(map(measure_chart, sorted(measures, key=lambda x: -sum(_dropped(x)))))
-
-
-def _dropped(measure: dict[str, Any]) -> list[int]:
-    """By bin. The first release stored no fates, so there only the bins beyond doubt count."""
-    low, high, bins = measure["min"], measure["max"], pairwise(measure["edges"])
-    return measure.get("dropped") or [
-        count * ((low is not None and end <= low) or (high is not None and start > high))
-        for count, (start, end) in zip(measure["counts"], bins, strict=True)
-    ]
+    return list(map(measure_chart, sorted(measures, key=lambda x: -sum(x["dropped"]))))
 
 
 def measure_chart(measure: dict[str, Any]) -> Chart:
     """A filter's values, with the documents that broke this limit coloured as rejected."""
-    beyond = _dropped(measure)
+    beyond = measure["dropped"]
     edges, counts = list(measure["edges"]), list(measure["counts"])
     low, high = measure["min"], measure["max"]
     width = min(end - start for start, end in pairwise(edges))

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import jinja2
 import orjson
@@ -15,8 +15,9 @@ from synth.app.reporting import diversity, figures, survey
 from synth.app.reporting.locations import PAGES, run_folder
 from synth.app.reporting.readable import shortened
 from synth.app.reporting.standing import with_steps
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
-from synth.core.options import Location, Seed, about, command
+from synth.core.options import Incidental, Location, Positional, Rows, Seed
 from synth.io.runs.progress import duration, money
 from synth.io.runs.run_records import is_run, review_notes
 from synth.text.local_paths import folder_hider, is_rooted, map_texts
@@ -37,31 +38,42 @@ class Report:
         return "\n".join([f"Wrote {self.path}", *self.notes])
 
 
-@command
-def report(
-    source: Annotated[Location, about("a run folder")],
-    *,
-    out: Annotated[Location | None, about("the file to write (default: RUN/report.html)")] = None,
-    seed: Seed = 0,
-) -> Report:
+class WriteReport(Command):
     """Write one HTML file that shows what a run kept, what it dropped and what it cost.
 
     It works offline, for any stage, and takes in nested steps and review decisions.
     """
-    folder = run_folder(source)
-    path = Path(out).expanduser() if out else folder / "report.html"
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise SynthError(f"--out takes the name of an .html file, and {path} is not one.")
-    root = folder.resolve()
-    runs = [figures.Figures(found, root, seed) for found in with_steps(root)]
-    style = "".join((PAGES / name).read_text("utf-8") for name in ("theme.css", "report.css"))
-    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    page = _templates().get_template("report.html")
-    html = page.render(title=root.name, runs=runs, seed=seed, style=style, style_hash=style_hash)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_without_folders(html, root, runs), encoding="utf-8", errors="replace")
-    made = (run.folder for run in with_steps(folder) if is_run(run.folder))
-    return Report(path, list(dict.fromkeys(note for run in made for note in review_notes(run))))
+
+    name = "report"
+    example = "runs/good"
+    output = "page"
+
+    source: Positional[Rows[Location]]
+    """a run folder"""
+    out: Incidental[Location | None] = None
+    """the file to write (default: RUN/report.html)"""
+    seed: Seed = 0
+
+    def execute(self) -> Report:
+        folder = run_folder(self.source)
+        path = Path(self.out).expanduser() if self.out else folder / "report.html"
+        if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+            raise SynthError(f"--out takes the name of an .html file, and {path} is not one.")
+        root = folder.resolve()
+        runs = [figures.Figures(found, root, self.seed) for found in with_steps(root)]
+        style = "".join((PAGES / name).read_text("utf-8") for name in ("theme.css", "report.css"))
+        style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+        page = _templates().get_template("report.html")
+        html = page.render(
+            title=root.name, runs=runs, seed=self.seed, style=style, style_hash=style_hash
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(_without_folders(html, root, runs), encoding="utf-8", errors="replace")
+        made = (run.folder for run in with_steps(folder) if is_run(run.folder))
+        return Report(path, list(dict.fromkeys(note for run in made for note in review_notes(run))))
+
+
+report = as_function(WriteReport, "report")
 
 
 def _without_folders(html: str, root: Path, runs: list[figures.Figures]) -> str:

@@ -46,8 +46,8 @@ def with_steps(folder: Path, imposed: str = "") -> Iterator[Standing]:
         reached = manifest.stats.get("reached", len(names)) if status != "done" else len(names)
     for at, name in enumerate(names):
         if not (step := folder / "steps" / Path(name).name).is_symlink():
-            outdated = at > reached or status == "stale"
-            yield from with_steps(step, "stale" if outdated else status * (at == reached))
+            inherited = status if at == reached else ""
+            yield from with_steps(step, "stale" if at > reached or status == "stale" else inherited)
 
 
 def _is_held(folder: Path) -> bool:

@@ -10,60 +10,71 @@ import webbrowser
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
 from synth.app.reporting.locations import run_folder
 from synth.app.reviewing.reviewed_run import ReviewedRun
 from synth.app.reviewing.server import review_app
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
-from synth.core.options import Location, about, command
+from synth.core.options import Location, Positional, Rows
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import DATA, RECORD_KINDS, is_run, run_kind
 
 
-@command
-def review(
-    source: Annotated[Location, about("a run folder of examples or documents")],
-    *,
-    port: Annotated[int, about("the port on 127.0.0.1; 0 takes a free one", ge=0, le=65535)] = 0,
-    browser: Annotated[bool, about("open the page in a browser")] = True,
-    media_root: Annotated[
-        Location | None, about("the folder that relative media paths start from")
-    ] = None,
-) -> Run:
+class Review(Command):
     """Search, accept, reject, edit and restore records in a local page, until Ctrl-C.
 
     Each decision is saved at once in review.jsonl, and applies wherever the run is read.
     """
-    folder = run_folder(source)
-    _check_reviewable(folder)
-    roots = [Path(media_root).expanduser()] if media_root else []
-    if roots and not roots[0].is_dir():
-        raise SynthError(f"There is no folder {media_root}. Check --media-root.")
-    reviewed, token = ReviewedRun(folder), secrets.token_urlsafe(18)
-    reviewed.refresh()
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        why = os.strerror(error.errno or 0)
-        raise SynthError(f"Cannot listen on port {port} ({why}). Use another --port.") from None
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
-    stop = threading.Event()
-    # A thread of its own, so that this also works where a loop is running, as in a notebook.
-    with listener, ThreadPoolExecutor(1) as pool, suppress(KeyboardInterrupt):
-        app = review_app(reviewed, token, [*roots, Path(), folder])
+
+    name = "review"
+    example = "runs/good"
+
+    source: Positional[Rows[Location]]
+    """a run folder of examples or documents"""
+    port: int = Field(0, ge=0, le=65535)
+    """the port on 127.0.0.1; 0 takes a free one"""
+    browser: bool = True
+    """open the page in a browser"""
+    media_root: Location | None = None
+    """the folder that relative media paths start from"""
+
+    def execute(self) -> Run:
+        folder = run_folder(self.source)
+        _check_reviewable(folder)
+        roots = [Path(self.media_root).expanduser()] if self.media_root else []
+        if roots and not roots[0].is_dir():
+            raise SynthError(f"There is no folder {self.media_root}. Check --media-root.")
+        reviewed, token = ReviewedRun(folder), secrets.token_urlsafe(18)
+        reviewed.refresh()
         try:
-            serving = pool.submit(asyncio.run, _serve(app, listener, stop))
-            print(f"Reviewing {folder} at {address}\nPress Ctrl-C to stop.", file=sys.stderr)
-            if browser and _has_screen():
-                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            serving.result()
-        finally:
-            stop.set()
-    return Run(folder)
+            listener = socket.create_server(("127.0.0.1", self.port))
+        except OSError as error:
+            why = os.strerror(error.errno or 0)
+            raise SynthError(
+                f"Cannot listen on port {self.port} ({why}). Use another --port."
+            ) from None
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        stop = threading.Event()
+        # A thread of its own, so that this also works where a loop is running, as in a notebook.
+        with listener, ThreadPoolExecutor(1) as pool, suppress(KeyboardInterrupt):
+            app = review_app(reviewed, token, [*roots, Path(), folder])
+            try:
+                serving = pool.submit(asyncio.run, _serve(app, listener, stop))
+                print(f"Reviewing {folder} at {address}\nPress Ctrl-C to stop.", file=sys.stderr)
+                if self.browser and _has_screen():
+                    threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+                serving.result()
+            finally:
+                stop.set()
+        return Run(folder)
+
+
+review = as_function(Review, "review")
 
 
 async def _serve(app: web.Application, listener: socket.socket, stop: threading.Event) -> None:

@@ -5,7 +5,6 @@ A rule with a test function of its own is defined there: the function's name is 
 its docstring's first line is the sentence. The tables below define the other reasons.
 """
 
-import textwrap
 from collections.abc import Collection, Iterable, Mapping
 
 from synth.checks.rules import (
@@ -267,16 +266,6 @@ def skipped_rules(names: Iterable[str], known: Collection[str]) -> frozenset[str
                 raise unknown("rule", word, known)
             skipped.add(word if word in known else spellings[_plain(word)])
     return frozenset(skipped)
-
-
-def describe_rules(sentences: Mapping[str, str]) -> str:
-    """Each rule's name beside its sentence, in aligned lines for `--help`."""
-    indent = " " * (max(map(len, sentences), default=0) + 4)
-    lines = []
-    for name, sentence in sentences.items():
-        wrapped = textwrap.wrap(sentence, max(100 - len(indent), 40))
-        lines.append(f"  {name}".ljust(len(indent)) + f"\n{indent}".join(wrapped))
-    return "\n".join(map(str.rstrip, lines))
 
 
 def _plain(name: str) -> str:

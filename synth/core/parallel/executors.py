@@ -10,13 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import chdir, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from synth.core.errors import SynthError, require
-from synth.core.options import about
-
-ExecutorName = Annotated[Literal["local", "ray"], about("where the work runs")]
-RayAddress = Annotated[str | None, about("a Ray cluster; implies --executor ray")]
 
 # Each worker has one core to itself.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}

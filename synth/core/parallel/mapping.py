@@ -7,32 +7,38 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import chain
-from typing import Annotated, Any, TypeVar
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field
 
 from synth.core.errors import SynthError
-from synth.core.options import about
+from synth.core.options import Incidental, Options
 from synth.core.parallel.executors import Crashed, Executor, Local, Ray, cores
 
 B = TypeVar("B")
 R = TypeVar("R")
 MOST_WORKERS = 8  # by default: one process reads and writes for all, and can feed no more
-Workers = Annotated[
-    int | None,
-    about(f"processes (default: for a large input, one for each core, up to {MOST_WORKERS})", ge=1),
-]
-POOL_OPTIONS = ("workers", "executor", "ray_address")  # they have no bearing on the output
 _SECONDS_ALONE = 0.5  # of work, after which starting processes is likely to pay
 _AHEAD = 3  # batches for each worker
 _loaded: dict[str, Callable[[Any], Any]] = {}  # in a worker: its job's function
 
 
-@dataclass(frozen=True)
-class WorkerPool:
-    workers: int | None = None
-    executor: str = "local"
-    ray_address: str | None = None
+class WorkerPool(Options):
+    """The options of a stage that spreads its work over processes."""
+
+    workers: Incidental[int | None] = Field(None, ge=1)
+    """processes (default: for a large input, one for each core, up to 8)"""
+    executor: Incidental[Literal["local", "ray"]] = "local"
+    """where the work runs"""
+    ray_address: Incidental[str | None] = None
+    """a Ray cluster; implies --executor ray"""
+
+    def start(self, usual: int) -> Executor:
+        """The executor that the options name, with `usual` processes unless they give a number."""
+        if self.executor == "ray" or self.ray_address:
+            return Ray(self.workers, self.ray_address)
+        return Local(self.workers or usual)
 
     def map(
         self,
@@ -52,7 +58,7 @@ class WorkerPool:
             yield batch, result
         else:
             return
-        with closing(Ray(self.workers, self.ray_address) if is_ray else Local(workers)) as executor:
+        with closing(self.start(workers)) as executor:
             try:
                 yield from _spread(executor, function, chain([batch], batches), stays_here)
             except Crashed:

@@ -5,17 +5,21 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import yaml
+from pydantic import Field
 
 from synth.core.assets import PACKAGE
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
 from synth.core.in_memory import InMemory
-from synth.core.options import Input, Location, Out, about, command
-from synth.core.parallel.executors import ExecutorName, Local, Ray, RayAddress, cores
+from synth.core.options import Incidental, Input, Location, NameOrPath
+from synth.core.parallel.executors import cores
+from synth.core.parallel.mapping import WorkerPool
 from synth.core.records import digest
 from synth.curate.cleaning.duplicates import Comparison
 from synth.curate.cleaning.juicer.recipe import export, export_target
@@ -33,8 +37,9 @@ from synth.curate.cleaning.recipe_reader import (
 from synth.curate.cleaning.shards import Pass
 from synth.io.documents.document_reader import Reading
 from synth.io.runs.folder import RunWriter, open_run
-from synth.io.runs.manifest import MANIFEST
 from synth.io.runs.run import Run
+from synth.io.runs.run_records import finished_manifest
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import chosen, expand, file_hash, fingerprint
 
 SHARDS = ".shards"
@@ -47,95 +52,98 @@ _LIBRARIES = (
 _ENOUGH_FOR_LIMITS = 200
 
 
-@command
-def clean(
-    source: Input = (),
-    *,
-    out: Out,
-    recipe: Annotated[
-        Location | Iterable[Any],  # from Python, a list of steps too
-        about("default, manuals, refinedweb, or a YAML file (Synth's or Data-Juicer's)"),
-    ] = "default",
-    skip: Annotated[Sequence[str], about("steps of the recipe to leave out")] = (),
-    skip_unsupported: Annotated[
-        bool, about("leave out, and name, the steps of a Data-Juicer recipe that Synth cannot run")
-    ] = False,
-    kenlm_model: Annotated[Location | None, about("a KenLM file for perplexity_filter")] = None,
-    sentencepiece_model: Annotated[
-        Location | None, about("a file for that filter, and for steps with tokenization: true")
-    ] = None,
-    propose_limits: Annotated[
-        bool, about("let the filters only measure, and write OUT/recipe.yaml with limits that fit")
-    ] = False,
-    keep_share: Annotated[
-        float | None,
-        about("the share that those limits are to keep (default: 3 deviations)", gt=0, le=1),
-    ] = None,
-    include: Annotated[
-        Sequence[str], about("read only files that match one of these, such as '*.md' or 'api/*'")
-    ] = (),
-    exclude: Annotated[Sequence[str], about("leave out files and folders that match")] = (),
-    workers: Annotated[int | None, about("processes (default: one for each core)", ge=1)] = None,
-    executor: ExecutorName = "local",
-    ray_address: RayAddress = None,
-    reading: Reading | None = None,
-) -> Run:
+class Clean(WorkerPool, Stage):
     """Turn PDFs, web pages, Word files, tables and text into clean documents.
 
     A recipe repairs text, replaces personal data, and drops junk and duplicates.
     After an interruption, run the same command to continue.
     """
-    given = {"kenlm_model": kenlm_model, "sentencepiece_model": sentencepiece_model}
-    models = {name: Path(file).expanduser().absolute() for name, file in given.items() if file}
-    plan = load_recipe(recipe, Allowances(skip, skip_unsupported, models))
-    propose_limits = propose_limits or keep_share is not None
-    if propose_limits and not plan.name:
-        raise SynthError("Limits are proposed for a recipe's name or file, not for a list.")
-    require("ftfy", "clean")
-    reading = reading or Reading()
-    reading = reading.model_copy(update={"text_column": reading.text_column or plan.text_column})
-    if not (source := source or plan.source):
-        raise SynthError("Name the files or folders to clean.")
-    folder = Path(out).resolve()
-    items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
-    items = chosen(items, source, include, exclude)
-    inputs = digest([[str(item), _content_hash(item)] for item in items])
-    passes = _passes(plan.steps, reading, folder / SHARDS, inputs, propose_limits)
-    hashes = {"input": inputs, "plan": passes[-1].folder.name}
-    hashes |= {"share": str(keep_share)} if propose_limits else {}
-    target = None if propose_limits else export_target(plan.export_path, items)
-    if target and target.resolve().is_relative_to(folder):
-        raise SynthError(f"The export_path {target} lies in --out. Use another --out.")
 
-    def exported(run: Run) -> Run:
+    example = "manuals/ --recipe manuals --out runs/clean"
+    kind = "document"
+    report_section = "cleaning"
+
+    source: Input = ()
+    recipe: NameOrPath[Location | Iterable[Any]] = "default"
+    """default, manuals, refinedweb, or a YAML file (Synth's or Data-Juicer's)"""
+    skip: Sequence[str] = ()
+    """steps of the recipe to leave out"""
+    skip_unsupported: bool = False
+    """leave out, and name, the steps of a Data-Juicer recipe that Synth cannot run"""
+    kenlm_model: Location | None = None
+    """a KenLM file for perplexity_filter"""
+    sentencepiece_model: Location | None = None
+    """a file for that filter, and for steps with tokenization: true"""
+    propose_limits: bool = False
+    """let the filters only measure, and write OUT/recipe.yaml with limits that fit"""
+    keep_share: float | None = Field(None, gt=0, le=1)
+    """the share that those limits are to keep (default: 3 deviations)"""
+    include: Sequence[str] = ()
+    """read only files that match one of these, such as '*.md' or 'api/*'"""
+    exclude: Sequence[str] = ()
+    """leave out files and folders that match"""
+    workers: Incidental[int | None] = Field(None, ge=1)
+    """processes (default: one for each core)"""
+    reading: Reading | None = None
+
+    @cached_property
+    def plan(self) -> CleaningRecipe:
+        given = {"kenlm_model": self.kenlm_model, "sentencepiece_model": self.sentencepiece_model}
+        models = {name: Path(file).expanduser().absolute() for name, file in given.items() if file}
+        return load_recipe(self.recipe, Allowances(self.skip, self.skip_unsupported, models))
+
+    @property
+    def only_measures(self) -> bool:
+        return self.propose_limits or self.keep_share is not None
+
+    def check(self) -> None:
+        if not self.plan.name and self.only_measures:
+            raise SynthError("Limits are proposed for a recipe's name or file, not for a list.")
+        require("ftfy", "clean")
+        if not (self.source or self.plan.source):
+            raise SynthError("Name the files or folders to clean.")
+
+    def execute(self) -> Run:
+        plan, folder, reading = self.plan, Path(self.out).resolve(), self.reading or Reading()
+        reading = reading.model_copy(
+            update={"text_column": reading.text_column or plan.text_column}
+        )
+        source = self.source or plan.source
+        items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
+        items = chosen(items, source, self.include, self.exclude)
+        inputs = digest([[str(item), _content_hash(item)] for item in items])
+        passes = _passes(plan.steps, reading, folder / SHARDS, inputs, self.only_measures)
+        hashes = {"input": inputs, "plan": passes[-1].folder.name}
+        hashes |= {"share": str(self.keep_share)} if self.only_measures else {}
+        target = None if self.only_measures else export_target(plan.export_path, items)
+        if target and target.resolve().is_relative_to(folder):
+            raise SynthError(f"The export_path {target} lies in --out. Use another --out.")
+        if not (run := _unchanged(Path(self.out), hashes)):
+            steps = {name: _parameters(step) for name, step in plan.steps.items()}
+            own = {"source": source, "recipe": plan.name, "steps": steps, "reading": reading}
+            settings, named = self.settings() | own, items or source
+            with open_run(self.out, self.name, settings, kind=self.kind, inputs=named) as writer:
+                self._clean(items, passes, writer)
+                writer.manifest.hashes = hashes
+            shutil.rmtree(folder / SHARDS, ignore_errors=True)  # they hold text with its PII
+            run = Run(self.out)
         if target:
             export(run.records(), reading.text_column or "text", target)
             run.manifest.notes.append(f"Exported to {target}.")
-        elif plan.export_path and not propose_limits:
+        elif plan.export_path and not self.only_measures:
             run.manifest.notes.append("The recipe's export_path is a placeholder, so it is unused.")
         return run
 
-    if finished := _unchanged(Path(out), hashes):
-        return exported(finished)
-    steps = {name: _parameters(step) for name, step in plan.steps.items()}
-    settings = {"source": source, "recipe": plan.name, "steps": steps, "reading": reading}
-    settings |= {"include": include, "exclude": exclude} if include or exclude else {}
-    with open_run(out, "clean", settings, kind="document", inputs=items or source) as run:
-        if executor == "ray" or ray_address:
-            pool: Local | Ray = Ray(workers, ray_address)
-        else:
-            pool = Local(workers or min(plan.workers or cores(), cores()))
-        with closing(pool):
+    def _clean(self, items: list[Path | str], passes: list[Pass], run: RunWriter) -> None:
+        plan, manifest = self.plan, run.manifest
+        with closing(self.start(min(plan.workers or cores(), cores()))) as pool:
             pipeline = Pipeline(run, pool, passes)
             pipeline.clean(items)
-        manifest = run.manifest
-        manifest.hashes = hashes
         manifest.stats["steps"] = done = [
             {"name": name, "kind": step._kind} | pipeline.stats[name].to_json()
             for name, step in plan.steps.items()
         ]
-        changed = ", ".join(f"{s['name']} {s['changed']:,}" for s in done if s["changed"])
-        if changed:
+        if changed := ", ".join(f"{s['name']} {s['changed']:,}" for s in done if s["changed"]):
             manifest.notes.insert(0, f"Changed by: {changed}")
         if pipeline.reused:
             manifest.notes.append(f"Reused {pipeline.reused:,} finished shards.")
@@ -143,10 +151,11 @@ def clean(
         for name, kind in manifest.outputs.items():
             (writer := run.rows(name, kind)).close()
             manifest.stats.setdefault("bytes", {})[name] = writer.path.stat().st_size
-        if propose_limits:
-            _write_limits(plan, pipeline, keep_share, run)
-    shutil.rmtree(folder / SHARDS, ignore_errors=True)  # they hold text with its PII
-    return exported(Run(out))
+        if self.only_measures:
+            _write_limits(plan, pipeline, self.keep_share, run)
+
+
+clean = as_function(Clean, "clean")
 
 
 def _write_limits(
@@ -222,14 +231,12 @@ def _parameters(step: Operator) -> dict[str, Any]:
 
 def _unchanged(out: Path, hashes: dict[str, str]) -> Run | None:
     """The finished run in `out`, if its inputs, recipe, code and output sizes are unchanged."""
-    if not (out / MANIFEST).is_file():
+    if not finished_manifest(out):
         return None
     manifest = (run := Run(out)).manifest
-    sizes = {
-        name: (out / name).stat().st_size for name in manifest.outputs if (out / name).exists()
-    }
+    sizes = {name: (out / name).stat().st_size for name in manifest.outputs}
     is_same = manifest.hashes == hashes and manifest.stats.get("bytes") == sizes
-    if not is_same or manifest.status != "done" or "crashed" in manifest.counts.reasons:
+    if not is_same or "crashed" in manifest.counts.reasons:
         return None
     manifest.notes.append("Nothing has changed since this run was made, so all of it was reused.")
     return run

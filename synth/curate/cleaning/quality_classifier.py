@@ -9,8 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, ValidationInfo
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import Out, Seed, Source, about, command
+from synth.core.options import (
+    Positional,
+    Seed,
+    Source,
+)
 from synth.core.records import Document, Rejection, digest
 from synth.core.statistics import auc
 from synth.curate.cleaning.draft import Draft
@@ -18,9 +23,9 @@ from synth.curate.cleaning.letters import window_hashes
 from synth.curate.cleaning.operators import Filter, Measure, Share
 from synth.io.documents.document_reader import Reading, read_documents
 from synth.io.runs.decisions import read_decisions
-from synth.io.runs.folder import RunWriter, open_run
-from synth.io.runs.run import Run
+from synth.io.runs.folder import RunWriter
 from synth.io.runs.run_records import is_run, locate, record_at
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 from synth.text.repetition import word_hashes
 from synth.text.words import tokens
@@ -36,23 +41,29 @@ def features_of(text: str) -> NDArray[np.int32]:
     return np.unique(np.append(words, window_hashes(words, 2)) % _FEATURES).astype(np.int32)
 
 
-@command
-def classifier(
-    source: Annotated[Source, about("good documents, or without --bad a reviewed run of them")],
-    *,
-    out: Out,
-    bad: Annotated[Source | None, about("documents of the kind to drop")] = None,
-    seed: Seed = 0,
-    reading: Reading | None = None,
-) -> Run:
+class TrainClassifier(Stage):
     """Train a quality classifier on your own good and bad documents, for a cleaning recipe."""
-    settings = dict(locals())
-    require("sklearn", "classifier")
-    with open_run(out, "classifier", settings, inputs=[*expand(source), *expand(bad or ())]) as run:
-        if bad:
-            sides = [list(_features(side, reading, run)) for side in (source, bad)]
+
+    name = "classifier"
+    example = "good/ --bad junk/ --out runs/quality"
+    output = "asset"
+    kind = None
+
+    source: Positional[Source]
+    """good documents, or without --bad a reviewed run of them"""
+    bad: Source | None = None
+    """documents of the kind to drop"""
+    seed: Seed = 0
+    reading: Reading | None = None
+
+    def check(self) -> None:
+        require("sklearn", "classifier")
+
+    def write(self, run: RunWriter) -> None:
+        if self.bad:
+            sides = [list(_features(side, self.reading, run)) for side in (self.source, self.bad)]
         else:
-            decided = list(_decided(source))
+            decided = list(_decided(self.source))
             sides = [
                 [features_of(x) for x, mark in decided if mark is good] for good in (True, False)
             ]
@@ -61,7 +72,7 @@ def classifier(
                 f"There are {len(sides[0])} good and {len(sides[1])} bad documents. Give {_FEWEST} "
                 "or more of each, with --bad or by accepting and rejecting them in 'synth review'."
             )
-        weights, stats = _fit(sides[0], sides[1], seed)
+        weights, stats = _fit(sides[0], sides[1], self.seed)
         np.save(run.stage(WEIGHTS, "classifier"), weights)
         run.manifest.counts.kept, run.manifest.stats = sum(map(len, sides)), stats
         run.manifest.notes += [
@@ -70,7 +81,9 @@ def classifier(
             f"keeps {stats['good_kept']:.0%} of the good and {stats['bad_kept']:.0%} of the bad.",
             f"Use it as a recipe's step: - classifier: {{model: {run.path}}}",
         ]
-    return Run(out)
+
+
+classifier = as_function(TrainClassifier, "classifier")
 
 
 def _features(source: Source, reading: Reading | None, run: RunWriter) -> Iterator[Any]:

@@ -1,209 +1,230 @@
 """`synth filter`: rules, decontamination, semantic deduplication and a judge, cheapest first."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Annotated
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from pydantic import Field
 
 from synth.checks.calibration import better_first, calibration, calibration_lines, labelled_rows
-from synth.checks.entailment import LEAST_ENTAILMENT, Entailment
 from synth.checks.judge import read_rubric
+from synth.checks.rules.catalog import SENTENCES, skipped_rules
 from synth.checks.rules.filter_rules import RULES
 from synth.checks.rules.habits import Habits
-from synth.checks.support import LEAST_SUPPORT
+from synth.checks.support import Claim, SupportCheck, SupportOptions
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import Columns, Input, Location, Out, Source, about, command
-from synth.core.parallel.executors import ExecutorName, RayAddress
-from synth.core.parallel.mapping import POOL_OPTIONS, WorkerPool, Workers
-from synth.core.records import Rejection, digest
+from synth.core.options import (
+    Columns,
+    Input,
+    Location,
+    Source,
+)
+from synth.core.parallel.mapping import WorkerPool
+from synth.core.records import Example, Reject, Rejection, digest, preference_of
 from synth.curate.filtering.checks import Checks
 from synth.curate.filtering.judging import Judging, Question, Rows
 from synth.curate.filtering.semantic import SemanticDedup
-from synth.curate.filtering.support import scored_labels, supported
 from synth.io.examples.columns import plain
 from synth.io.examples.example_reader import read_examples, readable_examples
-from synth.io.runs.folder import RunWriter, open_run
+from synth.io.runs.folder import RunWriter
 from synth.io.runs.run import Run
-from synth.io.sources.paths import expand, fingerprint
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
-from synth.llm.runner.budget import Budget
-from synth.llm.runner.execute import execute
-from synth.llm.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
+from synth.llm.runner.calls import JUDGE
+from synth.llm.runner.job import Job
+from synth.llm.runner.model_stage import ModelStage
 from synth.llm.runner.preview import Preview
 from synth.text.embeddings import DEFAULT_EMBEDDER
 from synth.text.meanings import Meanings
 
-_JUDGE_OPTIONS = ("ask", "min_score", "rubric", "model", "budget", "prompts")
+_JUDGE_OPTIONS = ("ask", "min_score", "rubric", "model", "prompts")
 
 
-@command
-def filter(
-    source: Input,
-    *,
-    out: Out,
-    n: Annotated[
-        int | None, about("keep the first N rows that pass, and leave the rest unused", ge=1)
-    ] = None,
-    skip: Annotated[Sequence[str], about(f"rules to turn off: {', '.join(RULES)}")] = (),
-    lang: Annotated[
-        str | None, about("the language of every answer, such as zh (default: its question's)")
-    ] = None,
-    allow_pii: Annotated[
-        Sequence[str], about("values, @domains or kinds (such as phone) that the pii rule lets by")
-    ] = (),
-    decontaminate: Annotated[
-        Source | None, about("drop rows that overlap with these evaluation sets")
-    ] = None,
-    ngram: Annotated[int, about("words in a row that count as overlap", ge=5, le=100)] = 13,
-    semantic_dedup: Annotated[
-        bool, about("drop requests that mean the same as an earlier one (downloads a model)")
-    ] = False,
-    similarity: Annotated[
-        float | None,
-        about("the cosine at which they do (default: set from the model and the rows)", gt=0, le=1),
-    ] = None,
-    embedding_model: Annotated[str, about("a hub name or a folder")] = DEFAULT_EMBEDDER,
-    judge: Annotated[bool, about("have the model score each instruction and answer")] = False,
-    ask: Annotated[
-        Question,
-        about(
-            "or ask it whether a row's passage supports its answer, or which of a pair is better"
-        ),
-    ] = "quality",
-    min_score: Annotated[float, about("the judge's lowest passing score", ge=1, le=5)] = 3,
-    rubric: Annotated[
-        Location | None, about("a text file that tells the judge what earns 1 to 5")
-    ] = None,
-    entailment_model: Annotated[
-        str, about("an NLI model that checks each answer against its passage, with no judge")
-    ] = "",
-    min_support: Annotated[
-        float | None,
-        about(
-            f"the lowest passing support (default: {LEAST_SUPPORT} from a judge, "
-            f"{LEAST_ENTAILMENT} from an NLI model)",
-            ge=0,
-            le=1,
-        ),
-    ] = None,
-    labels: Annotated[
-        Source | None, about("measure the scores against these labelled rows, or a reviewed run")
-    ] = None,
-    label: Annotated[
-        str,
-        about("the labels' column, or COLUMN=VALUE for the good rows; alone, it is the input's"),
-    ] = "",
-    precision: Annotated[
-        float, about("the share of good rows that the suggested threshold is to give", gt=0, le=1)
-    ] = 0.9,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    columns: Columns = None,
-    workers: Workers = None,
-    executor: ExecutorName = "local",
-    ray_address: RayAddress = None,
-) -> Run:
+class FilterRows(SupportOptions, WorkerPool, ModelStage):
     """Drop bad examples by rules and, with --judge, by a model's scores.
 
     Rows are never edited. Nothing is paid for a row that a rule drops,
     and another --min-score reuses the scores in the folder.
     """
-    settings = dict(locals())
-    for name in ("out", "dry_run", "update", *POOL_OPTIONS, *(() if judge else _JUDGE_OPTIONS)):
-        del settings[name]
-    _check_options(judge, ask, bool(rubric), bool(entailment_model), labels, label)
-    if min_support is not None and not (entailment_model or ask == "supported"):
-        raise SynthError("--min-support is for --ask supported, or for --entailment-model.")
-    is_calibrated = (labels or label) and ask != "better"
-    labelled = labelled_rows(labels or source, label, columns) if is_calibrated else []
-    if not labels and plain(label.partition("=")[0]) == "label":
-        columns = {"label": ""} | (columns or {})  # a verdict on the row, and not KTO's mark
-    habits = Habits.of(readable_examples(source, columns))
-    checks = Checks(skip, lang, allow_pii, decontaminate, ngram, habits)
-    pool = WorkerPool(1) if dry_run else WorkerPool(workers, executor, ray_address)
-    read: Rows = read_examples(source, columns)
-    checked = checks.apply(better_first(read, label) if label and ask == "better" else read, pool)
-    rows: Rows = checked
-    hashes = {"source": fingerprint(source)}
-    rubric_text = read_rubric(rubric) if rubric else ""
-    repeats = None
-    if semantic_dedup and not dry_run:
-        require("faiss", "embed")  # a large input needs it only later
-        meanings = Meanings(readable_examples(source, columns), embedding_model)
-        repeats = SemanticDedup(meanings, similarity)
-        rows = repeats.apply(rows)
-    usual = LEAST_ENTAILMENT if entailment_model else LEAST_SUPPORT
-    least = usual if min_support is None else min_support
-    if entails := Entailment(entailment_model) if entailment_model and not dry_run else None:
-        rows = supported(rows, entails, least)
-    limit = least if ask == "supported" else min_score
-    judging = Judging(rows, ask, limit, rubric_text, labelled if judge else ())
-    inputs = [*expand(source), *expand(decontaminate or ())]
-    free_hashes = {"decontaminate": fingerprint(decontaminate)} if decontaminate else {}
+
+    name = "filter"
+    example = "chats.jsonl --decontaminate test.jsonl --judge --out runs/good"
+
+    source: Input
+    n: int | None = Field(None, ge=1)
+    """keep the first N rows that pass, and leave the rest unused"""
+    skip: Sequence[str] = ()
+    """rules to turn off; --help-all lists them"""
+    lang: str | None = None
+    """the language of every answer, such as zh (default: its question's)"""
+    allow_pii: Sequence[str] = ()
+    """values, @domains or kinds (such as phone) that the pii rule lets by"""
+    decontaminate: Source | None = None
+    """drop rows that overlap with these evaluation sets"""
+    ngram: int = Field(13, ge=5, le=100)
+    """words in a row that count as overlap"""
+    semantic_dedup: bool = False
+    """drop requests that mean the same as an earlier one (downloads a model)"""
+    similarity: float | None = Field(None, gt=0, le=1)
+    """the cosine at which they do (default: set from the model and the rows)"""
+    embedding_model: str = DEFAULT_EMBEDDER
+    """a hub name or a folder"""
+    judge: bool = False
+    """have the model score each instruction and answer"""
+    ask: Question = "quality"
+    """or ask it whether a row's passage supports its answer, or which of a pair is better"""
+    min_score: float = Field(3, ge=1, le=5)
+    """the judge's lowest passing score"""
+    rubric: Location | None = None
+    """a text file that tells the judge what earns 1 to 5"""
+    labels: Source | None = None
+    """measure the scores against these labelled rows, or a reviewed run"""
+    label: str = ""
+    """the labels' column, or COLUMN=VALUE for the good rows; alone, it is the input's"""
+    precision: float = Field(0.9, gt=0, le=1)
+    """the share of good rows that the suggested threshold is to give"""
+    columns: Columns = None
+
+    def check(self) -> None:
+        ask, judge, by_model = self.ask, self.judge, self._checks_entailment
+        faults = {
+            "--rubric is for the judge. Add --judge.": self.rubric and not judge,
+            "--ask is for the judge. Add --judge.": ask != "quality" and not judge,
+            f"--rubric does not go with --ask {ask}.": self.rubric and ask != "quality",
+            "Give --ask supported or --entailment-model, not both.": by_model
+            and ask == "supported",
+            "To have the judge check support, give --judge --ask supported.": (
+                self.entailment_model == JUDGE and ask != "supported"
+            ),
+            "Labels measure a judge. Add --judge or --entailment-model.": (
+                (self.labels or self.label) and not (judge or by_model)
+            ),
+            "With --ask better, the pairs are the labels. Give no others.": self.labels
+            and ask == "better",
+            "--min-support is for --ask supported, or for --entailment-model.": (
+                self.min_support is not None and not (by_model or ask == "supported")
+            ),
+        }
+        for message in (message for message, is_so in faults.items() if is_so):
+            raise SynthError(message)
+        skipped_rules(self.skip, RULES)
+
+    def spends(self) -> bool:
+        return self.judge
+
+    def settings(self) -> dict[str, Any]:
+        unused = () if self.judge else _JUDGE_OPTIONS
+        return {name: value for name, value in super().settings().items() if name not in unused}
+
+    def execute(self) -> Run:
+        if self.dry_run and not self.judge:
+            preview = Preview(self.out, self.name)
+            preview.manifest.notes.append("Without --judge there are no prompts.")
+            return preview
+        filtering, hashes = _Filtering(self), self.input_hashes()
+        if self.judge:
+            judging = filtering.judging
+            job = Job(
+                name="filter",
+                prompts=Prompts("filter", self.prompts),
+                items=judging.items(),
+                process=judging.process,
+                commit=judging.keep,
+                n=self.n,
+                most_yield=1,
+                may_stall=False,
+                around=filtering.around,
+                hashes={"source": hashes.pop("source"), "rubric": digest(judging.rubric)},
+                options={"ask": self.ask},
+                free_hashes=hashes,
+            )
+            return self.run_job(job)
+        with self.open_run() as run, filtering.around(run):
+            run.manifest.hashes = hashes
+            if not run.around and Model.of(self.model) != Model():  # a recipe gives each its model
+                run.manifest.notes.append(
+                    "No model was asked. Add --judge to have it score the rows."
+                )
+        return Run(self.out)
+
+    @property
+    def _checks_entailment(self) -> bool:
+        return self.entailment_model not in ("", JUDGE)
+
+    @classmethod
+    def rules_with(cls, given: Mapping[str, Any]) -> Mapping[str, str]:
+        return {rule: SENTENCES[rule] for rule in RULES}
+
+
+class _Filtering:
+    """One run's checks, chained from the cheapest to the dearest."""
+
+    def __init__(self, options: FilterRows) -> None:
+        source, label, columns = options.source, options.label, options.columns
+        self._options, self._support = options, SupportCheck(options)
+        is_calibrated = (options.labels or label) and options.ask != "better"
+        self._labelled = (
+            labelled_rows(options.labels or source, label, columns) if is_calibrated else []
+        )
+        if not options.labels and plain(label.partition("=")[0]) == "label":
+            columns = {"label": ""} | (columns or {})  # a verdict on the row, and not KTO's mark
+        self._habits = Habits.of(readable_examples(source, columns))
+        rules = options.skip, options.lang, options.allow_pii
+        self._checks = Checks(*rules, options.decontaminate, options.ngram, self._habits)
+        rows: Rows = read_examples(source, columns)
+        rows = better_first(rows, label) if label and options.ask == "better" else rows
+        pool = WorkerPool(workers=1) if options.dry_run else options
+        rows = self._checked = self._checks.apply(rows, pool)
+        self._repeats = None
+        if options.semantic_dedup and not options.dry_run:
+            require("faiss", "embed")  # a large input needs it only later
+            meanings = Meanings(readable_examples(source, columns), options.embedding_model)
+            self._repeats = SemanticDedup(meanings, options.similarity)
+            rows = self._repeats.apply(rows)
+        if options._checks_entailment and not options.dry_run:
+            rows = map(self._if_entailed, rows)
+        rubric = read_rubric(options.rubric) if options.rubric else ""
+        labelled = self._labelled if options.judge else ()
+        self.judging = Judging(
+            rows, options.ask, options.min_score, self._support, rubric, labelled
+        )
 
     @contextmanager
-    def around(run: RunWriter) -> Iterator[None]:
-        judging.counts, notes = run.manifest.counts, run.manifest.notes
-        with closing(checked):  # which ends the workers
+    def around(self, run: RunWriter) -> Iterator[None]:
+        """Once any judge has had its rows, write the rest, and the summary."""
+        options, manifest = self._options, run.manifest
+        self.judging.counts = manifest.counts
+        with closing(self._checked):  # which ends the workers
             yield
-            _write(judging.rest(), run, n)
-        notes += habits.notes()
-        notes += checks.benchmarks.notes() if checks.benchmarks else []
-        judging.add_to(run.manifest, precision)
-        if repeats and repeats.threshold:
-            run.manifest.stats["similarity"] = repeats.threshold
-        if entails and labelled and not judge:
-            found = calibration(list(scored_labels(labelled, entails)), least, precision)
-            run.manifest.stats["calibration"] = found
-            notes += calibration_lines(found, "--min-support", len(labelled))
+            _write(self.judging.rest(), run, options.n)
+        manifest.notes += [*self._habits.notes(), *self._support.notes()]
+        manifest.notes += self._checks.benchmarks.notes() if self._checks.benchmarks else []
+        self.judging.add_to(manifest, options.precision)
+        if self._repeats and self._repeats.threshold:
+            manifest.stats["similarity"] = self._repeats.threshold
+        if self._labelled and not options.judge:
+            scored = []
+            for row, mark in self._labelled:
+                with suppress(Reject):
+                    scored.append((self._support.entailment(Claim.of(row)), mark))
+            found = calibration(scored, self._support.least(), options.precision)
+            manifest.stats["calibration"] = found
+            manifest.notes += calibration_lines(found, "--min-support", len(self._labelled))
 
-    if judge:
-        job = Job(
-            name="filter",
-            prompts=Prompts("filter", prompts),
-            items=judging.items(),
-            process=judging.process,
-            commit=judging.keep,
-            n=n,
-            most_yield=1,
-            may_stall=False,
-            inputs=inputs,
-            settings=settings,
-            around=around,
-            hashes=hashes | {"rubric": digest(rubric_text)},
-            options={"ask": ask} if ask != "quality" else {},
-            free_hashes=free_hashes,
-        )
-        return execute(job, out, model, budget, dry_run, update)
-    if dry_run:
-        preview = Preview(out, "filter")
-        preview.manifest.notes.append("Without --judge there are no prompts.")
-        return preview
-    with open_run(out, "filter", settings, kind="example", inputs=inputs) as run, around(run):
-        run.manifest.hashes = hashes | free_hashes
-        if not run.around and Model.of(model) != Model():  # a recipe gives its model to each stage
-            run.manifest.notes.append("No model was asked. Add --judge to have it score the rows.")
-    return Run(out)
+    def _if_entailed(self, row: Example | Rejection) -> Example | Rejection:
+        if isinstance(row, Rejection) or preference_of(row) == "bad":
+            return row
+        try:
+            row.meta.extra["support"] = support = self._support.entailment(claim := Claim.of(row))
+            if fault := self._support.fault(claim, support):
+                raise Reject("unsupported", fault)
+        except Reject as drop:
+            return drop.rejection("filter", row)
+        return row
 
 
-def _check_options(
-    judge: bool, ask: Question, rubric: bool, nli: bool, other: Source | None, label: str
-) -> None:
-    labels = other or label
-    faults = {
-        "--rubric is for the judge. Add --judge.": rubric and not judge,
-        "--ask is for the judge. Add --judge.": ask != "quality" and not judge,
-        f"--rubric does not go with --ask {ask}.": rubric and ask != "quality",
-        "Give --ask supported or --entailment-model, not both.": nli and ask == "supported",
-        "Labels measure a judge. Add --judge or --entailment-model.": labels and not (judge or nli),
-        "With --ask better, the pairs are the labels. Give no others.": other and ask == "better",
-    }
-    for message, is_so in faults.items():
-        if is_so:
-            raise SynthError(message)
+filter = as_function(FilterRows, "filter")
 
 
 def _write(rows: Rows, run: RunWriter, n: int | None) -> None:

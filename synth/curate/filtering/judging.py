@@ -8,12 +8,12 @@ from typing import Literal
 
 from synth.checks.calibration import calibration, calibration_lines, comparison, comparison_line
 from synth.checks.judge import chance_of_better, evidence_of, scores, without_scores
+from synth.checks.support import Claim, SupportCheck
 from synth.core.records import Example, Reject, Rejection, longer_side, preference_of
-from synth.curate.filtering.support import claim_of
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Counts, Manifest
 from synth.llm.runner.work import Work
-from synth.text.languages import stated_or_guessed
+from synth.text.language_detection import language_of
 
 Rows = Iterator[Example | Rejection]
 Labelled = tuple[Example, bool]
@@ -26,7 +26,8 @@ class Judging:
 
     rows: Rows
     question: Question
-    least: float  # of the score, or of the support
+    min_score: float
+    support: SupportCheck
     rubric: str
     labelled: Sequence[Labelled] = ()
     counts: Counts = field(default_factory=Counts)
@@ -35,6 +36,10 @@ class Judging:
     _compared: list[tuple[list[float], str]] = field(default_factory=list)
     _open: deque[Example | Rejection] = field(default_factory=deque)
     _closed: int = 0
+
+    @property
+    def least(self) -> float:
+        return self.support.least() if self.question == "supported" else self.min_score
 
     def rest(self) -> Rows:
         self._forget_written()
@@ -56,7 +61,7 @@ class Judging:
 
     async def process(self, item: Example | Labelled, work: Work) -> None:
         example = item[0] if isinstance(item, tuple) else item
-        work.lang = stated_or_guessed(example.meta.lang, example.prompt)
+        work.lang = language_of(example)
         has_media = example.media
         if isinstance(item, tuple):
             with suppress(Reject):
@@ -72,8 +77,9 @@ class Judging:
 
     async def _measure(self, example: Example, work: Work) -> float:
         if self.question == "supported":
-            support = await work.confirm("supported", **claim_of(example))
-            example.meta.extra["support"] = support = round(support, 3)
+            example.meta.extra["support"] = support = await self.support.support(
+                Claim.of(example), work
+            )
             return support
         found = await scores(example, work, self.rubric)
         example.meta.extra = without_scores(example.meta.extra) | found
@@ -83,7 +89,7 @@ class Judging:
         if (value := await self._measure(example, work)) >= self.least:
             return
         if self.question == "supported":
-            raise Reject("unsupported", f"the judge's yes is {value:.2f}")
+            raise Reject("unsupported", self.support.fault(Claim.of(example), value) or "")
         extra = example.meta.extra
         shown = ", ".join(f"{x} {extra[x]:g}" for x in extra if x not in without_scores(extra))
         raise Reject("low_score", f"{shown}; the minimum is {self.least:g}")

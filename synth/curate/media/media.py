@@ -5,18 +5,26 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import Field
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import Columns, Location, Out, Source, about, command
+from synth.core.options import (
+    Columns,
+    Incidental,
+    Location,
+    Positional,
+    Source,
+)
 from synth.core.parallel.executors import Crashed, Local, cores
 from synth.core.records import Example, Ids, Reject, Rejection, digest
 from synth.curate.media.inputs import Part, is_bare, parts_of, records_of
 from synth.curate.media.options import Preparing, Preset
-from synth.io.runs.folder import RunWriter, open_run
-from synth.io.runs.run import Run
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 
 if TYPE_CHECKING:
@@ -25,61 +33,66 @@ if TYPE_CHECKING:
 Started = list[tuple[Part, Future[Any]]]
 
 
-@command
-def media(
-    source: Annotated[Source, about("media files or folders, chats that name some, or captions")],
-    *,
-    out: Out,
-    preset: Annotated[Preset | None, about("also write each file as this model's arrays")] = None,
-    media_root: Annotated[Location | None, about("where rows' relative paths start")] = None,
-    workers: Annotated[int | None, about("processes (default: one for each core)", ge=1)] = None,
-    columns: Columns = None,
-    preparing: Preparing | None = None,
-) -> Run:
+class Media(Stage):
     """Check that images, sounds, videos and IMU tables decode, and drop the poor ones.
 
     It can also cut long files into clips, and write arrays for ImageBind or Macaw-LLM.
     """
-    settings = {name: value for name, value in locals().items() if name not in ("out", "workers")}
-    for module in ("av", "PIL", "scipy"):
-        require(module, "media")
-    from synth.curate.media.preparing import ARRAYS, CLIPS, Preparer
 
-    options, items = preparing or Preparing(), expand(source)
-    if media_root and not Path(media_root).expanduser().is_dir():
-        raise SynthError(f"There is no folder {media_root}. Check --media-root.")
-    roots = [Path(root).expanduser() for root in (media_root, ".") if root]
-    with (
-        open_run(out, "media", settings, kind="example", inputs=source) as run,
-        closing(Local(workers or cores())) as pool,
-    ):
-        wanted = {ARRAYS: preset, CLIPS: options.clip_seconds}
-        folders = [run.stage(name, "folder") for name in wanted if wanted[name]]
-        for folder in folders:
-            folder.mkdir()
-        prepare = Preparer(preset, options, run.staging.absolute())
-        started: dict[tuple[Part, bool], Future[Any]] = {}  # many rows may name one file
+    example = "clips/ --preset imagebind --out runs/media"
 
-        def start(record: Example | Rejection) -> tuple[Example | Rejection, Started]:
-            if isinstance(record, Rejection):
-                return record, []
-            try:
-                keys = [(part, is_bare(record)) for part in parts_of(record, roots, options)]
-            except Reject as drop:
-                return drop.located("media", record), []
-            for key in keys:
-                started[key] = started.get(key) or pool.submit(prepare, *key)
-            return record, [(key[0], started[key]) for key in keys]
+    source: Positional[Source]
+    """media files or folders, chats that name some, or captions"""
+    preset: Preset | None = None
+    """also write each file as this model's arrays"""
+    media_root: Location | None = None
+    """where rows' relative paths start"""
+    workers: Incidental[int | None] = Field(None, ge=1)
+    """processes (default: one for each core)"""
+    columns: Columns = None
+    preparing: Preparing | None = None
 
-        keeper = _Keeper(run, options)
-        records = (record for item in items for record in records_of(item, columns))
-        for record, files in _ahead(map(start, records), 4 * pool.workers):
-            keeper.take(record, files)
-        for file in (file for folder in folders for file in folder.iterdir()):
-            if file.name not in keeper.files:
-                file.unlink()
-        keeper.summarise()
-    return Run(out)
+    def check(self) -> None:
+        for module in ("av", "PIL", "scipy"):
+            require(module, "media")
+        if self.media_root and not Path(self.media_root).expanduser().is_dir():
+            raise SynthError(f"There is no folder {self.media_root}. Check --media-root.")
+
+    def write(self, run: RunWriter) -> None:
+        from synth.curate.media.preparing import ARRAYS, CLIPS, Preparer
+
+        options, items = self.preparing or Preparing(), expand(self.source)
+        roots = [Path(root).expanduser() for root in (self.media_root, ".") if root]
+        with closing(Local(self.workers or cores())) as pool:
+            wanted = {ARRAYS: self.preset, CLIPS: options.clip_seconds}
+            folders = [run.stage(name, "folder") for name in wanted if wanted[name]]
+            for folder in folders:
+                folder.mkdir()
+            prepare = Preparer(self.preset, options, run.staging.absolute())
+            started: dict[tuple[Part, bool], Future[Any]] = {}  # many rows may name one file
+
+            def start(record: Example | Rejection) -> tuple[Example | Rejection, Started]:
+                if isinstance(record, Rejection):
+                    return record, []
+                try:
+                    keys = [(part, is_bare(record)) for part in parts_of(record, roots, options)]
+                except Reject as drop:
+                    return drop.located("media", record), []
+                for key in keys:
+                    started[key] = started.get(key) or pool.submit(prepare, *key)
+                return record, [(key[0], started[key]) for key in keys]
+
+            keeper = _Keeper(run, options)
+            records = (record for item in items for record in records_of(item, self.columns))
+            for record, files in _ahead(map(start, records), 4 * pool.workers):
+                keeper.take(record, files)
+            for file in (file for folder in folders for file in folder.iterdir()):
+                if file.name not in keeper.files:
+                    file.unlink()
+            keeper.summarise()
+
+
+media = as_function(Media, "media")
 
 
 def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:

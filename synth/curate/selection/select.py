@@ -3,15 +3,24 @@
 import math
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import Columns, Input, Location, Out, Seed, about, as_list, command
+from synth.core.options import (
+    Columns,
+    Incidental,
+    Input,
+    Location,
+    Seed,
+    as_list,
+)
 from synth.core.records import Example, Reject, Rejection, digest
 from synth.curate.selection import baseline
 from synth.curate.selection import topics as topic_model
@@ -19,11 +28,10 @@ from synth.curate.selection.choosing import Places, choose
 from synth.curate.selection.measures import LENGTH, RANDOM, Measures
 from synth.curate.selection.vectors import RowVectors, embed
 from synth.io.examples.example_reader import read_examples, readable_examples
-from synth.io.runs.folder import RunWriter, open_run
-from synth.io.runs.run import Run
-from synth.io.sources.paths import expand, fingerprint
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.stage import Stage
+from synth.llm.model import ModelChoice
 from synth.llm.runner.budget import Budget
-from synth.llm.runner.job import ModelChoice
 from synth.text.embeddings import DEFAULT_EMBEDDER
 from synth.text.meanings import Meanings, threshold_without_model
 from synth.text.vector_pool import BLOCK, Match, VectorPool
@@ -33,104 +41,111 @@ _USUAL_TOPICS = 20
 _VECTORS_VERSION = 2  # a folder's vectors are made anew when this changes
 
 
-@command
-def select(
-    source: Input,
-    *,
-    out: Out,
-    n: Annotated[int, about("rows to keep", ge=1)],
-    by: Annotated[
-        str | Sequence[str],
-        about("the column to rank by, or length or random; several are multiplied"),
-    ] = "score",
-    lowest: Annotated[bool, about("take the lowest, as for a loss")] = False,
-    balance: Annotated[
-        str | Sequence[str],
-        about("equal rows for each value of these columns, or each topic (downloads a model)"),
-    ] = (),
-    topics: Annotated[
-        int | None,
-        about(f"how many to find, if no column is called topic (default: {_USUAL_TOPICS})", ge=2),
-    ] = None,
-    name_topics: Annotated[bool, about("have the model name them")] = False,
-    diverse: Annotated[
-        bool, about("pass over a request that means the same as a chosen one (downloads a model)")
-    ] = False,
-    similarity: Annotated[
-        float | None,
-        about("the cosine at which it does (default: set from the model and the rows)", gt=0, le=1),
-    ] = None,
-    embedding_model: Annotated[str, about("a hub name or a folder")] = DEFAULT_EMBEDDER,
-    vectors: Annotated[
-        Location | None, about("a .npy file with your own embedding of each row")
-    ] = None,
-    seed: Seed = 0,
-    model: ModelChoice = None,
-    budget: Budget | None = None,
-    columns: Columns = None,
-) -> Run:
+class Select(Stage):
     """Keep the best N examples by a score, and leave the rest unused.
 
     Ties are broken at random. The summary sets the choice beside a random one.
     """
-    settings = {name: value for name, value in locals().items() if name != "out"}
-    by, balance, seed = as_list(by), as_list(balance), seed % 2**63
-    read = partial(read_examples, source, columns)
-    examples = partial(readable_examples, source, columns)
 
-    @cache
-    def meanings() -> Meanings:
-        return Meanings(examples(), embedding_model)
+    example = "runs/scored --n 1000 --diverse --out runs/best"
 
-    with open_run(out, "select", settings, kind="example", inputs=expand(source)) as run:
-        run.manifest.hashes["source"] = fingerprint(source)
-        measures = Measures(by, balance, with_numbers=diverse and bool(vectors))
-        measures.read(examples())
-        scores = _scores(measures)
-        has_topic = TOPIC in map(str.lower, balance)
-        finds_topics = has_topic and bool(topics or not measures.has(TOPIC))
-        if (topics or name_topics) and not finds_topics:
-            raise SynthError("--topics and --name-topics need --balance topic. Give both.")
-        if finds_topics and balance[1:]:
-            raise SynthError("Topics that Synth finds are balanced alone. Give only that.")
-        if vectors and not (diverse or finds_topics):
-            raise SynthError("--vectors is for --diverse and --balance topic. Add one.")
-        measures.refuse_missing("--balance", () if finds_topics else balance, "source", TOPIC)
+    source: Input
+    n: int = Field(ge=1)
+    """rows to keep"""
+    by: str | Sequence[str] = "score"
+    """the column to rank by, or length or random; several are multiplied"""
+    lowest: bool = False
+    """take the lowest, as for a loss"""
+    balance: str | Sequence[str] = ()
+    """equal rows for each value of these columns, or each topic (downloads a model)"""
+    topics: int | None = Field(None, ge=2)
+    """how many to find, if no column is called topic (default: 20)"""
+    name_topics: bool = False
+    """have the model name them"""
+    diverse: bool = False
+    """pass over a request that means the same as a chosen one (downloads a model)"""
+    similarity: float | None = Field(None, gt=0, le=1)
+    """the cosine at which it does (default: set from the model and the rows)"""
+    embedding_model: str = DEFAULT_EMBEDDER
+    """a hub name or a folder"""
+    vectors: Location | None = None
+    """a .npy file with your own embedding of each row"""
+    seed: Seed = 0
+    model: ModelChoice = None
+    budget: Incidental[Budget | None] = None
+    columns: Columns = None
+
+    def spends(self) -> bool:
+        return self.name_topics
+
+    def write(self, run: RunWriter) -> None:
+        run.manifest.hashes = self.input_hashes()
+        balance, seed = as_list(self.balance), self.seed % 2**63
+        measures = Measures(
+            as_list(self.by), balance, with_numbers=self.diverse and bool(self.vectors)
+        )
+        measures.read(self._examples())
+        scores, finds_topics = _scores(measures), self._finds_topics(measures, balance)
         groups, names = np.array(measures.groups), list(measures.names)
-        if diverse or finds_topics:
-            require("faiss", "embed")
-            key = digest(
-                [run.manifest.hashes["source"], columns, embedding_model, _VECTORS_VERSION]
-            )
-            file = vectors or embed(examples(), len(scores), meanings, run, key)
-            table = RowVectors(Path(file), len(scores))
+        if self.diverse or finds_topics:
+            table = self._vectors(len(scores), run)
         if finds_topics:
-            groups = topic_model.clusters(table, topics or _USUAL_TOPICS, seed)
-            found = topic_model.describe(examples(), groups, seed)
+            groups = topic_model.clusters(table, self.topics or _USUAL_TOPICS, seed)
+            found = topic_model.describe(self._examples(), groups, seed)
             names = [topic.words for topic in found]
-            if name_topics:
-                names = topic_model.named_by_model(found, run, model, budget)
+            if self.name_topics:
+                names = topic_model.named_by_model(found, run, self.model, self.budget)
             names = topic_model.distinct(names)
         shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(scores)))
-        ranking = shuffled[np.argsort(scores[shuffled] * (1 if lowest else -1), kind="stable")]
+        ranking = shuffled[np.argsort(scores[shuffled] * (1 if self.lowest else -1), kind="stable")]
         repeats: dict[int, Match] = {}
         admit = None
-        if diverse:
-            usual = threshold_without_model if vectors else meanings().threshold
-            similarity = similarity or usual(table.sample())
-            kinds = measures.numbers if vectors else map(meanings().group, examples())
-            pool = VectorPool(similarity)
-            admit = partial(_admit, pool, table, np.fromiter(kinds, np.int64), repeats)
-        chosen = choose(ranking, groups, n, admit)
+        if self.diverse:
+            usual = threshold_without_model if self.vectors else self._meanings.threshold
+            run.manifest.stats["similarity"] = similarity = self.similarity or usual(table.sample())
+            kinds = (
+                measures.numbers if self.vectors else map(self._meanings.group, self._examples())
+            )
+            admit = partial(
+                _admit, VectorPool(similarity), table, np.fromiter(kinds, np.int64), repeats
+            )
+        chosen = choose(ranking, groups, self.n, admit)
         labels = (names[group] for group in groups) if finds_topics else None
         with tempfile.TemporaryFile(dir=run.path) as scratch:
-            _write(read(), chosen, scores, repeats, labels, run, scratch)
+            rows = read_examples(self.source, self.columns)
+            _write(rows, chosen, scores, repeats, labels, run, scratch)
         sets = {"all": shuffled, "chosen": chosen, "random": shuffled[: len(chosen)]}
-        run.manifest.stats = baseline.figures(sets, measures, groups, names if balance else [])
-        run.manifest.notes += baseline.notes(run.manifest.stats, n)
-        if diverse:
-            run.manifest.stats["similarity"] = similarity
-    return Run(out)
+        run.manifest.stats |= baseline.figures(sets, measures, groups, names if balance else [])
+        run.manifest.notes += baseline.notes(run.manifest.stats, self.n)
+
+    def _examples(self) -> Iterator[Example]:
+        return readable_examples(self.source, self.columns)
+
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return Meanings(self._examples(), self.embedding_model)
+
+    def _finds_topics(self, measures: Measures, balance: list[str]) -> bool:
+        """Whether topics are to be found by clustering. Refuses options that depend on that."""
+        finds = TOPIC in map(str.lower, balance) and bool(self.topics or not measures.has(TOPIC))
+        if (self.topics or self.name_topics) and not finds:
+            raise SynthError("--topics and --name-topics need --balance topic. Give both.")
+        if finds and balance[1:]:
+            raise SynthError("Topics that Synth finds are balanced alone. Give only that.")
+        if self.vectors and not (self.diverse or finds):
+            raise SynthError("--vectors is for --diverse and --balance topic. Add one.")
+        measures.refuse_missing("--balance", () if finds else balance, "source", TOPIC)
+        return finds
+
+    def _vectors(self, rows: int, run: RunWriter) -> RowVectors:
+        require("faiss", "embed")
+        made_from = [run.manifest.hashes["source"], self.columns, self.embedding_model]
+        key = digest([*made_from, _VECTORS_VERSION])
+        file = self.vectors or embed(self._examples(), rows, lambda: self._meanings, run, key)
+        return RowVectors(Path(file), rows)
+
+
+select = as_function(Select, "select")
 
 
 def _scores(measures: Measures) -> NDArray[np.float64]:

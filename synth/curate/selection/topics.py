@@ -13,10 +13,11 @@ from synth.core.errors import require
 from synth.core.records import Document, Example, Meta
 from synth.curate.selection.vectors import RowVectors
 from synth.io.runs.folder import RunWriter
+from synth.llm.model import ModelChoice
 from synth.llm.prompts import Prompts
 from synth.llm.runner.budget import Budget
 from synth.llm.runner.execute import execute
-from synth.llm.runner.job import Job, ModelChoice
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.text.languages import guess_language
 from synth.text.replies import one_item

@@ -23,8 +23,6 @@ class Rule(NamedTuple):
     share: float
     by: GroupBy
     seed: int
-    # What places an example that names no group. A folder keeps the one that it was made with.
-    alone_by: str = "prompt"
 
 
 class Span(NamedTuple):
@@ -123,8 +121,7 @@ class Division:
             ancestor = groups.ancestor_of(record)
             if not keys:
                 keys = [groups.own_key(record)]
-                if self._rule.alone_by == "prompt":
-                    self._aliases[keys[0]] = self._aliases[record.id] = prompt
+                self._aliases[keys[0]] = self._aliases[record.id] = prompt
             if passage := groups.passage_of(record):
                 title = cell_text(record.meta.extra.get("title"))
                 found, passage = Passage(title, passage), digest(passage)

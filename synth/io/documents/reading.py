@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from synth.core.options import Options
+from synth.core.options import Free, Options
 from synth.core.records import Reject
 from synth.io.tables.table_text import TableForm
 
@@ -10,13 +10,15 @@ from synth.io.tables.table_text import TableForm
 class Reading(Options):
     """How files become documents."""
 
+    shown_in_help = ()
+
     text_column: str | None = None
     """the column that holds each row's text, if it is not text, content or the like"""
     table_form: TableForm = "markdown"
     """how tables are written as text"""
-    ocr: bool = True
+    ocr: Free[bool] = True
     """read scanned PDF pages, with the 'ocr' extra"""
-    max_document_mb: float = Field(default=100, gt=0)
+    max_document_mb: Free[float] = Field(default=100, gt=0)
     """reject a document larger than this, unpacked; a file of rows may have any size"""
 
     @property

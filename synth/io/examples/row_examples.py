@@ -181,7 +181,7 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         **{f"{kind}s": found for kind, found in files.items()},
     )
     example.id = own_id or digest(example.content())
-    example.rejected = rejected  # the first release gave a pair the id of its chosen chat
+    example.rejected = rejected  # a pair has the id of its chosen chat
     if left_out and not (own_id or row.source.startswith(str(SEEDS))):
         has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
         unused = (x for x in left_out if plain(x) not in _USED_AS_THEY_ARE)

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Any, Literal
 
 import orjson
 
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.input_log import input_notes
-from synth.core.options import Columns, Input, Location, Source, about, as_list, command
+from synth.core.options import Columns, Incidental, Input, Location, Source, as_list
 from synth.core.records import Document, Example, Record, Reject, Rejection, sensor_files
 from synth.io.any_records import read_records
 from synth.io.examples.example_reader import read_examples
@@ -54,88 +55,105 @@ class Export:
         )
 
 
-@command
-def export(
-    source: Input,
-    *,
-    format: Annotated[
-        Literal["messages", "openai", "alpaca", "sharegpt", "dpo", "kto", "text"],
-        about("the shape of a row; text is for documents"),
-    ],
-    out: Annotated[Location, about("the .json or .jsonl file to write")],
-    all_pairs: Annotated[
-        bool, about("for dpo: pair each of a row's ranked answers with each worse one")
-    ] = False,
-    columns: Columns = None,
-) -> Export:
+class ExportRows(Command):
     """Write examples as messages, OpenAI, Alpaca, ShareGPT, DPO or KTO rows, or documents as text.
 
     Beside it go an entry in LLaMA-Factory's dataset_info.json, a dataset card, and
     FILE.rejected.jsonl with any rows that the format cannot hold.
     """
-    if all_pairs and format != "dpo":
-        raise SynthError("--all-pairs is for --format dpo.")
 
-    def read() -> Iterator[Record | Rejection]:
-        if format == "text":
-            yield from read_records(source, columns)
+    name = "export"
+    example = "runs/good --format sharegpt --out train.json"
+    output = "file"
+    must_keep_rows = True
+
+    source: Input
+    format: Literal["messages", "openai", "alpaca", "sharegpt", "dpo", "kto", "text"]
+    """the shape of a row; text is for documents"""
+    out: Incidental[Location]
+    """the .json or .jsonl file to write"""
+    all_pairs: bool = False
+    """for dpo: pair each of a row's ranked answers with each worse one"""
+    columns: Columns = None
+
+    def check(self) -> None:
+        if self.all_pairs and self.format != "dpo":
+            raise SynthError("--all-pairs is for --format dpo.")
+
+    def _read(self) -> Iterator[Record | Rejection]:
+        if self.format == "text":
+            yield from read_records(self.source, self.columns)
             return
-        for row in read_examples(source, columns):
-            yield from every_pair(row) if all_pairs and isinstance(row, Example) else [row]
+        for row in read_examples(self.source, self.columns):
+            yield from every_pair(row) if self.all_pairs and isinstance(row, Example) else [row]
 
-    own, other = PREFERENCE_FORMATS.get(format) or (_CHAT_FORMATS[format], FORMATS["sharegpt"])
-    path, info = Path(out), _checked_target(Path(out), source)
-    rejected = path.with_name(f"{path.name}.rejected.jsonl")
-    companion = path.with_name(f"{path.stem}{_COMPANION}{path.suffix}")
-    entries = (entry for entry in info.values() if isinstance(entry, dict))
-    is_listed = any(entry.get("file_name") == companion.name for entry in entries)
-    old_companions = [companion] if is_listed else []
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as staging:
-        main = for_factory = _File(Path(staging, path.name), own)
-        main.write(read())
-        if main.reasons.get("no_pair") and not main.kept:
-            raise SynthError("No row has a rejected answer. Name it with --columns rejected=NAME.")
-        result = Export(path, main.kept, main.reasons)
-        if format in PREFERENCE_FORMATS or (format == "messages" and main.needs_sharegpt):
-            for_factory = _File(Path(staging, companion.name), other)
-            for_factory.write(read())
-        name = _register(info, (path.name, companion.name), for_factory)
-        files = {} if for_factory is main else {companion: for_factory.path}
-        if main.reasons:
-            files[rejected] = main.drops
-            result.notes.append(f"Rejected for: {main.causes()}. They are in {rejected.name}.")
-        for what, count in main.changes.items():
-            result.notes.append(f"{what}: {count:,} {'row' if count == 1 else 'rows'}.")
-        texts = {}
-        if info or path.with_name(_INFO).exists():
-            texts[path.with_name(_INFO)] = json.dumps(info, ensure_ascii=False, indent=2) + "\n"
-        if saved := card_place(path):
-            facts = [f"{result.kept:,} rows in the {format} format.", *result.notes]
-            configs = [{"config_name": "default", "data_files": path.name}]
-            texts[saved] = main.card.text(path.name, configs, facts)
-        for place, text in texts.items():
-            files[place] = Path(staging, place.name)
-            files[place].write_text(text, "utf-8")
-        # The file goes first and comes last, so that nothing of another export lies beside it.
-        old = [path, *old_companions, rejected, *filter(None, [saved])]
-        swap = Swap(old, files | {path: main.path})
-        swap.sync()
-        swap.carry_out()
-    result.notes += input_notes()
-    runs = (Path(item).parent if Path(item).name == DATA else Path(item) for item in expand(source))
-    result.notes += dict.fromkeys(x for run in runs if run.is_dir() for x in rerun_notes(run))
-    if for_factory is not main:
-        result.notes.append(
-            f"LLaMA-Factory would misread this file, so its entry names {companion.name}, "
-            f"which has {for_factory.kept:,} of the rows as ShareGPT."
+    def execute(self) -> Export:
+        own, other = PREFERENCE_FORMATS.get(self.format) or (
+            _CHAT_FORMATS[self.format],
+            FORMATS["sharegpt"],
         )
-    result.notes.append("Ids and meta are not part of this format.")
-    if name:
-        result.notes.append(f"For LLaMA-Factory: dataset_dir: {path.parent}, dataset: {name}")
-    edited = "The dataset card was edited, so it is left as it is."
-    result.notes.append(f"Dataset card: {saved}" if saved else edited)
-    return result
+        path, info = Path(self.out), _checked_target(Path(self.out), self.source)
+        rejected = path.with_name(f"{path.name}.rejected.jsonl")
+        companion = path.with_name(f"{path.stem}{_COMPANION}{path.suffix}")
+        entries = (entry for entry in info.values() if isinstance(entry, dict))
+        is_listed = any(entry.get("file_name") == companion.name for entry in entries)
+        old_companions = [companion] if is_listed else []
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as staging:
+            main = for_factory = _File(Path(staging, path.name), own)
+            main.write(self._read())
+            if main.reasons.get("no_pair") and not main.kept:
+                raise SynthError(
+                    "No row has a rejected answer. Name it with --columns rejected=NAME."
+                )
+            result = Export(path, main.kept, main.reasons)
+            if self.format in PREFERENCE_FORMATS or (
+                self.format == "messages" and main.needs_sharegpt
+            ):
+                for_factory = _File(Path(staging, companion.name), other)
+                for_factory.write(self._read())
+            name = _register(info, (path.name, companion.name), for_factory)
+            files = {} if for_factory is main else {companion: for_factory.path}
+            if main.reasons:
+                files[rejected] = main.drops
+                result.notes.append(f"Rejected for: {main.causes()}. They are in {rejected.name}.")
+            for what, count in main.changes.items():
+                result.notes.append(f"{what}: {count:,} {'row' if count == 1 else 'rows'}.")
+            texts = {}
+            if info or path.with_name(_INFO).exists():
+                texts[path.with_name(_INFO)] = json.dumps(info, ensure_ascii=False, indent=2) + "\n"
+            if saved := card_place(path):
+                facts = [f"{result.kept:,} rows in the {self.format} format.", *result.notes]
+                configs = [{"config_name": "default", "data_files": path.name}]
+                texts[saved] = main.card.text(path.name, configs, facts)
+            for place, text in texts.items():
+                files[place] = Path(staging, place.name)
+                files[place].write_text(text, "utf-8")
+            # The file goes first and comes last, so that nothing of another export lies beside it.
+            old = [path, *old_companions, rejected, *filter(None, [saved])]
+            swap = Swap(old, files | {path: main.path})
+            swap.sync()
+            swap.carry_out()
+        result.notes += input_notes()
+        runs = (
+            Path(item).parent if Path(item).name == DATA else Path(item)
+            for item in expand(self.source)
+        )
+        result.notes += dict.fromkeys(x for run in runs if run.is_dir() for x in rerun_notes(run))
+        if for_factory is not main:
+            result.notes.append(
+                f"LLaMA-Factory would misread this file, so its entry names {companion.name}, "
+                f"which has {for_factory.kept:,} of the rows as ShareGPT."
+            )
+        result.notes.append("Ids and meta are not part of this format.")
+        if name:
+            result.notes.append(f"For LLaMA-Factory: dataset_dir: {path.parent}, dataset: {name}")
+        edited = "The dataset card was edited, so it is left as it is."
+        result.notes.append(f"Dataset card: {saved}" if saved else edited)
+        return result
+
+
+export = as_function(ExportRows, "export")
 
 
 class _File:

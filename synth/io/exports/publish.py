@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError, unknown
 from synth.core.input_log import input_notes
-from synth.core.options import Columns, Input, Source, about, as_list, command
+from synth.core.options import Columns, Input, Source, as_list
 from synth.io.any_records import read_records
 from synth.io.exports.dataset_card import DatasetCard
 from synth.io.exports.hub_rows import SOURCE_TEXT, SUBSETS, choose, hub_row, other_columns
@@ -72,67 +73,75 @@ class _Subset(NamedTuple):
                 yield name, root / name
 
 
-@command
-def publish(
-    source: Input,
-    *,
-    repo: Annotated[
-        str, about("ORG/NAME on the Hub; the token is HF_TOKEN, or that of hf auth login")
-    ],
-    test: Annotated[
-        Source | None, about("a test split; a 'synth split' run brings its own")
-    ] = None,
-    labels: Annotated[
-        str | Sequence[str], about("columns to publish beside the id and the content")
-    ] = (),
-    source_text: Annotated[
-        bool, about("also send the documents among examples, and rows that show whole passages")
-    ] = False,
-    license: Annotated[str, about("its identifier on the Hub, such as cc-by-4.0")] = "",
-    public: Annotated[bool, about("let everyone see it")] = False,
-    update: Annotated[bool, about("replace the data of a repository that has some")] = False,
-    dry_run: Annotated[bool, about("show the card and send nothing")] = False,
-    columns: Columns = None,
-) -> Published:
+class Publish(Command):
     """Publish examples or documents on the Hugging Face Hub, privately unless you say otherwise."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
-        raise SynthError(f"--repo takes ORG/NAME, and '{repo}' is not that.")
-    parts = _splits(source, test)
-    splits = {name: list(strictly(read_records(part, columns))) for name, part in parts.items()}
-    of_recipe = any(_made_by(x) == "run" for part in parts.values() for x in expand(part))
-    chosen, left_out = choose(splits, source_text, of_recipe)
-    notes = [f"Not published: {what} ({count:,})." for what, count in left_out.items()]
-    if left_out.keys() & SOURCE_TEXT:
-        notes.append("To send source text too, add --source-text.")
-    counts = {name: sum(len(one.get(name, ())) for one in chosen.values()) for name in splits}
-    for name in (name for name, count in counts.items() if not count):
-        raise SynthError(
-            f"The {name} split has no rows to publish. {' '.join(notes) or 'Check it.'}"
-        )
-    card, labels = DatasetCard(names_sources=True), list(dict.fromkeys(as_list(labels)))
-    subsets, seen = list[_Subset](), set[str]()
-    for kind, sides in chosen.items():
-        rows = []
-        for record in chain(*sides.values()):
-            card.add(record)
-            seen.update(other_columns(record))
-            rows.append(hub_row(record, labels))
-        table, sizes = arrow_table(rows, SUBSETS[kind]), {k: len(v) for k, v in sides.items()}
-        subsets.append(_Subset(kind if subsets else "default", table, sizes))
-    for label in set(labels) - seen - {name for x in subsets for name in x.table.column_names}:
-        raise unknown("column in --labels:", label, seen)
-    if private := sorted(seen.difference(labels)):
-        notes.append(f"Left out, unless named in --labels: {', '.join(private)}.")
-    notes += input_notes()
-    figures = [line for subset in subsets for line in subset.figures()]
-    configs = [subset.config() for subset in subsets]
-    text = card.text(repo.partition("/")[2], configs, figures, license.lower())
-    if dry_run:
-        return Published(repo, counts, [text, *notes, "Nothing was sent."])
-    with tempfile.TemporaryDirectory() as folder, _explained(repo):
-        shards = dict(chain(*(subset.write_shards(Path(folder)) for subset in subsets)))
-        lines = _upload(repo, shards, text, figures, public, update)
-    return Published(repo, counts, [*lines, *figures, *notes])
+
+    name = "publish"
+    example = "runs/split --repo my-org/my-dataset --dry-run"
+
+    source: Input
+    repo: str
+    """ORG/NAME on the Hub; the token is HF_TOKEN, or that of hf auth login"""
+    test: Source | None = None
+    """a test split; a 'synth split' run brings its own"""
+    labels: str | Sequence[str] = ()
+    """columns to publish beside the id and the content"""
+    source_text: bool = False
+    """also send the documents among examples, and rows that show whole passages"""
+    license: str = ""
+    """its identifier on the Hub, such as cc-by-4.0"""
+    public: bool = False
+    """let everyone see it"""
+    update: bool = False
+    """replace the data of a repository that has some"""
+    dry_run: bool = False
+    """show the card and send nothing"""
+    columns: Columns = None
+
+    def execute(self) -> Published:
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.repo, re.ASCII):
+            raise SynthError(f"--repo takes ORG/NAME, and '{self.repo}' is not that.")
+        parts = _splits(self.source, self.test)
+        splits = {
+            name: list(strictly(read_records(part, self.columns))) for name, part in parts.items()
+        }
+        of_recipe = any(_made_by(x) == "run" for part in parts.values() for x in expand(part))
+        chosen, left_out = choose(splits, self.source_text, of_recipe)
+        notes = [f"Not published: {what} ({count:,})." for what, count in left_out.items()]
+        if left_out.keys() & SOURCE_TEXT:
+            notes.append("To send source text too, add --source-text.")
+        counts = {name: sum(len(one.get(name, ())) for one in chosen.values()) for name in splits}
+        for name in (name for name, count in counts.items() if not count):
+            raise SynthError(
+                f"The {name} split has no rows to publish. {' '.join(notes) or 'Check it.'}"
+            )
+        card, named = DatasetCard(names_sources=True), list(dict.fromkeys(as_list(self.labels)))
+        subsets, seen = list[_Subset](), set[str]()
+        for kind, sides in chosen.items():
+            rows = []
+            for record in chain(*sides.values()):
+                card.add(record)
+                seen.update(other_columns(record))
+                rows.append(hub_row(record, named))
+            table, sizes = arrow_table(rows, SUBSETS[kind]), {k: len(v) for k, v in sides.items()}
+            subsets.append(_Subset(kind if subsets else "default", table, sizes))
+        for label in set(named) - seen - {name for x in subsets for name in x.table.column_names}:
+            raise unknown("column in --labels:", label, seen)
+        if private := sorted(seen.difference(named)):
+            notes.append(f"Left out, unless named in --labels: {', '.join(private)}.")
+        notes += input_notes()
+        figures = [line for subset in subsets for line in subset.figures()]
+        configs = [subset.config() for subset in subsets]
+        text = card.text(self.repo.partition("/")[2], configs, figures, self.license.lower())
+        if self.dry_run:
+            return Published(self.repo, counts, [text, *notes, "Nothing was sent."])
+        with tempfile.TemporaryDirectory() as folder, _explained(self.repo):
+            shards = dict(chain(*(subset.write_shards(Path(folder)) for subset in subsets)))
+            lines = _upload(self.repo, shards, text, figures, self.public, self.update)
+        return Published(self.repo, counts, [*lines, *figures, *notes])
+
+
+publish = as_function(Publish, "publish")
 
 
 def _splits(source: Source, test: Source | None) -> dict[str, Source]:

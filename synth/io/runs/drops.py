@@ -1,6 +1,6 @@
 """The id of a dropped record that never got one: its content's, and a mark of where it is from.
 
-The first release used the content's alone, and a decision under that id still finds its record.
+A decision under the content's id alone finds it too, as when a rerun drops a record that was kept.
 """
 
 from collections.abc import Mapping

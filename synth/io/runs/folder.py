@@ -21,6 +21,7 @@ from synth.io.runs.drops import Repeats
 from synth.io.runs.journal_file import JOURNAL
 from synth.io.runs.jsonl_writer import JsonlWriter
 from synth.io.runs.manifest import MANIFEST, LostManifest, Manifest, this_release
+from synth.io.runs.migration import upgrade_checkpoints
 from synth.io.runs.progress import Progress
 from synth.io.runs.run_records import DATA, MIXED, REJECTED, UNUSED, is_run, records_held
 from synth.io.runs.swap import STAGING, Swap, commit, finish_swap, is_pending
@@ -221,6 +222,7 @@ def _locked(
         previous = _previous(path, replays)
         if previous and previous.outputs and previous.command != command:
             raise SynthError(f"{path} holds a 'synth {previous.command}' run. Use another --out.")
+        upgrade_checkpoints(path)
         manifest = Manifest(command=command, release=this_release(), settings=as_json(settings))
         yield RunWriter(path, manifest, previous)
     finally:

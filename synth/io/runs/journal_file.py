@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from synth.core.errors import StoppedEarly, SynthError
+from synth.io.runs.migration import upgrade_journal
 
 JOURNAL = "journal.sqlite"
 
@@ -40,6 +41,8 @@ class JournalFile:
             self.execute("PRAGMA locking_mode = EXCLUSIVE")
             self.execute("PRAGMA synchronous = NORMAL")
             self.execute("CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT)")
+            with self._explained():
+                upgrade_journal(self._db)
         except SynthError:
             self._db.close()
             raise

@@ -12,15 +12,15 @@ from pydantic import BaseModel, Field, ValidationError
 from synth.core.assets import PACKAGE
 from synth.core.errors import SynthError
 from synth.io.runs.journal_file import JOURNAL, JournalFile, journal_folder
+from synth.io.runs.migration import FORMAT_VERSION, upgraded_manifest
 from synth.io.runs.swap import finish_swap
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-RECIPE_STEP = "recipe step"  # among a step's hashes: what the recipe last ran it with
 
 
 @cache
 def this_release() -> str:
+    """A hash of the installed code."""
     code = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".toml"))
     return hashlib.blake2b(b"".join(map(Path.read_bytes, code)), digest_size=8).hexdigest()
 
@@ -62,7 +62,8 @@ class Usage(BaseModel):
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    release: str = ""  # a hash of the code that wrote it; the first release wrote none
+    release: str = ""  # a hash of the code that wrote it
+    version: str = ""  # in a recipe's step: that of the stage that wrote it
     command: str
     status: Literal["running", "done", "stopped", "interrupted", "failed"] = "running"
     message: str = ""  # why it is not done
@@ -84,7 +85,13 @@ class Manifest(BaseModel):
             manifest = cls._restored(folder) or _refuse(path)
         if manifest.format_version > FORMAT_VERSION:
             raise SynthError(f"{folder} was written by a newer Synth. Upgrade to open it.")
+        if manifest.format_version < FORMAT_VERSION:
+            return cls(**upgraded_manifest(manifest.model_dump()))
         return manifest
+
+    @property
+    def is_of_another_release(self) -> bool:
+        return self.release != this_release()
 
     def save(self, folder: Path) -> None:
         draft = folder / f".{MANIFEST}"

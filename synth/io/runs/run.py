@@ -10,7 +10,6 @@ from synth.core.records import Record, Rejection
 from synth.io.runs.flat_rows import arrow_table, flat_row
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import duration, money
-from synth.io.runs.row_words import words_of
 from synth.io.runs.run_records import REJECTED, read_run, review_notes
 
 
@@ -76,11 +75,6 @@ class Run:
         lines = [f"{self.path}: kept {counts.kept:,}, rejected {counts.rejected:,}{unused}"]
         if counts.reasons:
             lines.append(f"Rejected for: {counts.commonest()}")
-        if (words := words_of(self.manifest.command)).no:
-            noes = counts.reasons.get("below_threshold", 0)
-            lines.append(
-                f"That is: {words.kept.lower()} {counts.kept:,}, {words.no.lower()} {noes:,}."
-            )
         left_out = f", with {usage.unpriced_names} unpriced" if usage and usage.unpriced else ""
         if usage:
             cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""

@@ -67,6 +67,28 @@ def records_held(folder: Path, manifest: Manifest) -> int:
     return min(lines + block.endswith(b"}"), manifest.counts.kept)
 
 
+def is_finished(folder: Path, manifest: Manifest) -> bool:
+    """Whether a run is done, and it and the runs inside it still have all that they wrote."""
+    inner = ((step, Manifest.load(step)) for step in folder.glob("steps/*") if is_run(step))
+    return manifest.status == "done" and all(
+        records_held(path, own) == own.counts.kept and all((path / x).exists() for x in own.outputs)
+        for path, own in [(folder, manifest), *inner]
+    )
+
+
+def stored_manifest(folder: Path) -> Manifest | None:
+    """That of the run in `folder`, or None if it has none that can be read."""
+    with suppress(SynthError):
+        return Manifest.load(folder) if is_run(folder) else None
+    return None
+
+
+def finished_manifest(folder: Path) -> Manifest | None:
+    """That of the run in `folder`, if it `is_finished`."""
+    manifest = stored_manifest(folder)
+    return manifest if manifest and is_finished(folder, manifest) else None
+
+
 def refuse_own_file(path: Path) -> None:
     """For a command that writes a single file: it must be none that a run keeps."""
     folder, name = path.resolve().parent, path.resolve().name.lower()

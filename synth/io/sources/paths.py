@@ -16,6 +16,7 @@ from synth.core.options import Location, Source, as_list
 from synth.core.records import digest
 from synth.io.runs.run_records import is_run, run_files, run_if_reviewed
 from synth.io.sources import hub
+from synth.io.text import read_text
 
 # A name that ends like a file's is a mistyped path, and is not worth a trip to the Hub.
 _HUB_NAME = re.compile(r"\w[\w.-]*/(?![\w.-]*\.[A-Za-z]\w{1,6}$)\w[\w.-]*(@[\w./-]+)?", re.ASCII)
@@ -67,6 +68,11 @@ def chosen(
 def fingerprint(source: Source) -> str:
     """A hash of the content, review decisions included, that does not depend on location."""
     return digest([_hashes(item) for item in expand(source)])
+
+
+def read_texts(source: Source | None) -> str:
+    """The text files that `source` names, joined. Empty if it is None."""
+    return "\n\n".join(read_text(Path(file)).strip() for file in expand(source or ()))
 
 
 def _find(location: Location) -> Iterator[Path | str]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from synth.core.errors import SynthError, unknown
 from synth.core.in_memory import InMemory
-from synth.core.options import Location, Source, about
+from synth.core.options import Location, Positional, Rows, Source, about
 from synth.core.records import Rejection
 from synth.io.sources.paths import expand
 from synth.io.tables.table_reader import TABLE_FORMATS, Table, read_tables, table_of
@@ -24,7 +24,7 @@ Names = Annotated[
     Sequence[str] | None,
     BeforeValidator(lambda x: [x] if isinstance(x, str) else x),
 ]
-TableFile = Annotated[Location, about("a CSV, TSV, spreadsheet or Parquet file")]
+TableFile = Annotated[Positional[Rows[Location]], about("a CSV, TSV, spreadsheet or Parquet file")]
 SheetName = Annotated[str | None, about("the sheet, in a workbook that has several")]
 SheetNames = Annotated[Names, about("the sheet of both workbooks, or of each", max_length=2)]
 _SHOWN_CHARS = 600

@@ -23,6 +23,8 @@ _OVERRUN_MARGIN = 2  # times the largest so far, since reasoning varies in lengt
 class Budget(Options):
     """When a run must stop. The caps count everything a folder has ever spent."""
 
+    shown_in_help = ("max_cost",)
+
     max_total_tokens: int | None = Field(None, ge=0)
     """hard cap on prompt and reply tokens together"""
     max_cost: float | None = Field(None, ge=0)

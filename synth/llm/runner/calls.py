@@ -38,11 +38,13 @@ class Setting:
     prompts: Prompts
     variables: Mapping[str, Any]  # for every template
     seed: int
-    model_name: str
-    dry_run: bool = False
-    roles: tuple[str, ...] = (MAIN, JUDGE)
+    roles: tuple[str, ...]
     model_names: Mapping[str, str] = field(default_factory=dict)  # by role
     notes: dict[str, None] = field(default_factory=dict)  # lines for the summary, each once
+
+    def model_name(self, role: str = MAIN) -> str:
+        """A role that has no model of its own is played by the main one."""
+        return self.model_names.get(role) or self.model_names.get(MAIN, "")
 
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
         named = {"language": profile(lang).name}
@@ -106,7 +108,7 @@ def build_call(
     if lang not in LANGUAGES and "language" in read and setting.prompts.is_shipped(step, lang):
         _append(messages, setting.render("shape/language", lang, {}))
     # A server that constrains its decoding still shows the model no schema.
-    if options.pop("show_schema", True) and shape:
+    if (options.pop("show_schema", True) or setting.prompts.lacks_json(step, lang)) and shape:
         schema = orjson.dumps(shape.schema).decode()
         _append(messages, setting.render("shape/schema", lang, {"schema": schema}))
     options["images"] = tuple(map(read_image, as_list(options.get("images", ()))))

@@ -12,8 +12,8 @@ from synth.llm.journal import Spent
 from synth.llm.model import Model
 from synth.llm.runner.budget import cost_of
 from synth.llm.runner.calls import MAIN, Call
+from synth.llm.runner.endpoint import as_sent
 from synth.llm.runner.job import Job
-from synth.llm.runner.lane import as_sent
 from synth.llm.runner.survey import Survey
 
 

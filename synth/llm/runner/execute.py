@@ -5,21 +5,21 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from synth.core.errors import StoppedEarly
+from synth.core.errors import StoppedEarly, SynthError
 from synth.core.options import Location
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.run import Run
 from synth.llm.journal import Journal
-from synth.llm.model import Model
-from synth.llm.runner.bookkeeping import Books
+from synth.llm.model import Model, ModelChoice
+from synth.llm.runner.bookkeeper import Bookkeeper
 from synth.llm.runner.budget import Budget, Ledger
 from synth.llm.runner.calls import JUDGE, MAIN, Setting
 from synth.llm.runner.dispatch import Dispatcher
+from synth.llm.runner.endpoint import Endpoint
 from synth.llm.runner.event_loop import block_on
-from synth.llm.runner.job import Job, ModelChoice
-from synth.llm.runner.job_guard import JobGuard, LeaveAsItIs, refuse_lost_replies
-from synth.llm.runner.kept_prompts import keep_prompts, peek_prompts
-from synth.llm.runner.lane import Lane
+from synth.llm.runner.job import Job
+from synth.llm.runner.job_guard import JobGuard, LeaveAsItIs, leave_if_finished, refuse_lost_replies
+from synth.llm.runner.kept_prompts import kept_prompts
 from synth.llm.runner.preview import preview_job
 from synth.llm.runner.schedule import Scheduler
 from synth.llm.runner.served_weights import identify_weights, latest_weights
@@ -36,22 +36,29 @@ def execute(
 ) -> Run:
     """Run `job` into the folder `out`, buying only the replies that its journal lacks."""
     main = Model.of(model)
+    if job.draws_samples and main.temperature == 0:
+        raise SynthError("At --temperature 0, all --samples would be the same. Leave it out.")
     others = {
-        role: (Model.beside if role == JUDGE else Model.near)(Model.of(other), main)
+        role: (Model.with_connection_of if role == JUDGE else Model.as_peer_of)(
+            Model.of(other), main
+        )
         for role, other in job.roles.items()
         if other
     }
-    setting = Setting(job.name, job.prompts, job.variables, job.seed, "", dry_run)
-    setting = replace(setting, roles=tuple({MAIN, JUDGE, *job.roles}))
+    setting = Setting(
+        job.name, job.prompts, job.variables, job.seed, tuple({MAIN, JUDGE, *job.roles})
+    )
     models = {MAIN: main, **others}
     if dry_run:
-        prompts = peek_prompts(job.prompts, Path(out))
+        prompts = kept_prompts(job.prompts, Path(out), store=False)
         return preview_job(job, replace(setting, prompts=prompts), out, models)
     settings = {**job.settings, "model": main, "budget": budget}
     command = job.command or job.name
     with open_run(out, command, settings, kind=job.kind, inputs=job.inputs, replays=True) as run:
         refuse_lost_replies(run, update)
-        setting = replace(setting, prompts=keep_prompts(job.prompts, run))
+        setting = replace(
+            setting, prompts=kept_prompts(job.prompts, run.outermost.path, store=True)
+        )
         run.progress.total = job.n or job.total
         run.manifest.stats |= job.stats
         run.manifest.notes += job.notes
@@ -61,6 +68,8 @@ def execute(
         try:
             with suppress(LeaveAsItIs), job.around(run):
                 if job.steps:
+                    run.manifest.hashes = dict(job.hashes)
+                    leave_if_finished(run, update)
                     job.steps(run, setting.prompts)
                 else:
                     block_on(_ask(job, setting, run, models, budget, update))
@@ -103,33 +112,37 @@ async def _ask(
     async with AsyncExitStack() as cleanup:
         journal = Journal(run.outermost.path, run.path)
         cleanup.callback(journal.close)
-        lanes = {}
+        endpoints = {}
         for role, model in models.items():
             backend = model.connect(journal)
             cleanup.push_async_callback(backend.close)
-            lanes[role] = Lane(model, backend, await backend.identify())
-        probed = {x: x.identity for x in lanes.values() if job.missed and x.model.kind == "openai"}
-        for lane, name in probed.items():
-            lane.identity = latest_weights(journal, name) or name
+            endpoints[role] = Endpoint(model, backend, await backend.identify())
+        probed = {
+            x: x.identity for x in endpoints.values() if job.missed and x.model.kind == "openai"
+        }
+        for endpoint, name in probed.items():
+            endpoint.identity = latest_weights(journal, name) or name
 
-        def open_books() -> tuple[JobGuard, Books]:
-            guard = JobGuard(job, setting.prompts, lanes, run, journal, update)
+        def open_accounts() -> tuple[JobGuard, Bookkeeper]:
+            guard = JobGuard(job, setting.prompts, endpoints, run, journal, update)
             guard.check()
-            ledger = Ledger(budget, journal, {x.identity: x.model for x in lanes.values()}, run)
-            return guard, Books(journal, ledger, guard.remember)
+            ledger = Ledger(budget, journal, {x.identity: x.model for x in endpoints.values()}, run)
+            return guard, Bookkeeper(journal, ledger, guard.remember)
 
-        guard, books = open_books()
+        guard, keeper = open_accounts()
         if not any(latest_weights(journal, name) for name in probed.values()):
-            guard.spare_finished_run()  # of a release that did not probe, so it stays free
+            leave_if_finished(run, update)  # there is nothing that a probe could compare with
         if job.missed and probed:
-            await identify_weights(probed, books, job.missed, update, run.manifest.notes)
-            guard, books = open_books()
-            guard.spare_finished_run()
-        ledger = books.ledger
-        cleanup.callback(lambda: run.manifest.notes.extend([*books.notes, *ledger.notes()]))
-        dispatcher = Dispatcher(lanes, books, job.seed, guard.before_sending)
-        names = {role: x.model.name or x.identity.partition("@")[0] for role, x in lanes.items()}
-        setting = replace(setting, model_name=names[MAIN], model_names=names)
+            await identify_weights(probed, keeper, job.missed, update, run.manifest.notes)
+            guard, keeper = open_accounts()
+            leave_if_finished(run, update)
+        ledger = keeper.ledger
+        cleanup.callback(lambda: run.manifest.notes.extend([*keeper.notes, *ledger.notes()]))
+        dispatcher = Dispatcher(endpoints, keeper, job.seed, guard.before_sending)
+        names = {
+            role: x.model.name or x.identity.partition("@")[0] for role, x in endpoints.items()
+        }
+        setting = replace(setting, model_names=names)
         await Scheduler(job, setting, run, dispatcher, StallGuard(budget.stall_after)).run()
         if ledger.usage.requests:
             guard.remember()

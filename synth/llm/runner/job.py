@@ -1,23 +1,16 @@
 """What the runner is given to do."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
-from synth.core.options import Location, Source, about
+from synth.core.options import Location
 from synth.io.runs.folder import RunWriter
-from synth.llm.model import Model
+from synth.llm.model import ModelChoice
 from synth.llm.prompts import Prompts
 from synth.llm.runner.work import Work
 
-# The parameters that every command with a model has.
-ModelChoice = Model | str | None
-PromptFolder = Annotated[
-    Location | None, about("a folder of JOB/LANG/STEP.jinja files that replace shipped prompts")
-]
-DryRun = Annotated[bool, about("show the prompts and send nothing")]
-Update = Annotated[bool, about("go on in a folder whose model, input or prompts have changed")]
 # Among a job's items: the next is not taken until all before it are committed.
 PAUSE = object()
 
@@ -43,12 +36,13 @@ class Job:
     expected_yield: float = 1  # records per item, until it is observed
     most_yield: int | None = None  # records that an item can give; set only if `items` ends
     feedback: bool = False  # later prompts depend on earlier items' turns
+    draws_samples: bool = False  # it asks the main model one thing several times
     may_stall: bool = True  # false where a long row of rejections is a fair result
 
     # The folder.
     command: str = ""  # the name, unless given
     kind: str = "example"  # what data.jsonl holds
-    inputs: Source = ()  # the folder must be none of them
+    inputs: Sequence[Location] = ()  # the folder must be none of them
     settings: Mapping[str, Any] = field(default_factory=dict)  # for the manifest
     stats: Mapping[str, Any] = field(default_factory=dict)  # for the manifest too
     notes: list[str] = field(default_factory=list)  # for the summary, of a dry run too

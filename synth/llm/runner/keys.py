@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from synth.core.records import digest
-from synth.llm.journal import Journal
 from synth.llm.request import Request
 
 
@@ -24,7 +23,6 @@ class SampleKeys:
     that names its `draw` needs neither.
     """
 
-    journal: Journal
     job_counts: Counter[str]
     _first: str = ""  # the key of the item's first request
     _number: int | None = None  # among the items that begin alike
@@ -37,16 +35,12 @@ class SampleKeys:
         if not sampled:  # asked once, however many items want it
             self._first = self._first or key
             return key
-        # The first release wrote no mark, and numbered an item by its first sampled request.
-        is_old = bool(self._first) and self.journal.from_first_release(self._first)
         if self._number is None:
-            counted = key if is_old else self._first or key
-            self._number = self.job_counts[counted]
-            self.job_counts[counted] += 1
+            self._number = self.job_counts[self._first or key]
+            self.job_counts[self._first or key] += 1
         numbered = f"{key}.{self._number}.{self._counts[key]}"
         self._counts[key] += 1
-        if not self._first:
-            self._first = numbered
-        elif not (is_old and self.journal.from_first_release(numbered)):
+        if self._first:
             return f"{numbered}.{digest(self._first)}"
+        self._first = numbered
         return numbered

@@ -25,7 +25,7 @@ from synth.llm.runner.event_loop import WatchedLoop, block_on
 from synth.llm.runner.job import Job, settled_before
 from synth.llm.runner.ordering import Place, WaitingLine
 from synth.llm.runner.survey import Replay, Survey, survey
-from synth.llm.runner.work import Work
+from synth.llm.runner.work import ON_STAND_INS, Work
 from synth.text.shapes import sample_value
 
 _STAND_IN = "(the text that the model writes at the step before this one)"
@@ -68,6 +68,7 @@ class _DryItem:
         shown = request.messages + [part for part in attached if part["role"] != "schema"]
         self.preview.prompts.setdefault(call.step, shown)
         self.step, self.waiting = call.step, True
+        repeats = sum(call == earlier for _, earlier in self.calls)
         self.calls.append((self.rounds, call))
         await self.next_round.wait()
         if request.scored:
@@ -84,15 +85,17 @@ class _DryItem:
             return Reply(tool_calls=[{"id": "call_0", "type": "function", "function": function}])
         # A demonstration has the form that the step's parser expects.
         answers = [m["content"] for m in request.messages if m["role"] == "assistant"]
-        return Reply((answers and answers[self.index % len(answers)]) or _STAND_IN)
+        text = (answers and answers[self.index % len(answers)]) or _STAND_IN
+        return Reply(f"{text} (sample {repeats + 1})" if repeats else text)
 
     async def once(self, key: str, compute: Callable[[], str]) -> str:
-        return "{}"
+        return ""
 
     async def walk(self, job: Job, setting: Setting, subject: object) -> "_DryItem":
         work = Work(setting, self, job.lang, subject)
 
         async def process() -> None:
+            ON_STAND_INS.set(True)
             with work.attempt():
                 await job.process(subject, work)
 

@@ -14,11 +14,11 @@ from synth.io.runs.folder import RunWriter
 from synth.llm.request import UNANSWERED, Reply
 from synth.llm.runner.calls import MAIN, Call, Setting
 from synth.llm.runner.dispatch import Dispatcher
+from synth.llm.runner.endpoint import Asker, as_sent
 from synth.llm.runner.english_only import EnglishOnly
 from synth.llm.runner.event_loop import WatchedLoop
 from synth.llm.runner.job import PAUSE, Job, settled_before
 from synth.llm.runner.keys import SampleKeys, request_key
-from synth.llm.runner.lane import Asker, as_sent
 from synth.llm.runner.ordering import Place, WaitingLine
 from synth.llm.runner.stall import StallGuard
 from synth.llm.runner.work import Work
@@ -55,15 +55,15 @@ class _RunningItem:
         self.calls += 1
         dispatcher = self.dispatcher
         role = call.role if call.role in dispatcher.roles else MAIN
-        lane = dispatcher.roles[role]
-        request = as_sent(call, lane.model)
-        key = request_key(lane.identity, request, lane.model.extra_body)
+        endpoint = dispatcher.roles[role]
+        request = as_sent(call, endpoint.model)
+        key = request_key(endpoint.identity, request, endpoint.model.extra_body)
         key = self.keys.next(key, call.request.temperature > 0, call.draw)
-        if not (reply := dispatcher.lookup(lane, key)):
-            self.english_only.check(call, role, lane.model, self.index)
+        if not (reply := dispatcher.lookup(endpoint, key)):
+            self.english_only.check(call, role, endpoint.model, self.index)
             self.waiting += 1
             try:
-                reply = await dispatcher.fetch(lane, key, call.step, request, self)
+                reply = await dispatcher.fetch(endpoint, key, call.step, request, self)
             finally:
                 self.waiting -= 1
                 self.fresh += 1
@@ -92,7 +92,7 @@ class Scheduler:
         self._inputs = chain(self._read_ahead(), job.further_items)
         self._exhausted = self._paused = False
         self._window: deque[_RunningItem] = deque()  # started and not yet committed
-        slots = dispatcher.lanes[0].backend.concurrency
+        slots = dispatcher.endpoints[0].backend.concurrency
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
         self._started = self._running = self._ready = 0
         self._paid_items = self._paid_records = 0  # of committed items that asked the model
@@ -143,22 +143,22 @@ class Scheduler:
     async def _watch_slow_requests(self) -> None:
         """Ask again for a request that is far beyond the usual latency, and holds up others."""
         dispatcher = self.dispatcher
-        lanes = [lane for lane in dispatcher.lanes if lane.model.is_live_server]
-        while lanes:
+        endpoints = [endpoint for endpoint in dispatcher.endpoints if endpoint.model.is_live_server]
+        while endpoints:
             before = time.monotonic()
             await asyncio.sleep(_WATCH_SECONDS)
             if (now := time.monotonic()) - before > 5 * _WATCH_SECONDS:
                 continue  # it was this process that was slow
-            for lane in lanes:
-                patience = 1 if lane.slowness_is_luck else _AT_THE_END
-                for ticket, lateness, is_overtaken in list(lane.overdue(now)):
+            for endpoint in endpoints:
+                patience = 1 if endpoint.slowness_is_luck else _AT_THE_END
+                for pending, lateness, is_overtaken in list(endpoint.overdue(now)):
                     if not dispatcher.sending:
                         if lateness > patience:
-                            dispatcher.drop(lane, ticket)
-                    elif (is_overtaken and self._blocks(ticket.asker)) or (
-                        lateness > patience and not lane.queue
+                            dispatcher.drop(endpoint, pending)
+                    elif (is_overtaken and self._blocks(pending.asker)) or (
+                        lateness > patience and not endpoint.queue
                     ):
-                        dispatcher.double(lane, ticket)
+                        dispatcher.double(endpoint, pending)
 
     def _blocks(self, asker: Asker) -> bool:
         return asker.is_relied_on or self._started - asker.index > self._widest * 3 // 4
@@ -195,7 +195,7 @@ class Scheduler:
             self.dispatcher.fail(error)
 
     def _activity(self) -> str:
-        news = (lane.backend.status or lane.fault for lane in self.dispatcher.lanes)
+        news = (endpoint.backend.status or endpoint.fault for endpoint in self.dispatcher.endpoints)
         ready = f"{self._ready:,} more wait for earlier rows" if self._ready else ""
         return next(filter(None, news), ready)
 
@@ -206,7 +206,7 @@ class Scheduler:
         job, before = self._job, self._started
         observed_yield = (self._paid_records + 4 * job.expected_yield) / (self._paid_items + 4)
         need = self._need()
-        if self.dispatcher.lanes[0].backend.in_process:
+        if self.dispatcher.endpoints[0].backend.in_process:
             need = need * 1.1 + 2  # spare rows ride along in the batch, and save a slow last round
         self._paused &= bool(self._window)
         for _ in range(0 if self._paused else self.dispatcher.room()):
@@ -226,7 +226,7 @@ class Scheduler:
             if subject is PAUSE:
                 self._paused = True
                 break
-            keys = SampleKeys(self.dispatcher.journal, self._first_requests)
+            keys = SampleKeys(self._first_requests)
             place = self._line.join(self._started)
             item = _RunningItem(
                 self.dispatcher,

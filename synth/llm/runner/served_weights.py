@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, cast
 from synth.core.errors import SynthError
 from synth.llm.journal import Journal
 from synth.llm.request import Reply, Request
-from synth.llm.runner.bookkeeping import Books, LaneObserver
-from synth.llm.runner.lane import Lane
+from synth.llm.runner.bookkeeper import Bookkeeper, EndpointObserver
+from synth.llm.runner.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from synth.llm.backends.openai_backend import OpenAIBackend
@@ -40,27 +40,31 @@ def latest_weights(journal: Journal, name: str) -> str:
 
 
 async def identify_weights(
-    names: Mapping[Lane, str], books: Books, missed: Missed, update: bool, notes: list[str]
+    names: Mapping[Endpoint, str],
+    keeper: Bookkeeper,
+    missed: Missed,
+    update: bool,
+    notes: list[str],
 ) -> None:
-    """Give each lane the identity of the weights that answer now. Other ones need `update`."""
+    """Give each endpoint the identity of the weights that answer now. Other ones need `update`."""
     found: dict[str, str] = {}
-    for lane, name in names.items():
+    for endpoint, name in names.items():
         if name not in found:
-            found[name] = await _Probe(lane, books, missed, notes).identity(name, update)
-        lane.identity = found[name]
-        cast("OpenAIBackend", lane.backend).replies_to_mark = _MARKED
+            found[name] = await _Probe(endpoint, keeper, missed, notes).identity(name, update)
+        endpoint.identity = found[name]
+        cast("OpenAIBackend", endpoint.backend).replies_to_mark = _MARKED
 
 
 @dataclass
 class _Probe:
-    lane: Lane
-    books: Books
+    endpoint: Endpoint
+    keeper: Bookkeeper
     missed: Missed
     notes: list[str]
 
     async def identity(self, name: str, update: bool) -> str:
-        journal, latest = self.books.journal, self.lane.identity
-        self.lane.backend.observer = LaneObserver(self.books, self.lane)
+        journal, latest = self.keeper.journal, self.endpoint.identity
+        self.endpoint.backend.observer = EndpointObserver(self.keeper, self.endpoint)
         known = journal.recall(f"weights of {name}").get("known", [name])
         try:
             for found in dict.fromkeys([latest, *reversed(known)]):
@@ -132,18 +136,18 @@ class _Probe:
         return True
 
     async def _ask(self, request: Request) -> Reply:
-        lane, ledger = self.lane, self.books.ledger
-        if isinstance(held := ledger.reserve(lane.identity, request), Exception):
+        endpoint, ledger = self.endpoint, self.keeper.ledger
+        if isinstance(held := ledger.reserve(endpoint.identity, request), Exception):
             raise _Unreachable(held)
         try:
-            booked = await lane.pacer.admit(request)
-            reply = await cast("OpenAIBackend", lane.backend).ask_now(request)
+            booked = await endpoint.pacer.admit(request)
+            reply = await cast("OpenAIBackend", endpoint.backend).ask_now(request)
         except SynthError as error:
             raise _Unreachable(error) from None
         finally:
             ledger.release(held)
-        lane.pacer.settle(booked, reply)
-        lane.backend.observer.billed(reply, request)
+        endpoint.pacer.settle(booked, reply)
+        endpoint.backend.observer.billed(reply, request)
         return reply
 
 

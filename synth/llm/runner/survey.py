@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from synth.core.errors import StoppedEarly
@@ -13,9 +13,9 @@ from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.llm.runner.calls import MAIN, Call, Setting
+from synth.llm.runner.endpoint import as_sent
 from synth.llm.runner.job import PAUSE, Job, settled_before
 from synth.llm.runner.keys import SampleKeys, request_key
-from synth.llm.runner.lane import as_sent
 from synth.llm.runner.ordering import Place, WaitingLine
 from synth.llm.runner.work import Work
 
@@ -101,9 +101,9 @@ class Replay:
         return self._identities[role]
 
     async def rows_of(self, job: Job, setting: Setting, index: int, subject: Any) -> int | NewItem:
-        keys = SampleKeys(self.journal, self._first_requests)
+        keys = SampleKeys(self._first_requests)
         item = _ReplayedItem(self, keys, index, settled_before(index))
-        work, rows = Work(replace(setting, dry_run=False), item, job.lang, subject), 0
+        work, rows = Work(setting, item, job.lang, subject), 0
         try:
             with work.attempt():
                 await job.process(subject, work)

@@ -4,16 +4,16 @@ import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar, overload
-
-import orjson
 
 from synth.core.errors import SynthError
 from synth.core.records import Document, Example, Message, Record, Reject, digest
 from synth.llm.request import UNANSWERED, Reply
 from synth.llm.runner.calls import JUDGE, Call, Setting, build_call
 from synth.llm.runner.ordering import Place, WaitingLine
+from synth.text.shapes import Schema, finished_items, object_shape, stripped
 from synth.text.verdicts import rating, yes_probability
 
 T = TypeVar("T")
@@ -21,6 +21,13 @@ Chat = Iterable[Message]
 RETRIES = 2  # further requests after a reply that does not fit its shape or its tools
 _REASONS = {"too_long": "prompt_too_long", "refused": "refused", UNANSWERED: "no_reply"}
 _VERDICT = {"max_tokens": 12, "temperature": 0, "logprobs": True, "role": JUDGE}
+# Set while a dry run answers an item's requests with stand-ins.
+ON_STAND_INS = ContextVar("on_stand_ins", default=False)
+
+
+def unless_dry_run(compute: Callable[[], T], stand_in: T) -> T:
+    """The result of `compute`, which needs real replies. A dry run gets `stand_in`."""
+    return stand_in if ON_STAND_INS.get() else compute()
 
 
 class Item(Protocol):
@@ -44,7 +51,7 @@ class Work:
         self.subject = subject if isinstance(subject, Example | Document | str) else None
         self.setting = setting
         # A name that no other item has. With one, its sampled replies do not depend on its place.
-        self._draw = ""
+        self.draw = ""
         self.results: list[Any] = []
         self._item, self._place = item, item.place
         self._written = ""  # the latest reply that was not a verdict
@@ -89,6 +96,24 @@ class Work:
         """
         return await self._answer(build_call(self.setting, self.lang, step, history, variables))
 
+    async def ask_list(
+        self, step: str, name: str, item: Schema, most: int, least: int = 1, **variables: Any
+    ) -> list[Any]:
+        """The list `name` of a reply in JSON, whose form the template's worked examples show.
+
+        The limit `most` keeps a small model from running on. Texts come stripped. Of a reply that
+        is cut off, the items that were finished are given, and the rest is noted as a drop.
+        """
+        listed = {"type": "array", "items": item, "minItems": least, "maxItems": most}
+        shape = object_shape(**{name: listed})
+        try:
+            items = (await self.ask(step, shape=shape, **{"show_schema": False} | variables))[name]
+        except Reject as drop:
+            if drop.reason != "cut_off" or not (items := finished_items(self._written, name, item)):
+                raise
+            self.reject(drop.reason, drop.detail)
+        return [stripped(one) for one in items]
+
     async def sample(self, step: str, k: int, history: Chat = (), /, **variables: Any) -> list[Any]:
         """`k` separate answers, as `ask` gives them. Each that fails is noted, and left out."""
         call = build_call(self.setting, self.lang, step, history, variables)
@@ -96,10 +121,10 @@ class Work:
             raise SynthError(f"Sampling '{step}' needs k of 1 or more, and a temperature above 0.")
         answers: dict[int, Any] = {}
 
-        async def draw(number: int, work: Work) -> None:
+        async def draw_one(number: int, work: Work) -> None:
             answers[number] = await work._answer(call)
 
-        await self.each(draw, range(k))
+        await self.each(draw_one, range(k))
         if not answers:  # the last failure drops the item
             last = self.results.pop()
             self._written = last.reply
@@ -108,11 +133,11 @@ class Work:
 
     async def confirm(self, step: str, /, **variables: Any) -> float:
         """The judge's probability of yes; 0 or 1 from a backend without log-probabilities."""
-        return await self._verdict(step, variables, yes_probability)
+        return await self.verdict(step, variables, yes_probability)
 
     async def rate(self, step: str, /, **variables: Any) -> float:
         """The judge's score from 1 to 5: the mean over the digits' probabilities, if known."""
-        return await self._verdict(step, variables, rating)
+        return await self.verdict(step, variables, rating)
 
     async def logprob(self, step: str, text: str, history: Chat = (), /, **variables: Any) -> float:
         """The natural log of the probability that the model begins its answer with `text`."""
@@ -122,12 +147,13 @@ class Work:
         call = build_call(self.setting, self.lang, step, history, variables, fixed)
         return sum((await self.send(call)).token_logprobs)
 
-    async def _verdict(
+    async def verdict(
         self,
         step: str,
         variables: Mapping[str, Any],
         read: Callable[[str, dict[str, float]], float | None],
     ) -> float:
+        """The judge's reply as `read` takes it, from its text and its first token's chances."""
         reply = await self.send(build_call(self.setting, self.lang, step, (), variables, _VERDICT))
         verdict = read(reply.text, {} if reply.reasoning else reply.first_token)
         if verdict is None:
@@ -137,7 +163,7 @@ class Work:
     async def _answer(self, call: Call) -> Any:
         reply, value = await self._valid_reply(call)
         if call.toolbox:
-            return Message(role="assistant", content=reply.text, tool_calls=reply.tool_calls)
+            return reply.message()
         return value if call.shape else whole(reply).text
 
     async def _valid_reply(self, call: Call) -> tuple[Reply, Any]:
@@ -150,7 +176,10 @@ class Work:
                 return reply, call.shape.read(whole(reply).text) if call.shape else None
             except ValueError as error:
                 facts = {"error": str(error), "tools": bool(call.toolbox)}
-            messages = [*call.request.messages, {"role": "assistant", "content": _shown(reply)}]
+            messages = [
+                *call.request.messages,
+                {"role": "assistant", "content": reply.message().with_calls()},
+            ]
             messages += self.setting.render("shape/retry", self.lang, facts)
             call = replace(call, request=replace(call.request, messages=messages))
         detail = f"{call.step}, after {1 + RETRIES} tries: {facts['error']}"
@@ -158,9 +187,9 @@ class Work:
 
     async def send(self, call: Call) -> Reply:
         """One reply, unchecked against a shape or tools. One that holds nothing is rejected."""
-        reply = await self._item.call(replace(call, draw=self._draw) if self._draw else call)
+        reply = await self._item.call(replace(call, draw=self.draw) if self.draw else call)
         if call.writes:
-            self._written = _shown(reply)
+            self._written = reply.message().with_calls() if reply.tool_calls else reply.text
         if reply.has_failed:
             raise Reject(_REASONS.get(reply.finish, "request_failed"), reply.error)
         is_scored = call.request.scored is not None and reply.token_logprobs
@@ -171,9 +200,9 @@ class Work:
             raise Reject("only_thinking", detail)
         raise Reject("empty_reply")
 
-    async def _once(self, about: Any, compute: Callable[[], str]) -> str:
-        """A text that is computed in a thread and journalled, so that a rerun sees the same."""
-        return await self._item.once(f"computed {digest([self._draw, about], size=16)}", compute)
+    async def once(self, about: Any, compute: Callable[[], str]) -> str:
+        """A text that is computed in a thread, and journalled for reruns. A dry run gets ""."""
+        return await self._item.once(f"computed {digest([self.draw, about], size=16)}", compute)
 
     def keep(self, record: Any) -> None:
         self.results.append(record)
@@ -201,7 +230,7 @@ class Work:
         async def branch(thing: T, place: Place) -> list[Any]:
             work = Work(self.setting, self._item, self.lang, thing)
             work.subject = work.subject or self.subject
-            work._place, work._written, work._draw = place, self._written, self._draw
+            work._place, work._written, work.draw = place, self._written, self.draw
             try:
                 with work.attempt():
                     await do(thing, work)
@@ -247,8 +276,3 @@ def parsed(text: str) -> str:
     if not text:
         raise Reject("unparsed", "the reply is not one plain text")
     return text
-
-
-def _shown(reply: Reply) -> str:
-    calls = (orjson.dumps(call["function"]).decode() for call in reply.tool_calls)
-    return "\n".join(filter(None, [reply.text, *calls]))

@@ -1,6 +1,7 @@
 """Fills a spec's rows: sample the columns, ask the steps, apply the checks, write the record."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.core.records import Example, Message, Meta, Reject
 from synth.io.runs.manifest import Manifest
-from synth.io.sources.paths import expand
-from synth.llm.runner.work import Work
+from synth.io.sources.paths import expand, fingerprint
+from synth.llm.runner.job import Job
+from synth.llm.runner.work import Work, unless_dry_run
 from synth.methods.custom.checks import Row, Rule
 from synth.methods.custom.plan import Plan, PlannedStep
 from synth.methods.custom.templates import as_json
@@ -35,7 +37,7 @@ class Custom(QuotaStrategy):
 
     name = "custom"
     borrows = ("topics", "spec")
-    input_options = (*QuotaStrategy.input_options, "spec")
+    example = "--spec tickets.yaml --n 200"
 
     spec: Location
     """a YAML file of columns, steps, checks and a record"""
@@ -90,9 +92,8 @@ class Custom(QuotaStrategy):
     async def apply(self, rules: list[Rule], row: Row, work: Work) -> list[Rule]:
         """Run those that can be run, so that no step is bought for a lost row. Gives the rest."""
         for rule in rules:
-            if rule.reads <= row.keys() and (rule.is_paid or not work.setting.dry_run):
-                fault = await rule.test(row, work)
-                self.check(rule.name, not work.setting.dry_run and fault)
+            if rule.reads <= row.keys() and unless_dry_run(lambda: True, rule.is_paid):
+                self.check(rule.name, await rule.test(row, work))
         return [rule for rule in rules if not rule.reads <= row.keys()]
 
     def record(self, row: Row, work: Work) -> Example:
@@ -120,16 +121,16 @@ class Custom(QuotaStrategy):
         super().add_to_manifest(manifest)
         manifest.stats["rules"] = {rule.name: rule.sentence for rule in self.plan.rules}
 
-    def _notes(self) -> list[str]:
-        unread = ", ".join(self.plan.unread())
-        return [f"No prompt, check or turn of the spec reads: {unread}."] * bool(unread)
+    def set_up_job(self, job: Job) -> None:
+        super().set_up_job(job)
+        # Each step goes by its own name, in a dry run and in the journal.
+        job.prompts = replace(job.prompts, inline=dict.fromkeys(self.plan.spec.steps, _STEP))
+        job.hashes = {**job.hashes, **{file.name: fingerprint(file) for file in self.plan.files}}
+        if unread := ", ".join(self.plan.unread()):
+            job.notes.append(f"No prompt, check or turn of the spec reads: {unread}.")
 
-    def _inline_prompts(self) -> dict[str, str]:
-        """Each step goes by its own name, in a dry run and in the journal."""
-        return dict.fromkeys(self.plan.spec.steps, _STEP)
-
-    def _linked_files(self) -> tuple[list[Path], list[Path]]:
-        return self.plan.files, self.plan.code
+    def linked_files(self) -> list[Path]:
+        return [*self.plan.files, *self.plan.code]
 
     @cached_property
     def _reads_context(self) -> bool:

@@ -9,6 +9,7 @@ from synth.checks.rules.grounding import (
 )
 from synth.checks.rules.wording import source_reference
 from synth.checks.rules.wrong_language import wrong_language
+from synth.checks.support import Claim
 from synth.core.records import Document, Example, Message
 from synth.io.media.media_types import MEDIA_MARK
 from synth.llm.runner.work import Work
@@ -16,10 +17,9 @@ from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
 from synth.text.language_detection import is_in
 from synth.text.languages import LANGUAGES
-from synth.text.replies import one_item
+from synth.text.replies import whole_answer
 
 LEAST_WORD_SUPPORT = 0.5  # of an answer's content words, in its passage or the chat
-LEANS_TO_YES = 0.5
 
 
 def spoken(chat: Example) -> list[Message]:
@@ -41,7 +41,7 @@ async def answer_from_passage(chat: Example, work: Work) -> str:
         temperature=0.1,
         **_source(chat),
     )
-    return one_item(reply, "answer") or reply
+    return whole_answer(reply) or reply
 
 
 def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) -> None:
@@ -61,11 +61,20 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     strategy.check("wrong_language", wrong_language(answer, work.lang, question))
     known = "\n".join(source.values())
     check_words(strategy, answer, known, work.lang, "\n".join([*earlier, question]))
-    if strategy.applies("unsupported", work):
-        check = strategy._support_check
-        support = await check.support(source, question, answer, work)
-        strategy.check("unsupported", support < check.least and f"{check.measure} is {support:.2f}")
-        chat.meta.extra.setdefault("support", round(support, 2))
+    await check_claim(
+        strategy, Claim(source["title"], source["passage"], answer, question), work, chat
+    )
+
+
+async def check_claim(
+    strategy: Strategy, claim: Claim, work: Work, row: Example | None = None
+) -> None:
+    """Reject by the support check, unless it is skipped. A `row` that passes gets its support."""
+    if "unsupported" not in strategy.skip:
+        support = await strategy.support_check.support(claim, work)
+        strategy.check("unsupported", strategy.support_check.fault(claim, support))
+        if row:
+            row.meta.extra.setdefault("support", round(support, 2))
 
 
 def check_words(
@@ -95,9 +104,8 @@ async def check_statement(
     if (found := source_reference(text, work.lang)) and found not in passage.text:
         strategy.check("source_reference", found)
     check_words(strategy, text, f"{title}\n{passage.text}", work.lang, least=least)
-    if text not in passage.text and strategy.applies("unsupported", work):
-        yes = await work.confirm("borne_out", title=title, passage=passage.text, text=text)
-        strategy.check("unsupported", yes < LEANS_TO_YES and f"the judge's yes is {yes:.2f}")
+    if text not in passage.text:
+        await check_claim(strategy, Claim(title, passage.text, text), work)
 
 
 def _source(chat: Example) -> dict[str, str]:

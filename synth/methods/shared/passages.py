@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from synth.core.errors import SynthError
 from synth.core.options import Source
@@ -16,6 +15,7 @@ from synth.io.text import format_of
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
 from synth.text.chunks import Chunk, headings, is_first_of_several
+from synth.text.language_detection import language_of
 from synth.text.languages import profile
 from synth.text.pages import place_of
 from synth.text.placeholders import PLACEHOLDER, placeholders_in, without_placeholders
@@ -33,8 +33,6 @@ _FILING = re.compile(
 
 class CorpusStrategy(Strategy):
     """Its items are passages: `Document`s with a title, headings and span in `meta.extra`."""
-
-    threshold_options: ClassVar[tuple[str, ...]] = ("max_document_mb", "ocr")
 
     corpus: Source
     """documents: files, folders, globs, a run folder or a Hugging Face dataset"""
@@ -75,8 +73,8 @@ class CorpusStrategy(Strategy):
                 yield passage
 
     def _passages(self, document: Document) -> Iterator[Document | Rejection]:
-        lang = self._language_of(document.text)
-        title = _title(document, lang, self._continues_first_release)
+        lang = language_of(document)
+        title = _title(document, lang)
         title = _heading_without(title, PLACEHOLDER.findall(title))
         names, chunk = placeholders_in(document), None
         whole = next(headings(document.text), None) is None  # it is one section, however long
@@ -136,10 +134,10 @@ def _draws(document: Document) -> int:
     return len(document.text) // _CHARS_PER_DRAW + 1
 
 
-def _title(document: Document, lang: str, is_first_release: bool) -> str:
+def _title(document: Document, lang: str) -> str:
     """Failing a stated one, a first line that looks like one, or else the file's or row's name."""
     title = str(document.meta.extra.get("title") or "")
-    is_sure = is_first_release or format_of(Path(document.meta.source)) in _STATE_A_TITLE
+    is_sure = format_of(Path(document.meta.source)) in _STATE_A_TITLE
     if title and (is_sure or not is_first_of_several(title, document.text)):
         return title[:_LONGEST_TITLE]
     line, gap, _ = document.text[:_LONGEST_TITLE].lstrip().replace("\r", "").partition("\n\n")
@@ -148,5 +146,5 @@ def _title(document: Document, lang: str, is_first_release: bool) -> str:
         return line.strip()
     name = document.meta.extra.get("id", "") if document.meta.place else document.meta.source
     name = _EXTENSION.sub("", Path(str(name)).name)
-    is_empty = _SERIAL.search(name) or (_FILING.fullmatch(name) and not is_first_release)
+    is_empty = _SERIAL.search(name) or _FILING.fullmatch(name)
     return "" if is_empty else name.replace("_", " ")[:_LONGEST_TITLE]

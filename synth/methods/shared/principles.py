@@ -40,11 +40,11 @@ class Guide:
     principles: dict[str, str]
     exemplars: list[Exemplar]
 
-    def named_in(self, notes: str) -> list[str]:
-        """The principles that a reply's notes list, in their order."""
-        line = re.split(r"\n(?=[^\n]*[:：])", notes.strip(), maxsplit=1)[0].lower()
-        places = {name: re.search(_whole(name.lower()), line) for name in self.principles}
-        return [name for _, name in sorted((at.start(), name) for name, at in places.items() if at)]
+    def known(self, names: list[str]) -> list[str]:
+        """Those that are among the principles, as these spell them."""
+        spellings = {name.lower(): name for name in self.principles}
+        found = (spellings.get(name.strip().lower()) for name in names)
+        return list(dict.fromkeys(filter(None, found)))
 
     def leak(self, question: str, answer: str) -> str | None:
         """The subject of an exemplar that the answer has and the question has not."""
@@ -92,7 +92,3 @@ def _shaped(source: Location, shape: type[M]) -> Iterator[M]:
                     f"{row.source}, {row.place}: {'.'.join(map(str, first['loc']))}: "
                     f"{first['msg']}. A row has {', '.join(shape.model_fields)}."
                 ) from None
-
-
-def _whole(name: str) -> str:
-    return rf"(?<![a-z]){re.escape(name)}(?![a-z])"

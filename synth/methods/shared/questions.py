@@ -12,28 +12,22 @@ from synth.methods.shared.passages import grounded_example, topic_of
 from synth.methods.strategy import Strategy
 from synth.text.languages import profile
 from synth.text.phrases import contains
-from synth.text.replies import questions_in
+from synth.text.shapes import TEXT
 
 FEWEST_QUESTION_WORDS = 3
 
 
 async def ask_questions(
-    step: str, passage: Document, count: int, work: Work, styles: Sequence[str] = ()
+    passage: Document, count: int, work: Work, styles: Sequence[str] = ()
 ) -> list[str]:
-    reply = await work.reply(
-        step,
-        title=topic_of(passage),
-        passage=passage.text,
-        count=count,
-        styles=styles,
-        max_tokens=40 + 60 * count,
-        temperature=0.4,
-    )
-    questions = questions_in(reply.text)
-    if not questions:
-        work.reject("unparsed", f"no question in: {reply.text[:300]}")
-    elif reply.finish == "length":
-        work.reject("cut_off", "at the reply limit (see --max-tokens)", questions.pop())
+    shown: dict[str, Any] = {
+        "title": topic_of(passage),
+        "passage": passage.text,
+        "count": count,
+        "styles": styles,
+    }
+    shown |= {"max_tokens": 40 + 60 * count, "temperature": 0.4}
+    questions = await work.ask_list("self-qa/questions", "questions", TEXT, count + 2, **shown)
     for spare in questions[count:]:
         work.reject("too_many_questions", f"more than {count}", spare)
     return questions[:count]

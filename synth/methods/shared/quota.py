@@ -11,9 +11,10 @@ from typing import Any, ClassVar
 from pydantic import Field, PrivateAttr
 
 from synth.core.errors import StoppedEarly
+from synth.core.options import Free
 from synth.core.records import Example, Reject
 from synth.io.runs.manifest import Manifest
-from synth.llm.runner.job import PAUSE
+from synth.llm.runner.job import PAUSE, Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.shares import Cell, Shares, cells
@@ -42,12 +43,11 @@ class QuotaStrategy(Strategy):
     """Each pass tries every empty slot once, so a slow category holds up no other within it."""
 
     rules: ClassVar[tuple[str, ...]] = ("duplicate",)
-    threshold_options: ClassVar[tuple[str, ...]] = ("tries", "threshold")
     default_n = 100
 
-    tries: int = Field(30, ge=1)
+    tries: Free[int] = Field(30, ge=1)
     """give up on a row, or on a category that has never passed, after this many failures"""
-    threshold: float = Field(0.8, gt=0, le=1)
+    threshold: Free[float] = Field(0.8, gt=0, le=1)
     """a reworded request is a duplicate only if its ROUGE-L with the first is above this"""
 
     @abstractmethod
@@ -73,19 +73,15 @@ class QuotaStrategy(Strategy):
                 "the model, prompts or checks, or raise --tries."
             )
 
-    def total(self) -> int | None:
-        return self._wanted
-
-    def _most_yield(self, with_n: bool) -> int | None:
-        return 1
+    def set_up_job(self, job: Job) -> None:
+        self._wanted, job.total, job.most_yield = job.n, job.n, 1
 
     async def make(self, item: Slot, work: Work) -> None:
-        work._draw = f"{item.number}-{len(item.failures)}"
+        work.draw = f"{item.number}-{len(item.failures)}"
         try:
             example, compared = await self.fill(item, work)
         except Reject as drop:
-            if not work.setting.dry_run:
-                item.failures.append(drop.reason)
+            item.failures.append(drop.reason)
             raise
         self._candidates[id(example)] = example, item, compared
         work.keep(example)
@@ -143,6 +139,7 @@ class QuotaStrategy(Strategy):
 
     # The state of one run.
 
+    _wanted: int | None = None
     _slots: list[Slot] = PrivateAttr(default_factory=list)
     _candidates: dict[int, tuple[Example, Slot, Chat]] = PrivateAttr(default_factory=dict)
 

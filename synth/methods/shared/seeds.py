@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-
-from pydantic import PrivateAttr
+from functools import cached_property
 
 from synth.core.assets import SEEDS
 from synth.core.errors import SynthError
@@ -12,6 +11,7 @@ from synth.core.records import Example
 from synth.io.examples.example_reader import read_examples
 from synth.io.sources.rows import strictly
 from synth.methods.strategy import Strategy
+from synth.text.language_detection import language_of
 from synth.text.languages import profile_code
 
 
@@ -24,27 +24,18 @@ class SeededStrategy(Strategy):
         source = self.seeds or SEEDS / f"{profile_code(self.language())}.jsonl"
         return strictly(read_examples(source, self.columns))
 
-    _counted: dict[bool, Counter[str]] = PrivateAttr(default_factory=dict)
-
-    @property
+    @cached_property
     def seed_languages(self) -> Counter[str]:
         """Reads every seed, so a bad one shows before anything is spent."""
-        if (is_old := self._continues_first_release) not in self._counted:
-            self._counted[is_old] = Counter(self._language_of(x.prompt) for x in self.read_seeds())
-        if not self._counted[is_old]:
+        if not (counted := Counter(map(language_of, self.read_seeds()))):
             raise SynthError("There is no example in --seeds. Check the file.")
-        return self._counted[is_old]
+        return counted
 
     def language(self) -> str:
         if not self.seeds:
             return super().language()
         commonest, _ = self.seed_languages.most_common(1)[0]
         return self.lang or commonest
-
-    def hashes(self) -> Iterator[tuple[str, str]]:
-        yield from super().hashes()
-        if self.columns:
-            yield "--columns", str(sorted(self.columns.items()))
 
 
 def instruction_and_input(seed: Example) -> tuple[str, str]:

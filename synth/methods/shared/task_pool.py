@@ -3,20 +3,22 @@
 import bisect
 import random
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
 
 from synth.checks.rules.wording import blocked_word, usual_blocked_words
 from synth.checks.rules.wrong_language import wrong_language
+from synth.core.options import Free
 from synth.core.records import Example
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input
 from synth.text.languages import profile
-from synth.text.replies import list_items
 from synth.text.rouge_pool import RougePool
+from synth.text.shapes import TEXT
 
 DEMONSTRATIONS, MACHINE_DEMONSTRATIONS = 8, 2
 LONGEST_DEMONSTRATION = 400  # characters; longer ones, fed back, would overflow the context
@@ -34,36 +36,26 @@ class PoolStrategy(SeededStrategy):
         "leading_punctuation",
         "duplicate",
     )
-    threshold_options: ClassVar[tuple[str, ...]] = (
-        "threshold",
-        "min_words",
-        "max_words",
-        "blocked_words",
-    )
-    default_n = 100
-    feedback = True
+    default_n: ClassVar[int | None] = 100
 
-    threshold: float = Field(0.7, gt=0, le=1)
+    threshold: Free[float] = Field(0.7, gt=0, le=1)
     """an instruction with a higher ROUGE-L against an earlier one is a duplicate"""
-    min_words: int = Field(4, ge=0)
+    min_words: Free[int] = Field(4, ge=0)
     """fewest words in an instruction"""
-    max_words: int = Field(150, ge=1)
+    max_words: Free[int] = Field(150, ge=1)
     """most words in an instruction"""
-    blocked_words: list[str] | None = None
+    blocked_words: Free[list[str] | None] = None
     """replaces the words that rule an instruction out (image, file, video, ...)"""
+
+    def set_up_job(self, job: Job) -> None:
+        job.feedback = True
 
     # The paper's steps.
 
     async def new_instructions(self, work: Work, steering: Mapping[str, str] = {}) -> list[str]:
         shown = self.demonstrations(work, work.random(work.index))
-        reply = await work.reply(
-            "self-instruct/tasks", tasks=shown, steering=steering, max_tokens=400
-        )
-        candidates = list_items(reply.text)
-        if candidates and reply.finish == "length":
-            work.reject("cut_off", "at the reply limit", candidates.pop())
-        elif not candidates:
-            work.reject("unparsed", "no task in the reply", reply.text)
+        asked: dict[str, Any] = {"tasks": shown, "steering": steering, "max_tokens": 400}
+        candidates = await work.ask_list("self-instruct/tasks", "tasks", TEXT, 8, **asked)
         return await self.admit(candidates, work)
 
     def demonstrations(self, work: Work, rng: random.Random) -> list[str]:
@@ -75,14 +67,15 @@ class PoolStrategy(SeededStrategy):
         rng.shuffle(shown)
         return shown
 
-    async def admit(self, candidates: Sequence[str], work: Work) -> list[str]:
+    async def admit(self, candidates: Iterable[str], work: Work) -> list[str]:
         """Those that pass the screen and are new. They join the pool."""
         admitted = []
         async with work.turn():
-            for instruction in candidates:
+            for instruction in filter(None, candidates):
                 with work.attempt(instruction):
                     self.screen(instruction, work.lang)
-                    self.check_novel(self.pool, instruction, work)
+                    if match := self.pool.admit(instruction, instruction[:120]):
+                        self.check("duplicate", f"ROUGE-L {match.score:.2f} with: {match.key}")
                     admitted.append(instruction)
                     if len(instruction) <= LONGEST_DEMONSTRATION:
                         self._accepted.append((work.index, " ".join(instruction.split())))

@@ -14,10 +14,9 @@ from synth.checks.rules.structured import closed_parameters
 from synth.checks.rules.wrong_language import wrong_language
 from synth.core.records import Example, Message, Reject, Role, digest
 from synth.llm.runner.work import Work, all_of
-from synth.methods.shared.facts import object_shape
 from synth.methods.shared.user_tools import Tool, run_function
 from synth.methods.strategy import Strategy
-from synth.text.shapes import shape_of
+from synth.text.shapes import object_shape, shape_of
 
 Call = tuple[Tool, dict[str, Any]]  # with its arguments
 LONGEST_RESULT = 20_000  # characters
@@ -81,7 +80,7 @@ class ToolChat:
         for tool, arguments in calls:
             fault = invented_value(arguments, tool["parameters"], self.said, work.lang)
             strategy.check("invented_value", fault and f"{tool['name']}: {fault}")
-        if strategy.applies("wrong_call", work):
+        if "wrong_call" not in strategy.skip:
             yes = await work.confirm("fits", offered=[x for x, _ in calls], chat=self.lines)
             strategy.check("wrong_call", yes < 0.5 and f"the judge's yes is {yes:.2f}")
         results = await all_of(self._result(id, *x) for id, x in zip(ids, calls, strict=True))
@@ -95,8 +94,8 @@ class ToolChat:
 
     async def _result(self, id: str, tool: Tool, arguments: dict[str, Any]) -> str:
         if function := self.functions.get(tool["name"]):
-            ran = await self.work._once(id, partial(run_function, function, arguments))
-            outcome = orjson.loads(ran)
+            ran = await self.work.once(id, partial(run_function, function, arguments))
+            outcome = orjson.loads(ran or "{}")
             if "error" in outcome:
                 raise Reject("function_failed", f"{tool['name']}: {outcome['error'][:300]}")
             if len(text := str(outcome.get("result", ""))) > LONGEST_RESULT:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from synth.core.records import Reject
 from synth.llm.runner.work import Work
-from synth.methods.shared.facts import list_shape
+from synth.text.shapes import TEXT
 
 
 class Tree(NamedTuple):
@@ -30,17 +30,12 @@ class Tree(NamedTuple):
 
     async def _children(self, path: list[str], is_last: bool, work: Work) -> list[str]:
         step = "topics" if self.kind == "topics" else "personas" if is_last else "groups"
-        reply = await work.ask(
-            f"topics/{step}",
-            root=self.root,
-            path=path,
-            count=self.width,
-            shape=list_shape("items", {"type": "string"}, 2 * self.width, self.width // 2),
-            show_schema=False,
-            temperature=0,
-            max_tokens=100 + 60 * self.width,
+        asked = {"root": self.root, "path": path, "count": (width := self.width)}
+        asked |= {"temperature": 0, "max_tokens": 100 + 60 * width}
+        listed = await work.ask_list(
+            f"topics/{step}", "items", TEXT, 2 * width, width // 2, **asked
         )
-        if not (children := list(dict.fromkeys(filter(None, map(str.strip, reply["items"]))))):
+        if not (children := list(dict.fromkeys(filter(None, listed)))):
             raise Reject("unparsed", f"no {step} under '{' > '.join([self.root, *path])}'")
         return children
 

@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
 
 from pydantic import Field
 
+from synth.core.options import Free
 from synth.core.records import Document, Rejection
+from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.coverage import Coverage
 from synth.methods.shared.passage_store import PassageStore
@@ -32,13 +33,10 @@ class Visits:
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class VisitingStrategy(CorpusStrategy):
+class PassageStrategy(CorpusStrategy):
     """Cuts documents at headings and sentence ends."""
 
-    prompt_options: ClassVar[tuple[str, ...]] = ("max_chars",)
-    threshold_options: ClassVar[tuple[str, ...]] = ("min_chars",)
-
-    min_chars: int = Field(100, ge=1)
+    min_chars: Free[int] = Field(100, ge=1)
     """the shortest passage; Chinese limits are 0.35 times these"""
     max_chars: int = Field(1500, ge=100)
     """the longest passage"""
@@ -46,9 +44,6 @@ class VisitingStrategy(CorpusStrategy):
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         scale = profile(lang).length_scale
         most, least = round(self.max_chars * scale), round(self.min_chars * scale)
-        if self._continues_first_release:
-            yield from chunks(text, most)
-            return
         for chunk in chunks(text, most, least, whole_code=True):
             yield replace(chunk, text=without_blobs(chunk.text) or "…")
 
@@ -63,6 +58,13 @@ class VisitingStrategy(CorpusStrategy):
             "too_short", size < least and f"{size} characters < {least:.0f}; see --min-chars"
         )
 
+
+class VisitingStrategy(PassageStrategy):
+    """Reads every passage first, so that a row may draw on others than its own."""
+
+    def set_up_job(self, job: Job) -> None:
+        job.further_items = self._further_visits() if job.n else ()
+
     def items(self) -> Iterator[Document | Rejection]:
         for item in super().items():
             if isinstance(item, Rejection):
@@ -72,7 +74,7 @@ class VisitingStrategy(CorpusStrategy):
                 self.coverage.add_passage(item, topic_of(item))
         yield from self.passages
 
-    def further_items(self) -> Iterator[Document]:
+    def _further_visits(self) -> Iterator[Document]:
         for _ in range(MOST_VISITS - 1):
             for passage in self.passages:
                 if not self._visits[self.identity(passage)].is_spent:

@@ -1,115 +1,142 @@
 """`synth eval`: score a model, or two side by side, on questions with reference answers."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import orjson
+from pydantic import Field
 
-from synth.core.errors import StoppedEarly, SynthError, unknown
+from synth.checks.scorers.scorers import ScorerOptions, Scorers, scorer_files, scorer_names
+from synth.core.command import as_function
+from synth.core.errors import StoppedEarly, SynthError
 from synth.core.input_log import input_notes
-from synth.core.options import Columns, Input, Out, about, as_list, command
-from synth.core.records import Rejection
+from synth.core.options import (
+    Columns,
+    Input,
+    as_list,
+)
+from synth.core.records import Message, Rejection
 from synth.io.examples.example_reader import read_tests
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import DATA
-from synth.io.sources.paths import expand, fingerprint
-from synth.llm.model import Model
+from synth.io.sources.paths import fingerprint
+from synth.llm.model import Model, ModelChoice
 from synth.llm.prompts import Prompts
-from synth.llm.runner.budget import Budget
 from synth.llm.runner.calls import JUDGE, MAIN
-from synth.llm.runner.execute import execute
-from synth.llm.runner.job import DryRun, Job, ModelChoice, PromptFolder, Update
+from synth.llm.runner.job import Job
+from synth.llm.runner.model_stage import ModelStage
 from synth.llm.runner.work import Work, all_of
+from synth.text.language_detection import language_of
 from synth.training.evaluation import summary
 from synth.training.evaluation.figures import Scored, figures
-from synth.training.evaluation.questions import METRICS, Question, QuestionReader
-from synth.training.evaluation.scoring import Answer, answer, shown, with_choices
+from synth.training.evaluation.questions import (
+    LIKELIHOOD,
+    Question,
+    QuestionReader,
+    question_template,
+)
+from synth.training.evaluation.scoring import Answer, answer, with_choices
 
 AGAINST = "against"
 
 
-@command
-def evaluate(
-    source: Input,
-    *,
-    out: Out,
-    metric: Annotated[
-        str | Sequence[str],
-        about(f"{', '.join(METRICS)}; the first gives the result (default: what suits the rows)"),
-    ] = (),
-    n: Annotated[int | None, about("score only the first N questions", ge=1)] = None,
-    closed_book: Annotated[
-        bool, about("ask the bare question, without the row's context or input column")
-    ] = False,
-    template: Annotated[
-        str, about("word each question from its columns, as in '{{ title }}: {{ question }}'")
-    ] = "",
-    system: Annotated[str, about("a system prompt, in place of the rows' own")] = "",
-    model: ModelChoice = None,
-    against: ModelChoice = None,
-    judge_model: ModelChoice = None,
-    budget: Budget | None = None,
-    prompts: PromptFolder = None,
-    dry_run: DryRun = False,
-    update: Update = False,
-    columns: Columns = None,
-) -> Run:
+class Evaluate(ScorerOptions, ModelStage):
     """Score a model, or two side by side, on examples with reference answers.
 
     Answers are greedy, and one that is empty, refused or failed counts as wrong.
     Another --metric reuses the answers in the folder.
     """
-    settings = {k: v for k, v in locals().items() if k not in ("out", "dry_run", "update")}
-    asked = _metrics(as_list(metric), bool(judge_model))
-    main = Model.of(model)
-    others = {AGAINST: against, JUDGE: judge_model}
-    roles = {role: Model.of(other).near(main) for role, other in others.items() if other}
-    tested = {MAIN: main} | {role: x for role, x in roles.items() if role == AGAINST}
-    # Most servers cannot score a given text.
-    served = ["likelihood"] * any(x.kind == "openai" for x in tested.values())
-    added = ["judge"] * bool(judge_model)
-    reader = QuestionReader(asked, added, served, closed_book, template, system)
-    rows = reader.read(read_tests(source, columns))
-    evaluation = _Evaluation(tested, asked)
-    items = evaluation.take(rows, n)
-    notes = list(summary.reading_notes(evaluation.questions))
-    if any(x.temperature or x.top_p for x in tested.values()):
-        notes.append("Answers are greedy, so --temperature and --top-p have no effect.")
-    job = Job(
-        name="eval",
-        prompts=Prompts("eval", prompts),
-        items=items,
-        process=evaluation.process,
-        commit=evaluation.keep,
-        total=len(items),
-        roles=roles,
-        scored_roles=[role for role, x in tested.items() if x.name],
-        most_yield=1,
-        may_stall=False,
-        inputs=expand(source),
-        settings=settings,
-        notes=notes,
-        around=evaluation.around,
-        missed=partial(_missed, Path(out)),
-        hashes={"source": fingerprint(source)},
-        options={k: settings[k] for k in ("closed_book", "template", "system", "columns")},
-    )
-    return execute(job, out, main, budget, dry_run, update)
+
+    name = "eval"
+    example = "test.jsonl --model runs/student --against Qwen/Qwen2.5-0.5B-Instruct --out runs/eval"
+    output = "scores"
+    report_section = "scores"
+
+    source: Input
+    metric: str | Sequence[str] = ()
+    """scorers, such as contains, exact, choice, judge, likelihood or FILE.py:FUNCTION; the first
+    gives the result (default: what suits the rows)"""
+    n: int | None = Field(None, ge=1)
+    """score only the first N questions"""
+    closed_book: bool = False
+    """ask the bare question, without the row's context or input column"""
+    template: str = ""
+    """word each question from its columns, as in '{{ title }}: {{ question }}'"""
+    system: str = ""
+    """a system prompt, in place of the rows' own"""
+    against: ModelChoice = None
+    judge_model: ModelChoice = None
+    columns: Columns = None
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        return scorer_names(as_list(self.metric), also=[LIKELIHOOD])
+
+    def check(self) -> None:
+        if "judge" in self.metrics and not self.judge_model:
+            raise SynthError(
+                "The judge metric needs a model to judge. Name one with --judge-model."
+            )
+        question_template(self.template)
+
+    def may_change(self) -> bool:
+        """Only a run can tell whether a served model's weights are still the same."""
+        return super().may_change() or any(x.kind == "openai" for x in self._tested().values())
+
+    def linked_files(self) -> list[Path]:
+        return scorer_files(self.metrics)
+
+    def recipe_notes(self, manifest: Manifest) -> list[str]:
+        return [note for note in manifest.notes if note != manifest.stats.get("result")]
+
+    def execute(self) -> Run:
+        tested, scorers = self._tested(), Scorers(self.metrics, self)
+        # Most servers cannot score a given text.
+        served = [LIKELIHOOD] if any(x.kind == "openai" for x in tested.values()) else []
+        added = ["judge"] if self.judge_model else []
+        wording = {name: getattr(self, name) for name in ("closed_book", "template", "system")}
+        reader = QuestionReader(scorers, self.metrics, added, served, **wording)
+        evaluation = _Evaluation(tested, self.metrics, scorers)
+        items = evaluation.take(reader.read(read_tests(self.source, self.columns)), self.n)
+        notes = list(summary.reading_notes(evaluation.questions))
+        if any(x.temperature or x.top_p for x in tested.values()):
+            notes.append("Answers are greedy, so --temperature and --top-p have no effect.")
+        judge = self.judge_model and Model.of(self.judge_model).as_peer_of(tested[MAIN])
+        job = Job(
+            name="eval",
+            prompts=Prompts("eval", self.prompts),
+            items=items,
+            process=evaluation.process,
+            commit=evaluation.keep,
+            total=len(items),
+            roles={AGAINST: tested.get(AGAINST), JUDGE: judge},
+            scored_roles=[role for role, x in tested.items() if x.name],
+            most_yield=1,
+            may_stall=False,
+            notes=notes,
+            around=evaluation.around,
+            missed=partial(_missed, Path(self.out)),
+            hashes={"source": fingerprint(self.source)},
+            options=wording | {"columns": self.columns},
+        )
+        with closing(scorers):
+            return self.run_job(job)
+
+    def _tested(self) -> dict[str, Model]:
+        """The models under test, by role."""
+        main = Model.of(self.model)
+        return {MAIN: main} | (
+            {AGAINST: Model.of(self.against).as_peer_of(main)} if self.against else {}
+        )
 
 
-def _metrics(names: list[str], has_judge: bool) -> list[str]:
-    found = [name.lower().replace("_", "-") for name in names]
-    for name in found:
-        if name not in METRICS:
-            raise unknown("metric", name, METRICS)
-    if "judge" in found and not has_judge:
-        raise SynthError("The judge metric needs a model to judge. Name one with --judge-model.")
-    return list(dict.fromkeys(found))
+evaluate = as_function(Evaluate, "evaluate")
 
 
 def _missed(out: Path) -> set[str]:
@@ -131,6 +158,7 @@ class _Evaluation:
 
     models: dict[str, Model]  # those under test, by role
     asked: list[str]
+    scorers: Scorers
     questions: list[Question] = field(default_factory=list)
     _spare: list[Question] = field(default_factory=list)
     _scored: list[Scored] = field(default_factory=list)
@@ -169,16 +197,20 @@ class _Evaluation:
     async def process(self, question: Question, work: Work) -> None:
         if self._run:
             self._names(self._run)  # refuses before anything is sent
-        work.lang = question.lang
+        work.lang = language_of(question.example)
         question = with_choices(question, work)
         limit = self.models[MAIN].max_tokens  # one for both, since length helps "contains"
-        answers = await all_of(answer(question, role, limit, work) for role in self.models)
+        answers = await all_of(
+            answer(question, self.scorers, role, limit, work) for role in self.models
+        )
         work.keep(Scored(question, answers))
 
     def keep(self, row: Scored, run: RunWriter) -> None:
         self._scored.append(row)
         question, answers = row.question, zip(self._names(run), row.answers, strict=True)
-        references = question.accepted or [shown(question.reference, question.calls or [])]
+        calls = [{"function": call} for call in question.calls or ()]
+        right = Message(role="assistant", content=question.reference, tool_calls=calls)
+        references = question.accepted or [right.with_calls()]
         question.example.meta.extra["eval"] = {
             "question": question.text,
             "references": list(filter(None, references)),

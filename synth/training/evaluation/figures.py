@@ -29,7 +29,8 @@ class Scored:
 def figures(rows: Sequence[Scored], names: Sequence[str], first: Sequence[str]) -> dict[str, Any]:
     """`names` are the models'. `first` are the metrics that lead, the verdict's before all."""
     counts = Counter(metric for row in rows for metric in row.question.metrics)
-    usual = sorted(counts, key=lambda x: (x == "likelihood", -counts[x], _TELLING.index(x)))
+    unnamed = (x for x in _TELLING if x in counts)
+    usual = sorted(unnamed, key=lambda x: (x == "likelihood", -counts[x]))
     metrics = [x for x in dict.fromkeys([*first, *usual]) if x in counts]
     having = {x: [row for row in rows if x in row.question.metrics] for x in metrics}
     stats: dict[str, Any] = {

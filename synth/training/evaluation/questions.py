@@ -2,69 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError
+from jinja2 import StrictUndefined, Template, TemplateError
 
-from synth.checks.rules.constraints import Constraint, constraints_of
+from synth.checks.scorers.expected import Expected
 from synth.checks.scorers.matching import json_value
+from synth.checks.scorers.scorers import Scorers
 from synth.core.errors import SynthError
 from synth.core.records import Example, Message, Reject, Rejection
 from synth.io.examples.choices import ChoiceRow, best_reading, choice_row
 from synth.io.examples.columns import plain
 from synth.io.examples.groups import group_keys
-from synth.io.examples.values import alternatives
 from synth.io.tables.table_reader import cell_text
-from synth.llm.backends.tool_call_text import split_calls
-from synth.text.languages import stated_or_guessed
 from synth.text.user_templates import BoundedJinja
 
-METRICS = ("contains", "exact", "choice", "likelihood", "json", "tool-call", "constraints", "judge")
-_NO_KEY_PHRASE = ("how-to", "unanswerable")  # kinds of row that Synth writes without one
+LIKELIHOOD = "likelihood"  # the one metric that is no scorer: it needs no answer
 
 
 @dataclass
-class Question:
-    example: Example
-    turns: list[Message]  # what the model is sent, but for any choices
-    reference: str = ""  # the whole right answer
-    accepted: list[str] = field(default_factory=list)  # what contains and exact look for
-    choices: dict[str, str] = field(default_factory=dict)  # by letter; `reference` is a letter
-    calls: list[dict[str, Any]] | None = None  # the right calls; [] if the right thing is none
-    constraints: list[Constraint] = field(default_factory=list)
-    passage: str = ""
+class Question(Expected):
     shows_input: bool = False  # the prompt holds the row's input or context column
     metrics: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        """The last user turn."""
-        return next(turn.content for turn in reversed(self.turns) if turn.role == "user")
-
-    @property
-    def lang(self) -> str:
-        return stated_or_guessed(self.example.meta.lang, self.text)
 
     @property
     def group(self) -> str:
         """The same for questions on one passage."""
         named = cell_text(self.example.meta.extra.get("passage_id"))
         return named or group_keys(self.example, "passage")[0]
-
-    def can_have(self, metric: str) -> bool:
-        """Whether the row has what the metric needs."""
-        is_text = bool(self.reference) and not self.choices
-        return {
-            "contains": bool(self.accepted),
-            "exact": bool(self.accepted),
-            "choice": bool(self.choices and self.reference),
-            "likelihood": bool(self.reference),
-            "json": not (self.calls or self.choices),
-            "tool-call": self.calls is not None,
-            "constraints": bool(self.constraints),
-            "judge": is_text,
-        }[metric]
 
     def usual_metrics(self) -> tuple[str, ...]:
         if self.constraints:
@@ -76,10 +42,21 @@ class Question:
         return ("contains", "exact", "likelihood")
 
 
+def question_template(source: str) -> Template:
+    try:
+        template = BoundedJinja(undefined=StrictUndefined).from_string(source)
+    except TemplateError as error:
+        raise SynthError(f"--template is not valid Jinja ({error}). Correct it.") from None
+    if source and "{{" not in source:
+        raise SynthError("--template needs a column, as in '{{ title }}: {{ question }}'.")
+    return template
+
+
 @dataclass
 class QuestionReader:
     """The options that decide how a row becomes a question."""
 
+    scorers: Scorers
     asked: Sequence[str]  # the metrics that the user named, if any
     added: Sequence[str] = ()  # for every row that can have them
     unavailable: Sequence[str] = ()  # never chosen by default
@@ -88,12 +65,7 @@ class QuestionReader:
     system: str = ""
 
     def __post_init__(self) -> None:
-        try:
-            self._template = BoundedJinja(undefined=StrictUndefined).from_string(self.template)
-        except TemplateError as error:
-            raise SynthError(f"--template is not valid Jinja ({error}). Correct it.") from None
-        if self.template and "{{" not in self.template:
-            raise SynthError("--template needs a column, as in '{{ title }}: {{ question }}'.")
+        self._template = question_template(self.template)
 
     def read(self, rows: Iterable[Example | Rejection]) -> list[Question | Rejection]:
         """One question or rejection for each row, in order."""
@@ -121,21 +93,17 @@ class QuestionReader:
         question = Question(example, [turn.model_copy() for turn in example.messages[:at]])
         if not all(turn.weight for turn in example.messages[at : at + 1]):
             raise Reject("no_reference", "its answer is marked as bad")
-        if choices:
-            question.choices = choices.lettered
-            question.reference = choices.right_letter(reading) or ""
-            if not question.reference:
-                raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
-        else:
-            self._read_reference(question, next(iter(example.messages[at:]), None))
-        try:
-            question.constraints = constraints_of(example.meta.extra)
-        except ValueError as error:
-            raise Reject("no_reference", str(error)) from None
+        # For a test, the reader gives a column of several answers as compact JSON.
+        wants_json = "json" in self.asked or any(
+            "json" in x.content.lower() for x in question.turns
+        )
+        question.read_reference(reading, may_be_several=not wants_json)
+        if choices and not question.reference:
+            raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         self._word(question, choices.stem if choices else question.text)
         usual = [x for x in question.usual_metrics() if x not in self.unavailable]
         wanted = dict.fromkeys([*(self.asked or usual), *self.added])
-        question.metrics = list(filter(question.can_have, wanted))
+        question.metrics = [name for name in wanted if self._can_score(name, question)]
         if not question.metrics:
             raise Reject("no_reference", f"it has nothing for {' or '.join(wanted)} to go by")
         return question
@@ -150,25 +118,13 @@ class QuestionReader:
         calls = [n for n in answers if n > asking and turns[n].tool_calls]
         return calls[0] if calls and (not self.asked or "tool-call" in self.asked) else answers[-1]
 
-    def _read_reference(self, question: Question, turn: Message | None) -> None:
-        example, text = question.example, turn.content.strip() if turn else ""
-        value, extra = json_value(text), example.meta.extra
-        if turn and turn.tool_calls:
-            question.calls = [call["function"] for call in turn.tool_calls]
-            return
-        if turn and example.tools:
-            question.calls = _written_calls(text, example.tools)
-            if question.calls or value == []:
-                return
-        # For a test, the reader gives a column of several answers as compact JSON.
-        wants_json = "json" in self.asked or any(
-            "json" in x.content.lower() for x in question.turns
-        )
-        listed = None if wants_json or cell_text(value) != text else _several(value)
-        answers = [text] * bool(text) if listed is None else listed
-        short = _several(extra.get("short_answer")) or _several([extra.get("short_answer")]) or []
-        question.reference = next(iter(answers or short), "")
-        question.accepted = short or ([] if extra.get("kind") in _NO_KEY_PHRASE else answers)
+    def _can_score(self, metric: str, question: Question) -> bool:
+        if metric == LIKELIHOOD:
+            return bool(question.reference)
+        with suppress(Reject):
+            self.scorers.test(metric, question)
+            return True
+        return False
 
     def _word(self, question: Question, text: str) -> None:
         """Set the last user turn and the system prompt, as the options have them."""
@@ -177,7 +133,6 @@ class QuestionReader:
         # The reader joins an input or context column to the instruction, and keeps both halves.
         halves = [extra.get("instruction", ""), extra.get("input", "")]
         question.shows_input = all(halves) and text == "\n\n".join(halves)
-        question.passage = extra.get("passage") or extra.get("context", "")
         if self.closed_book and question.shows_input:
             text = "\n\n".join(filter(None, [halves[0], extra.get("question")]))
             question.passage, question.shows_input = halves[1], False
@@ -196,20 +151,3 @@ class QuestionReader:
         if self.system:
             rest = [turn for turn in question.turns if turn.role != "system"]
             question.turns = [Message(role="system", content=self.system), *rest]
-
-
-def _several(value: Any) -> list[str] | None:
-    return alternatives(value, "answers")
-
-
-def _written_calls(text: str, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The calls in an answer that spells them out, as xLAM's and Hermes's do."""
-    named = [tool for tool in tools if "name" in tool.get("function", {})]
-    calls = [call["function"] for call in split_calls(text, named)[1]]
-    names = [tool["function"]["name"] for tool in named]
-    # Taken as prose, it would make calling nothing the right answer.
-    is_code = text.startswith(("[", "{", "<", "`", *(f"{name}(" for name in names)))
-    is_unread = not calls and is_code and any(name in text for name in names)
-    if is_unread or any(isinstance(call["arguments"], str) for call in calls):
-        raise Reject("no_reference", "its calls are not JSON with a name and arguments")
-    return calls

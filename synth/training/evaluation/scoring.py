@@ -1,14 +1,12 @@
 """Asks one model one question, and scores what it says."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
-
-import orjson
 
 from synth.checks.scorers import matching
+from synth.checks.scorers.scorers import Scorers
+from synth.core.errors import SynthError
 from synth.core.records import Reject
 from synth.llm.backends.tool_call_text import split_calls
 from synth.llm.request import Reply
@@ -16,7 +14,7 @@ from synth.llm.runner.calls import Call, build_call
 from synth.llm.runner.work import Work, all_of
 from synth.text.languages import guess_language, profile
 from synth.text.shapes import Toolbox
-from synth.training.evaluation.questions import Question
+from synth.training.evaluation.questions import LIKELIHOOD, Question
 
 SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
 SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
@@ -33,7 +31,7 @@ class Answer:
     loss: float | None = None  # nats per token of the reference
     reference_tokens: int = 0
     met: list[bool] = field(default_factory=list)  # for each constraint; empty if there is no text
-    # By step ("answer", "choice", "likelihood", "judge"): the reason that it gave nothing.
+    # For the answer itself, and for each metric that gave nothing: the reason.
     failures: dict[str, str] = field(default_factory=dict)
     detail: str = ""  # of the latest failure
 
@@ -59,13 +57,17 @@ def with_choices(question: Question, work: Work) -> Question:
     return replace(question, turns=[*question.turns[:-1], last])
 
 
-async def answer(question: Question, role: str, limit: int | None, work: Work) -> Answer:
+async def answer(
+    question: Question, scorers: Scorers, role: str, limit: int | None, work: Work
+) -> Answer:
     result = Answer(dict.fromkeys(question.metrics, 0.0))
     steps = (
         [_score_reference(question, role, work, result)] if "likelihood" in result.scores else []
     )
     if result.scores.keys() - {"likelihood"}:
-        steps.append(_score_answer(question, role, limit or _usual_limit(question), work, result))
+        steps.append(
+            _score_answer(question, scorers, role, limit or _usual_limit(question), work, result)
+        )
     await all_of(steps)
     result.failures = dict(sorted(result.failures.items()))
     return result
@@ -81,7 +83,7 @@ def _usual_limit(question: Question) -> int:
 
 
 async def _score_answer(
-    question: Question, role: str, limit: int, work: Work, result: Answer
+    question: Question, scorers: Scorers, role: str, limit: int, work: Work, result: Answer
 ) -> None:
     options = {"role": role, "max_tokens": limit, "temperature": 0}
     try:
@@ -94,36 +96,17 @@ async def _score_answer(
     if question.calls and not question.example.tools:  # the prompt's text describes them
         prose, written = split_calls(reply.text, [{"function": x} for x in question.calls])
         reply = replace(reply, text=prose, tool_calls=written)
-    calls = [call["function"] for call in reply.tool_calls]
-    result.text, result.cut_off = shown(reply.text, calls), reply.finish == "length"
-    letter = matching.chosen(reply.text, question.choices) if question.choices else None
-    if question.choices and not letter:
-        result.fail("choice", Reject("unparsed"))
+    said = reply.message()
+    result.text, result.cut_off = said.with_calls(), reply.finish == "length"
     result.met = [constraint.holds(reply.text) for constraint in question.constraints]
-    tests: dict[str, Callable[[], bool]] = {
-        "contains": lambda: any(matching.holds(reply.text, x) for x in question.accepted),
-        "exact": lambda: any(matching.exact(reply.text, x) for x in question.accepted),
-        "choice": lambda: letter == question.reference,
-        "json": lambda: matching.json_value(reply.text) is not None,
-        "tool-call": lambda: matching.same_calls(calls, question.calls or []),
-        "constraints": lambda: all(result.met),
-    }
-    result.scores |= {name: float(test()) for name, test in tests.items() if name in result.scores}
-    if "judge" in result.scores:
+    for name in (name for name in question.metrics if name != LIKELIHOOD):
         try:
-            result.scores["judge"] = float(await _judge(question, result.text, work) > 0.5)
+            result.scores[name] = score = (await scorers.test(name, question)(said, work)).score
         except Reject as drop:
-            result.fail("judge", drop)
-
-
-async def _judge(question: Question, said: str, work: Work) -> float:
-    return await work.confirm(
-        "judge",
-        passage=question.passage,
-        question=question.text,
-        references=list(dict.fromkeys([question.reference, *question.accepted])),
-        answer=said,
-    )
+            result.fail(name, drop)
+            continue
+        if not 0 <= score <= 1:
+            raise SynthError(f"{name} returned {score:g}. A metric gives a score from 0 to 1.")
 
 
 async def _score_reference(question: Question, role: str, work: Work, result: Answer) -> None:
@@ -143,7 +126,3 @@ async def _send(call: Call, question: Question, work: Work) -> Reply:
     if tools := question.example.tools:  # sent as the test has them, valid schemas or not
         call = replace(call, request=replace(call.request, tools=tools), toolbox=Toolbox([]))
     return await work.send(call)
-
-
-def shown(text: str, calls: list[dict[str, Any]]) -> str:
-    return "\n".join(filter(None, [text, *(orjson.dumps(call).decode() for call in calls)]))

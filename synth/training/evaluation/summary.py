@@ -78,7 +78,8 @@ def score_lines(stats: Mapping[str, Any]) -> Iterator[str]:
             yield f"{mean}{cut if answers['cut_off'] else ''}."
         for step, reasons in answers["failures"].items():
             listed = ", ".join(f"{reason} {count:,}" for reason, count in reasons.items())
-            yield f"Counted as wrong for {name}, with {_FAILED[step]}: {listed}."
+            cause = _FAILED.get(step, f"no score from {step}")
+            yield f"Counted as wrong for {name}, with {cause}: {listed}."
 
 
 def reading_notes(questions: Sequence[Question]) -> Iterator[str]:

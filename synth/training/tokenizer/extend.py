@@ -2,17 +2,24 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
+from pydantic import Field
+
+from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Input, Location, Seed, about, command
+from synth.core.options import (
+    Input,
+    Location,
+    NameOrPath,
+    Seed,
+)
 from synth.io.documents.document_reader import Reading
-from synth.io.runs.folder import open_run
-from synth.io.runs.run import Run
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.stage import Stage
 from synth.io.tokenizers import load_tokenizer
 from synth.training.tokenizer.corpus import SampleSize, read_corpus
 from synth.training.tokenizer.measure import evenly_spaced, measure
-from synth.training.tokenizer.saving import TokenizerOut, save
+from synth.training.tokenizer.saving import save
 
 _KEPT_SETTINGS = (
     "model_max_length",
@@ -23,36 +30,45 @@ _KEPT_SETTINGS = (
 )
 
 
-@command
-def extend_tokenizer(
-    source: Input,
-    *,
-    tokenizer: Annotated[Location, about("a hub name, folder, tokenizer.json or .model file")],
-    out: TokenizerOut,
-    add: Annotated[int, about("how many pieces to add", ge=1)] = 4000,
-    min_frequency: Annotated[int, about("leave out pieces seen fewer times", ge=1)] = 2,
-    sample_mb: SampleSize = 10,
-    seed: Seed = 0,
-    reading: Reading | None = None,
-) -> Run:
+class ExtendTokenizer(Stage):
     """Add a domain's or language's pieces to a tokenizer. Every old piece keeps its id."""
-    settings = dict(locals())
-    if (
-        Path(out).resolve() in (Path(tokenizer).resolve(), Path(tokenizer).resolve().parent)
-        and Path(tokenizer).exists()
-    ):
-        raise SynthError(f"{out} holds the tokenizer that is being extended. Use another --out.")
-    loaded = load_tokenizer(tokenizer)
-    from synth.training.tokenizer.extension import extended
 
-    base = loaded.backend_tokenizer
-    with open_run(out, "tokenizer extend", settings, inputs=source) as run:
-        corpus = read_corpus(source, reading, sample_mb, seed, run)
+    name = "tokenizer extend"
+    example = "corpus/ --tokenizer gpt2 --add 4000 --out runs/extended"
+    output = "asset"
+    kind = None
+
+    source: Input
+    tokenizer: NameOrPath[Location]
+    """a hub name, folder, tokenizer.json or .model file"""
+    add: int = Field(4000, ge=1)
+    """how many pieces to add"""
+    min_frequency: int = Field(2, ge=1)
+    """leave out pieces seen fewer times"""
+    sample_mb: SampleSize = 10
+    seed: Seed = 0
+    reading: Reading | None = None
+
+    def check(self) -> None:
+        old = Path(self.tokenizer).resolve()
+        if old.exists() and Path(self.out).resolve() in (old, old.parent):
+            raise SynthError(
+                f"{self.out} holds the tokenizer that is being extended. Use another --out."
+            )
+
+    def write(self, run: RunWriter) -> None:
+        loaded = load_tokenizer(self.tokenizer)
+        from synth.training.tokenizer.extension import extended
+
+        base = loaded.backend_tokenizer
+        corpus = read_corpus(self.source, self.reading, self.sample_mb, self.seed, run)
         run.progress.activity = f"learning from {corpus.summary}"
-        grown = extended(base, corpus.passages, add, min_frequency)
+        grown = extended(base, corpus.passages, self.add, self.min_frequency)
         old, new = base.get_vocab(), grown.get_vocab()
         if not old.items() <= new.items():
-            raise SynthError(f"{tokenizer} cannot be extended without moving its ids. Train anew.")
+            raise SynthError(
+                f"{self.tokenizer} cannot be extended without moving its ids. Train anew."
+            )
         if len(new) == len(old):
             raise SynthError("The text gives no new piece. Give more, or lower --min-frequency.")
         config = {name: getattr(loaded, name) for name in _KEPT_SETTINGS}
@@ -73,4 +89,6 @@ def extend_tokenizer(
             f"After:  {after}.",
             f"Resize the model to {size:,} embeddings (resize_token_embeddings), then train it.",
         ]
-    return Run(out)
+
+
+extend_tokenizer = as_function(ExtendTokenizer, "extend_tokenizer")

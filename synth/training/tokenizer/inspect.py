@@ -4,12 +4,13 @@ import json
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 from rich.cells import cell_len
 
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
-from synth.core.options import Seed, Source, about, as_list, command
+from synth.core.options import Positional, Seed, Source, as_list
 from synth.io.documents.document_reader import Reading
 from synth.io.tokenizers import load_tokenizer
 from synth.text.languages import guess_language
@@ -30,41 +31,56 @@ class Inspection:
         return "\n\n".join(self._report)
 
 
-@command
-def inspect_tokenizer(
-    tokenizers: Annotated[Source, about("hub names, folders, tokenizer.json or .model files")],
-    *,
-    text: Annotated[str | None, about("show this text's pieces and ids")] = None,
-    corpus: Annotated[Source | None, about("compare the tokenizers on these files")] = None,
-    sample_mb: SampleSize = 10,
-    seed: Seed = 0,
-    reading: Reading | None = None,
-) -> Inspection:
+class InspectTokenizer(Command):
     """Show how tokenizers cut a text, or compare them on a corpus."""
-    if not text and not corpus:
-        raise SynthError("There is nothing to inspect. Give --text, --corpus or both.")
-    if text and text != text.encode(errors="replace").decode():
-        raise SynthError("--text is not valid Unicode. Set the terminal to UTF-8.")
-    sample = read_corpus(corpus, reading, sample_mb, seed, None) if corpus else None
-    by_language = defaultdict(list)
-    for passage in sample.passages if sample else ():
-        by_language[guess_language(passage)].append(passage)
-    result = Inspection()
-    rows = [["tokenizer", "pieces", "language", "tokens/char", "unknown", "round trip"]]
-    for name in map(os.fspath, as_list(tokenizers)):
-        tokenizer = load_tokenizer(name).backend_tokenizer
-        if text:
-            encoding = tokenizer.encode(text, add_special_tokens=False)
-            result.ids[name] = encoding.ids
-            result.pieces[name] = list(map(tokenizer.id_to_token, encoding.ids))
-            result._report.append(f"{name}: {_shown(tokenizer, text, encoding)}")
-        for language, passages in sorted(by_language.items()):
-            fit = result.fits.setdefault(name, {})[language] = measure(tokenizer, passages)
-            figures = f"{fit.tokens_per_character:.3f} {fit.unknown_rate:.2%} {fit.round_trip:.1%}"
-            rows.append([name, f"{tokenizer.get_vocab_size():,}", language, *figures.split()])
-    if sample:
-        result._report.append(f"On {sample.summary}:\n{_aligned(rows)}")
-    return result
+
+    name = "tokenizer inspect"
+    example = 'gpt2 runs/tokenizer --text "你好, world"'
+
+    tokenizers: Positional[Source]
+    """hub names, folders, tokenizer.json or .model files"""
+    text: str | None = None
+    """show this text's pieces and ids"""
+    corpus: Source | None = None
+    """compare the tokenizers on these files"""
+    sample_mb: SampleSize = 10
+    seed: Seed = 0
+    reading: Reading | None = None
+
+    def execute(self) -> Inspection:
+        if not self.text and not self.corpus:
+            raise SynthError("There is nothing to inspect. Give --text, --corpus or both.")
+        if self.text and self.text != self.text.encode(errors="replace").decode():
+            raise SynthError("--text is not valid Unicode. Set the terminal to UTF-8.")
+        sample = (
+            read_corpus(self.corpus, self.reading, self.sample_mb, self.seed, None)
+            if self.corpus
+            else None
+        )
+        by_language = defaultdict(list)
+        for passage in sample.passages if sample else ():
+            by_language[guess_language(passage)].append(passage)
+        result = Inspection()
+        rows = [["tokenizer", "pieces", "language", "tokens/char", "unknown", "round trip"]]
+        for name in map(os.fspath, as_list(self.tokenizers)):
+            tokenizer = load_tokenizer(name).backend_tokenizer
+            if self.text:
+                encoding = tokenizer.encode(self.text, add_special_tokens=False)
+                result.ids[name] = encoding.ids
+                result.pieces[name] = list(map(tokenizer.id_to_token, encoding.ids))
+                result._report.append(f"{name}: {_shown(tokenizer, self.text, encoding)}")
+            for language, passages in sorted(by_language.items()):
+                fit = result.fits.setdefault(name, {})[language] = measure(tokenizer, passages)
+                figures = (
+                    f"{fit.tokens_per_character:.3f} {fit.unknown_rate:.2%} {fit.round_trip:.1%}"
+                )
+                rows.append([name, f"{tokenizer.get_vocab_size():,}", language, *figures.split()])
+        if sample:
+            result._report.append(f"On {sample.summary}:\n{_aligned(rows)}")
+        return result
+
+
+inspect_tokenizer = as_function(InspectTokenizer, "inspect_tokenizer")
 
 
 def _shown(tokenizer: Any, text: str, encoding: Any) -> str:

@@ -1,12 +1,9 @@
 """Writes a tokenizer into a run folder, in the form that `AutoTokenizer` loads."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-from synth.core.options import Location, about
 from synth.io.runs.folder import RunWriter
-
-TokenizerOut = Annotated[Location, about("the folder to write the tokenizer to")]
 
 
 def save(run: RunWriter, tokenizer: Any, config: dict[str, Any], template: Any) -> None:

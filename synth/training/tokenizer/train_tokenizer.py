@@ -4,20 +4,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
 from jinja2 import TemplateSyntaxError
 
+from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import Input, Location, Seed, about, command
+from synth.core.options import (
+    Input,
+    Location,
+    Seed,
+)
 from synth.io.documents.document_reader import Reading
-from synth.io.runs.folder import open_run
-from synth.io.runs.run import Run
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.stage import Stage
 from synth.io.text import read_text
 from synth.text.user_templates import BoundedJinja
 from synth.training.tokenizer.corpus import SampleSize, read_corpus
 from synth.training.tokenizer.measure import evenly_spaced, measure
-from synth.training.tokenizer.saving import TokenizerOut, save
+from synth.training.tokenizer.saving import save
 from synth.training.tokenizer.vocabulary_options import Vocabulary
 
 _ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
@@ -27,42 +31,51 @@ _BERT_ROLES = {
 _CHATML = Path(__file__).parents[1] / "encoding" / "chatml.jinja"  # as `encode` knows it
 
 
-@command
-def train_tokenizer(
-    source: Input,
-    *,
-    out: TokenizerOut,
-    vocabulary: Vocabulary | None = None,
-    reserved_tokens: Annotated[Sequence[str], about("special tokens that are never split")] = (),
-    chat: Annotated[bool, about("add ChatML's tokens and template")] = False,
-    chat_template: Annotated[
-        Location | None, about("a Jinja file to add instead; its <|...|> tokens are reserved")
-    ] = None,
-    sample_mb: SampleSize = 100,
-    seed: Seed = 0,
-    reading: Reading | None = None,
-) -> Run:
+class TrainTokenizer(Stage):
     """Train a tokenizer on documents or examples. The folder loads with AutoTokenizer."""
-    settings = dict(locals())
-    require("tokenizers", "encode")
-    from synth.training.tokenizer import algorithms, sentencepiece_model
 
-    asked = vocabulary or Vocabulary()
-    template = _template(Path(chat_template or _CHATML)) if chat or chat_template else ""
-    roles = _BERT_ROLES if asked.algorithm == "wordpiece" else _ROLES
-    specials = [*roles.values(), *re.findall(r"<\|\w+\|>", template), *reserved_tokens]
-    specials = list(dict.fromkeys(specials))
-    if any(len(token) < 2 or token != "".join(token.split()) for token in specials):
-        raise SynthError("Each of --reserved-tokens needs two characters or more, and no space.")
-    config = {
-        "eos_token": "[SEP]",
-        **roles,
-        **({"eos_token": "<|im_end|>"} if "<|im_end|>" in template else {}),
-        "clean_up_tokenization_spaces": False,
-        "model_input_names": ["input_ids", "attention_mask"],
-    }
-    with open_run(out, "tokenizer train", settings, inputs=source) as run:
-        corpus = read_corpus(source, reading, sample_mb, seed, run)
+    name = "tokenizer train"
+    example = "corpus/ --algorithm byte-bpe --vocab-size 32000 --out runs/tokenizer"
+    output = "asset"
+    kind = None
+
+    source: Input
+    vocabulary: Vocabulary | None = None
+    reserved_tokens: Sequence[str] = ()
+    """special tokens that are never split"""
+    chat: bool = False
+    """add ChatML's tokens and template"""
+    chat_template: Location | None = None
+    """a Jinja file to add instead; its <|...|> tokens are reserved"""
+    sample_mb: SampleSize = 100
+    seed: Seed = 0
+    reading: Reading | None = None
+
+    def write(self, run: RunWriter) -> None:
+        require("tokenizers", "encode")
+        from synth.training.tokenizer import algorithms, sentencepiece_model
+
+        asked = self.vocabulary or Vocabulary()
+        template = (
+            _template(Path(self.chat_template or _CHATML))
+            if self.chat or self.chat_template
+            else ""
+        )
+        roles = _BERT_ROLES if asked.algorithm == "wordpiece" else _ROLES
+        specials = [*roles.values(), *re.findall(r"<\|\w+\|>", template), *self.reserved_tokens]
+        specials = list(dict.fromkeys(specials))
+        if any(len(token) < 2 or token != "".join(token.split()) for token in specials):
+            raise SynthError(
+                "Each of --reserved-tokens needs two characters or more, and no space."
+            )
+        config = {
+            "eos_token": "[SEP]",
+            **roles,
+            **({"eos_token": "<|im_end|>"} if "<|im_end|>" in template else {}),
+            "clean_up_tokenization_spaces": False,
+            "model_input_names": ["input_ids", "attention_mask"],
+        }
+        corpus = read_corpus(self.source, self.reading, self.sample_mb, self.seed, run)
         run.progress.activity = f"learning from {corpus.summary}"
         if asked.algorithm == "sentencepiece":
             tokenizer, model = sentencepiece_model.train(corpus.passages, asked, specials)
@@ -76,7 +89,9 @@ def train_tokenizer(
         notes += [f"Learned {size:,} pieces from {corpus.summary}.", f"On that text: {fit}."]
         if size < asked.vocab_size:
             notes.append(f"The text gave no more; --vocab-size was {asked.vocab_size:,}.")
-    return Run(out)
+
+
+train_tokenizer = as_function(TrainTokenizer, "train_tokenizer")
 
 
 def _template(path: Path) -> str:

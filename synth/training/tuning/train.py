@@ -2,33 +2,37 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
+from pydantic import Field
+
+from synth.core.command import as_function
 from synth.core.errors import SynthError
 from synth.core.options import (
     Columns,
+    Incidental,
     Input,
     Location,
+    NameOrPath,
     Seed,
     Source,
-    about,
-    as_list,
-    command,
     spelled,
 )
 from synth.core.records import digest
-from synth.io.runs.folder import RunWriter, open_run
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import duration
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import is_run
+from synth.io.runs.run_records import finished_manifest, is_run
+from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer
-from synth.llm.weights import lacks_weights
+from synth.llm.weights import lacks_weights, weights_identity
 from synth.training.encoding.encode import encode
 from synth.training.encoding.fitting import Overflow
 from synth.training.encoding.samples import TrainOn
@@ -41,126 +45,195 @@ from synth.training.tuning.sizing import USUAL_ROW, Sizing
 from synth.training.tuning.student import read_student
 from synth.training.tuning.train_folder import CHECKPOINTS, TunedRun
 
+_ENCODE_OPTIONS = (
+    "validation",
+    "chat_template",
+    "max_length",
+    "overflow",
+    "template_vars",
+    "train_on",
+)
 _MASK_SETTINGS = ("template_vars", "train_on", "per_turn", "max_length", "overflow")
 
 
-@command
-def train(
-    source: Input,
-    *,
-    model: Annotated[Location, about("the model to start from: a hub name or a folder")],
-    out: Annotated[Location, about("the folder to write; it then works as --model")],
-    method: Annotated[
-        Literal["sft", "dpo"] | None, about("default: dpo for preference pairs, and else sft")
-    ] = None,
-    held_out: Annotated[
-        Source | None, about("examples to measure the loss on, before and after")
-    ] = None,
-    validation: Annotated[
-        float, about("or the share of the input to hold out, such as 0.05", ge=0, lt=1)
-    ] = 0,
-    chat_template: Annotated[
-        Location | None, about("a Jinja file or chatml (default: the model's own, if any)")
-    ] = None,
-    template_vars: Annotated[
-        dict[str, Any] | None, about("variables for the template, as in: enable_thinking=false")
-    ] = None,
-    train_on: Annotated[
-        TrainOn | None,
-        about("all assistant turns, the last one, or user and tool turns too (default: assistant)"),
-    ] = None,
-    max_length: Annotated[
-        int | None, about("the most tokens in a row (default: the tokenizer's limit)", ge=2)
-    ] = None,
-    overflow: Annotated[
-        Overflow | None, about("what becomes of a longer example, as in encode (default: drop)")
-    ] = None,
-    columns: Columns = None,
-    seed: Seed = 0,
-    update: Annotated[bool, about("start again if the data, model or settings changed")] = False,
-    tuning: Tuning | None = None,
-) -> Run:
+class Train(Stage):
     """Fine-tune a model on examples, documents, preference pairs, or a run of synth encode.
 
     The loss masks are encode's. Run the same command again to resume.
     """
-    settings = dict(locals())
-    base, tuning = os.path.expanduser(model), tuning or Tuning()  # noqa: PTH111
-    shape: dict[str, Any] = {"validation": validation, "chat_template": chat_template}
-    shape |= {"max_length": max_length, "overflow": overflow}
-    shape |= {"template_vars": template_vars, "train_on": train_on}
-    shape = {name: value for name, value in shape.items() if value}
-    _check_options(settings)
-    encoded = _encoded_run(source)
-    if encoded and shape:
-        raise SynthError(
-            f"{encoded.path} is encoded already. Give {spelled(min(shape))} to encode."
+
+    example = "runs/good --model Qwen/Qwen2.5-0.5B-Instruct --validation 0.05 --out runs/student"
+    output = "model"
+    kind = None
+
+    source: Input
+    model: NameOrPath[Location]
+    """the model to start from: a hub name or a folder"""
+    out: Incidental[Location]
+    """the folder to write; it then works as --model"""
+    method: Literal["sft", "dpo"] | None = None
+    """default: dpo for preference pairs, and else sft"""
+    held_out: Source | None = None
+    """examples to measure the loss on, before and after"""
+    validation: float = Field(0, ge=0, lt=1)
+    """or the share of the input to hold out, such as 0.05"""
+    chat_template: NameOrPath[Location | None] = None
+    """a Jinja file or chatml (default: the model's own, if any)"""
+    template_vars: dict[str, Any] | None = None
+    """variables for the template, as in: enable_thinking=false"""
+    train_on: TrainOn | None = None
+    """all assistant turns, the last one, or user and tool turns too (default: assistant)"""
+    max_length: int | None = Field(None, ge=2)
+    """the most tokens in a row (default: the tokenizer's limit)"""
+    overflow: Overflow | None = None
+    """what becomes of a longer example, as in encode (default: drop)"""
+    columns: Columns = None
+    seed: Seed = 0
+    update: Incidental[bool] = False
+    """start again if the data, model or settings changed"""
+    tuning: Tuning | None = None
+
+    def spends(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        """Refuse a training that cannot work, before a recipe buys its data."""
+        if self.held_out and self.validation:
+            raise SynthError("Give --held-out or --validation, not both.")
+        if self._tuning.tokens and "epochs" in self._tuning.model_fields_set:
+            raise SynthError("Give --tokens or --epochs, not both.")
+        require_trainer(self._tuning.trainer, self.method == "dpo")
+        old = finished_manifest(Path(self.out))
+        if not (old and old.hashes.items() >= self._model_ties.items()):
+            sizing = self._sizing(self.method == "dpo")
+            sizing.choose()
+            if sizing.student.parameters and lacks_weights(self._base):
+                raise SynthError(
+                    f"{self._base} has a config.json, and no weights. Download it again."
+                )
+
+    def execute(self) -> Run:
+        encoded, is_dpo = _encoded_run(self.source), self.method == "dpo"
+        if encoded and self._shape:
+            option = spelled(min(self._shape))
+            raise SynthError(f"{encoded.path} is encoded already. Give {option} to encode.")
+        if not (self.method or encoded):
+            is_dpo = train_pairs.holds_pairs(self.source, self.columns)
+        require_trainer(self._tuning.trainer, is_dpo)
+        if is_dpo and (encoded or self.train_on or self.overflow not in (None, "drop")):
+            raise SynthError("DPO takes whole pairs: no encoded run, --train-on or --overflow.")
+        ties = self._ties() | ({"--method": "dpo"} if is_dpo else {})
+        if (old := finished_manifest(Path(self.out))) and train_ties.ties_of(old) == ties:
+            return TunedRun(self.out)
+        (sizing := self._sizing(is_dpo)).choose()
+        with self.open_run() as run, ExitStack() as cleanup:
+            tuning, resumes = train_ties.tie(run, ties, self._tuning, self.update)
+            if train_ties.has_model(run.previous):  # which may be shared, however this run ends
+                cleanup.callback(train_folder.remove_rows, run.path)
+            plan = self._plan(run, encoded, resumes, replace(sizing, tuning=tuning), is_dpo)
+            _fit(plan, run)
+            train_folder.remove_rows(run.path)
+        shutil.rmtree(plan.folder)
+        read = [*self.inputs(), *expand(self.inputs()), self.chat_template or "", plan.tokenizer]
+        train_folder.hide_places(run.path, read)
+        return TunedRun(self.out)
+
+    def inputs(self) -> list[Location]:
+        return [*super().inputs(), *([self._base] if Path(self._base).exists() else [])]
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"tuning": self._tuning}
+
+    def recipe_notes(self, manifest: Manifest) -> list[str]:
+        return [
+            f"The student is {self.model}; --set {Path(self.out).name}.model=NAME changes it.",
+            f"Use the tuned model with --model {self.out}",
+        ]
+
+    @property
+    def _base(self) -> str:
+        return os.path.expanduser(self.model)  # noqa: PTH111
+
+    @property
+    def _tuning(self) -> Tuning:
+        return self.tuning or Tuning()
+
+    @property
+    def _shape(self) -> dict[str, Any]:
+        """The options for `encode` that were given."""
+        return {name: value for name in _ENCODE_OPTIONS if (value := getattr(self, name))}
+
+    @cached_property
+    def _model_ties(self) -> dict[str, str]:
+        """Refuses a --model that is none."""
+        ties = {"--model": weights_identity(self._base, {}).rpartition("@")[2]}
+        return ties | {spelled(x): digest(y) for x, y in self._tuning.essentials().items() if y}
+
+    def _ties(self) -> dict[str, str]:
+        """A hash for each input and option that is set, and that shapes the weights."""
+        chosen = {"seed": self.seed, "columns": self.columns, **self._shape}
+        if self.train_on == "assistant":  # the default, spelt out, is no change
+            del chosen["train_on"]
+        if template := self.chat_template:
+            chosen["chat_template"] = (
+                fingerprint(template) if Path(template).is_file() else str(template)
+            )
+        read = {"data": self.source, "--held-out": self.held_out}
+        ties = {name: _fingerprint(source) for name, source in read.items() if source}
+        ties |= self._model_ties | {spelled(x): digest(y) for x, y in chosen.items() if y}
+        return {name: value for name, value in ties.items() if value}
+
+    def _sizing(self, is_dpo: bool) -> Sizing:
+        longest = min(self.max_length or USUAL_ROW, USUAL_ROW)
+        return Sizing(self._tuning, read_student(self._base), this_machine(), is_dpo, longest)
+
+    def _encoded(self, source: Source, columns: Columns, resumes: bool, run: RunWriter) -> Run:
+        """A training that resumes keeps the rows, and the validation split, that it began with."""
+        step = run.path / "steps" / "encode"
+        template = self.chat_template or _template_if_none(self._base, run)
+        if not (resumes and finished_manifest(step)):
+            shape = self._shape | {"chat_template": template, "columns": columns, "seed": self.seed}
+            encode(source, tokenizer=self._base, out=step, **shape)
+        if (encoded := Run(step)).manifest.stats[
+            "chat_template"
+        ] and template != self.chat_template:
+            run.manifest.notes.append("The model had no chat template, and gets a plain one.")
+        return encoded
+
+    def _plan(
+        self, run: RunWriter, encoded: Run | None, resumes: bool, sizing: Sizing, is_dpo: bool
+    ) -> Plan:
+        """Encode the rows, count them in the manifest, and size the training to them."""
+        source, held_out, columns, steps = (
+            self.source,
+            self.held_out,
+            self.columns,
+            run.path / "steps",
         )
-
-    hashes = {
-        "data": _fingerprint(source),
-        "--held-out": _fingerprint(held_out) if held_out else "",
-    }
-    hashes |= train_ties.of_tuning(base, tuning)
-    chosen = {"seed": seed, "columns": columns, **shape}
-    if train_on == "assistant":  # the default, spelt out, is no change
-        del chosen["train_on"]
-    if chat_template:
-        is_file = Path(chat_template).is_file()
-        chosen["chat_template"] = fingerprint(chat_template) if is_file else str(chat_template)
-    hashes |= {spelled(name): digest(value) for name, value in chosen.items() if value}
-    ties = {name: value for name, value in hashes.items() if value}
-    is_dpo = method == "dpo" if method or encoded else train_pairs.holds_pairs(source, columns)
-    require_trainer(tuning.trainer, is_dpo)
-    if is_dpo and (encoded or train_on or overflow not in (None, "drop")):
-        raise SynthError("DPO takes whole pairs: no encoded run, --train-on or --overflow.")
-    # The first release trained on the chosen answers, and such a folder stays finished.
-    if not (is_dpo and method) and train_ties.is_finished(Path(out), ties, tuning):
-        return TunedRun(out)
-    if is_dpo and train_ties.is_finished(Path(out), ties := ties | {"--method": "dpo"}, tuning):
-        return TunedRun(out)
-    sizing = _sizing(base, tuning, is_dpo, max_length)
-    sizing.choose()
-
-    inputs = [base, *expand(source)]
-    named = [*inputs, *expand(held_out or ()), *as_list(source), *as_list(held_out or ())]
-    with (
-        open_run(out, "train", settings | {"tuning": tuning}, inputs=inputs) as run,
-        ExitStack() as cleanup,
-    ):
-        tuning = train_ties.tie(run, ties, tuning, update)
-        if train_ties.has_model(run.previous):  # which may be shared, however this run ends
-            cleanup.callback(train_folder.remove_rows, run.path)
         if is_dpo:
-            source = sides = train_pairs.write_sides(source, columns, run.path / "steps/sides")
+            source = sides = train_pairs.write_sides(source, columns, steps / "sides")
             held_out = held_out and train_pairs.write_sides(
-                held_out, columns, run.path / "steps/held-out-sides"
+                held_out, columns, steps / "held-out-sides"
             )
             columns = None
-        if not encoded:
-            shape["chat_template"] = chat_template or _template_if_none(base, run)
-            step = run.path / "steps" / "encode"
-            encoded = encode(source, tokenizer=base, out=step, columns=columns, seed=seed, **shape)
-            if encoded.manifest.stats["chat_template"] and shape["chat_template"] != chat_template:
-                run.manifest.notes.append("The model had no chat template, and gets a plain one.")
-        _check_rows(encoded, base)
+        encoded = encoded or self._encoded(source, columns, resumes, run)
+        _check_rows(encoded, self._base)
         for rejection in train_pairs.lost_pairs(sides, encoded) if is_dpo else encoded.rejections():
             run.reject(train_folder.without_text(rejection))
         run.manifest.counts.kept = encoded.kept
         run.manifest.counts.unused = encoded.manifest.counts.unused
         run.manifest.notes += [] if is_dpo else train_folder.notes_without_text(encoded)
         data, *split = _token_files(encoded)
-        longest = _longest_row(encoded)
         if held_out:
             measured = _encoded_run(held_out) or _encode_like(encoded, held_out, run, columns)
-            _check_rows(measured, base)
+            _check_rows(measured, self._base)
             split = _token_files(measured)
             run.manifest.notes += [] if is_dpo else [_held_out_note(measured)]
         if is_dpo:
             data, *split = _joined([data, *split], run, is_input=[True, not held_out])
-        stats = encoded.manifest.stats
-        plan = Plan(
-            model=base,
+        stats, longest = encoded.manifest.stats, _longest_row(encoded)
+        return Plan(
+            model=self._base,
             tokenizer=stats["tokenizer"],
             chat_template=_template_to_save(encoded, run),
             template_vars=stats.get("template_vars") or {},
@@ -169,45 +242,14 @@ def train(
             data=data,
             held_out=split[0] if split else None,
             folder=run.path / CHECKPOINTS,
-            seed=seed,
+            seed=self.seed,
             is_dpo=is_dpo,
-            tuning=Tuning(**tuning.model_dump(include=set(Tuning.model_fields))),
-            setup=replace(sizing, tuning=tuning, longest=longest).choose(),
+            tuning=Tuning(**sizing.tuning.model_dump(include=set(Tuning.model_fields))),
+            setup=replace(sizing, longest=longest).choose(),
         )
-        _fit(plan, run)
-        train_folder.remove_rows(run.path)
-    shutil.rmtree(plan.folder)
-    train_folder.hide_places(run.path, [*named, chat_template or "", plan.tokenizer])
-    return TunedRun(out)
 
 
-def check_training(arguments: Mapping[str, Any]) -> None:
-    """Refuse a training that cannot work here, before its data is paid for.
-
-    `arguments` are `train`'s, validated. The source need not exist yet, but the model must.
-    """
-    _check_options(arguments)
-    base = os.path.expanduser(arguments["model"])  # noqa: PTH111
-    tuning, is_dpo = arguments.get("tuning") or Tuning(), arguments.get("method") == "dpo"
-    require_trainer(tuning.trainer, is_dpo)
-    if not train_ties.was_tuned(Path(arguments["out"]), train_ties.of_tuning(base, tuning), tuning):
-        sizing = _sizing(base, tuning, is_dpo, arguments.get("max_length"))
-        sizing.choose()
-        if sizing.student.parameters and lacks_weights(base):
-            raise SynthError(f"{base} has a config.json, and no weights. Download it again.")
-
-
-def _check_options(arguments: Mapping[str, Any]) -> None:
-    if arguments.get("held_out") and arguments.get("validation"):
-        raise SynthError("Give --held-out or --validation, not both.")
-    tuning = arguments.get("tuning") or Tuning()
-    if tuning.tokens and "epochs" in tuning.model_fields_set:
-        raise SynthError("Give --tokens or --epochs, not both.")
-
-
-def _sizing(base: str, tuning: Tuning, is_dpo: bool, max_length: int | None) -> Sizing:
-    longest = min(max_length or USUAL_ROW, USUAL_ROW)
-    return Sizing(tuning, read_student(base), this_machine(), is_dpo, longest)
+train = as_function(Train, "train")
 
 
 def _longest_row(encoded: Run) -> int:
@@ -235,7 +277,7 @@ def _joined(sides: list[Path], run: RunWriter, is_input: list[bool]) -> list[Pat
 def _encoded_run(source: Source) -> Run | None:
     items = expand(source)
     runs = [Run(item) for item in items if isinstance(item, Path) and is_run(item)]
-    encoded = [run for run in runs if run.manifest.command == "encode"]
+    encoded = [run for run in runs if "tokens" in run.manifest.outputs.values()]
     if encoded and len(items) > 1:
         raise SynthError(f"{encoded[0].path} is encoded, so it must be the only input.")
     if encoded and encoded[0].manifest.status != "done":

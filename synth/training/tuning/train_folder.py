@@ -44,7 +44,7 @@ def notes_without_text(encoded: Run) -> list[str]:
 
 
 def remove_rows(folder: Path) -> None:
-    """Delete every copy of the rows. A training that resumes encodes them again anyway."""
+    """Delete every copy of the rows. A training that resumes then encodes them again."""
     for rows in (folder / "steps", folder / CHECKPOINTS / "rows"):
         shutil.rmtree(rows, ignore_errors=True)
 

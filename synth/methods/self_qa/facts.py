@@ -1,7 +1,7 @@
 """A passage as facts: short sentences that stand alone, and that together leave nothing out."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from synth.checks.rules.grounding import unsupported_name, unsupported_number, word_support
 from synth.core.records import Document
@@ -12,6 +12,7 @@ from synth.methods.shared.passages import topic_of
 from synth.methods.strategy import Strategy
 from synth.text.language_detection import is_in
 from synth.text.languages import profile
+from synth.text.shapes import TEXT
 from synth.text.words import tokens
 
 _COVERED = 0.8  # of a sentence's content words
@@ -22,18 +23,6 @@ _ASKINGS = 2
 class Fact(NamedTuple):
     text: str
     evidence: str  # the sentence of the passage that it comes from
-
-
-def list_shape(name: str, item: dict[str, Any], most: int, least: int = 1) -> dict[str, Any]:
-    """The schema of an object with one list. The limit keeps a small model from running on."""
-    listed = {"type": "array", "items": item, "minItems": least, "maxItems": most}
-    return object_shape(**{name: listed})
-
-
-def object_shape(*texts: str, **others: dict[str, Any]) -> dict[str, Any]:
-    fields = {name: {"type": "string"} for name in texts} | others
-    closed = {"required": list(fields), "additionalProperties": False}
-    return {"type": "object", "properties": fields, **closed}
 
 
 async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fact]:
@@ -55,17 +44,18 @@ async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fa
     for _ in range(_ASKINGS if sentences else 0):
         size = len(tokens(" ".join(missed) or passage.text))
         with work.attempt():
-            reply = await work.ask(
+            written = await work.ask_list(
                 "facts",
+                "facts",
+                TEXT,
+                4 + size // 5,
                 title=topic_of(passage),
                 passage=passage.text,
                 missed=missed,
-                shape=list_shape("facts", {"type": "string"}, 4 + size // 5),
-                show_schema=False,
                 max_tokens=150 + 5 * size,
                 temperature=0,
             )
-            new = [x for x in dict.fromkeys(map(str.strip, reply["facts"])) if x and x not in found]
+            new = [x for x in dict.fromkeys(written) if x and x not in found]
             found |= dict.fromkeys(new)
             await work.each(check, new)
         facts = list(filter(None, found.values()))

@@ -1,22 +1,22 @@
 """Self-QA's --kinds: how-to, multi-passage and unanswerable questions."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from synth.checks.rules.answering import UNANSWERABLE, repeats_question
 from synth.checks.rules.grounding import content_words, said, word_support, wording
 from synth.core.records import Document, Example
 from synth.llm.runner.work import Work
-from synth.methods.shared.facts import list_shape, object_shape
+from synth.methods.self_qa.options import Kind
 from synth.methods.shared.grounded import answer_from_passage, check_supported
 from synth.methods.shared.passages import grounded_example, topic_of
 from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import check_question, question_row
 from synth.methods.shared.visits import VisitingStrategy, Visits
+from synth.text.shapes import TEXT, object_shape
 
-Kind = Literal["how-to", "multi-passage", "unanswerable"]
 _PAIR = object_shape("question", "answer")
-_AT_ONCE = 2
+_MOST = 3  # in one reply; two are asked for
 _PASSAGES_CONSULTED = 2  # beside its own, before a question counts as unanswerable
 
 
@@ -34,15 +34,15 @@ class OtherQuestions:
 
     async def _how_to(self, work: Work) -> None:
         """A passage that describes no procedure gives an empty list."""
-        reply = await self._ask("how_to", list_shape("pairs", _PAIR, _AT_ONCE + 1, least=0), work)
-        await work.each(self._keep_supported, self._rows("how-to", reply["pairs"], work))
+        pairs = await work.ask_list("how_to", "pairs", _PAIR, _MOST, least=0, **self._shown)
+        await work.each(self._keep_supported, self._rows("how-to", pairs, work))
 
     async def _joint(self, work: Work) -> None:
         """Each visit pairs the passage with the next most related one."""
         own, number = self.passage, self.visits.number
         for other in self.strategy.passages.related(own.text, own, number + 1)[number:]:
-            shown = {"other_title": topic_of(other), "other": other.text}
-            reply = await self._ask("two_passages", _PAIR, work, **shown)
+            shown = self._shown | {"other_title": topic_of(other), "other": other.text}
+            reply = await work.ask("two_passages", shape=_PAIR, show_schema=False, **shown)
             (row,) = self._rows("multi-passage", [reply], work)
             row.meta.extra["parents"] = [own.id, other.id]
             row.meta.extra["passage"] = f"{own.text}\n\n{topic_of(other)}\n{other.text}".strip()
@@ -55,22 +55,14 @@ class OtherQuestions:
                 await self._keep_supported(row, work)
 
     async def _open(self, work: Work) -> None:
-        shape = list_shape("questions", {"type": "string"}, _AT_ONCE + 1)
-        questions = (await self._ask("unanswerable", shape, work))["questions"]
+        questions = await work.ask_list("unanswerable", "questions", TEXT, _MOST, **self._shown)
         declines = [await phrase_in_language(x, work) for x in wording(work.lang).not_known]
         pairs = [{"question": x, "answer": work.random(x).choice(declines)} for x in questions]
         await work.each(self._keep_unanswered, self._rows(UNANSWERABLE, pairs, work))
 
-    async def _ask(self, step: str, shape: dict[str, Any], work: Work, **more: str) -> Any:
-        return await work.ask(
-            step,
-            title=topic_of(self.passage),
-            passage=self.passage.text,
-            shape=shape,
-            show_schema=False,
-            max_tokens=600,
-            **more,
-        )
+    @property
+    def _shown(self) -> dict[str, Any]:
+        return {"title": topic_of(self.passage), "passage": self.passage.text, "max_tokens": 600}
 
     def _rows(self, kind: str, pairs: list[dict[str, str]], work: Work) -> list[Example]:
         texts = ((pair["question"].strip(), pair["answer"].strip()) for pair in pairs)
@@ -86,7 +78,7 @@ class OtherQuestions:
         """To train "I don't know" on a known fact would undo the other rows, so look for one."""
         check_question(self.strategy, row.prompt, self.passage, work.lang)
         related = self.strategy.passages.related(row.prompt, self.passage, _PASSAGES_CONSULTED)
-        consulted = [self.passage, *related] if self.strategy.applies("answerable", work) else []
+        consulted = [self.passage, *related] if "answerable" not in self.strategy.skip else []
         for passage in consulted:
             trial = grounded_example(row.prompt, None, passage)
             answer = await answer_from_passage(trial, work)

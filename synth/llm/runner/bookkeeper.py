@@ -6,10 +6,10 @@ from collections.abc import Callable
 from synth.llm.journal import Journal, Spent
 from synth.llm.request import Observer, Reply, Request
 from synth.llm.runner.budget import Ledger
-from synth.llm.runner.lane import THINKING_ROOM, Lane, Ticket
+from synth.llm.runner.endpoint import THINKING_ROOM, Endpoint, PendingRequest
 
 
-class Books:
+class Bookkeeper:
     """`before_first` is called before the first reply that is bought."""
 
     def __init__(self, journal: Journal, ledger: Ledger, before_first: Callable[[], None]) -> None:
@@ -24,41 +24,46 @@ class Books:
     def start_clock(self) -> None:
         self._last_reply_at = time.monotonic()
 
-    def lookup(self, lane: Lane, key: str) -> Reply | None:
+    def lookup(self, endpoint: Endpoint, key: str) -> Reply | None:
         reply = self.journal.get(key)
-        if reply and reply.has_failed and lane.model.retry_failed and key not in self._failed_now:
+        if (
+            reply
+            and reply.has_failed
+            and endpoint.model.retry_failed
+            and key not in self._failed_now
+        ):
             self._failures[key] = reply
             return None
         return reply
 
-    def save(self, lane: Lane, ticket: Ticket, reply: Reply) -> None:
+    def save(self, endpoint: Endpoint, pending: PendingRequest, reply: Reply) -> None:
         if not self.ledger.usage.sent:
             self._before_first()
-        now, model = time.monotonic(), lane.identity
+        now, model = time.monotonic(), endpoint.identity
         seconds, self._last_reply_at = now - self._last_reply_at, now
-        if replaced := self._failures.pop(ticket.key, None):
+        if replaced := self._failures.pop(pending.key, None):
             self.journal.put_loss(model, replaced)
             self.ledger.write_off(replaced)
         if reply.has_failed:
-            self._failed_now.add(ticket.key)
-        self.journal.put(ticket.key, model, ticket.step, ticket.request, reply, seconds)
+            self._failed_now.add(pending.key)
+        self.journal.put(pending.key, model, pending.step, pending.request, reply, seconds)
         tokens = reply.input_tokens, reply.output_tokens, reply.cached_tokens
-        self.ledger.charge(Spent(model, ticket.step, 1, *tokens, seconds))
-        self.ledger.learn(model, ticket.request, reply)
+        self.ledger.charge(Spent(model, pending.step, 1, *tokens, seconds))
+        self.ledger.learn(model, pending.request, reply)
 
-    def lose(self, lane: Lane, billed: Reply) -> None:
-        self.journal.put_loss(lane.identity, billed)
+    def lose(self, endpoint: Endpoint, billed: Reply) -> None:
+        self.journal.put_loss(endpoint.identity, billed)
         tokens = billed.input_tokens, billed.output_tokens, billed.cached_tokens
-        self.ledger.charge(Spent(lane.identity, "", 0, *tokens))
+        self.ledger.charge(Spent(endpoint.identity, "", 0, *tokens))
 
-    def is_known_to_reason(self, lane: Lane) -> bool:
-        return lane.identity in self.journal.recall("models that reason")
+    def is_known_to_reason(self, endpoint: Endpoint) -> bool:
+        return endpoint.identity in self.journal.recall("models that reason")
 
-    def remember_that_it_reasons(self, lane: Lane) -> None:
+    def remember_that_it_reasons(self, endpoint: Endpoint) -> None:
         known = self.journal.recall("models that reason")
-        self.journal.remember("models that reason", known | {lane.identity: True})
+        self.journal.remember("models that reason", known | {endpoint.identity: True})
         self.note(
-            f"{lane.identity} reasons first, so each reply had {THINKING_ROOM:,} more tokens. "
+            f"{endpoint.identity} reasons first, so each reply had {THINKING_ROOM:,} more tokens. "
             "--thinking-tokens sets another number.",
             lasts=True,
         )
@@ -78,13 +83,13 @@ class Books:
             self.journal.remember(f"{self.journal.writer}notes", lasting)
 
 
-class LaneObserver(Observer):
-    def __init__(self, books: Books, lane: Lane) -> None:
-        self._books, self._lane = books, lane
+class EndpointObserver(Observer):
+    def __init__(self, keeper: Bookkeeper, endpoint: Endpoint) -> None:
+        self._keeper, self._endpoint = keeper, endpoint
 
     def billed(self, tokens: Reply, request: Request) -> None:
-        self._books.lose(self._lane, tokens)
-        self._books.ledger.learn(self._lane.identity, request, tokens)
+        self._keeper.lose(self._endpoint, tokens)
+        self._keeper.ledger.learn(self._endpoint.identity, request, tokens)
 
     def note(self, text: str, lasts: bool = True) -> None:
-        self._books.note(text, lasts)
+        self._keeper.note(text, lasts)

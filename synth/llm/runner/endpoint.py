@@ -32,7 +32,7 @@ class Asker(Protocol):
 
 
 @dataclass(eq=False, slots=True)
-class Ticket:
+class PendingRequest:
     key: str
     step: str
     request: Request
@@ -46,18 +46,18 @@ class Ticket:
 
 @dataclass(eq=False, slots=True)
 class Attempt:
-    ticket: Ticket
+    pending: PendingRequest
     sent_at: float
-    number: int  # among those of its ticket that run side by side
+    number: int  # among those of its pending that run side by side
 
 
 @dataclass(eq=False)
-class Lane:
+class Endpoint:
     model: Model
     backend: Backend
     identity: str
     # The oldest item goes first, so that a budget buys finished records, not many first steps.
-    queue: list[tuple[int, int, Ticket]] = field(default_factory=list)
+    queue: list[tuple[int, int, PendingRequest]] = field(default_factory=list)
     in_flight: int = 0
     under_way: dict[asyncio.Task[None], Attempt] = field(default_factory=dict)  # the oldest first
     fault: str = ""  # the latest passing fault, until a reply arrives
@@ -75,21 +75,21 @@ class Lane:
         """Whether slow requests here are quick when asked again. A long reply is not."""
         return self._later_lead >= _LEAD_THAT_SHOWS_LUCK
 
-    def enqueue(self, ticket: Ticket) -> None:
-        ticket.attempts += 1
-        heapq.heappush(self.queue, (ticket.asker.index, next(self._serial), ticket))
+    def enqueue(self, pending: PendingRequest) -> None:
+        pending.attempts += 1
+        heapq.heappush(self.queue, (pending.asker.index, next(self._serial), pending))
 
     @property
     def sets_own_limits(self) -> bool:
         """Whether reply limits are Synth's to raise. A batch cannot be asked again at once."""
         return not (self.model.thinking_tokens or self.model.max_tokens or self.model.batch)
 
-    def give_thinking_room(self, ticket: Ticket) -> None:
+    def give_thinking_room(self, pending: PendingRequest) -> None:
         """The request's key stays, so its reply is found again however the limit was reached."""
-        request = ticket.request
-        if self.reasons and not ticket.has_thinking_room and request.scored is None:
-            ticket.request = replace(request, max_tokens=request.max_tokens + THINKING_ROOM)
-            ticket.has_thinking_room = True
+        request = pending.request
+        if self.reasons and not pending.has_thinking_room and request.scored is None:
+            pending.request = replace(request, max_tokens=request.max_tokens + THINKING_ROOM)
+            pending.has_thinking_room = True
 
     def is_cut_by_thinking(self, reply: Reply) -> bool:
         """A server may hide the thinking. Then all that shows is a cut reply with nothing in it."""
@@ -98,24 +98,24 @@ class Lane:
 
     def answered(self, attempt: Attempt, now: float) -> None:
         self.fault = ""
-        self._latencies[attempt.ticket.step].append(now - attempt.sent_at)
+        self._latencies[attempt.pending.step].append(now - attempt.sent_at)
         self._latest_answered = max(self._latest_answered, attempt.sent_at)
-        if attempt.ticket.attempts > 1:
+        if attempt.pending.attempts > 1:
             self._later_lead += 1 if attempt.number > 1 else -1
 
-    def overdue(self, now: float) -> Iterator[tuple[Ticket, float, bool]]:
+    def overdue(self, now: float) -> Iterator[tuple[PendingRequest, float, bool]]:
         """Requests far beyond their step's latency: by what factor, and if overtaken."""
         waits: dict[str, float] = {}
         for attempt in self.under_way.values():
             if (age := now - attempt.sent_at) < _SHORTEST_WAIT:
                 return
-            ticket = attempt.ticket
-            if ticket.step not in waits:
-                waits[ticket.step] = self._fair_wait(ticket.step)
-            is_latest_of_few = attempt.number == ticket.attempts < _MOST_ATTEMPTS_AT_ONCE
-            may_add = not ticket.is_doubled or (is_latest_of_few and self.slowness_is_luck)
-            if age > waits[ticket.step] and may_add:
-                yield ticket, age / waits[ticket.step], attempt.sent_at < self._latest_answered
+            pending = attempt.pending
+            if pending.step not in waits:
+                waits[pending.step] = self._fair_wait(pending.step)
+            is_latest_of_few = attempt.number == pending.attempts < _MOST_ATTEMPTS_AT_ONCE
+            may_add = not pending.is_doubled or (is_latest_of_few and self.slowness_is_luck)
+            if age > waits[pending.step] and may_add:
+                yield pending, age / waits[pending.step], attempt.sent_at < self._latest_answered
 
     def _fair_wait(self, step: str) -> float:
         if len(seen := sorted(self._latencies[step])) < _LEAST_SAMPLES:
