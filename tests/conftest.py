@@ -37,6 +37,13 @@ def no_real_account(monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def scripted_support_check(request, monkeypatch):
+    """As without the `local` extra: the scripted judge checks support, and no model is loaded."""
+    if not request.node.get_closest_marker("model"):
+        monkeypatch.setattr("synth.checks.support.find_spec", lambda name: None)
+
+
 @pytest.fixture
 def serve():
     """Starts a `MockServer` for the length of a test."""

@@ -4,6 +4,7 @@ A field's type says what it is: a `Source` names rows, and a `Location` another 
 annotations `Positional`, `Rows`, `NameOrPath`, `Free`, `Incidental` and `Common` say the rest.
 """
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ Location = str | os.PathLike[str]  # a `Run` is one too
 Source = Location | Sequence[Location]
 Input = Annotated[Positional[Source], about("files, folders, globs, runs or Hugging Face datasets")]
 Out = Annotated[Incidental[Location], about("the run folder to write")]
-Seed = Annotated[int, about("the random seed")]
+Seed = Annotated[Common[int], about("the random seed")]
 Columns = Annotated[
     dict[str, str] | None, about("other column names, as in: instruction=Query output=Reply")
 ]
@@ -167,9 +168,11 @@ class Flag:
 
 @cache
 def flags(options: type[Options]) -> tuple[Flag, ...]:
-    """A class's options, with each group flattened into its fields."""
+    """A class's options, its own before those it inherits, with each group flattened."""
     found = []
-    for name, info in options.model_fields.items():
+    declared = (name for base in options.__mro__ for name in inspect.get_annotations(base))
+    for name in dict.fromkeys(x for x in declared if x in options.model_fields):
+        info = options.model_fields[name]
         types = (info.annotation, *get_args(info.annotation))
         if group := next(
             (x for x in types if isinstance(x, type) and issubclass(x, Options)), None

@@ -54,6 +54,7 @@ class Generate(ModelStage):
     train: bool = False
     """fine-tune between the steps, as backtranslation and self-align can"""
     judge_model: ModelChoice = None
+    """the judge, where a method has one (default: --model)"""
     rounds: Rounds | None = None
 
     @cached_property

@@ -36,8 +36,11 @@ class Preferences(SamplingStrategy):
     samples: Free[int] = Field(4, ge=2, le=256)
     """answers to draw for each prompt, from the models in turn"""
     second_model: Model | None = None
+    """another model that writes answers"""
     third_model: Model | None = None
+    """and another"""
     fourth_model: Model | None = None
+    """and another"""
     weaker_model: Model | None = None
     """with no judge: its answer is rejected, and that of --model chosen"""
     aspects: Free[list[Aspect]] = Field(

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from synth.checks.rules.catalog import SENTENCES, skipped_rules
 from synth.checks.support import SupportCheck, SupportOptions
-from synth.core.options import Free, Location
+from synth.core.options import Free, Location, Seed
 from synth.core.records import Example, Record, Reject
 from synth.io.runs.manifest import Manifest
 from synth.io.sources.paths import read_texts
@@ -49,8 +49,7 @@ class Strategy(SupportOptions):
 
     lang: Language | None = None
     """the language to write in, such as en, zh or de (default: the input's)"""
-    seed: int = 0
-    """the random seed"""
+    seed: Seed = 0
     context: Location | None = None
     """a text file on your domain, audience and policies; it steers tasks and answers"""
     system: str = ""

@@ -20,6 +20,8 @@ def help_text(name: str, command: type[Command], given: Mapping[str, str], in_fu
     sections: dict[str, list[tuple[str, str]]] = {"options": []}
     required_first = sorted(command.flags_with(given), key=lambda x: not x.info.is_required())
     for flag in required_first:
+        if flag.name in given and not flag.names_files:  # it is in the usage line
+            continue
         if flag.is_role:
             sections.setdefault("further models", []).append((spelling(flag), meaning(flag)))
         elif not flag.is_of_role and (in_full or not flag.is_common):

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field
 
 from synth.core.errors import SynthError
-from synth.core.options import Incidental, Options
+from synth.core.options import Common, Incidental, Options
 from synth.core.parallel.executors import Crashed, Executor, Local, Ray, cores
 
 B = TypeVar("B")
@@ -29,9 +29,9 @@ class WorkerPool(Options):
 
     workers: Incidental[int | None] = Field(None, ge=1)
     """processes (default: for a large input, one for each core, up to 8)"""
-    executor: Incidental[Literal["local", "ray"]] = "local"
+    executor: Common[Incidental[Literal["local", "ray"]]] = "local"
     """where the work runs"""
-    ray_address: Incidental[str | None] = None
+    ray_address: Common[Incidental[str | None]] = None
     """a Ray cluster; implies --executor ray"""
 
     def start(self, usual: int) -> Executor:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from synth.core.options import Incidental, Location
+from synth.core.options import Common, Incidental, Location
 from synth.io.runs.run import Run
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
@@ -17,7 +17,7 @@ class ModelStage(Stage):
 
     model: ModelChoice = None
     budget: Incidental[Budget | None] = None
-    prompts: Location | None = None
+    prompts: Common[Location | None] = None
     """a folder of JOB/LANG/STEP.jinja files that replace shipped prompts"""
     dry_run: Incidental[bool] = False
     """show the prompts and the likely cost, and send nothing"""

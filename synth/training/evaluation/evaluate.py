@@ -71,7 +71,9 @@ class Evaluate(ScorerOptions, ModelStage):
     system: str = ""
     """a system prompt, in place of the rows' own"""
     against: ModelChoice = None
+    """a model to compare with"""
     judge_model: ModelChoice = None
+    """a model that marks the answers, as the metric 'judge'"""
     columns: Columns = None
 
     @cached_property
