@@ -30,7 +30,7 @@ _EMPTY = Reject("empty", "It holds no text.")
 class Unread:
     """A document whose text is costly to extract. It can be sent to another process."""
 
-    format: str  # a module of synth.files.documents
+    format: str  # a module of this package
     content: Path | bytes
     meta: Meta
     reading: Reading
@@ -60,7 +60,7 @@ class Unread:
             return Document(text="")
         if self.format == "plain" and isinstance(self.content, Path):
             return Document(text=read_text(self.content))
-        module = importlib.import_module(f"synth.files.documents.{self.format}")
+        module = importlib.import_module(f"{__package__}.{self.format}")
         document: Document = module.extract(data, self.reading)
         return document
 
