@@ -35,6 +35,16 @@ def step_of(messages):
     return next((step for start, step in STEPS.items() if opening.startswith(start)), "answer")
 
 
+def typed(**fields):
+    """A reply in JSON."""
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def principled(answer, principles=("candour",), note="It applies."):
+    """A reply to SELF-ALIGN's step of that name."""
+    return typed(principles=principles, note=note, answer=answer)
+
+
 def good_reply(messages, rng):
     asked = messages[-1]["content"]
     lang = "en" if (messages[0]["content"] + asked).isascii() else "zh"
@@ -46,23 +56,44 @@ def good_reply(messages, rng):
         known = _MADE_UP.findall(asked) or [new(1)]
         return " ".join(rng.choices(known, k=8)) + "."
 
+    def topics():
+        """A tree's step and SELF-ALIGN's share a name. The worked example tells them apart."""
+        if messages[-2]["content"].startswith('{"items"'):
+            return typed(items=[new(2) for _ in range(8)])
+        return typed(topics=[new(2), new(2)])
+
+    def pair():
+        return {"question": f"{new()}?", "answer": quoted()}
+
+    def task():
+        return {"instruction": f"{new()}?", "input": "", "output": new()}
+
     return {
-        "tasks": lambda: f"1. {new()}?\n2. {new()}?",
-        "topics": lambda: f"1. {new(2)}\n2. {new(2)}",
-        "questions": lambda: f"1. {new()}?\n2. {new()}?",
-        "pairs": lambda: "".join(f"Q: {new()}?\nA: {quoted()}\n" for _ in range(2)),
+        "tasks": lambda: typed(tasks=[f"{new()}?", f"{new()}?"]),
+        "input_first": lambda: typed(examples=[{"input": "", "output": new()}]),
+        "output_first": lambda: typed(examples=[{"label": new(1), "input": new()}]),
+        "alpaca": lambda: typed(tasks=[task(), task()]),
+        "topics": topics,
+        "personas": topics,
+        "groups": topics,
+        "questions": lambda: typed(questions=[f"{new()}?", f"{new()}?"]),
+        "pairs": lambda: typed(pairs=[pair(), pair()]),
         "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}",
-        "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}?",
+        "principled": lambda: principled(f"{new()}?", ["candour", "坦诚"], new()),
         "verbose": lambda: new(30),
         "grounded_answer": quoted,
         "score": lambda: "5",
         "equal": lambda: "No",
         "supported": lambda: "Yes",
+        "borne_out": lambda: "Yes",
     }.get(step_of(messages), new)()
 
 
 def script(**replies):
-    """For `MockServer`. A step that is named gives that reply, or the result of that function."""
+    """For `MockServer`. A step that is named gives that reply, or the result of that function.
+
+    A typed step's reply is made with `typed` or `principled`.
+    """
 
     def reply(body):
         messages = body["messages"]
