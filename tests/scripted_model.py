@@ -30,11 +30,12 @@ def self_instruct(body):
     if "open-ended" in asked:
         return "No" if rng.random() < 0.3 else "Yes"
     if "classification task" in body["messages"][0]["content"]:
-        return f"Label: Red\nInput: {sentence(rng)}\n\nLabel: Blue\nInput: {sentence(rng)}"
+        examples = [{"label": label, "input": sentence(rng)} for label in ("Red", "Blue")]
+        return json.dumps({"examples": examples})
     if asked.startswith("Task:"):
-        return f"Input: None\nOutput: {sentence(rng)}"
-    shown = body["messages"][-2]["content"].splitlines()[0]
-    return f"{shown}\n2. {sentence(rng)}\n3. {sentence(rng)}"
+        return json.dumps({"examples": [{"input": "", "output": sentence(rng)}]})
+    shown = json.loads(body["messages"][-2]["content"])["tasks"][0]
+    return json.dumps({"tasks": [shown, sentence(rng), sentence(rng)]})
 
 
 def slowly(script, longest=0.02):
