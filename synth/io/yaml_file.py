@@ -1,4 +1,4 @@
-"""The one reader of YAML: specs, tools and recipes, with the line of each value for errors."""
+"""The one reader of YAML: specs, tools, recipes and cards. Its errors name the line."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -45,14 +45,14 @@ class YamlFile:
     """A file's `content`. Keys are always text, and `plain` reads each unquoted value.
 
     Raises `SynthError`, with the file and line, for bad syntax, a key given twice, an unknown
-    tag, and aliases that loop or stand for too much.
+    tag, and aliases that loop or stand for too much. Given `text`, it does not open `path`.
     """
 
-    def __init__(self, path: Path, plain: Callable[[str], Any] = as_json) -> None:
+    def __init__(self, path: Path, plain: Callable[[str], Any] = as_json, text: str = "") -> None:
         self.path, self._plain = path, plain
         self._lines: dict[tuple[str | int, ...], int] = {}
         self.content: Any = None
-        text = read_text(path)
+        text = text or read_text(path)
         if format_of(path) == ".json":  # which may be indented by tabs, unlike YAML
             text = text.replace("\t", " ")
         try:
@@ -69,7 +69,7 @@ class YamlFile:
             raise SynthError(f"{path} is nested too deeply. Flatten it.") from None
 
     def error(self, place: Place, problem: object, lines_below: int = 0) -> SynthError:
-        """At the deepest part of `place` that the file has."""
+        """An error that names the line of `place`, or of as much of it as the file has."""
         found: tuple[str | int, ...] = ()
         for part in place:
             if (*found, part) in self._lines:

@@ -4,9 +4,10 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import orjson
 
@@ -20,17 +21,17 @@ from synth.io.examples.example_reader import read_examples
 from synth.io.exports.dataset_card import DatasetCard, card_place
 from synth.io.exports.export_formats import FORMATS, ExportRow, Format, needs_sharegpt
 from synth.io.exports.openai_rows import OPENAI
-from synth.io.exports.preference_formats import PREFERENCE_FORMATS, every_pair
+from synth.io.exports.preference_formats import FOR_FACTORY, PREFERENCE_FORMATS, every_pair
 from synth.io.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
-from synth.io.runs.run_records import DATA, refuse_own_file, rerun_notes
+from synth.io.runs.manifest import Counts
+from synth.io.runs.run_records import refuse_own_file, rerun_notes, run_folder
 from synth.io.runs.swap import Swap
 from synth.io.sources.paths import expand
 from synth.io.text import read_text
 
 _INFO = "dataset_info.json"
-_COMPANION = ".llamafactory"
 _CHAT_COLUMNS = ("messages", "prompt", "completion", "chosen", "rejected")
-_CHAT_FORMATS = FORMATS | {"openai": OPENAI}
+_FORMATS = FORMATS | PREFERENCE_FORMATS | {"openai": OPENAI}
 
 
 @dataclass
@@ -38,9 +39,9 @@ class Export:
     """An exported file. `str` gives the summary."""
 
     path: Path
-    kept: int = 0
-    reasons: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
+    kept: int
+    reasons: Counter[str]
+    notes: list[str]
 
     @property
     def rejected(self) -> int:
@@ -88,69 +89,63 @@ class ExportRows(Command):
             yield from every_pair(row) if self.all_pairs and isinstance(row, Example) else [row]
 
     def execute(self) -> Export:
-        own, other = PREFERENCE_FORMATS.get(self.format) or (
-            _CHAT_FORMATS[self.format],
-            FORMATS["sharegpt"],
-        )
-        path, info = Path(self.out), _checked_target(Path(self.out), self.source)
-        rejected = path.with_name(f"{path.name}.rejected.jsonl")
-        companion = path.with_name(f"{path.stem}{_COMPANION}{path.suffix}")
-        entries = (entry for entry in info.values() if isinstance(entry, dict))
-        is_listed = any(entry.get("file_name") == companion.name for entry in entries)
-        old_companions = [companion] if is_listed else []
+        path = Path(self.out)
+        info = _checked_target(path, self.source)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export", dir=path.parent) as staging:
-            main = for_factory = _File(Path(staging, path.name), own)
+            main = _File(Path(staging, path.name), _FORMATS[self.format])
             main.write(self._read())
-            if main.reasons.get("no_pair") and not main.kept:
+            if main.reasons["no_pair"] and not main.kept:
                 raise SynthError(
                     "No row has a rejected answer. Name it with --columns rejected=NAME."
                 )
-            result = Export(path, main.kept, main.reasons)
-            if self.format in PREFERENCE_FORMATS or (
-                self.format == "messages" and main.needs_sharegpt
-            ):
-                for_factory = _File(Path(staging, companion.name), other)
+            for_factory = main
+            if self.format in FOR_FACTORY or (self.format == "messages" and main.needs_sharegpt):
+                other = FOR_FACTORY.get(self.format, FORMATS["sharegpt"])
+                for_factory = _File(_companion(main.path), other)
                 for_factory.write(self._read())
-            name = _register(info, (path.name, companion.name), for_factory)
-            files = {} if for_factory is main else {companion: for_factory.path}
-            if main.reasons:
-                files[rejected] = main.drops
-                result.notes.append(f"Rejected for: {main.causes()}. They are in {rejected.name}.")
-            for what, count in main.changes.items():
-                result.notes.append(f"{what}: {count:,} {'row' if count == 1 else 'rows'}.")
-            texts = {}
-            if info or path.with_name(_INFO).exists():
-                texts[path.with_name(_INFO)] = json.dumps(info, ensure_ascii=False, indent=2) + "\n"
-            if saved := card_place(path):
-                facts = [f"{result.kept:,} rows in the {self.format} format.", *result.notes]
-                configs = [{"config_name": "default", "data_files": path.name}]
-                texts[saved] = main.card.text(path.name, configs, facts)
-            for place, text in texts.items():
-                files[place] = Path(staging, place.name)
-                files[place].write_text(text, "utf-8")
-            # The file goes first and comes last, so that nothing of another export lies beside it.
-            old = [path, *old_companions, rejected, *filter(None, [saved])]
-            swap = Swap(old, files | {path: main.path})
-            swap.sync()
-            swap.carry_out()
-        result.notes += input_notes()
-        runs = (
-            Path(item).parent if Path(item).name == DATA else Path(item)
-            for item in expand(self.source)
-        )
-        result.notes += dict.fromkeys(x for run in runs if run.is_dir() for x in rerun_notes(run))
+            name, card = self._install(main, for_factory, info)
+        runs = filter(Path.is_dir, map(run_folder, expand(self.source)))
+        notes = [*main.notes(), *input_notes()]
+        notes += dict.fromkeys(note for run in runs for note in rerun_notes(run))
         if for_factory is not main:
-            result.notes.append(
-                f"LLaMA-Factory would misread this file, so its entry names {companion.name}, "
-                f"which has {for_factory.kept:,} of the rows as ShareGPT."
+            notes.append(
+                "LLaMA-Factory would misread this file, so its entry names "
+                f"{for_factory.path.name}, which has {for_factory.kept:,} of the rows as ShareGPT."
             )
-        result.notes.append("Ids and meta are not part of this format.")
+        notes.append("Ids and meta are not part of this format.")
         if name:
-            result.notes.append(f"For LLaMA-Factory: dataset_dir: {path.parent}, dataset: {name}")
+            notes.append(f"For LLaMA-Factory: dataset_dir: {path.parent}, dataset: {name}")
         edited = "The dataset card was edited, so it is left as it is."
-        result.notes.append(f"Dataset card: {saved}" if saved else edited)
-        return result
+        notes.append(f"Dataset card: {card}" if card else edited)
+        return Export(path, main.kept, main.reasons, notes)
+
+    def _install(
+        self, main: "_File", for_factory: "_File", info: dict[str, Any]
+    ) -> tuple[str, Path | None]:
+        """Swap the staged files in. Gives LLaMA-Factory's name for them, and the card's path."""
+        path = Path(self.out)
+        # The file goes first and comes last, so that nothing of another export lies beside it.
+        old = [path, path.with_name(main.drops.name)]
+        if _companion(path).name in map(_file_name, info.values()):
+            old.append(_companion(path))
+        staged = [] if for_factory is main else [for_factory.path]
+        if main.reasons:
+            staged.append(main.drops)
+        name = _register(info, path, for_factory)
+        if info or path.with_name(_INFO).exists():
+            staged.append(main.path.with_name(_INFO))
+            staged[-1].write_text(json.dumps(info, ensure_ascii=False, indent=2) + "\n", "utf-8")
+        if card := card_place(path):
+            facts = [f"{main.kept:,} rows in the {self.format} format.", *main.notes()]
+            configs = [{"config_name": "default", "data_files": path.name}]
+            old.append(card)
+            staged.append(main.path.with_name(card.name))
+            staged[-1].write_text(main.card.text(path.name, configs, facts), "utf-8")
+        swap = Swap(old, {path.with_name(file.name): file for file in [*staged, main.path]})
+        swap.sync()
+        swap.carry_out()
+        return name, card
 
 
 export = as_function(ExportRows, "export")
@@ -159,33 +154,50 @@ export = as_function(ExportRows, "export")
 class _File:
     """One file in one format, with the figures of its rows."""
 
-    def __init__(self, path: Path, chosen: Format) -> None:
-        self.path, self.drops, self.format = path, path.with_name(f".{path.name}.drops"), chosen
+    def __init__(self, path: Path, format: Format) -> None:
+        self.path, self.format = path, format
+        self.drops = path.with_name(f"{path.name}.rejected.jsonl")
         self.kept, self.reasons, self.changes = 0, Counter[str](), Counter[str]()
         self.card, self.needs_sharegpt = DatasetCard(), False
-        self.optional: ExportRow = {}
+        self.optional: ExportRow = {}  # the optional columns in use, each with its empty value
 
     def write(self, records: Iterable[Record | Rejection]) -> None:
-        with tempfile.TemporaryFile(dir=self.path.parent) as kept, self.drops.open("wb") as drops:
-            pending = _PendingRows(kept)
+        """The rows wait on disk until it is known which columns they use."""
+        is_jsonl, fields = self.path.suffix == ".jsonl", set[str]()
+        late: dict[int, ExportRow] = {}  # by number: the first rows to have some field
+        with tempfile.TemporaryFile(dir=self.path.parent) as held:
+            for number, row in enumerate(self._rows(records)):
+                own = _fields(row)
+                if is_jsonl and not own <= fields and held.tell() > TYPES_FIXED_AFTER // 2:
+                    late[number] = row
+                fields |= own
+                held.write(json_line(row))
+            self.optional = {k: v for k, v in self.format.optional_columns.items() if k in fields}
+            held.seek(0)
+            others = (orjson.loads(line) for number, line in enumerate(held) if number not in late)
+            _save(chain(late.values(), others), self.optional, self.path)
+        if late:
+            self.changes["Moved to the top, so that `datasets` sees every field early"] = len(late)
+
+    def notes(self) -> list[str]:
+        """What was rejected or altered, for the summary and the card."""
+        notes = []
+        if causes := Counts(reasons=self.reasons).commonest():
+            notes.append(f"Rejected for: {causes}. They are in {self.drops.name}.")
+        for what, count in self.changes.items():
+            notes.append(f"{what}: {count:,} {'row' if count == 1 else 'rows'}.")
+        return notes
+
+    def _rows(self, records: Iterable[Record | Rejection]) -> Iterator[ExportRow]:
+        with self.drops.open("wb") as drops:
             for record in records:
                 rows = record if isinstance(record, Rejection) else self._converted(record)
                 if isinstance(rows, Rejection):
                     self.reasons[rows.reason] += 1
                     drops.write(json_line(rows.to_row()))
-                    continue
-                for row in rows:
-                    self.kept += 1
-                    pending.add(row)
-            optional = self.format.optional_columns.items()
-            self.optional = {name: empty for name, empty in optional if name in pending.fields}
-            pending.save(self.path, self.optional, as_array=self.path.suffix == ".json")
-        if pending.late and self.path.suffix == ".jsonl":
-            moved = "Moved to the top, so that `datasets` sees every field early"
-            self.changes[moved] = len(pending.late)
-
-    def causes(self) -> str:
-        return ", ".join(f"{why} {count:,}" for why, count in self.reasons.most_common())
+                else:
+                    self.kept += len(rows)
+                    yield from rows
 
     def _converted(self, example: Record) -> list[ExportRow] | Rejection:
         if isinstance(example, Document):
@@ -201,7 +213,7 @@ class _File:
             changed.add("Kept with a blank answer, which a trainer would learn")
         if sensor_files(example):
             changed.add("Written without its depth, thermal or IMU file, which has no place")
-        if example.rejected and self.format in _CHAT_FORMATS.values():
+        if example.rejected and self.format not in PREFERENCE_FORMATS.values():
             changed.add("Only the chosen answer was written; see --format dpo")
         self.changes.update(sorted(changed))
         self.card.add(example)
@@ -209,37 +221,32 @@ class _File:
         return rows
 
 
-class _PendingRows:
-    """Holds rows on disk until it is known which columns they use."""
+def _fields(row: ExportRow) -> set[str]:
+    """A row's columns, and the keys of the turns in them."""
+    chats = (name for name in _CHAT_COLUMNS if isinstance(row.get(name), list))
+    return {*row, *(f"{name}.{key}" for name in chats for turn in row[name] for key in turn)}
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.late: dict[int, ExportRow] = {}  # by offset: the first rows to have some field
-        self._file = file
-        self.fields: set[str] = set()
 
-    def add(self, row: ExportRow) -> None:
-        chats = (name for name in _CHAT_COLUMNS if isinstance(row.get(name), list))
-        fields = {*row, *(f"{name}.{key}" for name in chats for turn in row[name] for key in turn)}
-        if not fields <= self.fields and self._file.tell() > TYPES_FIXED_AFTER // 2:
-            self.late[self._file.tell()] = row
-        self.fields |= fields
-        self._file.write(json_line(row))
+def _save(rows: Iterable[ExportRow], defaults: ExportRow, path: Path) -> None:
+    """Write JSON Lines or an array, by the suffix. A row gets the `defaults` that it lacks."""
+    lines = (json_line(row | {k: v for k, v in defaults.items() if k not in row}) for row in rows)
+    with path.open("wb") as file:
+        if path.suffix == ".jsonl":
+            file.writelines(lines)
+            return
+        file.write(b"[")
+        for number, line in enumerate(lines):
+            file.write((b",\n" if number else b"\n") + line[:-1])
+        file.write(b"\n]\n")
 
-    def save(self, path: Path, optional: ExportRow, as_array: bool) -> None:
-        with path.open("wb") as file:
-            file.write(b"[" * as_array)
-            for i, row in enumerate(self._rows({} if as_array else self.late)):
-                line = json_line(row | {k: v for k, v in optional.items() if k not in row})
-                file.write((b",\n" if i else b"\n") + line[:-1] if as_array else line)
-            file.write(b"\n]\n" * as_array)
 
-    def _rows(self, first: dict[int, ExportRow]) -> Iterator[ExportRow]:
-        yield from first.values()
-        offset = self._file.seek(0)
-        for line in self._file:
-            if offset not in first:
-                yield orjson.loads(line)
-            offset += len(line)
+def _companion(path: Path) -> Path:
+    """The file for LLaMA-Factory, where it would misread the one at `path`."""
+    return path.with_stem(f"{path.stem}.llamafactory")
+
+
+def _file_name(entry: Any) -> Any:
+    return entry.get("file_name") if isinstance(entry, dict) else None
 
 
 def _checked_target(path: Path, source: Source) -> dict[str, Any]:
@@ -259,26 +266,21 @@ def _checked_target(path: Path, source: Source) -> dict[str, Any]:
     return info
 
 
-def _register(info: dict[str, Any], own_names: tuple[str, str], file: _File) -> str:
+def _register(info: dict[str, Any], path: Path, file: _File) -> str:
     """Add the file's entry under a name that no other dataset has, and return that name.
 
     A format that LLaMA-Factory would misread loses any entry that it had, and gets no name.
     """
-    base = Path(own_names[0]).stem.replace(",", "_")  # LLaMA-Factory splits names at commas
+    base = path.stem.replace(",", "_")  # LLaMA-Factory splits names at commas
     name, number = base, 1
-    while name in info and not (
-        isinstance(info[name], dict) and info[name].get("file_name") in own_names
-    ):
+    while name in info and _file_name(info[name]) not in (path.name, _companion(path).name):
         name = f"{base}_{(number := number + 1)}"
     if not file.format.formatting:
         info.pop(name, None)
         return ""
-    entry = info.setdefault(name, {})
+    entry = {key: x for key, x in info.get(name, {}).items() if key not in ("tags", "ranking")}
     entry |= {"file_name": file.path.name, "formatting": file.format.formatting}
     entry["columns"] = file.format.columns | {column: column for column in file.optional}
-    entry.pop("tags", None)
-    entry.pop("ranking", None)
-    entry |= file.format.entry
-    if file.format.tags:
-        entry["tags"] = file.format.tags
+    optional = {"ranking": file.format.ranking, "tags": file.format.tags}
+    info[name] = entry | {key: value for key, value in optional.items() if value}
     return name

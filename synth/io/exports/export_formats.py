@@ -5,7 +5,7 @@ A converter raises `Reject` for an example it cannot hold, and adds to `changes`
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from synth.core.records import MEDIA, Example, Message, Reject
@@ -113,6 +113,7 @@ def _alternating(example: Example, changes: set[str]) -> list[Message]:
 
 
 def thinking(message: Message, changes: set[str]) -> str:
+    """The message's reasoning in <think> tags, to put before its text. Empty if it has none."""
     if not message.reasoning_content:
         return ""
     changes.add("Reasoning was put before the answer, in <think> tags")
@@ -139,7 +140,7 @@ class Format(NamedTuple):
     columns: dict[str, str]
     tags: dict[str, str]
     no_tools: str = ""  # LLaMA-Factory would give a row with "[]" an empty system turn
-    entry: Mapping[str, Any] = {}  # more of dataset_info.json
+    ranking: bool = False  # its rows are pairs
 
     @property
     def optional_columns(self) -> ExportRow:

@@ -14,8 +14,8 @@ from synth.text.local_paths import folder_hider, is_local_path, is_rooted, last_
 
 _FORMATS = {
     "chats": FORMATS["messages"],
-    "pairs": PREFERENCE_FORMATS["dpo"][0],
-    "labelled": PREFERENCE_FORMATS["kto"][0],
+    "pairs": PREFERENCE_FORMATS["dpo"],
+    "labelled": PREFERENCE_FORMATS["kto"],
 }
 SUBSETS = {  # and the columns of each that hold turns
     "chats": ("messages",),
@@ -93,14 +93,14 @@ def _content(record: Record) -> ExportRow:
 
 
 def other_columns(record: Record) -> dict[str, Any]:
-    """Those that --labels may name."""
+    """A record's columns other than its id and content. --labels chooses among them."""
     row, content = flat_row(record), ("id", *record.content())
     origin = {name: value for name, value in row.pop("meta").items() if value and name != "extra"}
     return origin | {name: value for name, value in row.items() if name not in content}
 
 
 def hub_row(record: Record, labels: Sequence[str]) -> ExportRow:
-    """Its id, its content as TRL takes it, and its labels without this machine's folders."""
+    """Its id, its content as TRL takes it, and its labels without local folders."""
     row = {"id": record.id, **_content(record)}
     if not labels:
         return row

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import yaml
@@ -12,6 +12,7 @@ from synth.core.errors import SynthError
 from synth.core.options import as_list
 from synth.io.exports.dataset_card import fact_line, is_unedited
 from synth.io.exports.hub_rows import SUBSETS
+from synth.io.yaml_file import YamlFile, as_yaml
 
 _FRONT = re.compile(r"\ufeff?\s*---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.DOTALL | re.M)
 _OWN_SHARD = re.compile(rf"data/(({'|'.join(SUBSETS)})/)?\w+-\d{{5}}-of-\d{{5}}\.parquet")
@@ -73,21 +74,18 @@ def plan_update(
 
 
 def _parts(card: str, repo: str) -> tuple[dict[str, Any], str]:
-    """Its metadata, and its text."""
+    """A card's metadata, and its text."""
     if not (found := _FRONT.match(card)):
         return {}, card
-    try:
-        header = yaml.safe_load(found[1]) or {}
-    except yaml.YAMLError:
-        header = None
+    # The line feed stands for the opening `---`, so that an error names the right line.
+    header = YamlFile(Path(repo, "README.md"), as_yaml, f"\n{found[1]}").content or {}
     if not isinstance(header, dict):
         raise SynthError(f"The metadata of {repo}'s card is not a YAML mapping. Mend it first.")
     return header, card[found.end() :]
 
 
 def _listed(header: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    value = header.get(key)
-    return [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, dict)]
+    return [entry for entry in as_list(header.get(key)) if isinstance(entry, dict)]
 
 
 def _name(entry: dict[str, Any]) -> str:
@@ -99,7 +97,7 @@ def _holds(config: dict[str, Any], file: str) -> bool:
 
 
 def _patterns(config: dict[str, Any]) -> Iterator[str]:
-    """Of a subset's files. There are none if `datasets` is left to find them."""
+    """The patterns of a subset's files. There are none if `datasets` is left to find them."""
     folder = str(config.get("data_dir") or "")
     for entry in as_list(config.get("data_files") or (["**"] if folder else [])):
         for path in as_list(entry.get("path", ()) if isinstance(entry, dict) else entry):

@@ -73,10 +73,8 @@ def _turn(message: Message, changes: set[str]) -> ExportRow:
         return turn
     turn["content"] = thinking(message, changes) + message.content
     if message.tool_calls:
-        turn |= {
-            "content": turn["content"] or None,
-            "tool_calls": [*map(_call, message.tool_calls)],
-        }
+        turn["content"] = turn["content"] or None
+        turn["tool_calls"] = list(map(_call, message.tool_calls))
     return turn if message.weight else turn | {"weight": 0}
 
 
@@ -138,7 +136,7 @@ def _checked_name(name: object) -> str:
 
 
 def _place_images(example: Example, turns: list[ExportRow], changes: set[str]) -> None:
-    """Each takes the place of its mark. Those that have none go before the first question."""
+    """Put each image in place of its mark. Unmarked ones follow the last, or open the chat."""
     marked = [turn for turn in turns if _IMAGE in (turn["content"] or "")]
     asked = [turn for turn in turns if turn["role"] == "user"]
     unmarked = len(example.images) - sum(turn["content"].count(_IMAGE) for turn in marked)

@@ -14,7 +14,7 @@ from synth.core.records import (
     sides_of,
     split_at_answer,
 )
-from synth.io.exports.export_formats import FORMATS, ExportRow, Format
+from synth.io.exports.export_formats import FORMATS, ExportRow
 
 _SHAREGPT = FORMATS["sharegpt"]
 
@@ -108,18 +108,14 @@ def _as_sharegpt(example: Example, chat: list[Message], changes: set[str]) -> An
     return _SHAREGPT.convert(plain, changes)
 
 
-def _for_factory(convert: Any, entry: dict[str, Any], **columns: str) -> Format:
-    return _SHAREGPT._replace(convert=convert, columns=_SHAREGPT.columns | columns, entry=entry)
-
-
-# The file for TRL, and the one beside it.
 PREFERENCE_FORMATS = {
-    "dpo": (
-        FORMATS["messages"]._replace(convert=_dpo),
-        _for_factory(_dpo_for_factory, {"ranking": True}, chosen="chosen", rejected="rejected"),
-    ),
-    "kto": (
-        FORMATS["messages"]._replace(convert=_kto),
-        _for_factory(_kto_for_factory, {}, kto_tag="label"),
-    ),
+    "dpo": FORMATS["messages"]._replace(convert=_dpo),
+    "kto": FORMATS["messages"]._replace(convert=_kto),
+}
+# LLaMA-Factory cannot read TRL's files, so it gets these beside them.
+_DPO_COLUMNS = _SHAREGPT.columns | {"chosen": "chosen", "rejected": "rejected"}
+_KTO_COLUMNS = _SHAREGPT.columns | {"kto_tag": "label"}
+FOR_FACTORY = {
+    "dpo": _SHAREGPT._replace(convert=_dpo_for_factory, columns=_DPO_COLUMNS, ranking=True),
+    "kto": _SHAREGPT._replace(convert=_kto_for_factory, columns=_KTO_COLUMNS),
 }

@@ -19,7 +19,7 @@ from synth.io.exports.hub_rows import SOURCE_TEXT, SUBSETS, choose, hub_row, oth
 from synth.io.exports.hub_update import plan_update
 from synth.io.runs.flat_rows import arrow_table
 from synth.io.runs.manifest import Manifest
-from synth.io.runs.run_records import DATA, is_run
+from synth.io.runs.run_records import DATA, is_run, run_folder
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import strictly
 from synth.text.listing import listed
@@ -31,6 +31,8 @@ _SIDES = ("train", "test")
 
 @dataclass
 class Published:
+    """A published dataset. `str` gives the summary."""
+
     repo: str
     rows: dict[str, int]  # by split
     lines: list[str]
@@ -40,7 +42,7 @@ class Published:
 
 
 class _Subset(NamedTuple):
-    """Its splits lie in one table, in order, so that they have the same types."""
+    """A dataset's config. Its splits share one table, in order, so that their types agree."""
 
     name: str
     table: Any
@@ -98,9 +100,11 @@ class Publish(Command):
     """show the card and send nothing"""
     columns: Columns = None
 
-    def execute(self) -> Published:
+    def check(self) -> None:
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.repo, re.ASCII):
             raise SynthError(f"--repo takes ORG/NAME, and '{self.repo}' is not that.")
+
+    def execute(self) -> Published:
         parts = _splits(self.source, self.test)
         splits = {
             name: list(strictly(read_records(part, self.columns))) for name, part in parts.items()
@@ -111,10 +115,10 @@ class Publish(Command):
         if left_out.keys() & SOURCE_TEXT:
             notes.append("To send source text too, add --source-text.")
         counts = {name: sum(len(one.get(name, ())) for one in chosen.values()) for name in splits}
-        for name in (name for name, count in counts.items() if not count):
-            raise SynthError(
-                f"The {name} split has no rows to publish. {' '.join(notes) or 'Check it.'}"
-            )
+        for name, count in counts.items():
+            if not count:
+                remedy = " ".join(notes) or "Check it."
+                raise SynthError(f"The {name} split has no rows to publish. {remedy}")
         card, named = DatasetCard(names_sources=True), list(dict.fromkeys(as_list(self.labels)))
         subsets, seen = list[_Subset](), set[str]()
         for kind, sides in chosen.items():
@@ -147,7 +151,7 @@ publish = as_function(Publish, "publish")
 def _splits(source: Source, test: Source | None) -> dict[str, Source]:
     first, *others = expand(source)
     if not others and _made_by(first) == "split":
-        folder = _run_folder(first)
+        folder = run_folder(first)
         if DATA not in Manifest.load(folder).outputs:
             if test:
                 raise SynthError(f"{first} has a test side of its own. Leave out --test.")
@@ -157,13 +161,9 @@ def _splits(source: Source, test: Source | None) -> dict[str, Source]:
     return {"train": source} | ({"test": test} if test else {})
 
 
-def _run_folder(item: Any) -> Path:
-    return Path(item).parent if Path(item).name == DATA else Path(item)
-
-
 def _made_by(item: object) -> str:
     """The command that made a run or its data.jsonl. Empty for any other input."""
-    if not (isinstance(item, Path) and is_run(folder := _run_folder(item))):
+    if not (isinstance(item, Path) and is_run(folder := run_folder(item))):
         return ""
     return Manifest.load(folder).command
 

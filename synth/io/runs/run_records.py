@@ -49,6 +49,11 @@ def is_run(path: Path) -> bool:
     return (path / JOURNAL).is_file() and (path / REJECTED).is_file()
 
 
+def run_folder(item: Path | str) -> Path:
+    """The folder of a data.jsonl, which stands for its run. Any other path stays as it is."""
+    return Path(item).parent if Path(item).name == DATA else Path(item)
+
+
 def run_kind(folder: Path) -> str:
     """What data.jsonl holds: one of RECORD_KINDS, another kind, or "" if there is none."""
     return Manifest.load(folder).outputs.get(DATA, "")
@@ -99,8 +104,7 @@ def refuse_own_file(path: Path) -> None:
 
 def refuse_mixed(item: Path | str, wanted: str) -> None:
     """For a reader of one kind: refuse a run of both, or its data.jsonl."""
-    folder = Path(item).parent if Path(item).name == DATA else Path(item)
-    if is_run(folder) and run_kind(folder) == MIXED:
+    if is_run(folder := run_folder(item)) and run_kind(folder) == MIXED:
         raise SynthError(
             f"The run {folder} holds both examples and documents, and only {wanted} are taken "
             f"here. Give the {wanted} that it was made from."

@@ -136,9 +136,23 @@ def test_an_edited_card_shows_new_splits_and_keeps_its_own_subset(hub, loaded):
     assert (sizes(loaded()), sizes(loaded("fr"))) == ({"train": 15, "test": 5}, {"train": 2})
     for kept in ("我们的数据。", "license: mit", "Rows: 15 in train, 5 in test."):
         assert kept in hub.files["README.md"].decode()
-    hub.files["README.md"] = b"---\nconfigs: [\n---\n"
-    with pytest.raises(synth.SynthError, match="not a YAML mapping"):
+
+
+@pytest.mark.parametrize(
+    ("header", "says"),
+    [
+        ("configs: [", r"org/set/README\.md, line 3: this is not YAML"),
+        ("- a list", "not a YAML mapping"),
+        ("license: mit\nlicense: mit", "line 3: 'license' is given twice"),
+        ("configs: &own [*own]", "line 2: this value holds an alias of itself"),
+    ],
+)
+def test_a_card_with_bad_metadata_stops_an_update(hub, header, says):
+    synth.publish(ROWS[:3], repo="org/set")
+    hub.files["README.md"] = f"---\n{header}\n---\n".encode()
+    with pytest.raises(synth.SynthError, match=says):
         synth.publish(ROWS, repo="org/set", update=True)
+    assert hub.commits == 1
 
 
 @pytest.mark.parametrize("side", ["train", "test"])
