@@ -7,8 +7,8 @@ A reply may be any text, so every pattern here must take linear time. Two habits
 is matched possessively (`*+`), and no search may start again inside a run.
 """
 
+import json
 import re
-from contextlib import suppress
 from functools import cache
 
 import orjson
@@ -29,7 +29,10 @@ _NOTE = re.compile(
     re.I,
 )
 # Also what is only meant as JSON, with other quotes or none: it must not pass for prose.
-_JSON = re.compile(r"""\{\s*+(?:["'“}]|\w++\s*+:|\Z)|\[\s*+(?:[\[\]{"'“]|\Z)|"\w++": *+["\[{]""")
+_JSON = re.compile(
+    r"(?:```\w*+\s*+)?"
+    r"""(?=\{\s*+(?:["'“}]|\w++\s*+:|\Z)|\[\s*+(?:[\[\]{"'“]|\d++,|\Z)|"\w++": *+["\[{])"""
+)
 _SECOND_LETTER = re.compile(r"\bB[*_]{0,2}[:：]")  # then "A:" is a speaker or a choice
 _WRAPPERS = [("**", "**"), ('"', '"'), ("“", "”"), ("「", "」")]
 
@@ -41,15 +44,22 @@ def one_item(reply: str, label: str = "") -> str:
     """
     labels = (label,) if label else ("instruction", "question")
     text = short_value(reply, *labels)
-    if not _JSON.match(text) or text.endswith(("?", "？")):  # then the question is about the JSON
+    opening = _JSON.match(text)
+    if not opening or text.endswith(("?", "？")):  # then the question is about the JSON
         return text
-    with suppress(ValueError):
-        value = orjson.loads(text)
-        if isinstance(value, dict):
-            named = _label_pattern("instruction", "question", "user").match
-            value = [part for key, part in value.items() if named(f"{key.split('_')[-1]}:")]
-        if len(value) == 1 and isinstance(value[0], str):
-            return value[0].strip()
+    try:
+        _, end = json.JSONDecoder().raw_decode(text, opening.end())
+        value = orjson.loads(text[opening.end() : end])  # which refuses half a character
+    except (ValueError, RecursionError):
+        return ""
+    if isinstance(value, dict):
+        named = _label_pattern("instruction", "question", "user").match
+        value = [part for key, part in value.items() if named(f"{key.split('_')[-1]}:")]
+    match value:
+        case [str(item)]:
+            return item.strip()
+        case list() if text[end:].strip("` \n"):  # the JSON is the material of a task
+            return text
     return ""
 
 
