@@ -24,7 +24,6 @@ with atheris.instrument_imports(include=["synth"]):
     from synth.io.examples import columns, turns
     from synth.io.examples.example_reader import read_examples
     from synth.llm.backends.tool_call_text import OPENING_MARKERS, split_calls
-    from synth.text.json_replies import find_json
 
 FOLDER = tempfile.TemporaryDirectory()
 SUFFIXES = [".jsonl", ".json", ".csv", ".tsv", ".txt"]
@@ -94,7 +93,7 @@ def rows(raw):
 
 def replies(raw):
     reply = text(atheris.FuzzedDataProvider(raw), PIECES + OPENINGS + CALLS, 60)
-    for parse in (*PARSERS.values(), find_json, is_cut_json):
+    for parse in (*PARSERS.values(), is_cut_json):
         parse(reply)
     split_calls(reply, TOOLS)
 

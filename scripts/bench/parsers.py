@@ -11,20 +11,17 @@ import time
 
 from synth.llm.request import Reply
 from synth.text import replies, verdicts
-from synth.text.instances import instances_in, parse_pairs
+from synth.text.shapes import TEXT, finished_items
 
 PARSERS = {
-    "list_items": replies.list_items,
-    "questions_in": replies.questions_in,
     "one_item": replies.one_item,
-    "answer": lambda text: replies.one_item(text, "answer"),
+    "whole_answer": replies.whole_answer,
     "user_turn": replies.user_turn,
-    "split_at_answer": replies.split_at_answer,
+    "short_value": lambda text: replies.short_value(text, "answer"),
     "bare": replies.bare,
     "says_nothing": replies.says_nothing,
-    "fields": lambda text: replies.fields(text, "input", "output"),
-    "instances_in": lambda text: instances_in("", text),
-    "parse_pairs": parse_pairs,
+    "finished_items": lambda text: finished_items(text, "q", TEXT),
+    "chance_of_a": lambda text: verdicts.chance_of_a(text, {}),
     "yes_probability": lambda text: verdicts.yes_probability(text, {}),
     "rating": lambda text: verdicts.rating(text, {}),
     "Reply.of": Reply.of,
@@ -37,7 +34,7 @@ RUNS = [
     "(",
     "\n---",
     "```\n",
-    "\nOutput: x",
+    "\nAnswer: x",
     "\n1. x",
     "? A: ",
     "[",
@@ -46,30 +43,19 @@ RUNS = [
 PIECES = [
     *RUNS,
     *'\t#-`"?？.:：)（{}],1一x>|',
-    *(
-        "**",
-        "Input:",
-        "Q:",
-        "Answer",
-        "答",
-        "B:",
-        "Example",
-        "Task ",
-        "(Note:",
-        "Here is",
-        "Pair 1",
-    ),
+    *("**", "Q:", "Answer", "答", "B:", "Task ", "(Note:", "Here is"),
     *("如果", "好的，", "Let me know", "User", "</think>", "<answer>", "</answer>", "Yes", "Score"),
 ]
 OPENINGS = [
     "",
     "x\n",
     "1. x?",
-    "Output: x",
+    "Answer: x",
     "Q: x?\nA: x",
-    "```\nOutput: x",
+    "```\nTask: x",
     "Sure!",
     '["x"',
+    '{"q":["x"',
     "x\n\n",
 ]
 FASTEST_MEASURED = 0.002  # seconds; a ratio of shorter times is noise

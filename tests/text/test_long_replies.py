@@ -3,8 +3,8 @@
 import pytest
 
 from synth.llm.request import Reply
-from synth.text.instances import instances_in, parse_pairs
-from synth.text.replies import list_items, one_item, questions_in, split_at_answer, user_turn
+from synth.text.replies import one_item, short_value, user_turn, whole_answer
+from synth.text.shapes import TEXT, finished_items
 from synth.text.verdicts import rating, yes_probability
 
 LENGTH = 500_000
@@ -14,22 +14,22 @@ LENGTH = 500_000
 @pytest.mark.slow
 def test_a_long_run_inside_a_text(unit):
     text = f"Go:\n{unit * (LENGTH // len(unit))}on"
-    assert one_item(text) == user_turn(text) == one_item(text, "answer") == text
-    assert list_items(f"1. {text}") == questions_in(f"1. {text}") == [text]
-    assert split_at_answer(text) == (text, "")
-    assert parse_pairs(f"Q: Why?\nA: {text}") == [("Why?", text)]
-    assert instances_in("Do.", f"Output: {text}") == [("Do.", "", text)]
+    assert (
+        one_item(text)
+        == user_turn(text)
+        == whole_answer(text)
+        == short_value(text, "answer")
+        == text
+    )
     assert Reply.of(f"</think><answer>{text}</answer>").text == text
     assert yes_probability(text, {}) is rating(text, {}) is None
 
 
 def test_many_labels():
-    output = "x" * 1000
-    assert (
-        instances_in("Do.", f"Input: a\nOutput: {output}\n" * 10_000)
-        == [("Do.", "a", output)] * 10_000
-    )
+    answer = "x" + f"\nAnswer: {'x' * 1000}" * 10_000
+    assert whole_answer(f"Answer: {answer}") == answer
 
 
 def test_deep_json():
-    assert list_items("[" * LENGTH) == parse_pairs('{"a":' * LENGTH) == []
+    assert one_item("[" * LENGTH) == one_item('{"a":' * LENGTH) == ""
+    assert finished_items('{"a":' * LENGTH, "a", TEXT) == []

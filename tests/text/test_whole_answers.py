@@ -1,14 +1,11 @@
 """No parser loses a part of an answer."""
 
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.llm.request import Reply
-from synth.text.instances import instances_in, parse_pairs
-from synth.text.replies import one_item, split_at_answer
+from synth.text.replies import whole_answer
 
 OPENINGS = [
     *("A simile compares two things.", "Here is the plan:", "Sure! Try this:", "以下是步骤："),
@@ -32,70 +29,7 @@ answers = st.builds(
 
 @given(answers, st.sampled_from(["", "Answer: ", "**回答：**\n", "Sure! Here it is:\nAnswer: "]))
 def test_a_lone_answer_is_whole(answer, label):
-    assert one_item(label + answer, "answer") == answer
-    assert split_at_answer(f"Note: brief\nAnswer: {answer}")[1] == answer
-
-
-@given(
-    st.lists(answers, min_size=1, max_size=3),
-    st.sampled_from(
-        [
-            "Input: x\nOutput: {1}",
-            "**Input:** x\n**Output:** {1}\n\n---\n",
-            "输入：x\n输出：{1}\n",
-            "### Example {0}\nInput: x\nOutput: {1}\n",
-            "Instruction: Do.\nInput: x\nOutput: {1}\n",
-        ]
-    ),
-)
-def test_each_output_is_whole(outputs, form):
-    reply = "\n".join(form.format(n, output) for n, output in enumerate(outputs, 1))
-    found = instances_in("" if "Instruction" in form else "Do.", reply)
-    assert found == [("Do.", "x", output) for output in outputs]
-
-
-@given(st.lists(answers, min_size=1, max_size=3))
-def test_each_answer_of_a_pair_is_whole(texts):
-    pairs = [("Why?", text) for text in texts]
-    assert parse_pairs("\n".join(f"Question: {q}\nAnswer: {a}" for q, a in pairs)) == pairs
-    objects = [{"question": q, "answer": a} for q, a in pairs]
-    assert parse_pairs(f"```json\n{json.dumps({'qa_pairs': objects}, indent=2)}\n```") == pairs
-
-
-@pytest.mark.parametrize(
-    "output",
-    [
-        "A computer has three stages.\nInput: a keyboard\nOutput: a screen",
-        "Add two numbers.\n\nExample:\nInput: 1 2\nOutput: 3",
-        "电脑的部件如下。\n\n输入：键盘",
-        "The winner took\nSet 3",
-    ],
-)
-def test_a_task_with_no_input_has_one_output(output):
-    assert instances_in("Do.", f"Input: None\nOutput: {output}") == [("Do.", "", output)]
-
-
-def test_an_input_keeps_its_lines_too():
-    email = "Shall we meet?\nExample: at nine\n\nLet me know if that works."
-    assert instances_in("Do.", f"Label: Work\nInput: {email}", True) == [("Do.", email, "Work")]
-
-
-def test_the_input_of_a_cut_off_instance_is_no_part_of_the_last_output():
-    found = instances_in("Do.", "Input: None\nOutput: b\n\nInput: c", cut_off=True)
-    assert found == [("Do.", "", "b"), ("Do.", "c", "")]
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "Input: a\nOutput: b\n\nInput: c\nOutput: d\n\nLet me know if you need more examples.",
-        "Examples\n```\nInput: a\nOutput: b\n```\n\n```\nInput: c\nOutput: d\n```\nEnjoy!",
-        "Example 1: Short\n1. Input: a\n   Output: b\nExample 2: Long\n2. Input: c\n   Output: d",
-        '[{"input": "a", "output": "b"}, {"输入": "c", "输出": "d"}, {"input": "e',
-    ],
-)
-def test_what_is_plainly_no_part_of_an_output_goes(reply):
-    assert instances_in("Do.", reply) == [("Do.", "a", "b"), ("Do.", "c", "d")]
+    assert whole_answer(label + answer) == answer
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_a_huge_document_is_measured_in_pieces_to_the_same_effect(monkeypatch, p
 
     shares, signature = results()
     for module in ("draft", "filters"):
-        monkeypatch.setattr(f"synth.cleaning.{module}.PIECE_CHARS", 20_000)
+        monkeypatch.setattr(f"synth.curate.cleaning.{module}.PIECE_CHARS", 20_000)
     assert results()[0] == pytest.approx(shares, abs=0.03)
     assert (results()[1] == signature).mean() > 0.97
 

@@ -130,8 +130,8 @@ SPOKEN = {
 def test_caption_qa_takes_sounds_subtitles_and_dialogues(name, folder, serve, tmp_path):
     text, medium, told = SPOKEN[name]
     (folder / name).write_text(text), (folder / "v1.mp4").touch()
-    pair = "Question: What does he hold?\nAnswer: He holds a red kettle."
-    server = serve(lambda body: "Yes" if body.get("logprobs") else pair)
+    pair = {"question": "What does he hold?", "answer": "He holds a red kettle."}
+    server = serve(lambda body: "Yes" if body.get("logprobs") else json.dumps({"pairs": [pair]}))
     model = synth.Model(base_url=server.url)
     (row,) = synth.generate(
         "caption-qa", captions=folder, model=model, out=tmp_path / "o"
