@@ -93,13 +93,13 @@ class QuestionReader:
         question = Question(example, [turn.model_copy() for turn in example.messages[:at]])
         if not all(turn.weight for turn in example.messages[at : at + 1]):
             raise Reject("no_reference", "its answer is marked as bad")
+        if choices and not choices.right_letter(reading):
+            raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         # For a test, the reader gives a column of several answers as compact JSON.
         wants_json = "json" in self.asked or any(
             "json" in x.content.lower() for x in question.turns
         )
         question.read_reference(reading, may_be_several=not wants_json)
-        if choices and not question.reference:
-            raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         self._word(question, choices.stem if choices else question.text)
         usual = [x for x in question.usual_metrics() if x not in self.unavailable]
         wanted = dict.fromkeys([*(self.asked or usual), *self.added])

@@ -157,7 +157,7 @@ def test_a_histogram_loses_no_value(values):
 
 def test_a_measure_is_coloured_by_its_limits():
     measure = {"name": "m", "lang": "en", "min": 2, "max": 5, "edges": [1, 2, 3], "counts": [4, 6]}
-    chart = measure_chart(measure)
+    chart = measure_chart(measure | {"dropped": [4, 0]})
     assert [(bar.kept > 0, bar.rejected > 0) for bar in chart.bars] == [
         (False, True),
         (True, False),

@@ -2,7 +2,9 @@ import pytest
 
 from synth import Example, Rejection
 from synth.checks.scorers.matching import holds
+from synth.checks.scorers.scorers import ScorerOptions, Scorers
 from synth.io.examples.example_reader import read_tests
+from synth.text.language_detection import language_of
 from synth.training.evaluation.questions import QuestionReader
 from synth.training.evaluation.scoring import has_long_reference
 
@@ -11,12 +13,14 @@ LETTERED = dict(zip("ABC", METALS, strict=True))
 OBJECTS = [{"label": label, "text": text} for label, text in LETTERED.items()]
 
 
+def read_file(path, asked=(), **options):
+    scorers = Scorers(list(asked), ScorerOptions())
+    return QuestionReader(scorers, asked, **options).read(read_tests(path, None))
+
+
 @pytest.fixture
 def read(write):
-    def questions(*rows, asked=(), **options):
-        return QuestionReader(asked, **options).read(read_tests(write(rows), None))
-
-    return questions
+    return lambda *rows, **options: read_file(write(rows), **options)
 
 
 def chat(*texts):
@@ -139,9 +143,9 @@ def test_a_rows_text_is_never_run_as_a_template(read):
 
 @pytest.mark.parametrize(("name", "lang"), [("questions", "en"), ("zh_questions", "zh")])
 def test_peoples_questions_are_all_read(data, name, lang):
-    found = QuestionReader(()).read(read_tests(data / "teaching" / f"{name}.jsonl", None))
+    found = read_file(data / "teaching" / f"{name}.jsonl")
     assert all(x.accepted and not x.shows_input for x in found)
-    assert sum(x.lang == lang for x in found) > 0.95 * len(found)
+    assert sum(language_of(x.example) == lang for x in found) > 0.95 * len(found)
     assert sum(map(has_long_reference, found)) < 0.5 * len(found)
     assert len({x.group for x in found}) == {"en": 100, "zh": 40}[lang]
 

@@ -11,6 +11,7 @@ from training.tuning.small_models import OF_7B, OF_70B, OF_135M, OF_600M, withou
 import synth
 from synth.app.recipes.recipe_file import load_recipe
 from synth.core.records import digest
+from synth.io.runs.migration import RECIPE_STEP
 from synth.training.tuning import train
 
 pytestmark = pytest.mark.slow  # the first of them imports torch
@@ -25,7 +26,7 @@ def machine(monkeypatch):
         from synth.training.tuning.machine import Machine
 
         found = Machine(gpus, int(gigabytes * GB), bfloat16, is_cpu=not gpus)
-        for module in ("workflows.train", "methods.rounds"):
+        for module in ("training.tuning.train", "methods.rounds"):
             monkeypatch.setattr(f"synth.{module}.this_machine", lambda: found)
 
     return have
@@ -53,7 +54,7 @@ def recipes_tuning(model, **changes):
     Path("notes.md").write_text("The ferry leaves at nine.")
     changes = {f"train.{name}": value for name, value in {"model": model, **changes}.items()}
     steps = load_recipe("documents-to-model", Path("run"), ["notes.md"], changes, None, None).steps
-    return next(step for step in steps if step.name == "train").arguments()["tuning"]
+    return next(step for step in steps if step.name == "train").built().tuning
 
 
 @pytest.mark.parametrize(
@@ -108,11 +109,11 @@ def test_a_step_is_checked_without_its_data_and_a_finished_one_is_not(plans, mac
     arguments = {"model": base, "out": "out", "tuning": synth.Tuning(full=True)}
     machine(1, 80, True)
     with pytest.raises(synth.SynthError, match=r"a GPU here has 80.0 GB\. Leave out 'full'"):
-        train.check_training(arguments | {"source": "not/yet"})
+        train.Train(source="not/yet", **arguments).check()
     machine(1, 180, True)
     synth.train(ROWS, **arguments)
     machine(0, 1)
-    train.check_training(arguments)
+    train.Train(source="not/yet", **arguments).check()
     assert synth.train(ROWS, **arguments).kept == 4 and len(plans) == 1
 
 
@@ -150,7 +151,7 @@ def test_a_model_from_the_recipe_that_pinned_its_tuning_is_not_trained_again(pla
     pinned = synth.Tuning(full=True, learning_rate=3e-4, batch_size=10, epochs=3)
     manifest = synth.train(ROWS, model=base, out="out", tuning=pinned).manifest
     assert manifest.hashes["--batch-size"] == digest(10)
-    del manifest.stats["setup"]
+    manifest.format_version, manifest.hashes[RECIPE_STEP] = 1, "signed"
     manifest.save(Path("out"))
     synth.train(ROWS, model=base, out="out", tuning=recipes_tuning(base), update=True)
     assert len(plans) == 1
