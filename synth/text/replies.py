@@ -52,7 +52,9 @@ def one_item(reply: str, label: str = "") -> str:
         value = orjson.loads(text[opening.end() : end])  # which refuses half a character
     except (ValueError, RecursionError):
         return ""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.get("role") == "user":
+        value = [value.get("content")]
+    elif isinstance(value, dict):
         named = _label_pattern("instruction", "question", "user").match
         value = [part for key, part in value.items() if named(f"{key.split('_')[-1]}:")]
     match value:

@@ -114,7 +114,7 @@ def test_json_that_cannot_be_read_gives_nothing(reply):
         '```json\n{"rewritten_prompt": "Why?"}\n```',
         '{"role": "user", "content": "Why?"}\n\nThis one is harder.',
         'Question: {"问题": "Why?"}',
-        'Here you are:\n```json\n{"question": "Why?"}\n```\nEnjoy.',
+        'Here is the question:\n```json\n{"question": "Why?"}\n```\nEnjoy.',
     ],
 )
 def test_one_item_as_json(reply):
