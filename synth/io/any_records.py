@@ -7,13 +7,9 @@ from pathlib import Path
 from synth.core.errors import SynthError
 from synth.core.options import Source
 from synth.core.records import Ids, Record, Rejection
-from synth.io.documents.document_reader import (
-    Reading,
-    documents_of,
-    read_document_file,
-    rejecting_damage,
-)
+from synth.io.documents.document_reader import document_of_row, read_document_file, rejecting_damage
 from synth.io.documents.from_rows import text_column, text_names
+from synth.io.documents.reading import Reading
 from synth.io.examples.choices import with_choices
 from synth.io.examples.columns import Renames, fields_of, renames_of
 from synth.io.examples.example_reader import check_columns, refuse_if_unreadable
@@ -69,7 +65,7 @@ def _among_examples(
         if isinstance(row, Rejection):
             yield row
         elif isinstance(row.data, dict) and row.data.get(column) and not _fields(row.data, renames):
-            yield from documents_of([row], reading)
+            yield document_of_row(row, reading)
         else:
             yield from examples_of(row, renames)
 
@@ -82,11 +78,11 @@ def _among_documents(item: Path | str, reading: Reading) -> Iterator[Record | Re
             if "messages" in fields or {"instruction", "output"} <= fields:
                 yield from examples_of(row)
                 continue
-        yield from documents_of([row], reading)
+        yield document_of_row(row, reading)
 
 
 def _filled(data: Mapping[str, object]) -> tuple[str, ...]:
-    """A table of both kinds has every column in every row."""
+    """The columns that have a value. A table of both kinds has every column in every row."""
     return tuple(name for name, value in data.items() if value)
 
 

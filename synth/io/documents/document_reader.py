@@ -1,7 +1,7 @@
 """Reads any corpus as documents. A file or row that cannot be read becomes a rejection."""
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -44,9 +44,8 @@ class Unread:
             document = self._extract()
         except Exception as error:  # parsers raise every type there is
             return _rejection(error, self.meta)
-        document.meta = self.meta.model_copy(
-            update={"extra": self.meta.extra | document.meta.extra}
-        )
+        extra = self.meta.extra | document.meta.extra
+        document.meta = self.meta.model_copy(update={"extra": extra})
         return _finished(document)
 
     def _extract(self) -> Document:
@@ -90,7 +89,7 @@ def scan_documents(
     reading = reading or Reading()
     refuse_mixed(item, "documents")
     if isinstance(item, str):
-        yield from documents_of(read_rows(item), reading)
+        yield from (document_of_row(row, reading) for row in read_rows(item))
     elif item.is_dir():
         if run_kind(item) == "example":
             raise SynthError(f"The run {item} holds examples. Give a run of documents.")
@@ -111,9 +110,9 @@ def rejecting_damage(found: Iterator[T], path: Path) -> Iterator[T | Rejection]:
 def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rejection]:
     form = format_of(path)
     if form in (*JSON_FORMATS, ".parquet"):
-        yield from documents_of(read_rows(path, text_names(reading)), reading)
+        yield from (document_of_row(row, reading) for row in read_rows(path, text_names(reading)))
     elif form in TABLE_FORMATS:
-        yield from documents_of(table_items(path, reading), reading)
+        yield from (document_of_row(row, reading) for row in table_items(path, reading))
     elif form in (".warc", ".wet"):
         for number, capture in enumerate(captures(path, reading), 1):
             meta = Meta(source=str(path), place=f"record {number}", extra={"url": capture.url})
@@ -128,21 +127,17 @@ def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rej
         yield Unread(module_for(path), path, Meta(source=str(path)), reading)
 
 
-def documents_of(
-    rows: Iterable[Row | Document | Rejection], reading: Reading
-) -> Iterator[Document | Rejection]:
-    for row in rows:
-        if not isinstance(row, Row):
-            yield _finished(row) if isinstance(row, Document) else row
-            continue
-        try:
-            document = row_document(row, reading)
-        except Reject as error:
-            yield row.rejected(error.reason, error.detail)
-        except (ValueError, TypeError) as error:
-            yield row.rejected("malformed_row", str(error))
-        else:
-            yield _finished(document)
+def document_of_row(row: Row | Document | Rejection, reading: Reading) -> Document | Rejection:
+    """A row as a document with its id and title, or as a rejection if it holds no text."""
+    if not isinstance(row, Row):
+        return _finished(row) if isinstance(row, Document) else row
+    try:
+        document = row_document(row, reading)
+    except Reject as error:
+        return row.rejected(error.reason, error.detail)
+    except (ValueError, TypeError) as error:
+        return row.rejected("malformed_row", str(error))
+    return _finished(document)
 
 
 def _finished(document: Document) -> Document | Rejection:

@@ -1,25 +1,26 @@
 """Formulas as LaTeX, from MathML and from Word's OMML, and raised or lowered text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import groupby, pairwise
 from typing import Any, Literal
 
 Script = Literal["^", "_"]
 Piece = tuple[str, Script | None]
+OFFICE_SCRIPTS: dict[str | None, Script] = {"superscript": "^", "subscript": "_"}
 _SIMPLE = re.compile(r"[-+−]?\d+(?:\.\d+)?|\S")
 # An ordinal's ending, a trade mark, a note's sign or a citation reads right where it stands.
 _AS_IT_IS = re.compile(r"st|nd|rd|th|TM|SM|[®™©°º*†‡,\s]+|\[.*\]", re.I | re.S)
-_ACCENTS = {"^": "hat", "ˆ": "hat", "\u0302": "hat", "~": "tilde", "˜": "tilde", "\u0303": "tilde"}
-_ACCENTS |= {
-    "→": "vec",
-    "\u20d7": "vec",
-    "˙": "dot",
-    "\u0307": "dot",
-    "¨": "ddot",
-    "\u0308": "ddot",
+_ACCENT_MARKS = {
+    "hat": "^ˆ\u0302",
+    "tilde": "~˜\u0303",
+    "vec": "→\u20d7",
+    "dot": "˙\u0307",
+    "ddot": "¨\u0308",
+    "overline": "¯‾\u0304\u0305",
 }
-_ACCENTS |= dict.fromkeys("¯‾\u0304\u0305", "overline")
+_ACCENTS = {mark: command for command, marks in _ACCENT_MARKS.items() for mark in marks}
 _ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "{}%#&$"} | {"\u2061": " ", "\u2062": "", "\u2063": ""}
 )
@@ -62,12 +63,19 @@ def joined(pieces: list[Piece]) -> str:
     )
 
 
+def delimited(latex: str, is_block: bool) -> str:
+    """A formula between dollar signs: two for a block. Empty if the formula is."""
+    mark = "$$" if is_block else "$"
+    return f"{mark}{latex.strip()}{mark}" if latex.strip() else ""
+
+
 def local_name(node: Any) -> str:
     """An element's tag less its namespace or prefix. A comment has none."""
     return re.split("[}:]", node.tag)[-1] if isinstance(node.tag, str) else ""
 
 
 def from_mathml(node: Any) -> str:
+    """A MathML element as LaTeX: its own source, if it carries that."""
     name, inner = local_name(node), [x for x in node if local_name(x)]
     if name == "math":
         notes = (x for x in node.iter() if local_name(x) == "annotation")
@@ -102,16 +110,14 @@ def from_mathml(node: Any) -> str:
 
 
 def from_omml(node: Any, text_of_run: Callable[[Any], str]) -> str:
-    """`text_of_run` gives what is visible of one run."""
+    """An Office formula as LaTeX. `text_of_run` gives what is visible of one run."""
     name = local_name(node)
     if name == "r":
         return text_of_run(node).translate(_ESCAPES)
     if name.endswith("Pr") or name in ("del", "moveFrom"):
         return ""
     parts = [(local_name(child), from_omml(child, text_of_run)) for child in node]
-    named = dict.fromkeys(("num", "den", "e", "sub", "sup", "lim", "fName", "deg"), "") | dict(
-        parts
-    )
+    named = defaultdict(str, parts)
     rows = [text for tag, text in parts if tag in ("e", "mr", "oMath")]
 
     def setting(key: str, default: str) -> str:
@@ -148,7 +154,7 @@ def _in_a_row(parts: Iterable[str]) -> str:
     text = ""
     for part in parts:
         is_word = part[:1].isalpha() and re.search(r"[a-z]{2}$", text[-2:])
-        text += " " * bool(is_word or (text[-1:].isdigit() and part[:1].isdigit())) + part
+        text += f" {part}" if is_word or (text[-1:].isdigit() and part[:1].isdigit()) else part
     return text
 
 

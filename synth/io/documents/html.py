@@ -10,6 +10,7 @@ from lxml import etree, html
 from synth.core.errors import require
 from synth.core.records import Document, Meta, Reject
 from synth.io.documents.html_meaning import hidden_in, keep_meaning
+from synth.io.documents.html_styles import wrap_content
 from synth.io.documents.markdown import markdown
 from synth.io.documents.plain import decode
 from synth.io.documents.reading import Reading
@@ -88,7 +89,4 @@ def _mark_article(tree: Any) -> None:
     if headings and 2 * tree.xpath(f"count({path}/../p)") >= tree.xpath("count(//p)"):
         around = set(headings[-1].iterancestors())
         holder = next(node for node in headings[0].iterancestors() if node in around)
-        article = holder.makeelement("article")
-        article.extend(list(holder))
-        article.text, holder.text = holder.text, None
-        holder.append(article)
+        wrap_content(holder, "article")

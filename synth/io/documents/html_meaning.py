@@ -6,7 +6,7 @@ from typing import Any
 
 from lxml import etree
 
-from synth.io.documents.formulas import Script, from_mathml, local_name, scripted
+from synth.io.documents.formulas import Script, delimited, from_mathml, local_name, scripted
 from synth.io.documents.html_styles import apply_styles
 
 _FORMULA_FRAME = re.compile(r"katex|MathJax|mwe-math|mjx-", re.I)
@@ -21,7 +21,7 @@ _LONGEST_MERGED, _LONGEST_SIGN, _WIDEST_SPAN = 200, 30, 64
 
 
 def keep_meaning(tree: Any, style_sheet: str | None = None) -> None:
-    """Only a book comes with a `style_sheet`."""
+    """Rewrite `tree` in place. Only a book comes with a `style_sheet`."""
     apply_styles(tree, style_sheet or "")
     _write_formulas(tree)
     roles, hidden = _by_role(tree, style_sheet is not None), hidden_in(tree)
@@ -67,7 +67,7 @@ def hidden_in(tree: Any) -> list[Any]:
 
 
 def _by_role(tree: Any, is_book: bool) -> dict[str, list[Any]]:
-    """In ARIA's words, or an e-book's."""
+    """The elements for each ARIA role or, in a book, each epub:type too."""
     nodes = defaultdict(list)
     for roles in tree.xpath("//@*[name()='role' or name()='epub:type']" if is_book else "//@role"):
         for role in roles.split():
@@ -88,9 +88,9 @@ def _write_formulas(tree: Any) -> None:
             if not _FORMULA_FRAME.search(drawn.get("class") or ""):
                 break
             drawn.drop_tree()
-        _replace(source, _delimited(source.text or "", "display" in source.get("type")))
+        _replace(source, delimited(source.text or "", "display" in source.get("type")))
     for formula in list(tree.iter("math", "mml:math", "m:math")):
-        text = _delimited(from_mathml(formula), formula.get("display") == "block")
+        text = delimited(from_mathml(formula), formula.get("display") == "block")
         # KaTeX, MathJax and Wikipedia put a drawing of the formula beside its hidden MathML.
         frames = [formula]
         for outer in formula.iterancestors():
@@ -107,7 +107,7 @@ def _write_pictures(tree: Any) -> None:
     for picture in [x for x in tree.iter("img") if x.get("alt", "").strip()]:
         text, cell = picture.get("alt").strip(), next(picture.iterancestors("td"), None)
         if _FORMULA_PICTURE.search(picture.get("class", "")) or re.search(r"\\[a-z]{2}", text):
-            _replace(picture, _delimited(text.strip("$"), is_block=False))
+            _replace(picture, delimited(text.strip("$"), is_block=False))
         elif cell is not None and len(text) < _LONGEST_SIGN and not cell.text_content().strip():
             _replace(picture, text)
 
@@ -120,11 +120,6 @@ def _number(listed: Any) -> None:
             opening = item if item.tag == "p" or (item.text or "").strip() else item[0]
             opening.text = f"{number}. {(opening.text or '').lstrip()}"
         listed.tag = "div"
-
-
-def _delimited(latex: str, is_block: bool) -> str:
-    mark = "$$" if is_block else "$"
-    return f"{mark}{latex.strip()}{mark}" if latex.strip() else ""
 
 
 def _script(node: Any) -> str:

@@ -29,7 +29,7 @@ def apply_styles(tree: Any, sheet: str = "") -> None:
         is_inline = node.tag in ("span", "a", "font", "small", "i", "em", "b", "strong")
         for look in sorted(looks - {"symbol"}, reverse=True):
             if is_inline or look == "line-through":
-                _wrap_content(node, _TAGS[look])
+                wrap_content(node, _TAGS[look])
 
 
 def _may_tell(css: str) -> bool:
@@ -53,7 +53,8 @@ def _telling_classes(css: str) -> dict[str, set[str]]:
     return classes
 
 
-def _wrap_content(node: Any, tag: str) -> None:
+def wrap_content(node: Any, tag: str) -> None:
+    """Move all that `node` holds into one new child element."""
     inner = node.makeelement(tag)
     inner.extend(list(node))
     inner.text, node.text = node.text, None

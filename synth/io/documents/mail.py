@@ -55,9 +55,11 @@ def mailbox_messages(path: Path, reading: Reading) -> Iterator[bytes]:
     with open_bytes(path) as file:
         while line := file.readline(1 << 20):
             if after_gap and _SEPARATOR.match(line):
-                yield from [bytes(message)] * bool(message.strip())
+                if message.strip():
+                    yield bytes(message)
                 message.clear()
             elif len(message) <= reading.max_bytes:
                 message += line[1:] if line.startswith(b">From ") else line
             after_gap = not line.strip()
-    yield from [bytes(message)] * bool(message.strip())
+    if message.strip():
+        yield bytes(message)

@@ -110,12 +110,8 @@ def reading_order(lines: list[TextLine]) -> list[TextLine]:
     rows: list[TextLine] = []
     for line in _by_column(lines):
         last = rows[-1] if rows else None
-        if (
-            last
-            and not (last.table or line.table)
-            and last.is_level_with(line)
-            and line.left > last.right - line.size
-        ):
+        follows = last and last.is_level_with(line) and line.left > last.right - line.size
+        if last and follows and not (last.table or line.table):
             # A list's marker stands apart from its text too, and so may a sentence.
             prose = line.is_wide and (len(last.text) <= 4 or last.text.endswith("."))
             cells = line.left - last.right > line.size and not prose

@@ -37,12 +37,8 @@ class _Paragraph:
         text = "".join(line.text for _, line in self.lines)
         if len(self.lines) > 3 or len(text.encode()) > 150 or sum(map(str.isalpha, text)) < 2:
             return None
-        if (
-            last.table
-            or last.cells
-            or last.sideways
-            or (_ENDED.search(text) and text[-1] not in "?？")
-        ):
+        is_statement = _ENDED.search(text) and text[-1] not in "?？"
+        if last.table or last.cells or last.sideways or is_statement:
             return None
         if first.size >= body * 1.15:
             return round(first.size)
@@ -68,10 +64,9 @@ def pages_as_markdown(pages: list[list[TextLine]], table_form: TableForm) -> tup
                 joiner = _joiner(parts[-1], text, known)
             elif line.table:
                 continued = above and above.table and page >= len(starts)
-                header = (
-                    header if continued and len(header) == len(line.table[0]) else line.table[0]
-                )
-                rows = line.table[header == line.table[0] :]
+                if not (continued and len(header) == len(line.table[0])):
+                    header = line.table[0]
+                rows = line.table[1:] if header == line.table[0] else line.table
                 text = table_as_text([header, *rows], table_form)
             elif rank is not None:
                 text = "#" * min(levels.index(rank) + 1, 6) + " " + text
@@ -87,6 +82,7 @@ def pages_as_markdown(pages: list[list[TextLine]], table_form: TableForm) -> tup
 
 
 def unwrapped(lines: Iterable[str]) -> str:
+    """Wrapped lines as one, with words that a hyphen broke made whole."""
     text = ""
     for line in lines:
         joiner = _joiner(text, line, set()) if text else ""

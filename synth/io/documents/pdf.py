@@ -75,85 +75,106 @@ def _is_scan(page: Any, found: Page, raw: Any) -> bool:
 
 def _text_layer(page: Any, raw: Any) -> Page:
     with closing(page.get_textpage()) as layer:
-        handle, count = layer.raw, layer.count_chars()
-        # Character by character, as get_text_range's indices drift from those of the boxes.
-        text = "".join(chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(count))
-        sample = [found.start() for found in _NON_SPACE.finditer(text)][::25] or [0]
-        angles = Counter(_matrix(handle, i, raw)[1] for i in sample)
-        turn = 1j ** -angles.most_common(1)[0][0]  # sets the page upright
-        rules = Rulings(islice(_strokes(page, turn, raw), _MAX_STROKES))
-        lines = with_tables(list(_lines(handle, text, turn, rules, raw)), rules)
+        letters = _Letters(layer, raw)
+        rules = Rulings(islice(_strokes(page, letters.turn, raw), _MAX_STROKES))
+        lines = with_tables(list(letters.lines(rules)), rules)
     bounds: Box = page.get_bbox()
-    _, top, _, bottom = _upright(*bounds, turn)
+    _, top, _, bottom = _upright(*bounds, letters.turn)
     return Page(lines, top, bottom)
 
 
-def _lines(handle: Any, text: str, turn: complex, rules: Rulings, raw: Any) -> Iterator[TextLine]:
-    """Runs of text on one baseline, cut where a gap parts cells or columns."""
-    rect, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
-    heights: dict[int, float] = {}
+class _Letters:
+    """The characters of a page's text layer. Each is known by its index in the text."""
 
-    def box(index: int) -> Box:
-        raw.FPDFText_GetLooseCharBox(handle, index, rect)
-        return _upright(rect.left, rect.bottom, rect.right, rect.top, turn)
+    def __init__(self, layer: Any, raw: Any) -> None:
+        self._handle, self._raw, self._rect = layer.raw, raw, raw.FS_RECTF()
+        # Character by character, as get_text_range's indices drift from those of the boxes.
+        codes = (raw.FPDFText_GetUnicode(self._handle, at) for at in range(layer.count_chars()))
+        self._text = "".join(chr(min(code, 0x10FFFF)) for code in codes)
+        sample = [found.start() for found in _NON_SPACE.finditer(self._text)][::25] or [0]
+        angles = Counter(self._matrix(at)[1] for at in sample)
+        self.turn: complex = 1j ** -angles.most_common(1)[0][0]  # sets the page upright
 
-    def is_sideways(index: int) -> bool:
-        return 1j ** _matrix(handle, index, raw)[1] * turn != 1
+    def lines(self, rules: Rulings) -> Iterator[TextLine]:
+        """Runs of text on one baseline, cut where a gap parts cells or columns."""
+        start = end = 0
+        top = right = bottom = 0.0
+        borders: list[float] = []
+        heights: dict[int, float] = {}
+        for found in _NON_SPACE.finditer(self._text):
+            left, next_top, next_right, next_bottom = self._box(found.start())
+            heights[found.start()] = next_bottom - next_top
+            height = max(bottom - top, next_bottom - next_top)
+            level = next_top < bottom - height / 4 and top < next_bottom - height / 4
+            near = -2 * height < left - right < _CELL_GAP * height
+            goes_on = level and near and not any(right - 1 < at < left + 1 for at in borders)
+            if not goes_on and self._is_sideways(found.start()):
+                goes_on = self._is_sideways(start) and abs(next_right - right) < 2
+            if not (end and goes_on):
+                if end:
+                    yield self._line(start, end, heights)
+                start, borders = found.start(), rules.borders((next_top + next_bottom) / 2)
+            end, top, right, bottom = found.end(), next_top, next_right, next_bottom
+        if end:
+            yield self._line(start, end, heights)
 
-    def baseline(index: int) -> float:
-        raw.FPDFText_GetCharOrigin(handle, index, x, y)
-        return (complex(x.value, y.value) * turn).imag
-
-    def script(index: int, usual: int, size: float) -> Script | None:
-        """Whether a letter is smaller than the `usual` one, and raised or lowered."""
-        if not 0 < _size(handle, index, raw) < 0.9 * size or is_sideways(usual):
-            return None
-        rise = (baseline(index) - baseline(usual)) / size
-        return "^" if rise > 0.2 else "_" if rise < -0.08 else None
-
-    def line(start: int, end: int) -> TextLine:
+    def _line(self, start: int, end: int, heights: dict[int, float]) -> TextLine:
         # The median of a few letters, since any one may be a footnote's mark.
-        visible = [found.start() for found in _NON_SPACE.finditer(text, start, end)]
-        sample = visible[:: len(visible) // 5 + 1]
-        size, middle = median_high((_size(handle, at, raw), at) for at in sample)
-        _, top, _, bottom = box(middle)
-        words = text[start:end]
+        visible = [found.start() for found in _NON_SPACE.finditer(self._text, start, end)]
+        size, middle = median_high((self._size(at), at) for at in visible[:: len(visible) // 5 + 1])
+        _, top, _, bottom = self._box(middle)
+        words = self._text[start:end]
         small = (at for at in visible if heights[at] < 0.9 * (bottom - top))
-        if shifted := {at: way for at in small if (way := script(at, middle, size))}:
-            letters = range(start, end)
-            words = joined([(text[at].strip("\r\n"), shifted.get(at)) for at in letters])
+        if shifted := {at: way for at in small if (way := self._script(at, middle, size))}:
+            letters = enumerate(words, start)
+            words = joined([(letter.strip("\r\n"), shifted.get(at)) for at, letter in letters])
         words = words.replace("\r\n", "")
         words = words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return TextLine(
             text=_GARBLED.sub("\ufffd", words).replace("\x02", "-"),  # a line's last hyphen
-            left=box(start)[0],
-            right=box(end - 1)[2],
+            left=self._box(start)[0],
+            right=self._box(end - 1)[2],
             top=top,
             bottom=bottom,
             size=size or bottom - top,
-            bold=all(_is_bold(handle, index, raw) for index in (start, middle, end - 1)),
-            sideways=is_sideways(middle),
+            bold=all(map(self._is_bold, (start, middle, end - 1))),
+            sideways=self._is_sideways(middle),
         )
 
-    start = end = 0
-    top = right = bottom = 0.0
-    borders: list[float] = []
-    for found in _NON_SPACE.finditer(text):
-        left, next_top, next_right, next_bottom = box(found.start())
-        heights[found.start()] = next_bottom - next_top
-        height = max(bottom - top, next_bottom - next_top)
-        level = next_top < bottom - height / 4 and top < next_bottom - height / 4
-        near = -2 * height < left - right < _CELL_GAP * height
-        goes_on = level and near and not any(right - 1 < at < left + 1 for at in borders)
-        if not goes_on and is_sideways(found.start()):
-            goes_on = is_sideways(start) and abs(next_right - right) < 2
-        if not (end and goes_on):
-            if end:
-                yield line(start, end)
-            start, borders = found.start(), rules.borders((next_top + next_bottom) / 2)
-        end, top, right, bottom = found.end(), next_top, next_right, next_bottom
-    if end:
-        yield line(start, end)
+    def _script(self, index: int, usual: int, size: float) -> Script | None:
+        """Whether a letter is smaller than the `usual` one, and raised or lowered."""
+        if not 0 < self._size(index) < 0.9 * size or self._is_sideways(usual):
+            return None
+        rise = (self._baseline(index) - self._baseline(usual)) / size
+        return "^" if rise > 0.2 else "_" if rise < -0.08 else None
+
+    def _box(self, index: int) -> Box:
+        self._raw.FPDFText_GetLooseCharBox(self._handle, index, rect := self._rect)
+        return _upright(rect.left, rect.bottom, rect.right, rect.top, self.turn)
+
+    def _baseline(self, index: int) -> float:
+        x, y = ctypes.c_double(), ctypes.c_double()
+        self._raw.FPDFText_GetCharOrigin(self._handle, index, x, y)
+        return (complex(x.value, y.value) * self.turn).imag
+
+    def _matrix(self, index: int) -> tuple[float, int]:
+        """A character's scale, and its direction in quarter turns."""
+        matrix = self._raw.FS_MATRIX()
+        self._raw.FPDFText_GetMatrix(self._handle, index, matrix)
+        quarters = round(math.atan2(matrix.b, matrix.a) / (math.pi / 2)) % 4
+        return math.hypot(matrix.c, matrix.d), quarters
+
+    def _size(self, index: int) -> float:
+        nominal: float = self._raw.FPDFText_GetFontSize(self._handle, index)
+        return round(abs(nominal) * self._matrix(index)[0], 1)
+
+    def _is_sideways(self, index: int) -> bool:
+        return 1j ** self._matrix(index)[1] * self.turn != 1
+
+    def _is_bold(self, index: int) -> bool:
+        name = ctypes.create_string_buffer(128)
+        self._raw.FPDFText_GetFontInfo(self._handle, index, name, len(name), None)
+        return bool(re.search(rb"(?i)bold|black|CMBX", name.value))
 
 
 def _strokes(page: Any, turn: complex, raw: Any) -> Iterator[Box]:
@@ -173,25 +194,6 @@ def _strokes(page: Any, turn: complex, raw: Any) -> Iterator[Box]:
             if raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO:
                 yield _upright(*before, *point, turn)
             before = point
-
-
-def _matrix(handle: Any, index: int, raw: Any) -> tuple[float, int]:
-    """A character's scale, and its direction in quarter turns."""
-    matrix = raw.FS_MATRIX()
-    raw.FPDFText_GetMatrix(handle, index, matrix)
-    quarters = round(math.atan2(matrix.b, matrix.a) / (math.pi / 2)) % 4
-    return math.hypot(matrix.c, matrix.d), quarters
-
-
-def _size(handle: Any, index: int, raw: Any) -> float:
-    nominal: float = raw.FPDFText_GetFontSize(handle, index)
-    return round(abs(nominal) * _matrix(handle, index, raw)[0], 1)
-
-
-def _is_bold(handle: Any, index: int, raw: Any) -> bool:
-    name = ctypes.create_string_buffer(128)
-    raw.FPDFText_GetFontInfo(handle, index, name, len(name), None)
-    return bool(re.search(rb"(?i)bold|black|CMBX", name.value))
 
 
 def _upright(left: float, bottom: float, right: float, top: float, turn: complex) -> Box:

@@ -26,47 +26,41 @@ def extract(data: bytes, reading: Reading) -> Document:
         if (slide := package.xml(part)).get("show") in ("0", "false"):
             continue
         headed = (shape for shape in slide.iter("{*}sp") if _placeholder(shape) in _TITLES)
-        title = " ".join(
-            x for shape in headed for p in shape.iter("{*}p") for x in _text(p).split()
-        )
+        paragraphs = (_text(paragraph) for shape in headed for paragraph in shape.iter("{*}p"))
+        title = " ".join(" ".join(paragraphs).split())
         if title and len(starts) == 1:
             extra["title"] = title
         notes = [x for x in package.links(part).values() if "/notesSlides/" in x]
-        blocks = [x for one in (part, *notes) for x in _Part(package, one, reading).blocks()]
+        blocks = [x for one in (part, *notes) for x in _blocks(package, one, reading)]
         if title or any(blocks):
             # Without a heading of its own, a slide would count as part of the one before.
             text += "\n\n".join(filter(None, [f"## {title or len(starts)}", *blocks])) + "\n\n"
     return Document(text=text.rstrip(), meta=Meta(extra=extra | {PAGE_STARTS: starts}))
 
 
-class _Part:
-    def __init__(self, package: Package, name: str, reading: Reading) -> None:
-        self._package, self._name, self._reading = package, name, reading
+def _blocks(package: Package, part: str, reading: Reading) -> Iterator[str]:
+    """The texts and tables of a slide, its notes or a diagram, but for titles and footers."""
 
-    def blocks(self) -> Iterator[str]:
-        return self._within(self._package.xml(self._name))
+    def table(rows: list[list[str]]) -> str:
+        return table_as_text(rows, reading.table_form) if any(map(any, rows)) else ""
 
-    def _within(self, node: Any) -> Iterator[str]:
+    def within(node: Any) -> Iterator[str]:
         name = local_name(node)
         if name in ("txBody", "t"):  # the second is a diagram's
             yield "\n".join(filter(None, map(_item, node.iterfind("{*}p"))))
         elif name == "tbl":
-            yield self._table(_cells(node))
-        elif name == "chart" and node.get(f"{_R}id"):
-            chart = self._package.xml(self._linked(node, "id"))
+            yield table(_cells(node))
+        elif name == "chart" and (link := node.get(f"{_R}id")):
+            chart = package.xml(package.links(part)[link])
             yield from map(_text, chart.iterfind("{*}chart/{*}title//{*}p"))
-            yield self._table(_series(chart))
+            yield table(_series(chart))
         elif name == "relIds":
-            yield from _Part(self._package, self._linked(node, "dm"), self._reading).blocks()
+            yield from _blocks(package, package.links(part)[node.get(f"{_R}dm")], reading)
         elif name != "Fallback" and _placeholder(node) not in (*_TITLES, *_FURNITURE):
             for child in node:
-                yield from self._within(child)
+                yield from within(child)
 
-    def _linked(self, node: Any, attribute: str) -> str:
-        return self._package.links(self._name)[node.get(f"{_R}{attribute}")]
-
-    def _table(self, rows: list[list[str]]) -> str:
-        return table_as_text(rows, self._reading.table_form) if any(map(any, rows)) else ""
+    return within(package.xml(part))
 
 
 def _placeholder(shape: Any) -> str | None:
@@ -77,7 +71,8 @@ def _placeholder(shape: Any) -> str | None:
 def _item(paragraph: Any) -> str:
     settings = paragraph.find("{*}pPr")
     level = 0 if settings is None else int(settings.get("lvl", 0))
-    return (text := _text(paragraph)) and "  " * level + "- " * bool(level) + text
+    text = _text(paragraph)
+    return "  " * level + f"- {text}" if text and level else text
 
 
 def _text(paragraph: Any) -> str:

@@ -32,7 +32,7 @@ def extract(data: bytes, reading: Reading) -> Document:
         above = "".join(shown[-1:])
         is_again = lines[:1] in ([above], [above.partition(": ")[2]]) and cue.start <= end
         is_rolling = is_again and (len(lines) + len(shown) > 2 or cue.duration < _BLINK)
-        paragraphs[-1] += lines[is_rolling:]
+        paragraphs[-1] += lines[1:] if is_rolling else lines
         end, shown = cue.end, lines or shown
     return Document(text="\n\n".join(filter(None, map(unwrapped, paragraphs))))
 

@@ -8,6 +8,6 @@ def in_font(text: str, font: str) -> str:
     table = require("mammoth.docx.dingbats", "clean").dingbats
     if (font, ord("a")) not in table:
         return text
-    codes = (ord(char) - 0xF000 * (0xF000 <= ord(char) <= 0xF0FF) for char in text)
+    codes = (code - 0xF000 if 0xF000 <= code <= 0xF0FF else code for code in map(ord, text))
     shown = "".join(chr(table.get((font, code), code)) for code in codes)
     return "\N{MICRO SIGN}" if shown == "\N{GREEK SMALL LETTER MU}" else shown  # as in µg

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from synth.io.documents.formulas import Piece, Script, from_omml, joined, local_name
+from synth.io.documents import formulas
+from synth.io.documents.formulas import OFFICE_SCRIPTS, Piece, Script, joined, local_name
 from synth.io.documents.symbols import in_font
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -11,7 +12,6 @@ UNREAD_FORMULA = "[formula]"
 _LEAST_LIFT = 6  # in half points; less only lines text up
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN = ("del", "moveFrom", "Fallback", "rt", "pPr", "rPr")  # `rt` is a pronunciation guide
-_SCRIPTS: dict[str | None, Script] = {"superscript": "^", "subscript": "_"}
 
 
 class WordText:
@@ -50,14 +50,13 @@ class WordText:
         elif name in ("footnoteReference", "endnoteReference"):
             yield self._note(name.removesuffix("Reference"), node.get(f"{W}id")), None
         elif name == "oMath":
-            latex = from_omml(node, lambda run: "".join(x for x, _ in self._pieces(run, {})))
-            mark = "$$" if local_name(node.getparent()) == "oMathPara" else "$"
-            yield latex.strip() and f"{mark}{latex.strip()}{mark}", None
+            latex = formulas.from_omml(node, lambda r: "".join(x for x, _ in self._pieces(r, {})))
+            yield formulas.delimited(latex, local_name(node.getparent()) == "oMathPara"), None
         elif _is_unreadable_formula(node, name):
             yield UNREAD_FORMULA, None
         elif name not in _UNSEEN:
             for child in node:
-                gap = "\n" * (local_name(child) == "p")  # around a text box's paragraphs
+                gap = "\n" if local_name(child) == "p" else ""  # around a text box's paragraphs
                 yield from [(gap, None), *self._pieces(child, format), (gap, None)]
 
     def _note(self, kind: str, id: str) -> str:
@@ -89,7 +88,7 @@ def _is_on(setting: Any) -> bool:
 
 def _script(format: dict[str, Any]) -> Script | None:
     if (setting := format.get("vertAlign")) is not None:
-        return _SCRIPTS.get(setting.get(f"{W}val"))
+        return OFFICE_SCRIPTS.get(setting.get(f"{W}val"))
     lift = "" if (moved := format.get("position")) is None else moved.get(f"{W}val", "")
     if lift.removeprefix("-").isdecimal() and abs(int(lift)) >= _LEAST_LIFT:
         return "_" if lift.startswith("-") else "^"

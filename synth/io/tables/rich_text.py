@@ -8,30 +8,25 @@ from typing import Any
 
 from lxml import etree
 
-from synth.io.documents.formulas import Piece, Script, joined
+from synth.io.documents.formulas import OFFICE_SCRIPTS, Piece, joined
 
 _WITH_TEXT = re.compile(r"xl/(?:sharedStrings|worksheets/[^/]+)\.xml")
 _FORMATTED = re.compile(rb"<(?:\w+:)?(?:vertAlign|strike)\b")
-_SCRIPTS: dict[str, Script] = {"superscript": "^", "subscript": "_"}
 _LARGEST_PART = 50_000_000  # bytes; its tree takes about ten times that
 
 
-def with_plain_text(data: BytesIO) -> BytesIO:
-    """The workbook, rewritten if it is an .xlsx in which parts of a cell have such formats."""
-    if not zipfile.is_zipfile(data):
-        return data
-    with zipfile.ZipFile(data) as archive:
-        texts = (x for x in archive.infolist() if _WITH_TEXT.fullmatch(x.filename))
-        small = ((x.filename, archive.read(x)) for x in texts if x.file_size <= _LARGEST_PART)
-        changed = {name: _rewritten(part) for name, part in small if _FORMATTED.search(part)}
-        if not changed:
-            return data
-        with zipfile.ZipFile(copy := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new:
-            for name in archive.namelist():
-                with new.open(name, "w") as target:
-                    shutil.copyfileobj(
-                        BytesIO(changed[name]) if name in changed else archive.open(name), target
-                    )
+def with_plain_text(archive: zipfile.ZipFile) -> BytesIO | None:
+    """A rewritten copy of an .xlsx workbook, or None if no part of a cell has such a format."""
+    texts = (x for x in archive.infolist() if _WITH_TEXT.fullmatch(x.filename))
+    small = ((x.filename, archive.read(x)) for x in texts if x.file_size <= _LARGEST_PART)
+    changed = {name: _rewritten(part) for name, part in small if _FORMATTED.search(part)}
+    if not changed:
+        return None
+    with zipfile.ZipFile(copy := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new:
+        for name in archive.namelist():
+            source = BytesIO(changed[name]) if name in changed else archive.open(name)
+            with new.open(name, "w") as target:
+                shutil.copyfileobj(source, target)
     return copy
 
 
@@ -53,4 +48,4 @@ def _is_struck(run: Any) -> bool:
 
 def _piece(run: Any) -> Piece:
     setting = run.find("{*}rPr/{*}vertAlign")
-    return run.findtext("{*}t"), None if setting is None else _SCRIPTS.get(setting.get("val"))
+    return run.findtext("{*}t"), None if setting is None else OFFICE_SCRIPTS.get(setting.get("val"))

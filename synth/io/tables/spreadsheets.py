@@ -24,8 +24,11 @@ def sheets(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
     try:
         with open_bytes(path) as file:
             data = BytesIO(file.read())
-        _check_size(data, path)
-        (data := with_plain_text(data)).seek(0)
+        if zipfile.is_zipfile(data):
+            with zipfile.ZipFile(data) as archive:
+                _check_size(archive, path)
+                data = with_plain_text(archive) or data
+        data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         for about in book.sheets_metadata:
             if about.visible != SheetVisibleEnum.Visible:
@@ -53,25 +56,22 @@ def _unmerged(sheet: Any) -> Iterator[list[Any]]:
         yield row
 
 
-def _check_size(data: BytesIO, path: Path) -> None:
-    """A stray value far from the table would cost gigabytes, whatever the file's size."""
-    if not zipfile.is_zipfile(data):
-        return
-    with zipfile.ZipFile(data) as archive:
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            columns, last, rest = set[bytes](), (b"A", b"1"), b""
-            with archive.open(name) as sheet:
-                while block := sheet.read(1 << 20):
-                    found = _FILLED_CELL.findall(rest + block)
-                    columns.update(column for column, _ in found)
-                    last, rest = found[-1] if found else last, block[-200:]
-                    widest = max(columns, key=lambda x: (len(x), x), default=b"A")
-                    if _column_number(widest) * int(last[1]) > MAX_SHEET_CELLS:
-                        raise SynthError(
-                            f"{path} has a sheet that reaches {(widest + last[1]).decode()}, "
-                            f"which is over {MAX_SHEET_CELLS:,} cells. Delete any stray value "
-                            "there, or save the sheet as .csv."
-                        )
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    """Refuse a sheet with a stray value so far from its table that it would cost gigabytes."""
+    for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        columns, last, rest = set[bytes](), (b"A", b"1"), b""
+        with archive.open(name) as sheet:
+            while block := sheet.read(1 << 20):
+                found = _FILLED_CELL.findall(rest + block)
+                columns.update(column for column, _ in found)
+                last, rest = found[-1] if found else last, block[-200:]
+                widest = max(columns, key=lambda x: (len(x), x), default=b"A")
+                if _column_number(widest) * int(last[1]) > MAX_SHEET_CELLS:
+                    raise SynthError(
+                        f"{path} has a sheet that reaches {(widest + last[1]).decode()}, "
+                        f"which is over {MAX_SHEET_CELLS:,} cells. Delete any stray value "
+                        "there, or save the sheet as .csv."
+                    )
 
 
 def _column_number(letters: bytes) -> int:
