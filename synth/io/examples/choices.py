@@ -27,6 +27,8 @@ _KEYS = (
 _BETWEEN_KEYS = re.compile(r"\s*(?:[,，、;；/|&和\s]|and)\s*")
 _KEY = re.compile(r"\(?(-1|\d+|[A-Za-z])[.)]?")
 _PREFIX = re.compile(r"\(?([A-Z])[.):、．：）]\s*(?=\S)")
+_LETTERED = re.compile(r"(?:option|choice|选项)?([a-j])")
+_NUMBERED = re.compile(r"(?:option|choice|选项)(\d)")
 _ROWS_THAT_VOTE = 1000
 _FOLDED = "multiple_choice"  # in meta.extra, once the choices are in the turns
 _GUESSED = "Answers were read as positions among the choices, with 0 for the first: {}."
@@ -80,7 +82,7 @@ def choice_row(example: Example) -> ChoiceRow | None:
     columns = {plain(name): value for name, value in extra.items()}
     key = "".join(example.said_by("assistant")[-1:])
     listed = next((columns[name] for name in _LISTS if name in columns), None)
-    lettered = {x: columns[name] for x, name in _letter_columns(columns).items()}
+    lettered = {x: columns[name] for x, name in _choice_columns(columns, _LETTERED).items()}
     # Two small letters are more often a sum's operands.
     if listed is None and len(lettered) > (1 if "B" in extra or "b" not in columns else 2):
         listed = lettered
@@ -88,7 +90,7 @@ def choice_row(example: Example) -> ChoiceRow | None:
         listed = from_json(listed) if isinstance(listed, str) else listed
     if isinstance(listed, str) and all(map(_PREFIX.match, listed.strip().splitlines())):
         listed = listed.strip().splitlines()
-    if listed is None and len(numbered := _number_columns(columns)) > 1:
+    if listed is None and len(numbered := _choice_columns(columns, _NUMBERED)) > 1:
         listed = {number: columns[name] for number, name in numbered.items()}
     pairs = _labelled(listed)
     while pairs and is_blank(pairs[-1][1]):  # padded to the longest list of the file
@@ -125,20 +127,15 @@ def _keys_in(value: Any, labels: list[str], texts: list[str]) -> list[str]:
     keys = [cell_text(x).strip() for x in value if not is_blank(x)]
     is_flags = set(keys) <= {"true", "false"} or set(keys) <= {"0", "1"}
     if is_flags and len(keys) == len(labels) and not set(keys) <= set(texts):
-        return [label for label, x in zip(labels, keys, strict=True) if x in ("true", "1")] or [
-            "-1"
-        ]
+        marked = [label for label, x in zip(labels, keys, strict=True) if x in ("true", "1")]
+        return marked or ["-1"]
     return keys
 
 
-def _letter_columns(columns: Iterable[str]) -> dict[str, str]:
-    found = (re.fullmatch(r"(?:option|choice|选项)?([a-j])", name) for name in columns)
-    return dict(sorted((name[1].upper(), name[0]) for name in found if name))
-
-
-def _number_columns(columns: Iterable[str]) -> dict[str, str]:
-    found = (re.fullmatch(r"(?:option|choice|选项)(\d)", name) for name in columns)
-    return dict(sorted((name[1], name[0]) for name in found if name))
+def _choice_columns(columns: Iterable[str], pattern: re.Pattern[str]) -> dict[str, str]:
+    """The columns that each hold one choice, by its letter or number, in order."""
+    found = filter(None, map(pattern.fullmatch, columns))
+    return dict(sorted((name[1].upper(), name[0]) for name in found))
 
 
 def is_choice_list(name: str) -> bool:
@@ -146,8 +143,8 @@ def is_choice_list(name: str) -> bool:
 
 
 def is_choice_column(name: str) -> bool:
-    names = [plain(name)]
-    return names[0] in (*_LISTS, *_KEYS) or bool(_letter_columns(names) or _number_columns(names))
+    name = plain(name)
+    return name in (*_LISTS, *_KEYS) or bool(_LETTERED.fullmatch(name) or _NUMBERED.fullmatch(name))
 
 
 def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
@@ -171,7 +168,7 @@ def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
 
 
 def unless_unreadable(record: Any) -> Any:
-    """A bare letter or number is no answer without its choices."""
+    """The record, or a rejection if its answer is a bare key and its choices cannot be read."""
     if isinstance(record, Example) and record.meta.extra and _KEY.fullmatch(record.answer):
         for name, value in record.meta.extra.items():
             if plain(name) in _LISTS and isinstance(value, str) and not choice_row(record):

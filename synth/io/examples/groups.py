@@ -26,7 +26,7 @@ def group_keys(record: Record, by: GroupBy) -> list[str]:
 
 
 def named_groups(record: Record, by: GroupBy) -> list[str]:
-    """The same, but empty for an example that names nothing that it may share with others."""
+    """The groups that a record names. Empty for an example that shares nothing with others."""
     if by == "question":
         own = record.text if isinstance(record, Document) else record.prompt
         return [_wording(cell_text(record.meta.extra.get("question")) or own)]
@@ -74,7 +74,7 @@ def passage_of(record: Record) -> str:
 
 
 def paragraphs(example: Example) -> tuple[str, ...]:
-    """Those of its passage, or of the context that comes with its question."""
+    """The paragraphs of its passage, or of the context that comes with its question."""
     text = _text(example, _TEXT_COLUMNS + _INPUT_COLUMNS)
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split("\n\n")))))
 
@@ -140,7 +140,7 @@ def _text(record: Record, names: tuple[str, ...]) -> str:
 
 
 def _names_a_document(record: Record) -> bool:
-    """A file of rows is not the document of its rows."""
+    """Whether it has a title, or a source that is more than a file of rows."""
     meta = record.meta
     named = meta.extra.get("document") or meta.extra.get("title")
     is_row = re.search(r"(line|row) \d+$", meta.place)

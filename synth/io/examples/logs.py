@@ -60,7 +60,7 @@ def system_content(system: Any) -> Any:
 
 
 def refuse_failure(response: Any) -> None:
-    """A server's error is no answer to a logged request."""
+    """Raise ValueError if a logged response is a server's error."""
     match stored_json(response) if isinstance(response, str) else response:
         case {"error": {"message": str(said)}} | {"body": {"error": {"message": str(said)}}}:
             raise ValueError(f"its response is an error: {said[:100]}")

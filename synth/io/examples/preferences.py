@@ -23,10 +23,11 @@ _SCORES = ("fine-grained_score", "score", "rating", "reward", "overall_score")
 def with_sides(row: Fields) -> Fields:
     """The row with any two sides under the names `chosen` and `rejected`."""
     if ranked := _ranked(row):
-        (best, *_), worst = ranked[1], ranked[1][-1]
+        columns, answers = ranked
+        best, worst = answers[0], answers[-1]
         sides = {"rejected": worst["text"]} if best["score"] > worst["score"] else {}
-        rest = {name: value for name, value in row.items() if name not in ranked[0]}
-        return rest | {"chosen": best["text"], RANKED: ranked[1]} | sides
+        rest = {name: value for name, value in row.items() if name not in columns}
+        return rest | {"chosen": best["text"], RANKED: answers} | sides
     sides = {_SIDE_OF.get(plain(name), ""): name for name in reversed(row)}
     if "rejected" not in sides:
         return row
@@ -42,7 +43,7 @@ def is_flag(value: Any) -> bool:
 
 
 def is_answer(rejected: Any, has_chosen: bool) -> bool:
-    """A column called `rejected` may also say yes or no of another column's answer."""
+    """Whether a cell of `rejected` is an answer, and not a yes or no about another column's."""
     if isinstance(rejected, bool) or rejected in (None, [], {}):
         return False
     return bool(str(rejected).strip()) and (has_chosen or not is_flag(rejected))
@@ -97,5 +98,5 @@ def _scored(answer: Any) -> Fields | None:
 
 
 def _numbers(values: Any) -> list[float]:
-    """Among scores, 4,875 is no more likely thousands than 4.875 is."""
+    """The values that are numbers. As a score, 4,875 is read as 4.875."""
     return [min(found.values(), key=abs) for found in map(readings, values) if found]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from synth.core.assets import SEEDS
 from synth.core.input_log import note_input
-from synth.core.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, digest
+from synth.core.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, Role, digest
 from synth.io.examples.choices import choice_row, is_choice_column, is_choice_list
 from synth.io.examples.columns import Renames, fields_of, plain
 from synth.io.examples.logs import log_columns, refuse_failure, system_content, turns_in
@@ -97,9 +97,9 @@ class _Columns:
         # A table that mixes formats has every format's columns, most of them empty.
         filled = {key: x for key, x in data.items() if x is not None and x != "" and x == x}
         is_pair = "chosen" in filled and ("rejected" in filled or RANKED in filled)
-        if is_pair and "output" not in dict(renames):
-            has_answer = not is_flag(filled["chosen"]) or RANKED in filled
-            renames += (("output", "chosen"),) * has_answer  # before any other answer in the row
+        has_answer = is_pair and (RANKED in filled or not is_flag(filled["chosen"]))
+        if has_answer and "output" not in dict(renames):
+            renames += (("output", "chosen"),)  # before any other answer in the row
         names = fields_of(tuple(filled), renames)
         values = {field: filled.pop(key) for field, key in names.items()}
         return cls(values, names, filled)
@@ -121,20 +121,7 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
     if "tools" in value:
         chat.add_tools(value["tools"])
     if value.get("messages"):
-        chat.extend(value["messages"])
-        beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
-        beside += [name for name in ("history", "reasoning") if value.get(name)]
-        if "output" in beside and _ends_in_rejected(chat, value.get("rejected")):
-            chat.messages.pop()
-        prompt_length = len(chat.messages) - 1
-        if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
-            prompt_length += 1
-            _add_answer(chat, columns, extra, is_test)
-            beside = [name for name in beside if name not in ("output", "reasoning")]
-        elif isinstance(value.get("rejected"), list):  # a whole ending, as in Synth's own rows
-            prompt_length = 0
-        if "rejected" in value:  # as UltraFeedback has them, these repeat the messages
-            beside = [name for name in beside if not _repeats(chat, value[name])]
+        prompt_length, beside = _add_messages(chat, columns, extra, is_test)
         # Not "instruction" and "input": there they would pass for the user turn's two halves.
         extra |= {f"row_{name}": value[name] for name in beside}
         left_out += [columns.names[name] for name in beside]
@@ -161,47 +148,54 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
     extra |= {x: value[x] for x in ("short_answer", "passage", "reference") if x in value}
     if "is_classification" in value:
         extra["is_classification"] = bool(truth(value["is_classification"]))
-    if "label" in value:
-        extra[name := columns.names["label"]] = value["label"]
-        if (is_good := _verdict(columns, renames)) is None:
-            left_out.append(name)
-        elif not is_good and chat.messages[-1].role == "assistant":
-            chat.messages[-1].weight = 0
-            note_input(_MARKED, [name])
-        if is_good is not None and plain(name) not in _LOSS_MARKS:
-            extra[DESIRABLE] = is_good
+    if "label" in value and not _apply_label(chat, columns, extra, renames):
+        left_out.append(columns.names["label"])
     own_id, meta = _origin(extra, row)
     files = {kind: found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()}
     if lacking := sorted(kind for kind in chat.shown if not files[kind]):
         raise ValueError(f"a message has a part of type '{lacking[0]}', and no such file is named")
-    example = Example(
-        messages=chat.messages,
-        tools=chat.tools,
-        meta=meta,
-        **{f"{kind}s": found for kind, found in files.items()},
-    )
+    media = {f"{kind}s": found for kind, found in files.items()}
+    example = Example(messages=chat.messages, tools=chat.tools, meta=meta, **media)
     example.id = own_id or digest(example.content())
     example.rejected = rejected  # a pair has the id of its chosen chat
     if left_out and not (own_id or row.source.startswith(str(SEEDS))):
         has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
         unused = (x for x in left_out if plain(x) not in _USED_AS_THEY_ARE)
-        unused = (x for x in unused if not (has_choices and is_choice_column(x)))
-        note_input(_LEFT_OUT, unused)
+        note_input(_LEFT_OUT, (x for x in unused if not (has_choices and is_choice_column(x))))
     return example
 
 
-def _ends_in_rejected(chat: ChatBuilder, rejected: Any) -> bool:
-    other = ChatBuilder()
-    with suppress(ValueError):
-        other.add_value("assistant", rejected, "rejected")
-    return bool(other.messages) and chat.messages[-1:] == other.messages[-1:]
+def _add_messages(
+    chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_test: bool
+) -> tuple[int, list[str]]:
+    """Gives the number of turns in the prompt, and the fields beside the turns that go unused."""
+    value = columns.values
+    chat.extend(value["messages"])
+    beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
+    beside += [name for name in ("history", "reasoning") if value.get(name)]
+    worse = _as_turns("assistant", value.get("rejected")) if "output" in beside else []
+    if worse and chat.messages[-1:] == worse[-1:]:
+        chat.messages.pop()
+    prompt_length = len(chat.messages) - 1
+    if "output" in beside and chat.messages and chat.messages[-1].role != "assistant":
+        prompt_length += 1
+        _add_answer(chat, columns, extra, is_test)
+        beside = [name for name in beside if name not in ("output", "reasoning")]
+    elif isinstance(value.get("rejected"), list):  # a whole ending, as in Synth's own rows
+        prompt_length = 0
+    if "rejected" in value:  # as UltraFeedback has them, these repeat the messages
+        for name in list(beside):
+            if (turns := _as_turns("user", value[name])) and all(x in chat.messages for x in turns):
+                beside.remove(name)
+    return prompt_length, beside
 
 
-def _repeats(chat: ChatBuilder, value: Any) -> bool:
-    other = ChatBuilder()
+def _as_turns(role: Role, value: Any) -> list[Message]:
+    """The turns that a cell holds, as far as they can be read."""
+    chat = ChatBuilder()
     with suppress(ValueError):
-        other.add_value("user", value, "")
-    return bool(other.messages) and all(turn in chat.messages for turn in other.messages)
+        chat.add_value(role, value, "")
+    return chat.messages
 
 
 def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:
@@ -244,13 +238,25 @@ def _add_answer(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], is_
     chat.add_value("assistant", answer, name, columns.text("reasoning"))
 
 
-def _verdict(columns: _Columns, renames: Renames) -> bool | None:
-    """Whether the row's mark calls its answer good. None if the column is no such mark."""
-    mark, name = columns.values["label"], plain(columns.names["label"])
+def _apply_label(
+    chat: ChatBuilder, columns: _Columns, extra: dict[str, Any], renames: Renames
+) -> bool:
+    """Mark the answer as good or bad, as its label says. False if the label says neither."""
+    mark, column = columns.values["label"], columns.names["label"]
+    extra[column] = mark
+    name = plain(column)
     # Under other names a 0 is as likely a class, or a model's loss.
     is_sure = name in ("ktotag", "weight", "train") or "label" in dict(renames)
     is_sure |= name == "label" and plain(columns.names.get("output", "")) == "completion"
-    return truth(mark) if is_sure or cell_text(mark).strip().lower() in ("true", "false") else None
+    is_sure |= cell_text(mark).strip().lower() in ("true", "false")
+    if not is_sure or (is_good := truth(mark)) is None:
+        return False
+    if not is_good and chat.messages[-1].role == "assistant":
+        chat.messages[-1].weight = 0
+        note_input(_MARKED, [column])
+    if name not in _LOSS_MARKS:
+        extra[DESIRABLE] = is_good
+    return True
 
 
 def _origin(extra: dict[str, Any], row: Row) -> tuple[str, Meta]:

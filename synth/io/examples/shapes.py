@@ -44,9 +44,7 @@ def plain_rows(row: Fields, source: str) -> Iterator[Fields]:
             yield _without(row, "chosen") | {"messages": _transcript(chosen)}
         case {"chosen": str(), "prompt": str(prompt)} if _TURN.match(prompt):
             yield _without(row, "prompt") | {"messages": _transcript(prompt)}
-        case {"chosen": chosen} if _is_chat(chosen) and row.keys().isdisjoint(
-            ("prompt", "messages")
-        ):
+        case {"chosen": chosen} if _is_chat(chosen) and not row.keys() & {"prompt", "messages"}:
             yield _without(row, "chosen") | {"messages": chosen}
         case _:
             yield row

@@ -45,7 +45,7 @@ def read_captions(source: Source) -> Iterator[Document | Rejection]:
 
 
 def speech_scenes(file: Path) -> list[Document | Rejection]:
-    """None unless it holds subtitles or dialogues."""
+    """The scenes in a file of subtitles or dialogues. Empty for any other file."""
     return list((subtitle_scenes if file.suffix.lower() in SUBTITLES else dialogue_scenes)(file))
 
 

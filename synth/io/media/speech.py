@@ -20,15 +20,10 @@ _PART_CHARS = 1500
 
 
 def subtitle_scenes(path: Path) -> Iterator[Document | Rejection]:
-    """For the sound or video beside it that has its name: talk.mp4 for talk.en.srt."""
-    stems = dict.fromkeys([path.stem, Path(path.stem).stem])
-    beside = (
-        x
-        for stem in stems
-        for x in sorted(path.parent.glob(f"{glob.escape(stem)}.*"))
-        if x.stem == stem
-    )
-    file = next((x for x in beside if medium_of(x.name) in ("video", "audio")), None)
+    """A subtitle file's parts, for the sound or video beside it: talk.mp4 for talk.en.srt."""
+    beside = sorted(path.parent.glob(f"{glob.escape(Path(path.stem).stem)}.*"))
+    named = (x for stem in (path.stem, Path(path.stem).stem) for x in beside if x.stem == stem)
+    file = next((x for x in named if medium_of(x.name) in ("video", "audio")), None)
     whole = Document(text="", meta=Meta(source=str(path)))
     try:
         whole.text = subtitles.extract(path.read_bytes(), Reading()).text
@@ -37,18 +32,17 @@ def subtitle_scenes(path: Path) -> Iterator[Document | Rejection]:
     except Exception as error:  # the parser's own types
         yield Reject("unreadable", str(error)[:200]).located("read", whole)
         return
-    if not (file and whole.text):
-        drop = (
-            Reject("no_caption") if file else Reject("no_media", f"no {path.stem}.mp4 or the like")
-        )
-        yield drop.located("read", whole)
-        return
-    for number, text in enumerate(TextSplitter(_PART_CHARS).chunks(whole.text), 1):
-        yield _scene(text.split("\n"), str(file), "speech", path, f"part {number}")
+    if not file:
+        yield Reject("no_media", f"no {path.stem}.mp4 or the like").located("read", whole)
+    elif not whole.text:
+        yield Reject("no_caption").located("read", whole)
+    else:
+        for number, text in enumerate(TextSplitter(_PART_CHARS).chunks(whole.text), 1):
+            yield _scene(text.split("\n"), str(file), "speech", path, f"part {number}")
 
 
 def dialogue_scenes(path: Path) -> list[Document]:
-    """None unless the file has one of AVSD's two forms."""
+    """A scene for each video. Empty unless the file has one of AVSD's two forms."""
     with path.open("rb") as file:
         if path.suffix.lower() != ".json" or b'"question"' not in file.read(20_000):
             return []
@@ -63,17 +57,12 @@ def dialogue_scenes(path: Path) -> list[Document]:
             videos = [(id, x) for id, x in content.items() if isinstance(x, dict)]
         case _:
             return []
-    return [
-        _scene(
-            lines,
-            f"{name}" + ".mp4" * (not medium_of(str(name))),
-            "dialogue",
-            path,
-            f"video {name}",
-        )
-        for name, video in videos
-        if name and (lines := list(_lines(video)))
-    ]
+    scenes = []
+    for name, video in videos:
+        if name and (lines := list(_lines(video))):
+            media = str(name) if medium_of(str(name)) else f"{name}.mp4"
+            scenes.append(_scene(lines, media, "dialogue", path, f"video {name}"))
+    return scenes
 
 
 def _lines(video: dict[str, Any]) -> Iterator[str]:

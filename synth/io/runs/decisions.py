@@ -84,7 +84,7 @@ def read_decisions(folder: Path) -> dict[str, Decision]:
 
 
 def append_decision(folder: Path, decision: Decision) -> None:
-    """It is on the disk when this returns."""
+    """Add a decision to the log, in place of any torn last line. It is synced on return."""
     line = json_line(decision.model_dump(exclude_defaults=True))
     with (folder / REVIEW).open("a+b") as file:
         if size := file.tell():
@@ -102,7 +102,7 @@ def append_decision(folder: Path, decision: Decision) -> None:
 
 
 def _is_torn(last_line: bytes) -> bool:
-    """A crash in mid-write leaves half a line, whose decision was never shown as saved."""
+    """Whether it is the half line that a crash in mid-write leaves. It counts as unsaved."""
     try:
         Decision.model_validate_json(last_line)
     except ValidationError as error:

@@ -12,7 +12,7 @@ _JOINT = "@"
 
 
 def origin_key(rejection: Mapping[str, Any]) -> str:
-    """Leaves out the reason and its detail where it can, since a rerun may word them otherwise."""
+    """A hash of where a drop is from. It avoids the detail, which a rerun may word otherwise."""
     record = rejection["record"]
     meta = record.get("meta") or {} if isinstance(record, dict) else {}
     origin = [meta.get(key) for key in ("source", "place", "parent")]

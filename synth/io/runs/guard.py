@@ -16,7 +16,7 @@ def changes(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
 def refuse_changes(
     changed: list[str], folder: Path, then: str = GO_ON, error: type[SynthError] = SynthError
 ) -> None:
-    """`then` says what --update would do."""
+    """Raise `error` if anything has `changed`. `then` says what --update would do."""
     if changed:
         raise error(
             f"Changed since {folder} was made: {', '.join(changed)}. "

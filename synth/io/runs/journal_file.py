@@ -25,7 +25,7 @@ def journal_folder(folder: Path) -> Path | None:
 
 
 class JournalFile:
-    """One process has it at a time.
+    """An open journal.sqlite, which one process holds at a time.
 
     A write-ahead log then needs no shared memory, which network file systems lack. On closing,
     the log is merged, so that the file at rest is a plain database.
@@ -60,7 +60,7 @@ class JournalFile:
             self.execute("REPLACE INTO facts VALUES (?, ?)", name, orjson.dumps(value).decode())
 
     def append(self, statement: str, *values: object) -> None:
-        """One of many writes, each of which is safe from a kill without waiting for the disk."""
+        """Execute a frequent write. It outlives a kill, and does not wait for the disk."""
         if not self._is_logging:
             self.execute("PRAGMA journal_mode = WAL")
             self._is_logging = True

@@ -44,7 +44,10 @@ class JsonlWriter:
             first = orjson.loads(old.readline())
             first |= {key: value for key, value in _PLACEHOLDERS.items() if key in late}
             if any(key.startswith("rejected ") for key in late):
-                first["rejected"] = _of_any_shape(first.get("rejected"))
+                if first.get("rejected"):
+                    first["rejected"][0].setdefault("tool_call_id", "")
+                else:
+                    first["rejected"] = {}
             if late - _PLACEHOLDERS.keys() and "messages" in first:
                 # Messages with unequal keys are loaded as free-form JSON too.
                 first["messages"][0].setdefault("reasoning_content", "")
@@ -53,11 +56,3 @@ class JsonlWriter:
             new.write(json_line(first))
             shutil.copyfileobj(old, new)
         draft.replace(self.path)
-
-
-def _of_any_shape(turns: Any) -> Any:
-    if not turns:
-        return {}
-    return (
-        [turns[0] | {"tool_call_id": ""}, *turns[1:]] if "tool_call_id" not in turns[0] else turns
-    )

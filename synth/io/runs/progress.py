@@ -53,9 +53,8 @@ class Progress:
         if usage:
             parts.append(f"{usage.requests:,} replies, {usage.tokens:,} tokens")
         if usage and usage.cost is not None:
-            parts.append(
-                f"cost {money(usage.cost)}" + " and unpriced replies" * bool(usage.unpriced)
-            )
+            unpriced = " and unpriced replies" if usage.unpriced else ""
+            parts.append(f"cost {money(usage.cost)}{unpriced}")
         if self.total and self.total > position > skipped:
             pace = (time.monotonic() - started) / (position - skipped)
             parts.append(f"{duration(pace * (self.total - position))} left")
@@ -68,15 +67,14 @@ class Progress:
                 print(self.line(), file=sys.stderr, flush=True)
             return
         console = Console(stderr=True)
-        with Live(
-            console=console, transient=True, auto_refresh=False, redirect_stdout=False
-        ) as live:
+        live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
+        with live:
             while not self._finished.wait(0.25):
                 live.update(Text(self.line()), refresh=True)
 
     @contextmanager
     def shown(self, instead_of: "Progress | None" = None) -> Iterator[None]:
-        """A step's display stands in for that of the run around it."""
+        """Show progress during the block, and meanwhile hide `instead_of`: the outer run's."""
         if instead_of:
             instead_of._hide()
         self._reveal()

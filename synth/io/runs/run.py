@@ -8,7 +8,7 @@ from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.core.records import Record, Rejection
 from synth.io.runs.flat_rows import arrow_table, flat_row
-from synth.io.runs.manifest import Manifest
+from synth.io.runs.manifest import Manifest, Usage
 from synth.io.runs.progress import duration, money
 from synth.io.runs.run_records import REJECTED, read_run, review_notes
 
@@ -54,10 +54,8 @@ class Run:
             return datasets.Dataset(arrow_table(map(flat_row, self.records())))
         if file.suffix == ".bin":
             raise SynthError(f"{file} is in Megatron's format, which has no rows to load.")
-        is_parquet = file.suffix == ".parquet"
-        return datasets.Dataset(
-            (pyarrow.parquet.read_table if is_parquet else pyarrow.json.read_json)(file)
-        )
+        read = pyarrow.parquet.read_table if file.suffix == ".parquet" else pyarrow.json.read_json
+        return datasets.Dataset(read(file))
 
     def _token_file(self) -> Path | None:
         names = (name for name, kind in self.manifest.outputs.items() if kind == "tokens")
@@ -75,31 +73,29 @@ class Run:
         lines = [f"{self.path}: kept {counts.kept:,}, rejected {counts.rejected:,}{unused}"]
         if counts.reasons:
             lines.append(f"Rejected for: {counts.commonest()}")
-        left_out = f", with {usage.unpriced_names} unpriced" if usage and usage.unpriced else ""
         if usage:
-            cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-            lines.append(
-                f"Requests: {usage.requests:,} ({usage.sent:,} sent this time). "
-                f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out. "
-                f"Time: {duration(usage.seconds)}."
-                + ("" if usage.cost is None else f" Cost: {money(usage.cost)}{left_out}.")
-            )
-        if usage and usage.lost_tokens:
-            lines.append(
-                f"Of those tokens, {usage.lost_tokens:,} went on test requests, and on attempts "
-                "that left no reply."
-            )
-        if usage and counts.kept:
-            scale = 1000 / counts.kept
-            price = (
-                ""
-                if usage.cost is None or usage.unpriced
-                else f", cost {money(usage.cost * scale)}"
-            )
-            lines.append(
-                f"Per 1,000 kept: {usage.tokens * scale:,.0f} tokens, "
-                f"{duration(usage.seconds * scale)}{price}."
-            )
+            lines += _usage_lines(usage, counts.kept)
         notes = [*self.manifest.notes, *review_notes(self.path)]
         notes.sort(key=lambda note: note == self.manifest.stats.get("result"))  # it comes last
         return "\n".join([*lines, *notes])
+
+
+def _usage_lines(usage: Usage, kept: int) -> Iterator[str]:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    left_out = f", with {usage.unpriced_names} unpriced" if usage.unpriced else ""
+    cost = "" if usage.cost is None else f" Cost: {money(usage.cost)}{left_out}."
+    yield (
+        f"Requests: {usage.requests:,} ({usage.sent:,} sent this time). "
+        f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out. "
+        f"Time: {duration(usage.seconds)}.{cost}"
+    )
+    if usage.lost_tokens:
+        yield (
+            f"Of those tokens, {usage.lost_tokens:,} went on test requests, and on attempts "
+            "that left no reply."
+        )
+    if kept:
+        scale = 1000 / kept
+        tokens, time = usage.tokens * scale, duration(usage.seconds * scale)
+        cost = "" if usage.cost is None or left_out else f", cost {money(usage.cost * scale)}"
+        yield f"Per 1,000 kept: {tokens:,.0f} tokens, {time}{cost}."

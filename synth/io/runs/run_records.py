@@ -82,14 +82,14 @@ def is_finished(folder: Path, manifest: Manifest) -> bool:
 
 
 def stored_manifest(folder: Path) -> Manifest | None:
-    """That of the run in `folder`, or None if it has none that can be read."""
+    """The manifest of the run in `folder`, or None if it has none that can be read."""
     with suppress(SynthError):
         return Manifest.load(folder) if is_run(folder) else None
     return None
 
 
 def finished_manifest(folder: Path) -> Manifest | None:
-    """That of the run in `folder`, if it `is_finished`."""
+    """The manifest of the run in `folder`, or None unless the run `is_finished`."""
     manifest = stored_manifest(folder)
     return manifest if manifest and is_finished(folder, manifest) else None
 
@@ -112,7 +112,7 @@ def refuse_mixed(item: Path | str, wanted: str) -> None:
 
 
 def run_if_reviewed(path: Path) -> Path:
-    """To name a reviewed run's data.jsonl is to name the run, so that its decisions apply."""
+    """The run's folder for a reviewed run's data.jsonl, so that decisions apply; else `path`."""
     if path.name == DATA and path.with_name(REVIEW).is_file() and is_run(path.parent):
         return path.parent
     return path
@@ -125,7 +125,7 @@ def run_files(folder: Path) -> list[Path]:
 
 
 def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
-    """Every reader of a run folder comes through here. Restored records come last.
+    """A run's kept records, with review decisions applied. Restored records come last.
 
     Unless `whole`, the decisions that its recipe handed down are left out.
     """
@@ -155,7 +155,7 @@ def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
             record.id, record.meta.extra["restored"] = decision.id, True
             yield decision.applied_to(record)
     if gone := len(decisions) - len(decided):
-        _warn_once(gone_note(folder, gone))
+        _warn_once(_gone_note(folder, gone))
 
 
 def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
@@ -220,11 +220,10 @@ def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
         find_id = _ID_BEFORE[kind].match
         for offset, line in lines_of(folder, name):
             quick = find_id(line, line.find(_RECORD) + len(_RECORD) if name == REJECTED else 0)
-            id = (
-                quick[1].decode()
-                if quick
-                else parse_record(folder, Place(name, offset), line, kind).id
-            )
+            if quick:
+                id = quick[1].decode()
+            else:
+                id = parse_record(folder, Place(name, offset), line, kind).id
             if id in wanted:
                 exact[id] = Place(name, offset)
                 wanted.remove(id)
@@ -255,26 +254,22 @@ def review_notes(folder: Path) -> list[str]:
     counts = tally(decisions, locate(folder, decisions))
     gone = counts.pop("gone", 0)
     done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
-    return (
-        [f"In review: {done}."] * bool(done)
-        + [gone_note(folder, gone)] * bool(gone)
-        + rerun_notes(folder)
-    )
+    notes = [f"In review: {done}."] if done else []
+    if gone:
+        notes.append(_gone_note(folder, gone))
+    return notes + rerun_notes(folder)
 
 
 def decisions_hash(recipe: Path) -> str:
-    """Of the decisions in force on a recipe's folder and on its steps. Empty if there are none."""
+    """A hash of the decisions in force on a recipe and its steps. Empty if there are none."""
     files = [recipe / REVIEW, *sorted(recipe.glob(f"steps/**/{REVIEW}"))]
     made = (x for file in files for x in read_decisions(file.parent).values())
-    return (
-        digest(found)
-        if (found := sorted(x.model_dump_json(exclude={"time"}) for x in made))
-        else ""
-    )
+    found = sorted(decision.model_dump_json(exclude={"time"}) for decision in made)
+    return digest(found) if found else ""
 
 
 def rerun_notes(folder: Path) -> list[str]:
-    """For a recipe's folder, or a step of it, if the recipe has not run since its last decision."""
+    """A note if `folder` is a recipe, or a step of one, that has not run since a decision."""
     recipe = folder
     while not (is_run(recipe) and Manifest.load(recipe).command == "run"):
         if (recipe := recipe.resolve()).parent.name != "steps":
@@ -285,7 +280,7 @@ def rerun_notes(folder: Path) -> list[str]:
     return [f"Review decisions have not reached every step of {recipe}. Run its recipe again."]
 
 
-def gone_note(folder: Path, count: int) -> str:
+def _gone_note(folder: Path, count: int) -> str:
     return (
         f"Review decisions whose record is gone from {folder}: {count:,}. "
         "They have no effect; 'synth review' lists them."

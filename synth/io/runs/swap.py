@@ -25,7 +25,7 @@ class Swap(NamedTuple):
     new: dict[Path, Path]  # for each place, its staged file
 
     def carry_out(self) -> None:
-        """It may be called again after a crash at any point."""
+        """Swap the files. It may be called again after a crash at any point."""
         waiting = {place: staged for place, staged in self.new.items() if staged.exists()}
         for path in self.old:
             if path in waiting or path not in self.new:
@@ -36,7 +36,7 @@ class Swap(NamedTuple):
             staged.replace(place)
 
     def sync(self) -> None:
-        """A full disk may only show here."""
+        """Flush the staged files to the disk. A full disk may only show here."""
         for staged in self.new.values():
             if not staged.is_dir():
                 _sync(staged)

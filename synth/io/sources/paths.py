@@ -39,7 +39,7 @@ def expand(source: Source) -> list[Path | str]:
 def chosen(
     items: list[Path | str], source: Source, include: Sequence[str], exclude: Sequence[str]
 ) -> list[Path | str]:
-    """The items that the patterns let by. One matches any stretch of a path below its input."""
+    """The items that --include and --exclude keep. A pattern matches anywhere below its input."""
     roots = [Path(location) for location in as_list(source) if Path(location).is_dir()]
 
     def matches(item: Path | str, pattern: str) -> bool:
@@ -78,6 +78,7 @@ def read_texts(source: Source | None) -> str:
 def _find(location: Location) -> Iterator[Path | str]:
     name = os.fspath(location)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
+    is_like_hub_name = isinstance(location, str) and _HUB_NAME.fullmatch(name)
     if not name:
         raise SynthError("An input's name is empty. Give a file, a folder or a dataset.")
     if path.is_file() or path.is_dir():
@@ -89,17 +90,13 @@ def _find(location: Location) -> Iterator[Path | str]:
         yield from dict.fromkeys(item for match in matches for item in _walk(match))
     elif name.startswith("hf:") or hub.is_saved(Path(hub.parse(name)[0])):
         yield name.removeprefix("hf:")
-    elif isinstance(location, str) and _HUB_NAME.fullmatch(name) and not _is_local(path):
+    elif is_like_hub_name and not Path(path.parts[0]).is_dir():
         yield name
     else:
         beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         near = difflib.get_close_matches(path.name, beside, n=1)
         remedy = f"Did you mean {path.with_name(near[0])}?" if near else "Check the path."
         raise SynthError(f"There is no file or folder {name}. {remedy}")
-
-
-def _is_local(path: Path) -> bool:
-    return Path(path.parts[0]).is_dir()
 
 
 def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | str]:

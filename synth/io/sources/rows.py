@@ -81,7 +81,7 @@ def read_rows(
 
 
 def strictly(rows: Iterable[T | Rejection]) -> Iterator[T]:
-    """Pass rows on, but raise at a rejected one: fixing it is cheaper than a run without it."""
+    """Pass rows on, and raise `SynthError` at a rejected one, other than a table's title."""
     for row in rows:
         if not isinstance(row, Rejection):
             yield row

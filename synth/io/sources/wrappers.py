@@ -10,6 +10,7 @@ from synth.io.examples.columns import fields_of, plain
 from synth.io.examples.logs import holds_turns
 from synth.io.examples.shapes import is_known_shape
 from synth.io.examples.turns import is_turn_key, role_of, speaker_of
+from synth.io.tables.header import PHRASE
 from synth.io.text import open_text
 
 _TEXTS = {"text", "content"}
@@ -19,7 +20,6 @@ _ABOUT = re.compile(
     r"(?:dataset|file|task)?(?:name|title|description|version|source|licen[cs]e|lang(?:uage)?)"
     r"|info|meta(?:data)?|notes?|comment|split|\$?schema|.*(?:date|edat)|名称|标题|描述|说明|版本|来源"
 )
-_PROSE = re.compile(r"[.?!。？！]$|\S\s+\S+\s+\S|[\u3400-\u9fff]{7}")
 _UNREAD = "Lists beside the rows were not read: {}. Save each as a file of its own."
 
 
@@ -73,7 +73,7 @@ def _is_wrapper(data: dict[str, Any], key: str) -> bool:
         for name, value in data.items()
         if value and isinstance(value, str | dict) and not _ABOUT.fullmatch(plain(name))
     ]
-    has_prose = any(isinstance(value, str) and _PROSE.search(value) for value in own)
+    has_prose = any(isinstance(value, str) and PHRASE.search(value) for value in own)
     are_objects = isinstance(data[key][0], dict | list)
     if plain(key) in _CONTAINERS:
         return are_objects or not has_prose

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,9 +65,8 @@ class Database:
     def _load(self, sheet: Sheet, database: sqlite3.Connection) -> None:
         # A workbook's "Sheet1" says nothing.
         named = sheet.name and not re.fullmatch(r"(?i)(sheet|工作表)\s*\d*", sheet.name)
-        name = re.sub(
-            r"\W+", "_", sheet.name if named else Path(sheet.path).name.split(".")[0].strip("<>")
-        )
+        stem = Path(sheet.path).name.split(".")[0].strip("<>")
+        name = re.sub(r"\W+", "_", sheet.name if named else stem)
         taken = {plain(other) for (other,) in database.execute("SELECT name FROM sqlite_master")}
         choices = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
         name = _quoted(next(choice for choice in choices if plain(choice) not in taken))
@@ -132,7 +131,7 @@ def _is_sqlite(path: Path) -> bool:
 
 
 def _typed(cells: list[str], delimiter: str) -> tuple[str, Sequence[Any]]:
-    """Numbers, if every cell is one and the column can be read only one way."""
+    """A column's SQL type and values: numbers, if every cell reads as one in just one way."""
     texts = ["" if says_nothing(cell) else cell.strip() for cell in cells]
     readings = []
     styles = [(".", ","), (",", ".")]
@@ -164,12 +163,9 @@ def _doubt(cells: list[str], kind: str, values: Sequence[Any]) -> str:
 def _quoted(name: str) -> str:
     """Quoted only where SQLite needs it, since the examples will copy this style."""
     if name.isidentifier():
-        with closing(sqlite3.connect(":memory:")) as trial:
-            try:
-                if trial.execute(f"SELECT {name} FROM (SELECT 7 AS {name})").fetchone() == (7,):
-                    return name
-            except sqlite3.Error:
-                pass
+        with closing(sqlite3.connect(":memory:")) as trial, suppress(sqlite3.Error):
+            if trial.execute(f"SELECT {name} FROM (SELECT 7 AS {name})").fetchone() == (7,):
+                return name
     return '"' + name.replace('"', '""') + '"'
 
 

@@ -21,7 +21,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
 
 
 def delimited_rows(path: Path, delimiter: str, spaced: bool, width: int) -> Iterator[Line]:
-    """`width` is that of the header."""
+    """The file's rows. `width` is the header's. If `spaced`, a space may follow a delimiter."""
 
     def are_rows(lines: list[str]) -> bool:
         return width > 1 and all(x.count(delimiter) == width - 1 for x in lines if x.strip())

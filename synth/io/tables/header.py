@@ -8,7 +8,7 @@ from synth.core.errors import SynthError
 Cells = list[str]
 Expected = Callable[[str], bool]
 _SENTENCE = re.compile(r"[.?!。？！]$|.{60}")
-_PHRASE = re.compile(r"[.?!。？！]$|\S\s+\S+\s+\S|[\u3400-\u9fff]{7}")
+PHRASE = re.compile(r"[.?!。？！]$|\S\s+\S+\s+\S|[\u3400-\u9fff]{7}")
 _FIGURE = re.compile(r"[-+$€£¥]?\d[\d\s.,:/%-]*")
 _YEAR = re.compile(r"20\d\d(?:[-/.年].*)?")
 _CAPTION = re.compile(
@@ -83,4 +83,4 @@ def _is_caption(row: Cells, texts: list[str]) -> bool:
 def _kind(cell: str) -> str:
     if not (text := cell.strip()):
         return ""
-    return "figure" if _FIGURE.fullmatch(text) else "phrase" if _PHRASE.search(text) else "word"
+    return "figure" if _FIGURE.fullmatch(text) else "phrase" if PHRASE.search(text) else "word"

@@ -1,4 +1,4 @@
-"""One table in memory, and the new tables made from it."""
+"""One table in memory, as the table commands read it."""
 
 import itertools
 import re
@@ -121,7 +121,7 @@ class _Phrases(BaseModel):
 
 @cache
 def phrase(name: str) -> re.Pattern[str]:
-    """In any language, since tables mix them."""
+    """The pattern of a phrase such as "total", in every language, since tables mix them."""
     each = (getattr(profile(code).topic("tables", _Phrases), name) for code in LANGUAGES)
     return re.compile("|".join(each), re.I)
 
@@ -131,7 +131,7 @@ def plain(text: str) -> str:
 
 
 def shown(cell: str) -> str:
-    """On one line, so that a cell cannot pose as another."""
+    """A cell for a prompt: cut short, and on one line, so that it cannot pose as another."""
     text = " ".join(cell.split())
     return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
 
@@ -199,7 +199,7 @@ def read_sheet(
 
 
 def read_two(left: Location, right: Location, sheets: Sequence[str] | None) -> list[Sheet]:
-    """One table given twice is one object."""
+    """The left and the right table. One that is given twice is one object."""
     names = sheets or [""]
     first, second = read_sheet(left, names[0]), read_sheet(right, names[-1])
     one, other = first.path, second.path

@@ -113,13 +113,10 @@ def patch_xlsx(source: Path, sheet: str, first_line: int, edits: Edits, target: 
         left = _edit_sheet(changed[part], first_line, start[1] if start else 0, edits)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as new:
             for item in old.infolist():
-                root = changed.get(item.filename)
-                new.writestr(
-                    item,
-                    old.read(item)
-                    if root is None
-                    else etree.tostring(root, encoding="UTF-8", standalone=True),
-                )
+                if (root := changed.get(item.filename)) is None:
+                    new.writestr(item, old.read(item))
+                else:
+                    new.writestr(item, etree.tostring(root, encoding="UTF-8", standalone=True))
     return left
 
 
