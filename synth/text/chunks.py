@@ -79,7 +79,7 @@ def title_of(text: str) -> str:
 
 
 def is_first_of_several(name: str, text: str) -> bool:
-    """Whether `name` is the first heading, and has an equal later: a section's, then."""
+    """Whether `name` heads only the first section: a later heading is of its level or above."""
     found = headings(text) if name in text[:2000] else iter(())
     level, first, _, _ = next(found, (0, "", 0, 0))
     is_stated = name in text[: _body_start(text)]
@@ -130,7 +130,7 @@ def chunks(
                 yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
 
 
-def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> Iterator[Chunk]:
+def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> list[Chunk]:
     """Short sections join each other, and what is still short joins a neighbour that has room."""
     titled = {end: start for _, _, start, end in headings(text)} if min_chars else {}
 
@@ -145,23 +145,22 @@ def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> It
         count = first.sections + second.sections
         return Chunk(text[start : second.end], start, second.end, shared, sections=count)
 
-    def is_short(part: Chunk) -> bool:
-        return len(part.text) < min_chars
+    def both_are_short(last: Chunk, part: Chunk) -> bool:
+        return (len(last.text) < min_chars or last.sections > 1) and len(part.text) < min_chars
 
-    for needed in (all, any):
+    def either_is_short(last: Chunk, part: Chunk) -> bool:
+        return min(len(last.text), len(part.text)) < min_chars
+
+    for may_join in (both_are_short, either_is_short):
         merged = parts[:1]
         for part in parts[1:]:
             last = merged[-1]
-            is_open = is_short(last) or (needed is all and last.sections > 1)
-            if (
-                needed((is_open, is_short(part)))
-                and len((both := join(last, part)).text) <= max_chars
-            ):
+            if may_join(last, part) and len((both := join(last, part)).text) <= max_chars:
                 merged[-1] = both
             else:
                 merged.append(part)
         parts = merged
-    return iter(parts)
+    return parts
 
 
 def _split_around_code(

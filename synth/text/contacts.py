@@ -5,11 +5,10 @@ The value itself decides if it can, then the words around it. In doubt, it is a 
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 from pydantic import BaseModel
 
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import LANGUAGES, every_language, profile
 
 # Reserved for examples (RFC 2606), or the usual stand-ins of a manual.
 _SAMPLE_EMAIL = re.compile(
@@ -60,9 +59,7 @@ class _Wording(BaseModel):
     setting: re.Pattern[str]
 
 
-@cache
-def _wordings() -> list[_Wording]:
-    return [profile(code).topic("contacts", _Wording) for code in LANGUAGES]
+_wordings = every_language("contacts", _Wording)
 
 
 def published(text: str, details: Iterable[tuple[str, int, int]]) -> Iterator[bool]:

@@ -77,6 +77,6 @@ class Embedder:
         return scales
 
     def _ends(self, text: str) -> str:
-        """A long request has its question at one end or the other."""
+        """Both ends of a text that is too long for the model, since the question is at one."""
         size = int(self._end_chars * profile(guess_language(text[:200])).length_scale)
         return text if len(text) <= 2 * size else f"{text[:size]}\n{text[-size:]}"

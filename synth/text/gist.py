@@ -43,9 +43,8 @@ def gist(text: str) -> list[str]:
             said = pattern.sub(usual, said)
         said = language.filler_phrases.sub(" ", said)
     # A text of fillers alone, such as "Hello" or the label "A", is those words.
-    return (
-        list(filter(None, map(_stem, word.findall(said)))) or word.findall(plain) or plain.split()
-    )
+    stems = list(filter(None, map(_stem, word.findall(said))))
+    return stems or word.findall(plain) or plain.split()
 
 
 def differences(one: list[str], other: list[str]) -> tuple[list[str], list[str]]:
@@ -96,7 +95,7 @@ def _decisive() -> frozenset[str]:
 
 @lru_cache(1 << 16)
 def _stem(word: str) -> str:
-    """Empty for a filler."""
+    """The word without its ending, or "" if it is a filler."""
     for language in _languages():
         if word in language.fillers:
             return ""

@@ -181,7 +181,7 @@ def _pattern(_: Any, source: str, value: Any, schema: Any) -> Iterator[Exception
 
 
 def _unique_items(_: Any, is_wanted: bool, value: Any, schema: Any) -> Iterator[Exception]:
-    """The library's own compares every pair of objects."""
+    """`uniqueItems` in linear time. The library's own compares every pair of objects."""
     if is_wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield jsonschema.ValidationError(f"{value!r} has non-unique elements")
 

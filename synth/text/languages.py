@@ -5,9 +5,10 @@ The knowledge is data: profiles/<code>/ holds one TOML file per topic.
 
 import re
 import tomllib
+from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import regex
 from pydantic import AfterValidator, BaseModel
@@ -28,7 +29,7 @@ _NOTHING = re.compile("(?!)")
 
 
 @cache
-def _load(code: str, topic: str, shape: type[BaseModel]) -> BaseModel:
+def _load(code: str, topic: str, shape: type[BaseModel]) -> Any:
     text = (_PROFILES / code / f"{topic}.toml").read_text(encoding="utf-8")
     return shape.model_validate(tomllib.loads(text))
 
@@ -51,9 +52,7 @@ class Profile(BaseModel):
 
     def topic(self, name: str, shape: type[M]) -> M:
         """A stage's own part of this profile: <name>.toml, checked against `shape`."""
-        loaded = _load(profile_code(self.code), name, shape)
-        assert isinstance(loaded, shape)
-        return loaded
+        return cast(M, _load(profile_code(self.code), name, shape))
 
     def words(self, text: str) -> list[str]:
         """Lower-case words, without punctuation."""
@@ -74,15 +73,19 @@ class Profile(BaseModel):
 
 @cache
 def profile(code: str) -> Profile:
-    """In a language that has none of its own, English phrases are still found, and no others."""
-    loaded = _load(profile_code(code), "core", Profile)
-    assert isinstance(loaded, Profile)
+    """A language's profile. One without its own gets English phrases, and no stop words."""
+    loaded: Profile = _load(profile_code(code), "core", Profile)
     if code in LANGUAGES:
         return loaded
     others = tomllib.loads((_PROFILES / "others.toml").read_text(encoding="utf-8"))
     name = _standard(code).name.partition(" (")[0]
     neutral = {"stop_words": frozenset(), "sentence_sign": _NOTHING, "foreign": _NOTHING}
     return loaded.model_copy(update={"code": code, "name": name} | neutral | others.get(code, {}))
+
+
+def every_language(topic: str, shape: type[M]) -> Callable[[], list[M]]:
+    """A function that gives `topic` for each of LANGUAGES. The files load at its first call."""
+    return cache(lambda: [profile(code).topic(topic, shape) for code in LANGUAGES])
 
 
 def profile_code(code: str) -> str:

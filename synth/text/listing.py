@@ -4,5 +4,6 @@ from collections.abc import Sequence
 
 
 def listed(parts: Sequence[str], most: int, gap: str = ", ") -> str:
-    more = len(parts) - most
-    return gap.join(parts[:most]) + f"{gap}and {more:,} more" * (more > 0)
+    """The first `most` parts, and how many more there are."""
+    shown = gap.join(parts[:most])
+    return f"{shown}{gap}and {len(parts) - most:,} more" if len(parts) > most else shown

@@ -1,4 +1,4 @@
-"""Keeps this machine's folders out of what is shared: cards, published rows and reports."""
+"""Keeps local folders out of what is shared: cards, published rows and reports."""
 
 import os
 import re
@@ -15,7 +15,7 @@ def is_rooted(text: str) -> bool:
 
 
 def last_name(path: str) -> str:
-    """Of a path of any system."""
+    """The last part of a POSIX or Windows path."""
     return PureWindowsPath(path).name
 
 

@@ -62,14 +62,14 @@ class Meanings:
 
 
 def threshold_without_model(sample: Vectors) -> float:
-    """A repeat is ten times as near as unrelated rows are. Of a few, those are the furthest two."""
+    """The cosine of a repeat, for an unknown model: ten times as near as unrelated rows are."""
     cosines = sample @ sample.T
     unrelated = np.median(cosines) if len(sample) >= _ENOUGH_ROWS else cosines.min()
     return 1 - (1 - _DEITA) * (1 - max(0, float(unrelated)))
 
 
 def group_of(example: Example) -> int:
-    """Embeddings hardly tell numbers or languages apart, and see no picture or system prompt."""
+    """A hash of what embeddings miss: the numbers, language, media and system prompt."""
     request = _request(example)
     unseen = *setting_of(example), *example.said_by("system")
     return hash((numbers_in(request), guess_language(request), *unseen))

@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple, get_args
 from pydantic import BaseModel
 
 from synth.text.contacts import published
-from synth.text.languages import LANGUAGES, profile
+from synth.text.edits import edited
+from synth.text.languages import every_language
 
 Kind = Literal["email", "phone", "ip_address", "id_number", "bank_card", "iban", "api_key"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -60,11 +61,13 @@ def published_details(text: str) -> list[str]:
 
 def replace_pii(text: str, kinds: Collection[str] = KINDS, allow: Collection[str] = ()) -> str:
     """Put a placeholder such as [EMAIL] in the place of each match."""
-    pieces, position = [], 0
-    for kind, start, end in find_pii(text, kinds, allow):
-        pieces += [text[position:start], f"[{kind.upper()}]"]
-        position = end
-    return "".join([*pieces, text[position:]])
+    found = find_pii(text, kinds, allow)
+    return edited(text, ((start, end, f"[{kind.upper()}]") for kind, start, end in found))
+
+
+def blotted(text: str) -> str:
+    """The text with a dot for each character of every detail, published or not."""
+    return edited(text, ((start, end, "•" * (end - start)) for _, start, end in find_details(text)))
 
 
 # Full-width forms and look-alike dashes and spaces, each folded to one character.
@@ -149,7 +152,7 @@ class _Cues(BaseModel):
 
 @cache
 def _cue(name: str) -> re.Pattern[str]:
-    cues = (profile(code).topic("cleaning", _Cues).pii_cues[name] for code in LANGUAGES)
+    cues = (language.pii_cues[name] for language in every_language("cleaning", _Cues)())
     return re.compile("|".join(f"(?:{cue})" for cue in cues), re.A | re.I)
 
 
@@ -187,7 +190,7 @@ def _in_phone_columns(text: str) -> Iterator[Found]:
 
 
 def _iban_at(text: str, start: int) -> Iterator[Found]:
-    """It has its country's length, and leaves 1 when read as a number and divided by 97."""
+    """The IBAN that starts here, if it has its country's length and its MOD 97 check holds."""
     length = _IBAN_LENGTHS.get(text[start : start + 2].upper())
     shape = length and re.compile(rf"\w(?:[ \n.-]?\w){{{length - 1}}}(?!\w)", re.A)
     if shape and (match := shape.match(text, start)):
@@ -259,7 +262,7 @@ def _plain(value: str) -> str:
 
 
 def _allowed(plain: str, allow: Collection[str]) -> bool:
-    """Case, separators and a country code do not matter."""
+    """Whether `allow` names the value. Case, separators and a country code do not matter."""
     for wanted in map(_plain, allow):
         if plain.isdigit() and wanted.isdigit():
             short, long = sorted((plain.lstrip("0"), wanted.lstrip("0")), key=len)
@@ -268,10 +271,3 @@ def _allowed(plain: str, allow: Collection[str]) -> bool:
         elif plain == wanted or (wanted.startswith("@") and plain.endswith(wanted)):
             return True
     return False
-
-
-def blotted(text: str) -> str:
-    """The text with a dot for each character of any detail: an excerpt cannot tell whose."""
-    for _, start, end in find_details(text):
-        text = text[:start] + "•" * (end - start) + text[end:]
-    return text

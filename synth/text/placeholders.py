@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from synth.core.records import Document, Record, Reject, Rejection
 from synth.text.chunks import sentences
-from synth.text.languages import LANGUAGES, guess_language, profile
+from synth.text.languages import every_language, guess_language, profile
 from synth.text.pages import move_pages
 from synth.text.pii import KINDS
 
@@ -37,7 +37,10 @@ class _Wording(BaseModel):
     leaning_clause: re.Pattern[str]
 
 
-def own_marks(text: str) -> set[str]:
+_wordings = every_language("cleaning", _Wording)
+
+
+def _literal_marks(text: str) -> set[str]:
     """What only looks like a placeholder: the text has it in its code, or as a button's name."""
     code = "\n".join(block[0] for block in _CODE.finditer(text))
     buttons = (found[0] for wording in _wordings() for found in wording.button.finditer(text))
@@ -45,11 +48,12 @@ def own_marks(text: str) -> set[str]:
 
 
 def placeholders_in(document: Document) -> set[str]:
-    """Those that stand for something removed."""
+    """The document's placeholders that stand for removed data."""
     if not (found := set(PLACEHOLDER.findall(document.text))):
         return found
     put_in = document.meta.extra.get(PUT_IN)
-    return found - own_marks(document.text).difference(put_in if isinstance(put_in, list) else ())
+    inserted = set(put_in) if isinstance(put_in, list) else set()
+    return found - (_literal_marks(document.text) - inserted)
 
 
 def made_up_placeholder(text: str, source: str = "") -> str | None:
@@ -57,7 +61,7 @@ def made_up_placeholder(text: str, source: str = "") -> str | None:
     if "[" not in text and "<" not in text and "【" not in text:
         return None
     blanks = (found[0] for wording in _wordings() for found in wording.blank.finditer(text))
-    own = own_marks(source)
+    own = _literal_marks(source)
     unknown = [name for name in PLACEHOLDER.findall(text) if name not in own]
     return next(iter([*unknown, *(blank for blank in blanks if blank not in source)]), None)
 
@@ -152,8 +156,3 @@ def _sentence_without(sentence: str, gap: re.Pattern[str]) -> str:
 @cache
 def _clause_break() -> re.Pattern[str]:
     return re.compile(f"({'|'.join(wording.clause_break for wording in _wordings())})")
-
-
-@cache
-def _wordings() -> list[_Wording]:
-    return [profile(code).topic("cleaning", _Wording) for code in LANGUAGES]

@@ -5,7 +5,7 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import every_language
 
 
 class _Units(BaseModel):
@@ -19,5 +19,5 @@ def quantities(text: str) -> list[str]:
 
 @cache
 def _quantity() -> re.Pattern[str]:
-    units = "|".join(profile(code).topic("variants", _Units).unit for code in LANGUAGES)
+    units = "|".join(language.unit for language in every_language("variants", _Units)())
     return re.compile(rf"(?<![\d.,])\d[\d.,]{{0,20}} ?(?:{units})(?![A-Za-z])")

@@ -68,7 +68,7 @@ class Chat:
         return cls(tuple(exchanges), setting, str(passage or ""))
 
     def without_long_answers(self) -> Self:
-        """For a row that a model wrote, whose every sample of a long answer is worded anew."""
+        """A copy without its long answers, which a model words anew each time it is asked."""
         kept = (Exchange(x.request) if _is_long(x.answer) else x for x in self.exchanges)
         return replace(self, exchanges=tuple(kept))
 
@@ -92,7 +92,7 @@ class Chat:
 
     @cached_property
     def keys(self) -> list[int]:
-        """A repeat shares one of these."""
+        """Hashes of the request, passage and answers. A row and its repeat share at least one."""
         passage = [hash(self.passage)] if self.passage else []
         answers = dict.fromkeys(key for ends in self.answer_keys for key in ends)
         return [self.request_key, *passage, *answers]
@@ -135,7 +135,7 @@ class RepeatPool:
         return None
 
     def _keys(self, chat: Chat) -> list[int]:
-        """The first is for the very same answers, however many others a request has had."""
+        """The keys to store a row under: one for its exact answers, and its rare `Chat.keys`."""
         whole = hash((chat.request_key, *(exchange.answer for exchange in chat.exchanges)))
         return [whole, *filter(self._is_rare, chat.keys)]
 
@@ -155,9 +155,8 @@ class RepeatPool:
         old, score = kept.chat, 1.0
         if new.setting != old.setting or len(new.exchanges) != len(old.exchanges):
             return 0
-        any_answer = (new.is_faulty and not old.is_faulty) or (
-            kept.is_reference and not old.is_answered
-        )
+        gives_way = new.is_faulty and not old.is_faulty
+        any_answer = gives_way or (kept.is_reference and not old.is_answered)
         passage = new.passage if new.passage == old.passage else ""
         for one, other, ends in zip(new.exchanges, old.exchanges, new.answer_keys, strict=True):
             if _is_about_wording(one, other):
@@ -173,7 +172,7 @@ class RepeatPool:
 
 
 def setting_of(example: Example) -> tuple[object, ...]:
-    """The same question about another picture, or with the opposite mark, is another example."""
+    """What must be equal for two rows to repeat each other: the preference label and the files."""
     return (preference_of(example), *example.media, *sensor_files(example))
 
 
@@ -240,9 +239,9 @@ def _is_reworded(one: Exchange, other: Exchange, is_telling: bool, passage: str)
         return False
     mine, theirs = differences(gist(one.request), gist(other.request))
     most = 2 * _MOST_CHANGED if not "".join(mine + theirs).isascii() else _MOST_CHANGED
-    if max(len(mine), len(theirs)) > most or has_decisive(
-        mine + theirs, one.request, other.request
-    ):
+    if max(len(mine), len(theirs)) > most:
+        return False
+    if has_decisive(mine + theirs, one.request, other.request):
         return False
     changed = {*mine, *theirs}
     said, told = Counter(gist(one.answer)), Counter(gist(other.answer))
@@ -278,7 +277,7 @@ def _length(answer: str) -> float:
 
 
 def _written(turn: Message) -> str:
-    """A call's id is left out, and its arguments are put in order."""
+    """A turn as one text: its calls without ids and with sorted keys, reasoning and content."""
     calls = [call.get("function", call) for call in turn.tool_calls]
     dumped = orjson.dumps(calls, default=str, option=orjson.OPT_SORT_KEYS) if calls else b""
     return "\n".join(filter(None, (dumped.decode(), turn.reasoning_content, turn.content)))

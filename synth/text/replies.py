@@ -13,20 +13,16 @@ from functools import cache
 
 import orjson
 
-from synth.text.reply_markup import any_language
+from synth.text.reply_markup import markup
 
-_NUMERAL = any_language(lambda markup: markup.numeral)
-_PREAMBLE_LINE = re.compile(rf"\A{any_language(lambda markup: markup.preamble)}[ \t]*+\n", re.I)
-_CLOSING = re.compile(any_language(lambda markup: markup.closing), re.I)
+_NUMERAL = markup("labels", "numeral")
+_PREAMBLE_LINE = re.compile(rf"\A{markup('chatter', 'preamble')}[ \t]*+\n", re.I)
+_CLOSING = re.compile(markup("chatter", "closing"), re.I)
 _FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```", re.S)
 _ASIDE = r"[(（][^()（）]*+[)）]"
-_NOTHING = re.compile(
-    rf"[\W_]*{any_language(lambda markup: markup.nothing)} ?(?:{_ASIDE})?[\W_]*|[-–—]*", re.I
-)
+_NOTHING = re.compile(rf"[\W_]*{markup('chatter', 'nothing')} ?(?:{_ASIDE})?[\W_]*|[-–—]*", re.I)
 _NOTE = re.compile(
-    rf"(?<![*_])[*_]*+(?=[(（]{any_language(lambda markup: markup.labels['note'])}[:：])"
-    rf"{_ASIDE}[*_]*+\Z",
-    re.I,
+    rf"(?<![*_])[*_]*+(?=[(（]{markup('labels', 'note')}[:：]){_ASIDE}[*_]*+\Z", re.I
 )
 # Also what is only meant as JSON, with other quotes or none: it must not pass for prose.
 _JSON = re.compile(
@@ -117,7 +113,7 @@ def says_nothing(text: str) -> bool:
 @cache
 def _label_pattern(*labels: str) -> re.Pattern[str]:
     """Finds any of the labels at the start of a line."""
-    names = any_language(lambda markup: "|".join(markup.labels[label] for label in labels))
+    names = markup("labels", *labels)
     listed = rf"[(（]?{_NUMERAL}\s*+[.．、)）](?!\d)|{_NUMERAL}[:：](?!\d)"
     return re.compile(
         rf"^(?P<heading>#++ )?[ \t#>*_-]{{0,12}}+(?:(?:{listed})[ *_]{{0,4}})?[【\[]?{names}"
@@ -129,6 +125,6 @@ def _label_pattern(*labels: str) -> re.Pattern[str]:
 
 
 def _text_after(label: re.Match[str]) -> str:
-    """Less the end of bold type that began in the label."""
+    """What follows a label, less the end of any bold type that began in it."""
     body = label.string[label.end() :]
     return (body.replace("**", "", 1) if label[0].count("**") % 2 else body).strip()

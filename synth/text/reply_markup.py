@@ -1,35 +1,22 @@
 """The words with which models mark up a reply: labels, chatter and verdicts."""
 
-from collections.abc import Callable
-
 from pydantic import BaseModel
 
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import every_language
 
 
-class VerdictWords(BaseModel):
-    yes: str
-    no: str
-    denial: str
-    unsure: str
-    label: str
-    goes_on: str
-    unit: str
-    out_of: str
-
-
-class Markup(BaseModel):
+class _Markup(BaseModel):
     """A language's replies.toml. The English one explains the entries."""
 
-    nothing: str
-    numeral: str
-    preamble: str
-    closing: str
+    chatter: dict[str, str]
     labels: dict[str, str]
-    verdicts: VerdictWords
+    verdicts: dict[str, str]
 
 
-def any_language(part: Callable[[Markup], str]) -> str:
-    """A pattern for a piece of markup. Models mix languages, so all are accepted at once."""
-    found = (part(profile(code).topic("replies", Markup)) for code in LANGUAGES)
+_markups = every_language("replies", _Markup)
+
+
+def markup(table: str, *keys: str) -> str:
+    """A pattern for any of these entries of replies.toml, in any language: models mix them."""
+    found = (getattr(language, table)[key] for language in _markups() for key in keys)
     return f"(?:{'|'.join(found)})"

@@ -78,7 +78,7 @@ def stripped(value: Any) -> Any:
 
 
 def _as_json(schema: dict[str, Any]) -> bytes:
-    """Measured first: one that is built in Python may hold itself, or one part many times."""
+    """The schema as JSON. Raises `OverLimit` for one that is too large, too deep or circular."""
     level: list[Any] = [schema]
     parts = 0
     for _ in range(MOST_LEVELS):

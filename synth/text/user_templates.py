@@ -49,7 +49,7 @@ _RENDERING: ContextVar[_Rendering | None] = ContextVar("rendering", default=None
 
 
 def _rendering() -> _Rendering:
-    """A new one while a template is compiled, when Jinja works out what is constant."""
+    """The rendering in progress, or a new one while Jinja folds constants in compiling."""
     return _RENDERING.get() or _Rendering()
 
 
@@ -86,10 +86,9 @@ class BoundedJinja(ImmutableSandboxedEnvironment):
 
     def compile(self, source: Any, name: Any = None, *args: Any, **kwargs: Any) -> Any:
         try:
-            tree = _Measuring().visit(
-                self.parse(source, name) if isinstance(source, str) else source
-            )
-            return super().compile(tree.set_environment(self), name, *args, **kwargs)
+            parsed = self.parse(source, name) if isinstance(source, str) else source
+            tree = _Measuring().visit(parsed).set_environment(self)
+            return super().compile(tree, name, *args, **kwargs)
         except (RecursionError, SyntaxError, MemoryError):
             raise _too_intricate() from None
 

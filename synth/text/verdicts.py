@@ -8,24 +8,20 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from synth.text.reply_markup import any_language
+from synth.text.reply_markup import markup
 
-_YES = any_language(lambda markup: markup.verdicts.yes)
-_NO = any_language(lambda markup: markup.verdicts.no)
-_DENIAL = any_language(lambda markup: markup.verdicts.denial)
-_UNIT = any_language(lambda markup: markup.verdicts.unit)
-_OUT_OF = rf" ?\(?(?:/|{any_language(lambda markup: markup.verdicts.out_of)}) ?"
-_UNSURE = re.compile(any_language(lambda markup: markup.verdicts.unsure), re.I)
+_YES = markup("verdicts", "yes")
+_NO = markup("verdicts", "no")
+_DENIAL = markup("verdicts", "denial")
+_UNIT = markup("verdicts", "unit")
+_OUT_OF = rf" ?\(?(?:/|{markup('verdicts', 'out_of')}) ?"
+_UNSURE = re.compile(markup("verdicts", "unsure"), re.I)
 _WORD = re.compile(rf"(?P<no>{_NO})|{_YES}", re.I)
-_MARKUP = re.compile(r"(?:(?![-.]\d)[\W_])*+")
-_LABEL = re.compile(
-    rf"{any_language(lambda m: m.verdicts.label)}(?: ?\([^()]*\))?[*_\" ]*(?:[:\]】>]|\n)", re.I
-)
+_LEADING = re.compile(r"(?:(?![-.]\d)[\W_])*+")
+_LABEL = re.compile(rf"{markup('verdicts', 'label')}(?: ?\([^()]*\))?[*_\" ]*(?:[:\]】>]|\n)", re.I)
 # A verdict stands alone: no word, other choice or question mark is joined to it.
-_ALONE = (
-    rf"[*_\"'`”」]*+(?:{any_language(lambda markup: markup.verdicts.goes_on)}"
-    r"|(?![-']\w| *+[\w/|?、%]))"
-)
+_GOES_ON = markup("verdicts", "goes_on")
+_ALONE = rf"[*_\"'`”」]*+(?:{_GOES_ON}|(?![-']\w| *+[\w/|?、%]))"
 _YES_OR_NO = re.compile(rf"(?:(?P<no>{_DENIAL}|{_NO})|{_YES}){_ALONE}", re.I)
 _SCORE = re.compile(
     rf"(?P<score>[1-4](?:\.\d++)?+|5(?:\.0++)?+)[*_]*+(?: ?{_UNIT})?+"
@@ -84,9 +80,9 @@ def _word_value(word: str) -> float | None:
 
 def _opening(text: str) -> tuple[str, bool]:
     """The reply from its first word, and whether a label such as "Score:" came before that."""
-    text = _MARKUP.sub("", unicodedata.normalize("NFKC", text.lstrip()[:_OPENING_LENGTH]), count=1)
+    text = _LEADING.sub("", unicodedata.normalize("NFKC", text.lstrip()[:_OPENING_LENGTH]), count=1)
     label = _LABEL.match(text)
-    return (_MARKUP.sub("", text[label.end() :], count=1), True) if label else (text, False)
+    return (_LEADING.sub("", text[label.end() :], count=1), True) if label else (text, False)
 
 
 def _mean(

@@ -22,6 +22,7 @@ from synth.curate.cleaning.letters import Indices, letters_of, span_hashes, toke
 from synth.curate.cleaning.mappers import FENCED_CODE
 from synth.curate.cleaning.operators import Operator
 from synth.curate.cleaning.variants import model_of
+from synth.text.edits import edited
 from synth.text.languages import LANGUAGES, profile
 from synth.text.repetition import Hashes
 
@@ -123,7 +124,7 @@ class Deduplicator(Comparison):
 
 
 class ExactDedup(Deduplicator):
-    """Equal texts are no copies under the titles of two models."""
+    """Drops a document with an earlier one's text, unless their titles name two products."""
 
     _reason = "exact_duplicate"
 
@@ -197,8 +198,7 @@ class SubstringDedup(Comparison):
 def _cut(draft: Draft, spans: list[tuple[int, int]], matches: list[Repeat], reason: str) -> str:
     if not spans:
         return draft.text
-    edges = [0, *(edge for span in spans for edge in span), len(draft.text)]
-    text = "\0".join(draft.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    text = edited(draft.text, ((start, end, "\0") for start, end in spans))
     text = re.sub("(?m)^\0+\n|\0", "", text)  # a line that is cut whole leaves no gap
     if len(letters_of(text)[0]) < _FEWEST_LETTERS:
         longest = max(matches, key=lambda match: match.end - match.start)

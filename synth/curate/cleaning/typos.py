@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from synth.text.edits import edited
 from synth.text.quantities import quantities
 
 _MOST_EDITS = 20_000  # characters; texts further apart are left as they are
@@ -54,11 +55,7 @@ def without_typos(original: str, copy: str, figures: frozenset[str]) -> str:
     spoils = {(old.word, new.word): _spoils_word(old, new) for old, new in slips}
     if len(spoils) < _FEWEST_IN_NOISE or sum(spoils.values()) < len(spoils) / 4:
         slips = [pair for pair in slips if _is_right_elsewhere(*pair, figures)]
-    parts, position = [], 0
-    for old, new in slips:
-        parts += [copy[position : new.start], old.char]
-        position = new.end
-    return "".join([*parts, copy[position:]])
+    return edited(copy, ((new.start, new.end, old.char) for old, new in slips))
 
 
 def _edits(original: str, copy: str) -> Iterator[tuple[_Spot, _Spot]]:
@@ -69,7 +66,7 @@ def _edits(original: str, copy: str) -> Iterator[tuple[_Spot, _Spot]]:
 
 
 def _may_be_typo(old: _Spot, new: _Spot, figures: frozenset[str]) -> bool:
-    """A letter or two in the place of any others, or one letter more or less."""
+    """Whether an edit swaps a letter or two, or adds or drops one, outside figures and codes."""
     was, now, chars = old.word, new.word, old.char + new.char
     is_far = len(now) <= len(was) and Levenshtein.distance(was, now) > max(3, len(was) / 2)
     if is_far and all(map(str.islower, chars)):
@@ -85,7 +82,7 @@ def _may_be_typo(old: _Spot, new: _Spot, figures: frozenset[str]) -> bool:
 
 
 def _spoils_word(old: _Spot, new: _Spot) -> bool:
-    """In Chinese, one character for another may well make another word."""
+    """Whether an edit breaks a word. In Chinese, it may just as well make another."""
     is_chinese = _HAN.match(old.char) and _HAN.match(new.char)
     return not is_chinese or (len(old.word) > 1) != (len(new.word) > 1)
 

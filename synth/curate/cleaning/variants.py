@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from rapidfuzz.distance import Levenshtein
 
 from synth.checks.rules.grounding import wording
+from synth.curate.cleaning.language_limits import SENTENCE_ENDS
 from synth.curate.cleaning.typos import without_typos
-from synth.text.languages import LANGUAGES, profile
+from synth.text.languages import LANGUAGES, every_language, profile
 from synth.text.quantities import quantities
 
 _MOST_EDITS = 5000  # words; texts further apart are not compared
@@ -41,6 +42,7 @@ _LAYOUT = re.compile(
     r"|\]\([^()\s]*\)|,(?<=\d,)(?=\d{3}(?!\d))"
 )
 _CASED_UNIT = re.compile(r"[mM](?:W|V|A|Ω|Hz|Pa|J|Wh)|[kKMGT][bB](?:ps)?")  # 5 mW is not 5 MW
+_ENDS = tuple(SENTENCE_ENDS)
 _DIGITS = re.compile(r"[0-9]+")
 _MODEL = re.compile(r"(?<![A-Za-z])[A-Z]{1,8}-?\d+[A-Z]*")
 _NAMING_TAGS = ("n", "m", "q", "t", "f", "b", "s", "j")  # jieba's nouns, amounts, times and places
@@ -54,6 +56,9 @@ class _Wording(BaseModel):
     negating_prefixes: tuple[str, ...]
     figures: frozenset[str]
     contrasts: frozenset[str]
+
+
+_wordings = every_language("variants", _Wording)
 
 
 class _Change(NamedTuple):
@@ -127,9 +132,10 @@ class _Words:
         return all(self._starts_line(at) for at in (run.start, run.stop))
 
     def _starts_line(self, at: int) -> bool:
-        if at in (0, len(self.found)):
-            return True
-        return "\n" in self.text[self.found[at - 1].end() : self.found[at].start()]
+        return at == len(self.found) or "\n" in self._gap_before(at)
+
+    def _gap_before(self, at: int) -> str:
+        return self.text[self.found[at - 1].end() : self.found[at].start()] if at else "\n"
 
     def line(self, at: int) -> str:
         place = self.found[at].start()
@@ -141,7 +147,7 @@ class _Words:
         is_figure = not word[0].isalpha() or word in _words("figures")
         return is_figure or word in _words("negations") or word.endswith("n't")
 
-    def is_telling(self, at: int) -> bool:
+    def is_significant(self, at: int) -> bool:
         """Whether the word is a figure, a unit, a negation, a name, or one of a pair."""
         word, written = self.keys[at], self.found[at][0]
         if self.is_figure_or_negation(at) or word in _words("contrasts"):
@@ -149,7 +155,7 @@ class _Words:
         if any(key[-1].isdigit() for key in self.keys[max(at - 2, 0) : at]):
             return word not in _words("stop_words") or self.keys[at - 1][-1].isdigit()
         line = self.line(at)
-        is_label = len(line) < _SHORT_LINE and not line.rstrip("\"'”’)*").endswith(_ends())
+        is_label = len(line) < _SHORT_LINE and not line.rstrip("\"'”’)*").endswith(_ENDS)
         if is_label or line.startswith(("#", "|")) or f"`{written}`" in line:
             return True
         if re.match(f"[{_HAN}]", word):
@@ -157,11 +163,8 @@ class _Words:
         if written == word:
             return False
         is_common = word in _words("stop_words") or re.search(rf"\b{re.escape(word)}\b", self.whole)
-        return not (is_common and self._starts_sentence(at))
-
-    def _starts_sentence(self, at: int) -> bool:
-        before = self.text[self.found[at - 1].end() : self.found[at].start()] if at else "\n"
-        return any(mark in before for mark in (*_ends(), "\n"))
+        starts_sentence = any(mark in self._gap_before(at) for mark in (*_ENDS, "\n"))
+        return not (is_common and starts_sentence)
 
     def _tag(self, at: int) -> str:
         import rjieba
@@ -205,7 +208,7 @@ def _matters(old: _Words, new: _Words, change: _Change) -> bool:
     prefixes = tuple(prefix for each in _wordings() for prefix in each.negating_prefixes)
     if any(was == prefix + now or now == prefix + was for prefix in prefixes):
         return True
-    return any(map(new.is_telling, change.new)) or any(map(old.is_telling, change.old))
+    return any(map(new.is_significant, change.new)) or any(map(old.is_significant, change.old))
 
 
 def _is_respelt(was: str, now: str) -> bool:
@@ -223,11 +226,6 @@ def _without_furniture(line: str) -> str:
 
 
 @cache
-def _wordings() -> list[_Wording]:
-    return [profile(code).topic("variants", _Wording) for code in LANGUAGES]
-
-
-@cache
 def _words(name: str) -> frozenset[str]:
     if name == "stop_words":
         return frozenset(word for code in LANGUAGES for word in profile(code).stop_words)
@@ -235,8 +233,3 @@ def _words(name: str) -> frozenset[str]:
     if name == "figures":
         words.update(*({*wording(x).numerals, *wording(x).multipliers} for x in LANGUAGES))
     return frozenset(words)
-
-
-@cache
-def _ends() -> tuple[str, ...]:
-    return tuple(end for code in LANGUAGES for end in profile(code).sentence_ends)

@@ -16,6 +16,7 @@ from ahocorasick_rs import AhoCorasick
 from synth.core.records import Document, Example, Record, digest
 from synth.io.examples.groups import is_raft, passage_of
 from synth.io.tables.table_reader import cell_text
+from synth.text.edits import Edit, edited
 from synth.text.pages import move_pages
 from synth.text.phrases import contains
 from synth.text.words import tokens
@@ -25,7 +26,7 @@ _PROBE = 48  # characters of each text that are searched for, before the whole i
 _DRAWS = 50  # for a replacement, before the distractor is simply left out
 _NUMBERED = re.compile(r"(?:\A|(?<=\n\n))\[(\d+)\] ?(.*)\n")  # as in prompts/raft/*/row.jinja
 
-Stretch = tuple[int, int]
+Span = tuple[int, int]
 
 
 class Passage(NamedTuple):
@@ -47,15 +48,15 @@ class _Finder:
     def _offset(text: str) -> int:
         return max(len(text) - _PROBE, 0) // 2  # many passages begin or end alike
 
-    def stretches(self, within: str) -> list[Stretch]:
-        """Where they are, in order. Those that overlap count as one."""
+    def spans(self, within: str) -> list[Span]:
+        """Where the texts are in `within`, in order. Spans that overlap are joined."""
         found = sorted(
             (start, start + len(text))
             for number, at, _ in self._probes.find_matches_as_indexes(within, overlapping=True)
             for text in self._texts[number]
             if (start := at - self._offset(text)) >= 0 and within.startswith(text, start)
         )
-        joined: list[Stretch] = []
+        joined: list[Span] = []
         for start, end in found:
             if joined and start < joined[-1][1]:
                 start, earlier_end = joined.pop()
@@ -75,13 +76,13 @@ class HeldPassages:
         self._finder = _Finder(self._titles)
 
     def taken_from(self, example: Example) -> Example | None:
-        """The example itself if it shows none, and None if it cannot do without one."""
+        """The example with its test passages exchanged, or None if it cannot do without one."""
         own, turns = passage_of(example), list(example.messages)
         for at, turn in enumerate(turns):
             if turn.role == "assistant":
                 continue
             text = self._exchanged(turn.content, example) if own else turn.content
-            if self._finder.stretches(text) or (own in turn.content and own not in text):
+            if self._finder.spans(text) or (own in turn.content and own not in text):
                 return None
             if text != turn.content:
                 turns[at] = turn.model_copy(update={"content": text})
@@ -93,20 +94,20 @@ class HeldPassages:
         return changed
 
     def cut_from(self, document: Document) -> Document | None:
-        """The document without them. None if nothing else is in it."""
-        if not (found := self._in_documents[0].stretches(document.text)):
+        """The document without the test passages, or None if nothing else is in it."""
+        if not (found := self._in_documents[0].spans(document.text)):
             return document
         cut = document.model_copy(deep=True)
-        cut.text = _replaced(document.text, [(stretch, "") for stretch in found])
+        cut.text = edited(document.text, ((start, end, "") for start, end in found))
         move_pages(cut, document.text)
         return cut if cut.text.strip() else None
 
     def holds_training_text(self, document: Document) -> bool:
-        return bool(self._in_documents[1].stretches(document.text))
+        return bool(self._in_documents[1].spans(document.text))
 
     @cached_property
     def _in_documents(self) -> tuple[_Finder, _Finder]:
-        """Of each side. Lines count too: a passage may repeat a table's header, or lack a line."""
+        """Finders for the test and the training side, of whole passages and of their lines."""
         test, train = (
             {part.strip() for one in side for part in (one.text, *one.text.splitlines())}
             for side in (self._test, self._train)
@@ -114,7 +115,7 @@ class HeldPassages:
         return _Finder((test - train) | self._titles.keys()), _Finder(train - test)
 
     def _exchanged(self, prompt: str, example: Example) -> str:
-        held = self._finder.stretches(prompt)
+        held = self._finder.spans(prompt)
         if not (blocks := _numbered_passages(prompt, example, held) if is_raft(example) else []):
             return self._exchanged_in_place(prompt, example, held) if held else prompt
         own, shown = passage_of(example), []
@@ -128,19 +129,19 @@ class HeldPassages:
         if shown == [passage for _, passage in blocks]:
             return prompt
         listed = "".join(f"[{n}] {one.title}\n{one.text}\n\n" for n, one in enumerate(shown, 1))
-        return _replaced(prompt, [((blocks[0][0][0], blocks[-1][0][1]), listed)])
+        return edited(prompt, [(blocks[0][0][0], blocks[-1][0][1], listed)])
 
-    def _exchanged_in_place(self, prompt: str, example: Example, held: list[Stretch]) -> str:
-        """For a layout of the user's own. A title is known by standing just before its text."""
-        spares, edits, done = self._spares(prompt, example), list[tuple[Stretch, str]](), 0
+    def _exchanged_in_place(self, prompt: str, example: Example, held: list[Span]) -> str:
+        """Exchange passages in a layout of the user's own, each with a title just before it."""
+        spares, edits, done = self._spares(prompt, example), list[Edit](), 0
         for start, end in held:
             spare = next(spares, Passage("", ""))
             title = self._titles.get(prompt[start:end], "")
             at = prompt.rfind(title, max(start - len(title) - _PROBE, done), start)
             if title and at >= 0:
-                edits.append(((at, at + len(title)), spare.title))
-            edits.append(((start, done := end), spare.text))
-        return _replaced(prompt, edits)
+                edits.append((at, at + len(title), spare.title))
+            edits.append((start, done := end, spare.text))
+        return edited(prompt, edits)
 
     def _spares(self, prompt: str, example: Example) -> Iterator[Passage]:
         """Training passages that the prompt lacks, and that do not give its answer away."""
@@ -150,13 +151,13 @@ class HeldPassages:
         for spare in rng.sample(self._train, min(_DRAWS, len(self._train))):
             is_new = not (spare.text in prompt or spare.text in own or own in spare.text)
             is_fair = is_new and not any(contains(spare.text, hint) for hint in hints if hint)
-            if is_fair and not self._finder.stretches(spare.text):
+            if is_fair and not self._finder.spans(spare.text):
                 yield spare
 
 
 def _numbered_passages(
-    prompt: str, example: Record, held: list[Stretch]
-) -> list[tuple[Stretch, Passage]]:
+    prompt: str, example: Record, held: list[Span]
+) -> list[tuple[Span, Passage]]:
     """The passages of a RAFT prompt. Empty unless it is laid out as the shipped template does."""
     own = passage_of(example)
     known = [*held, (at, at + len(own))] if (at := prompt.find(own)) >= 0 else held
@@ -171,11 +172,3 @@ def _numbered_passages(
         ((head.start(), end), Passage(head[2], prompt[head.end() : end].strip()))
         for head, end in zip(heads, ends, strict=False)
     ]
-
-
-def _replaced(text: str, edits: list[tuple[Stretch, str]]) -> str:
-    parts, done = [], 0
-    for (start, end), new in edits:
-        parts += [text[done:start], new]
-        done = end
-    return "".join([*parts, text[done:]])
