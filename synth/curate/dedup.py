@@ -9,11 +9,7 @@ from pydantic import Field
 
 from synth.checks.rules.filter_rules import FilterRules
 from synth.core.command import as_function
-from synth.core.options import (
-    Columns,
-    Input,
-    Source,
-)
+from synth.core.options import Columns, Input, Source
 from synth.core.records import Example, Reject, Rejection
 from synth.io.examples.example_reader import read_examples, readable_examples
 from synth.io.runs.folder import RunWriter
@@ -71,14 +67,12 @@ dedup = as_function(Dedup, "dedup")
 
 
 class _Repeats:
-    """Sends each row to its rule. All rows are surveyed first, to see what they share."""
+    """Compares bare instructions by ROUGE-L, and other rows by `RepeatPool`. `survey` first."""
 
     def __init__(self, threshold: float) -> None:
         self.has_answers = False
         self._rows = RepeatPool(threshold)
-        self._instructions = defaultdict[tuple[object, ...], RougePool](
-            lambda: RougePool(threshold)
-        )
+        self._instructions: dict[object, RougePool] = defaultdict(lambda: RougePool(threshold))
         self._shared = SharedText()
         self._has_bare = False
         self._keys: dict[str, list[int]] = {}  # of each answered row, by its id
@@ -105,7 +99,7 @@ class _Repeats:
             self._instructions[chat.setting].add(example.prompt, _named(example))
 
     def may_repeat(self, example: Example) -> bool:
-        """False for most rows, which then cost neither memory nor a pass through the rules."""
+        """Whether a row shares a key with another. Most do not, and need no more checks."""
         keys = self._keys.get(example.id)
         return keys is None or any(self._rows_with[key] > 1 for key in keys)
 
@@ -119,7 +113,7 @@ class _Repeats:
 
 
 def _is_one_request(example: Example) -> bool:
-    """It has no answer, system prompt or input. With no template, it is a bare instruction."""
+    """Whether it is a lone request, with no answer, system prompt or input."""
     return len(example.messages) == 1 and not (example.rejected or example.meta.extra.get("input"))
 
 

@@ -1,4 +1,4 @@
-"""`synth mix`"""
+"""`synth mix`: draws records from several inputs by weight, and shuffles them."""
 
 import math
 import os
@@ -101,10 +101,8 @@ class Mix(Stage):
             load_tokenizer(self.tokenizer)
 
     def inputs(self) -> list[Location]:
-        return [
-            *(_parse(one).source for one in as_list(self.source)),
-            *filter(None, [self.general]),
-        ]
+        sources = [_parse(one).source for one in as_list(self.source)]
+        return [*sources, self.general] if self.general else sources
 
     def write(self, run: RunWriter) -> None:
         parts = [_parse(one) for one in as_list(self.source)]
@@ -114,9 +112,9 @@ class Mix(Stage):
             quotas = self._stored(parts, scratch, run)
             generator, chosen, ids = np.random.default_rng(self.seed % 2**64), [], Ids()
             for part, quota in zip(parts, quotas, strict=True):
-                drawn = _draw(part, quota, self.by, self.repeat, generator)
+                drawn = self._draw(part, quota, generator)
                 chosen.append(np.asarray(part.offsets)[drawn])
-                _describe(run, part, len(drawn), int(np.asarray(part.sizes)[drawn].sum()), self.by)
+                _describe(run, part, drawn, self.by)
             for offset in generator.permutation(np.concatenate(chosen)):
                 run.keep(ids.stamp(_load(scratch, offset)))
             for part, taken in zip(parts, chosen, strict=True):
@@ -154,17 +152,46 @@ class Mix(Stage):
             columns = self.columns if general else None
             found = read_examples(chats.source, columns, must_have_columns=False)
             _store(found, chats, scratch, run, measure)
-            quotas.append(
-                _general_quota(chats, sum(quotas), self.repeat, self.by, not general, run)
-            )
+            quotas.append(self._general_quota(chats, sum(quotas), run))
             parts.append(chats)
         return quotas
+
+    def _general_quota(self, chats: _Part, rest: int, run: RunWriter) -> int:
+        """How many rows or tokens of `chats` give them their share beside `rest` others."""
+        share, available = chats.weight, sum(chats.sizes)
+        wanted = max(round(rest * share / (1 - share)), 1)
+        quota = wanted if self.repeat else min(wanted, available)
+        reached = run.manifest.stats["general_share"] = quota / (rest + quota)
+        which = "" if self.general else " (the built-in seed tasks, which a model wrote)"
+        note = f"General chats{which} are {reached:.1%} of the {self.by}."
+        if quota < wanted:
+            note += (
+                f" {share:.1%} would take {wanted:,} {self.by}, and there are {available:,}: "
+                "name a larger set with --general, or allow --repeat."
+            )
+        run.manifest.notes.append(note)
+        return quota
+
+    def _draw(self, part: _Part, quota: int, generator: np.random.Generator) -> Indices:
+        """Positions of random records that fill the quota. None repeats until all are used."""
+        sizes = np.asarray(part.sizes)
+        available = int(sizes.sum())
+        epochs, rest = divmod(quota, max(available, 1))
+        if quota > available * (_MOST_EPOCHS if self.repeat else 1):
+            remedy = "Lower --n or its weight" + ("" if self.repeat else ", or allow --repeat")
+            raise SynthError(
+                f"{part.source} has {available:,} {self.by}, and its share is {quota:,}. {remedy}."
+            )
+        order = generator.permutation(len(sizes))
+        middles = sizes[order].cumsum() - sizes[order] / 2  # stop as near to the quota as can be
+        return np.concatenate([np.tile(order, epochs), order[middles < rest]])
 
 
 mix = as_function(Mix, "mix")
 
 
 def _parse(entry: Location) -> _Part:
+    """An input that is given as IN or as IN:WEIGHT."""
     name, _, number = os.fspath(entry).replace("：", ":").rpartition(":")
     if not name or Path(entry).exists():
         return _Part(entry, 1)
@@ -183,20 +210,20 @@ def _token_counter(name: Location) -> Callable[[list[Record]], list[int]]:
     backend = load_tokenizer(name).backend_tokenizer
 
     def count(records: list[Record]) -> list[int]:
-        texts = [r.text if isinstance(r, Document) else _text_of(r) for r in records]
-        encoded = backend.encode_batch_fast(texts, add_special_tokens=False)
+        encoded = backend.encode_batch_fast(list(map(_text_of, records)), add_special_tokens=False)
         return [max(len(tokens), 1) for tokens in encoded]
 
     return count
 
 
-def _text_of(example: Example) -> str:
-    return "\n".join(
-        m.reasoning_content
-        + m.content
-        + (orjson.dumps(m.tool_calls).decode() if m.tool_calls else "")
-        for m in example.messages
-    )
+def _text_of(record: Record) -> str:
+    if isinstance(record, Document):
+        return record.text
+    turns = []
+    for turn in record.messages:
+        calls = orjson.dumps(turn.tool_calls).decode() if turn.tool_calls else ""
+        turns.append(turn.reasoning_content + turn.content + calls)
+    return "\n".join(turns)
 
 
 def _store(
@@ -231,9 +258,8 @@ def _trainable(record: Record | Rejection, run: RunWriter) -> Record | Rejection
 
 def _load(scratch: IO[bytes], offset: int) -> Record:
     scratch.seek(offset)
-    return (Document if scratch.read(1) == b"D" else Example).model_validate_json(
-        scratch.readline()
-    )
+    kind = Document if scratch.read(1) == b"D" else Example
+    return kind.model_validate_json(scratch.readline())
 
 
 def _language(parts: list[_Part], scratch: IO[bytes]) -> str:
@@ -242,29 +268,8 @@ def _language(parts: list[_Part], scratch: IO[bytes]) -> str:
     for part in parts:
         step = len(part.offsets) // _LANGUAGE_SAMPLE + 1
         for offset in part.offsets[::step]:
-            record = _load(scratch, offset)
-            text = record.text if isinstance(record, Document) else _text_of(record)
-            votes[guess_language(text)] += step
+            votes[guess_language(_text_of(_load(scratch, offset)))] += step
     return votes.most_common(1)[0][0]
-
-
-def _general_quota(
-    chats: _Part, rest: int, repeat: bool, by: str, built_in: bool, run: RunWriter
-) -> int:
-    """What makes the general chats their share. Too few of them are repeated only if asked."""
-    share, available = chats.weight, sum(chats.sizes)
-    wanted = max(round(rest * share / (1 - share)), 1)
-    quota = wanted if repeat else min(wanted, available)
-    reached = run.manifest.stats["general_share"] = quota / (rest + quota)
-    which = " (the built-in seed tasks, which a model wrote)" * built_in
-    note = f"General chats{which} are {reached:.1%} of the {by}."
-    if quota < wanted:
-        note += (
-            f" {share:.1%} would take {wanted:,} {by}, and there are {available:,}: "
-            "name a larger set with --general, or allow --repeat."
-        )
-    run.manifest.notes.append(note)
-    return quota
 
 
 def _apportion(total: int, shares: list[float]) -> list[int]:
@@ -275,24 +280,8 @@ def _apportion(total: int, shares: list[float]) -> list[int]:
     return list(map(int, quotas))
 
 
-def _draw(
-    part: _Part, quota: int, by: str, repeat: bool, generator: np.random.Generator
-) -> Indices:
-    """Positions of random records that fill the quota. None repeats until all are used."""
-    sizes = np.asarray(part.sizes)
-    available = int(sizes.sum())
-    epochs, rest = divmod(quota, max(available, 1))
-    if quota > available * (_MOST_EPOCHS if repeat else 1):
-        remedy = "Lower --n or its weight" + ("" if repeat else ", or allow --repeat")
-        raise SynthError(
-            f"{part.source} has {available:,} {by}, and its share is {quota:,}. {remedy}."
-        )
-    order = generator.permutation(len(sizes))
-    middles = sizes[order].cumsum() - sizes[order] / 2  # stop as near to the quota as can be
-    return np.concatenate([np.tile(order, epochs), order[middles < rest]])
-
-
-def _describe(run: RunWriter, part: _Part, rows: int, size: int, by: str) -> None:
+def _describe(run: RunWriter, part: _Part, drawn: Indices, by: str) -> None:
+    rows, size = len(drawn), int(np.asarray(part.sizes)[drawn].sum())
     name, available = os.fspath(part.source), sum(part.sizes)
     run.manifest.stats.setdefault("inputs", []).append(
         {"source": name, "weight": part.weight, "rows": rows, by: size, "available": available}

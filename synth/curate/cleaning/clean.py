@@ -1,10 +1,11 @@
-"""`synth clean`"""
+"""`synth clean`: runs a cleaning recipe over documents, and reuses what is finished."""
 
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
@@ -104,10 +105,8 @@ class Clean(WorkerPool, Stage):
             raise SynthError("Name the files or folders to clean.")
 
     def execute(self) -> Run:
-        plan, folder, reading = self.plan, Path(self.out).resolve(), self.reading or Reading()
-        reading = reading.model_copy(
-            update={"text_column": reading.text_column or plan.text_column}
-        )
+        plan, folder, given = self.plan, Path(self.out).resolve(), self.reading or Reading()
+        reading = given.model_copy(update={"text_column": given.text_column or plan.text_column})
         source = self.source or plan.source
         items = [i for i in expand(source) if not Path(i).resolve().is_relative_to(folder)]
         items = chosen(items, source, self.include, self.exclude)
@@ -190,14 +189,15 @@ def _content_hash(item: Path | str) -> str:
 def _passes(
     steps: Steps, reading: Reading, root: Path, inputs: str, only_measures: bool
 ) -> list[Pass]:
+    """One pass up to each deduplicator and one after the last, each in a folder of its hash."""
     pii_steps = [step for step in steps.values() if isinstance(step, Pii)]
     passes = [Pass(root, None, None, [], reading, pii_steps, only_measures)]
     for name, step in steps.items():
         passes[-1].steps.append((name, step))
         if isinstance(step, Comparison):
-            passes.append(Pass(root, None, (name, step), [], reading, pii_steps, only_measures))
-    key = digest([inputs, _versions(), reading.model_dump(), list(map(_step_version, pii_steps))])
-    key = digest([key, only_measures])
+            passes.append(replace(passes[0], compared=(name, step), steps=[]))
+    pii_versions = list(map(_step_version, pii_steps))
+    key = digest([inputs, _versions(), reading.model_dump(), pii_versions, only_measures])
     for number, plan in enumerate(passes):
         key = digest([key, [[name, _step_version(step)] for name, step in plan.steps]])
         plan.folder, plan.previous = root / key, passes[number - 1].folder if number else None

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,14 @@ Parameters = dict[str, dict[str, Any]]
 
 
 class _Limit(NamedTuple):
-    step: str
+    name: str  # of the step
+    step: Filter
     measure: str
     side: str
     values: NDArray[np.float64]  # for each sampled document; NaN where it was not measured
 
     def at(self, tail: float | None) -> float:
-        """Beyond which lies the share `tail`, or else three deviations from the mean."""
+        """The limit that cuts off the share `tail`, or else three deviations from the mean."""
         sign = 1 if self.side == "max" else -1
         known = sign * self.values[~np.isnan(self.values)]
         if tail is None:
@@ -49,20 +50,25 @@ def propose(
             if isinstance(step, Filter) and not np.isnan(values).all():
                 sides = {"min", "max"} if step._is_two_sided else sides
                 settable = (side for side in sorted(sides) if step._with_limit(measure, side, 0))
-                limits += [_Limit(name, measure, side, values) for side in settable]
+                limits += [_Limit(name, step, measure, side, values) for side in settable]
 
     def kept(tail: float | None) -> float:
         return float(1 - np.any([x.breaks(tail) for x in limits], axis=0).mean())
 
-    tail, too_much = None if share is None else 0.0, 0.5
-    for _ in range(20 if share and tail is not None else 0):
-        middle = ((tail or 0) + too_much) / 2
-        tail, too_much = (middle, too_much) if kept(middle) >= (share or 0) else (tail, middle)
+    tail = None if share is None else _largest(lambda tail: kept(tail) >= share)
     found: Parameters = defaultdict(dict)
     for limit in limits:
-        step, own = steps[limit.step], found[limit.step]
-        assert isinstance(step, Filter)
+        step, own = limit.step, found[limit.name]
         for key, value in step._with_limit(limit.measure, limit.side, limit.at(tail)).items():
             is_table = isinstance(value, dict)  # of several measures
             own[key] = own.get(key, getattr(step, key)) | value if is_table else value
     return dict(found), kept(tail)
+
+
+def _largest(holds: Callable[[float], bool]) -> float:
+    """The largest share from 0 to 0.5 for which `holds` is true, by bisection."""
+    low, high = 0.0, 0.5
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 from typing import Any, Literal
 
 import regex
@@ -42,6 +42,7 @@ _ASCII_MARKS = str.maketrans(
 def outside_code(
     change: Callable[[str], str], text: str, code: re.Pattern[str] = FENCED_CODE
 ) -> str:
+    """The text with `change` applied to each stretch between its blocks of code."""
     parts = code.split(text) if "`" in text or "~~~" in text else [text]
     parts[::2] = map(change, parts[::2])
     return "".join(parts)
@@ -148,10 +149,12 @@ class StopWords(Mapper):
 class ChineseScript(Mapper):
     to: Literal["simplified", "traditional"] = "simplified"
 
-    @cached_property
-    def converter(self) -> Any:
-        return require("opencc", "clean").OpenCC("t2s" if self.to == "simplified" else "s2t")
-
     def map(self, draft: Draft) -> str:
+        converter = opencc("t2s" if self.to == "simplified" else "s2t")
         # Japanese shares the characters, and must not be converted.
-        return draft.text if draft.lang == "ja" else str(self.converter.convert(draft.text))
+        return draft.text if draft.lang == "ja" else str(converter.convert(draft.text))
+
+
+@cache
+def opencc(mode: str) -> Any:
+    return require("opencc", "clean").OpenCC(mode)

@@ -101,7 +101,7 @@ class MinhashSearch(NearDedup):
 
     @abstractmethod
     def _minima(self, draft: Draft) -> list[Signatures]:
-        """Those of each piece of the document."""
+        """The MinHash minima of each piece of the document."""
 
     def keys(self, draft: Draft) -> Signatures:
         if not (pieces := self._minima(draft)):
@@ -124,7 +124,7 @@ class MinhashSearch(NearDedup):
 
 
 class MinhashDedup(MinhashSearch):
-    """Over runs of letters.
+    """Drops near-duplicates by MinHash over runs of letters.
 
     Runs of five words would be too brittle: one wrong letter in 100 spoils a quarter of them.
     """

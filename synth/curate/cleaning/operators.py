@@ -39,6 +39,7 @@ class Measure(NamedTuple):
     evidence: str = ""
 
     def problem(self) -> str:
+        """A sentence on the limit that the value breaks, or "" if it breaks none."""
         if self.min is not None and self.value < self.min:
             side, limit = "below the minimum", self.min
         elif self.max is not None and self.value > self.max:
@@ -60,7 +61,7 @@ class Filter(Operator):
     def measure(self, draft: Draft) -> Iterable[Measure]: ...
 
     def _with_limit(self, measure: str, side: str, value: float) -> dict[str, Any]:
-        """The parameters that make `value` a measure's "min" or "max". None, if it has no such."""
+        """The parameters that make `value` a measure's "min" or "max". Empty if there are none."""
         return {}
 
 

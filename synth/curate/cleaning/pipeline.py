@@ -9,7 +9,7 @@ import sys
 import uuid
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -34,6 +34,8 @@ _MOST_CRASHES = 8  # in one shard; with more, the cause is not the documents
 
 
 class Pipeline:
+    """Runs the passes in workers, and writes their last shards into `run`."""
+
     def __init__(self, run: RunWriter, executor: Executor, passes: list[Pass]) -> None:
         self.run, self.executor, self.passes = run, executor, passes
         self.stats = defaultdict[str, StepStats](StepStats)
@@ -77,7 +79,7 @@ class Pipeline:
             name, first = f"{number:08}", batch[0]
             if shards.weight(first) < SHARD_BYTES:
                 if name not in self._submitted:
-                    save(plan.folder / f"{name}.todo", _pickled(batch, []))
+                    save(plan.folder / f"{name}.todo", _pickled(batch))
                     self._submit(name, {})
             elif not (plan.folder / f"{name}.split").exists():
                 future = self.executor.submit(shards.split, self._plan_path, name, first)
@@ -112,14 +114,12 @@ class Pipeline:
         found = np.concatenate([np.empty((0, 4), np.int64), *step.find(keys)])
         found = step.confirmed(found, texts)
         edges = found[:, 0].searchsorted(list(self._starts.values()))
-        for (name, start), rows in zip(
-            self._starts.items(), np.split(found, edges)[1:], strict=True
-        ):
+        by_shard = np.split(found, edges)[1:]
+        for (name, start), rows in zip(self._starts.items(), by_shard, strict=True):
             matches = defaultdict(list)
             for row, other, first, last in rows.tolist():
-                matches[row - start].append(
-                    Repeat(self._ids[other], self._places[other], first, last)
-                )
+                repeat = Repeat(self._ids[other], self._places[other], first, last)
+                matches[row - start].append(repeat)
             self._submit(name, matches)
             while len(self._pending) > 4 * self.executor.workers:
                 self._collect()
@@ -144,7 +144,7 @@ class Pipeline:
                 if isinstance(argument, dict):
                     self._recover(name, argument)
                 else:  # what was split off before the crash stands
-                    rejection = _pickled([shards.crash_rejection(argument)], [])
+                    rejection = _pickled([shards.crash_rejection(argument)])
                     save(self._plan.folder / f"{name}-crash.todo", rejection)
                     save(self._plan.folder / f"{name}.split", b"")
             if isinstance(argument, dict):
@@ -221,7 +221,7 @@ class Pipeline:
                 (kept if record is row else rejected).write(row)
 
 
-def _pickled(value: object, passes: list[Pass]) -> bytes:
+def _pickled(value: object, passes: Sequence[Pass] = ()) -> bytes:
     """Pickle with the code of plug-in, script and notebook classes: workers cannot import it."""
     cloudpickle = require("cloudpickle", "clean")
     for module in {type(step).__module__ for plan in passes for _, step in plan.steps}:

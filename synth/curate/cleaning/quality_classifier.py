@@ -11,11 +11,7 @@ from pydantic import BeforeValidator, ValidationInfo
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import (
-    Positional,
-    Seed,
-    Source,
-)
+from synth.core.options import Positional, Seed, Source
 from synth.core.records import Document, Rejection, digest
 from synth.core.statistics import auc
 from synth.curate.cleaning.draft import Draft
@@ -36,7 +32,7 @@ _FEWEST, _MOST, _FOLDS = 5, 50_000, 5  # documents of a kind
 
 
 def features_of(text: str) -> NDArray[np.int32]:
-    """Which words and pairs of words it has. In Chinese these are characters and their pairs."""
+    """The hashed words and word pairs of a text. In Chinese, characters and their pairs."""
     words = word_hashes(tokens(text[:_READ_CHARS]))
     return np.unique(np.append(words, window_hashes(words, 2)) % _FEATURES).astype(np.int32)
 
@@ -61,20 +57,17 @@ class TrainClassifier(Stage):
 
     def write(self, run: RunWriter) -> None:
         if self.bad:
-            sides = [list(_features(side, self.reading, run)) for side in (self.source, self.bad)]
+            good, bad = (list(_features(x, self.reading, run)) for x in (self.source, self.bad))
         else:
-            decided = list(_decided(self.source))
-            sides = [
-                [features_of(x) for x, mark in decided if mark is good] for good in (True, False)
-            ]
-        if min(map(len, sides)) < _FEWEST:
+            good, bad = _decided(self.source)
+        if min(len(good), len(bad)) < _FEWEST:
             raise SynthError(
-                f"There are {len(sides[0])} good and {len(sides[1])} bad documents. Give {_FEWEST} "
+                f"There are {len(good)} good and {len(bad)} bad documents. Give {_FEWEST} "
                 "or more of each, with --bad or by accepting and rejecting them in 'synth review'."
             )
-        weights, stats = _fit(sides[0], sides[1], self.seed)
+        weights, stats = _fit(good, bad, self.seed)
         np.save(run.stage(WEIGHTS, "classifier"), weights)
-        run.manifest.counts.kept, run.manifest.stats = sum(map(len, sides)), stats
+        run.manifest.counts.kept, run.manifest.stats = len(good) + len(bad), stats
         run.manifest.notes += [
             f"Trained on {stats['good']:,} good and {stats['bad']:,} bad documents. "
             f"In {_FOLDS}-fold cross-validation: AUC {stats['auc']:.3f}; a score of 0.5 "
@@ -98,12 +91,16 @@ def _features(source: Source, reading: Reading | None, run: RunWriter) -> Iterat
             yield features_of(record.text)
 
 
-def _decided(source: Source) -> Iterator[tuple[str, bool]]:
+def _decided(source: Source) -> tuple[list[Any], list[Any]]:
+    """The features of the documents that reviews have accepted, and of those rejected."""
+    good, bad = list[Any](), list[Any]()
     for run in (item for item in expand(source) if isinstance(item, Path) and is_run(item)):
         decisions = read_decisions(run)
         for id, place in locate(run, decisions).items():
             if isinstance(record := decisions[id].applied_to(record_at(run, place)), Document):
-                yield record.text, decisions[id].verdict == "accept"
+                side = good if decisions[id].verdict == "accept" else bad
+                side.append(features_of(record.text))
+    return good, bad
 
 
 def _fit(good: list[Any], bad: list[Any], seed: int) -> tuple[NDArray[np.float32], dict[str, Any]]:
@@ -125,9 +122,9 @@ def _fit(good: list[Any], bad: list[Any], seed: int) -> tuple[NDArray[np.float32
         "good": len(good),
         "bad": len(bad),
         "auc": auc(list(zip(scores, marks.tolist(), strict=True))),
+        "good_kept": float((scores[marks] >= 0.5).mean()),
+        "bad_kept": float((scores[~marks] >= 0.5).mean()),
     }
-    stats |= {"good_kept": float((scores[marks] >= 0.5).mean())}
-    stats |= {"bad_kept": float((scores[~marks] >= 0.5).mean())}
     model.fit(rows, marks)
     return np.append(model.coef_[0], model.intercept_).astype(np.float32), stats
 

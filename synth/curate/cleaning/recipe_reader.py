@@ -26,7 +26,7 @@ from synth.curate.cleaning import (
 from synth.curate.cleaning.juicer import columns, deduplicators, sources
 from synth.curate.cleaning.juicer import filters as juicer_filters
 from synth.curate.cleaning.juicer import mappers as juicer_mappers
-from synth.curate.cleaning.juicer.recipe import is_tuning, text_column
+from synth.curate.cleaning.juicer.recipe import TUNING, text_column
 from synth.curate.cleaning.juicer.words import Words
 from synth.curate.cleaning.operators import Filter, Mapper, Operator
 from synth.io.yaml_file import YamlFile, as_text
@@ -84,6 +84,7 @@ class _Unsupported(SynthError):
 def load_recipe(
     recipe: Location | Iterable[Any], allowed: Allowances | None = None
 ) -> CleaningRecipe:
+    """Load a built-in recipe by its name, a YAML file, or a list of steps."""
     allowed = allowed or Allowances()
     if isinstance(recipe, str | os.PathLike):
         loaded = _from_file(_locate(os.fspath(recipe), Path()), allowed)
@@ -164,17 +165,16 @@ def _steps(
         label = str(name).rpartition(":")[2]
         uses[label] = uses.get(label, 0) + 1
         label += f"_{uses[label]}" if uses[label] > 1 else ""
-        try:
-            if not isinstance(entry, Operator):
-                key = (
-                    given.pop("text_key", column)
-                    if name in _JUICER and isinstance(given, dict)
-                    else column
-                )
-                entry = _operator(str(name), given, folder, inherited.get(label), allowed.models)
-                if key != column and not (entry := columns.on_column(entry, key)):
-                    raise _Unsupported(f"{name} compares only the column '{column}', not '{key}'.")
+        if isinstance(entry, Operator):
             steps[label] = entry
+            continue
+        has_key = name in _JUICER and isinstance(given, dict)
+        key = given.pop("text_key", column) if has_key else column
+        try:
+            step = _operator(str(name), given, folder, inherited.get(label), allowed.models)
+            if not (placed := step if key == column else columns.on_column(step, key)):
+                raise _Unsupported(f"{name} compares only the column '{column}', not '{key}'.")
+            steps[label] = placed
         except _Unsupported as error:
             if not (allowed.skip_unsupported or label in allowed.skip):
                 raise SynthError(
@@ -190,7 +190,7 @@ def _operator(
     kind = type(old) if old else _operator_class(name, folder)
     if not isinstance(given, dict | None):
         raise SynthError(f"The parameters of {name} must be written as 'name: value'.")
-    given = {k: v for k, v in (given or {}).items() if not (name in _JUICER and is_tuning(k))}
+    given = {k: v for k, v in (given or {}).items() if not (name in _JUICER and k in TUNING)}
     given |= {key: path for key, path in models.items() if key in kind.model_fields}
     for key in given.keys() - kind.model_fields.keys():
         fault = _Unsupported if name in _JUICER else SynthError
@@ -207,7 +207,8 @@ def _operator(
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
         where = " ".join([name, *map(str, first["loc"][:1])])
-        raise SynthError(f"Bad value for {where}: {problem}{'.' * (problem[-1] != '?')}") from None
+        end = "" if problem.endswith("?") else "."
+        raise SynthError(f"Bad value for {where}: {problem}{end}") from None
 
 
 def _operator_class(name: str, folder: Path) -> type[Operator]:

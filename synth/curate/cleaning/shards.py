@@ -106,8 +106,7 @@ def split(plan_path: Path, name: str, item: Path | str) -> None:
 
 def items_of(plan: Pass, name: str) -> list[ShardItem | StoredRow]:
     path = plan.previous / f"{name}.json" if plan.previous else plan.folder / f"{name}.todo"
-    items: list[ShardItem | StoredRow] = load(path)
-    return items
+    return list(load(path))
 
 
 def process(

@@ -16,6 +16,8 @@ Row = Example | Rejection
 
 
 class Checks:
+    """The rules and the decontamination. Called on a batch, it gives each row's fault or None."""
+
     def __init__(
         self,
         skip: Sequence[str],

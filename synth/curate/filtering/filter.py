@@ -14,12 +14,7 @@ from synth.checks.rules.habits import Habits
 from synth.checks.support import Claim, SupportCheck, SupportOptions
 from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import (
-    Columns,
-    Input,
-    Location,
-    Source,
-)
+from synth.core.options import Columns, Input, Location, Source
 from synth.core.parallel.mapping import WorkerPool
 from synth.core.records import Example, Reject, Rejection, digest, preference_of
 from synth.curate.filtering.checks import Checks
@@ -28,6 +23,7 @@ from synth.curate.filtering.semantic import SemanticDedup
 from synth.io.examples.columns import plain
 from synth.io.examples.example_reader import read_examples, readable_examples
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
@@ -88,26 +84,22 @@ class FilterRows(SupportOptions, WorkerPool, ModelStage):
 
     def check(self) -> None:
         ask, judge, by_model = self.ask, self.judge, self._checks_entailment
-        faults = {
-            "--rubric is for the judge. Add --judge.": self.rubric and not judge,
-            "--ask is for the judge. Add --judge.": ask != "quality" and not judge,
-            f"--rubric does not go with --ask {ask}.": self.rubric and ask != "quality",
-            "Give --ask supported or --entailment-model, not both.": by_model
-            and ask == "supported",
-            "To have the judge check support, give --judge --ask supported.": (
-                self.entailment_model == JUDGE and ask != "supported"
-            ),
-            "Labels measure a judge. Add --judge or --entailment-model.": (
-                (self.labels or self.label) and not (judge or by_model)
-            ),
-            "With --ask better, the pairs are the labels. Give no others.": self.labels
-            and ask == "better",
-            "--min-support is for --ask supported, or for --entailment-model.": (
-                self.min_support is not None and not (by_model or ask == "supported")
-            ),
-        }
-        for message in (message for message, is_so in faults.items() if is_so):
-            raise SynthError(message)
+        if self.rubric and not judge:
+            raise SynthError("--rubric is for the judge. Add --judge.")
+        if ask != "quality" and not judge:
+            raise SynthError("--ask is for the judge. Add --judge.")
+        if ask != "quality" and self.rubric:
+            raise SynthError(f"--rubric does not go with --ask {ask}.")
+        if by_model and ask == "supported":
+            raise SynthError("Give --ask supported or --entailment-model, not both.")
+        if self.entailment_model == JUDGE and ask != "supported":
+            raise SynthError("To have the judge check support, give --judge --ask supported.")
+        if (self.labels or self.label) and not (judge or by_model):
+            raise SynthError("Labels measure a judge. Add --judge or --entailment-model.")
+        if self.labels and ask == "better":
+            raise SynthError("With --ask better, the pairs are the labels. Give no others.")
+        if self.min_support is not None and not (by_model or ask == "supported"):
+            raise SynthError("--min-support is for --ask supported, or for --entailment-model.")
         skipped_rules(self.skip, RULES)
 
     def spends(self) -> bool:
@@ -143,9 +135,8 @@ class FilterRows(SupportOptions, WorkerPool, ModelStage):
         with self.open_run() as run, filtering.around(run):
             run.manifest.hashes = hashes
             if not run.around and Model.of(self.model) != Model():  # a recipe gives each its model
-                run.manifest.notes.append(
-                    "No model was asked. Add --judge to have it score the rows."
-                )
+                note = "No model was asked. Add --judge to have it score the rows."
+                run.manifest.notes.append(note)
         return Run(self.out)
 
     @property
@@ -164,9 +155,7 @@ class _Filtering:
         source, label, columns = options.source, options.label, options.columns
         self._options, self._support = options, SupportCheck(options)
         is_calibrated = (options.labels or label) and options.ask != "better"
-        self._labelled = (
-            labelled_rows(options.labels or source, label, columns) if is_calibrated else []
-        )
+        labelled = labelled_rows(options.labels or source, label, columns) if is_calibrated else []
         if not options.labels and plain(label.partition("=")[0]) == "label":
             columns = {"label": ""} | (columns or {})  # a verdict on the row, and not KTO's mark
         self._habits = Habits.of(readable_examples(source, columns))
@@ -185,7 +174,6 @@ class _Filtering:
         if options._checks_entailment and not options.dry_run:
             rows = map(self._if_entailed, rows)
         rubric = read_rubric(options.rubric) if options.rubric else ""
-        labelled = self._labelled if options.judge else ()
         self.judging = Judging(
             rows, options.ask, options.min_score, self._support, rubric, labelled
         )
@@ -200,17 +188,23 @@ class _Filtering:
             _write(self.judging.rest(), run, options.n)
         manifest.notes += [*self._habits.notes(), *self._support.notes()]
         manifest.notes += self._checks.benchmarks.notes() if self._checks.benchmarks else []
-        self.judging.add_to(manifest, options.precision)
+        self.judging.add_to(manifest)
         if self._repeats and self._repeats.threshold:
             manifest.stats["similarity"] = self._repeats.threshold
-        if self._labelled and not options.judge:
-            scored = []
-            for row, mark in self._labelled:
-                with suppress(Reject):
-                    scored.append((self._support.entailment(Claim.of(row)), mark))
-            found = calibration(scored, self._support.least(), options.precision)
-            manifest.stats["calibration"] = found
-            manifest.notes += calibration_lines(found, "--min-support", len(self._labelled))
+        if self.judging.labelled:
+            self._calibrate(manifest)
+
+    def _calibrate(self, manifest: Manifest) -> None:
+        """Measure the judge's scores, or else the entailment model's, against the labels."""
+        options, labelled, scored = self._options, self.judging.labelled, self.judging.scored
+        for row, mark in () if options.judge else labelled:
+            with suppress(Reject):
+                scored.append((self._support.entailment(Claim.of(row)), mark))
+        flag, least = "--min-support", self._support.least()
+        if options.judge and options.ask == "quality":
+            flag, least = "--min-score", options.min_score
+        manifest.stats["calibration"] = found = calibration(scored, least, options.precision)
+        manifest.notes += calibration_lines(found, flag, len(labelled))
 
     def _if_entailed(self, row: Example | Rejection) -> Example | Rejection:
         if isinstance(row, Rejection) or preference_of(row) == "bad":

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from synth.checks.calibration import calibration, calibration_lines, comparison, comparison_line
+from synth.checks.calibration import comparison, comparison_line
 from synth.checks.judge import chance_of_better, evidence_of, scores, without_scores
 from synth.checks.support import Claim, SupportCheck
 from synth.core.records import Example, Reject, Rejection, longer_side, preference_of
@@ -32,16 +32,13 @@ class Judging:
     labelled: Sequence[Labelled] = ()
     counts: Counts = field(default_factory=Counts)
     _unseen: int = 0  # kept rows whose pictures the judge would not have seen
-    _scored: list[tuple[float, bool]] = field(default_factory=list)
+    scored: list[tuple[float, bool]] = field(default_factory=list)
     _compared: list[tuple[list[float], str]] = field(default_factory=list)
     _open: deque[Example | Rejection] = field(default_factory=deque)
     _closed: int = 0
 
-    @property
-    def least(self) -> float:
-        return self.support.least() if self.question == "supported" else self.min_score
-
     def rest(self) -> Rows:
+        """The rows that the runner has not written, in order."""
         self._forget_written()
         yield from self._open
         yield from self.rows
@@ -60,39 +57,41 @@ class Judging:
             self._closed += 1
 
     async def process(self, item: Example | Labelled, work: Work) -> None:
+        """Score a labelled row, or else keep or reject a row. One with media is not judged."""
         example = item[0] if isinstance(item, tuple) else item
         work.lang = language_of(example)
-        has_media = example.media
         if isinstance(item, tuple):
             with suppress(Reject):
-                if not has_media:
-                    self._scored.append((await self._measure(example, work), item[1]))
+                if not example.media:
+                    self.scored.append((await self._measure(example, work), item[1]))
             return
-        if self.question == "better" and not has_media:
-            await self._compare(example, work)
-        elif not (has_media or (self.question == "supported" and preference_of(example) == "bad")):
+        if not example.media:
             await self._check(example, work)
         # Wrapped, so that the runner leaves a spare one for `rest`, which keeps the order.
         work.keep((example,))
 
     async def _measure(self, example: Example, work: Work) -> float:
+        """The row's support or score, which is also written into its `meta.extra`."""
         if self.question == "supported":
-            example.meta.extra["support"] = support = await self.support.support(
-                Claim.of(example), work
-            )
+            support = await self.support.support(Claim.of(example), work)
+            example.meta.extra["support"] = support
             return support
         found = await scores(example, work, self.rubric)
         example.meta.extra = without_scores(example.meta.extra) | found
         return found["score"]
 
     async def _check(self, example: Example, work: Work) -> None:
-        if (value := await self._measure(example, work)) >= self.least:
-            return
-        if self.question == "supported":
-            raise Reject("unsupported", self.support.fault(Claim.of(example), value) or "")
-        extra = example.meta.extra
-        shown = ", ".join(f"{x} {extra[x]:g}" for x in extra if x not in without_scores(extra))
-        raise Reject("low_score", f"{shown}; the minimum is {self.least:g}")
+        if self.question == "better":
+            await self._compare(example, work)
+        elif self.question == "quality":
+            if await self._measure(example, work) < self.min_score:
+                extra = example.meta.extra
+                shown = (f"{x} {extra[x]:g}" for x in extra if x not in without_scores(extra))
+                raise Reject("low_score", f"{', '.join(shown)}; the minimum is {self.min_score:g}")
+        elif preference_of(example) != "bad":
+            support = await self._measure(example, work)
+            if fault := self.support.fault(Claim.of(example), support):
+                raise Reject("unsupported", fault)
 
     async def _compare(self, pair: Example, work: Work) -> None:
         chances = await chance_of_better(pair, work, evidence_of(pair))
@@ -106,14 +105,10 @@ class Judging:
         self._unseen += bool(example.media)
         run.keep(example)
 
-    def add_to(self, manifest: Manifest, precision: float) -> None:
-        stats, notes = manifest.stats, manifest.notes
+    def add_to(self, manifest: Manifest) -> None:
         if self._unseen:
-            notes.append(f"Not judged, since they have media files: {self._unseen:,} rows.")
+            note = f"Not judged, since they have media files: {self._unseen:,} rows."
+            manifest.notes.append(note)
         if self._compared:
-            stats["comparison"] = comparison(self._compared)
-            notes.append(comparison_line(stats["comparison"]))
-        if self.labelled:
-            stats["calibration"] = calibration(self._scored, self.least, precision)
-            flag = "--min-support" if self.question == "supported" else "--min-score"
-            notes += calibration_lines(stats["calibration"], flag, len(self.labelled))
+            manifest.stats["comparison"] = found = comparison(self._compared)
+            manifest.notes.append(comparison_line(found))

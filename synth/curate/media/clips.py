@@ -22,9 +22,10 @@ def cut(path: Path, stem: Path, options: Preparing) -> list[tuple[Path, float]]:
         streams, length = streams_of(container), options.clip_seconds
         if not (length and streams) or 0 < (container.duration or 0) / av.time_base <= length:
             return []
-        is_video = "video" in streams
-        writing = _video_clips if is_video else _sound_clips
-        files = list(writing(container, streams, stem, length, options))
+        if "video" in streams:
+            check_size(streams["video"].width, streams["video"].height, options)
+        writing = _video_clips if "video" in streams else _sound_clips
+        files = list(writing(container, streams, stem, length))
     return [(file, number * length) for number, file in files]
 
 
@@ -33,7 +34,7 @@ def _named(stem: Path, number: int, suffix: str) -> Path:
 
 
 def _sound_clips(
-    container: Any, streams: dict[str, Any], stem: Path, length: float, _: Preparing
+    container: Any, streams: dict[str, Any], stem: Path, length: float
 ) -> Iterator[tuple[int, Path]]:
     stream, waiting, number = streams["audio"], bytearray(), 0
     resampler = av.AudioResampler("s16", rate=stream.rate)
@@ -50,9 +51,8 @@ def _sound_clips(
 
 
 def _video_clips(
-    container: Any, streams: dict[str, Any], stem: Path, length: float, options: Preparing
+    container: Any, streams: dict[str, Any], stem: Path, length: float
 ) -> Iterator[tuple[int, Path]]:
-    check_size(streams["video"].width, streams["video"].height, options)
     start, clips = (container.start_time or 0) / av.time_base, dict[int, _Clip]()
     reached = dict.fromkeys(streams, 0)  # by each stream; they are stored a little out of step
     with ExitStack() as stack:
@@ -70,7 +70,7 @@ def _video_clips(
 
 
 class _Clip:
-    """H.264 and AAC, which trainers and browsers read."""
+    """An MP4 file being written, in H.264 and AAC, which trainers and browsers read."""
 
     def __init__(self, path: Path, streams: dict[str, Any]) -> None:
         self.path, self._source = path, streams

@@ -73,13 +73,11 @@ def frame_times(path: Path, options: Preparing) -> tuple[Floats, float, tuple[in
         for frame in container.decode(stream):
             times.append(len(times) * step if frame.time is None else frame.time)
             _check_not_long(times[-1] - times[0], options)
-            size = (
-                (frame.height, frame.width) if frame.rotation % 180 else (frame.width, frame.height)
-            )
         if not times:
             raise Reject("unreadable", "it has no frame")
         seconds = max(times) - min(times) + step
         _check_whole(seconds, stream, container)
+        size = (frame.height, frame.width) if frame.rotation % 180 else (frame.width, frame.height)
         return np.sort(times) - min(times), seconds, size
 
 
@@ -102,7 +100,7 @@ def _check_not_long(seconds: float, options: Preparing) -> None:
 
 
 def _check_whole(seconds: float, stream: Any, container: Any) -> None:
-    """A decoder stops quietly where a file was cut. An MP3's stated length may be a guess."""
+    """Reject a file that ends well before its stated length, which in an MP3 may be a guess."""
     stated = float((stream.duration or 0) * (stream.time_base or 0))
     if seconds < 0.9 * stated - 0.5 and container.format.name not in ("mp3", "aac"):
         raise Reject("unreadable", f"it ends after {seconds:.1f} of its {stated:.1f} s")

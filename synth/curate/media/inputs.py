@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from synth.core.errors import SynthError
 from synth.core.options import Columns
-from synth.core.records import Document, Example, Meta, Reject, Rejection, sensor_files
+from synth.core.records import Document, Example, Message, Meta, Reject, Rejection, sensor_files
 from synth.curate.media.motion import channels_in
 from synth.curate.media.options import Preparing
 from synth.io.examples.example_reader import read_examples
@@ -30,28 +30,33 @@ class Part(NamedTuple):
 
 
 def records_of(item: Path | str, columns: Columns) -> Iterator[Example | Rejection]:
-    is_file = isinstance(item, Path) and item.is_file()
-    if is_file and not Path(item).stat().st_size:
-        yield Rejection(stage="read", reason="empty_file", detail=str(item))
-    elif is_file and (medium := medium_of(str(item)) or "imu" * _is_motion(Path(item))):
-        record = Example.of(f"<{medium}>", **({"imu": str(item)} if medium == "imu" else {}))
-        record.meta.source = str(item)
-        yield record if medium == "imu" else record.with_media(medium, str(item))
-    elif is_file and (scenes := speech_scenes(Path(item))):
+    """The records of one input: a media file, subtitles, chats with media, or captions."""
+    file = item if isinstance(item, Path) and item.is_file() else None
+    if file and not file.stat().st_size:
+        yield Rejection(stage="read", reason="empty_file", detail=str(file))
+    elif file and (medium := medium_of(str(file))):
+        yield _bare(medium, file).with_media(medium, str(file))
+    elif file and _is_motion(file):
+        yield _bare("imu", file, imu=str(file))
+    elif file and (scenes := speech_scenes(file)):
         yield from map(_captioned, scenes)
-    elif is_file and format_of(Path(item)) not in set(ROW_FORMATS) - {".txt"}:
-        yield Rejection(stage="read", reason="unsupported_format", detail=str(item))
+    elif file and format_of(file) not in set(ROW_FORMATS) - {".txt"}:
+        yield Rejection(stage="read", reason="unsupported_format", detail=str(file))
     elif _holds_chats(item, columns):
         yield from read_examples(item, columns)
     else:
         yield from map(_captioned, read_captions(item))
 
 
+def _bare(medium: str, file: Path, **extra: str) -> Example:
+    turn = Message(role="user", content=f"<{medium}>")
+    return Example(messages=[turn], meta=Meta(source=str(file), extra=extra))
+
+
 def is_bare(record: Example) -> bool:
-    """With no text that speaks of the whole file."""
-    return len(record.media) == 1 and [turn.content for turn in record.messages] == [
-        f"<{record.media[0][0]}>"
-    ]
+    """Whether a record is one media file with no text."""
+    said = [turn.content for turn in record.messages]
+    return len(record.media) == 1 and said == [f"<{record.media[0][0]}>"]
 
 
 def parts_of(record: Example, roots: list[Path], options: Preparing) -> list[Part]:

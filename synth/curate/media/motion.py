@@ -54,14 +54,14 @@ def read_motion(path: Path) -> tuple[Floats, Floats]:
 
 
 def _number(cell: str) -> float:
-    """A date with a time gives its seconds."""
+    """A cell as a number: seconds for a date with a time, and NaN if it is empty."""
     if ":" in cell:
         return datetime.fromisoformat(cell.strip()).timestamp()
     return float(cell.replace(",", ".") or "nan")
 
 
 def _unit(name: str, step: float) -> float:
-    """As the column names it, or else the one that gives 5 to 5,000 readings a second."""
+    """The clock's unit in seconds: as named, or else one for 5 to 5,000 readings a second."""
     named = re.search(r"[\W_](s|ms|[uµ]s|ns)\W*$", name.lower())
     fitting = [unit for unit in _UNITS.values() if 5 <= 1 / (step * unit) < 5000]
     if not (named or fitting):
@@ -73,11 +73,8 @@ def motion_clips(times: Floats, channels: Floats, rate: int, centre: float | Non
     """One clip around `centre`, or else each that the readings half fill. What is missing is 0."""
     if centre is not None and not 0 <= centre <= times[-1]:
         raise Reject("short_media", f"its readings end before the row's time, {centre:g} s")
-    count, start = (
-        (1, centre - CLIP_SECONDS / 2)
-        if centre is not None
-        else (round(times[-1] / CLIP_SECONDS), 0)
-    )
+    count = round(times[-1] / CLIP_SECONDS) if centre is None else 1
+    start = 0 if centre is None else centre - CLIP_SECONDS / 2
     if not count:
         raise Reject("short_media", f"its {times[-1]:.1f} s do not half fill a clip")
     grid = start + np.arange(count * CLIP_SECONDS * rate) / rate

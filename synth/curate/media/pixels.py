@@ -19,12 +19,12 @@ _NEAREST, _FARTHEST = 0.01, 50  # metres
 
 
 def image_array(image: Image.Image) -> Floats:
-    """As CLIP takes it."""
+    """The middle square, standardised as CLIP takes it."""
     return _standardised(_square(image.convert("RGB")).transpose(2, 0, 1))
 
 
 def three_crops(frame: Image.Image) -> Floats:
-    """From both ends and the middle of its long side, resized with no antialiasing."""
+    """Squares from both ends and the middle of a frame, resized with no antialiasing."""
     pixels = np.asarray(frame).transpose(2, 0, 1)
     width, height = _fitted(frame.size)
     step = np.array([1, frame.height / height, frame.width / width])

@@ -37,7 +37,7 @@ class Preparer:
     folder: Path
 
     def __call__(self, part: Part, may_cut: bool) -> list[Prepared]:
-        """The file, or else its clips."""
+        """Check one file, or each clip that it is cut into, and write the arrays."""
         if sys.platform == "linux":
             import resource
 
@@ -82,10 +82,8 @@ class Preparer:
         if times[-1] > self.options.max_seconds and found.part.time is None:
             raise Reject("too_large", f"it spans {times[-1]:,.0f} s; see --max-seconds")
         if self.preset:
-            yield (
-                "imu",
-                motion.motion_clips(times, channels, self.options.imu_rate, found.part.time),
-            )
+            rate = self.options.imu_rate
+            yield "imu", motion.motion_clips(times, channels, rate, found.part.time)
 
     def _sound_and_video(self, found: Prepared) -> Iterator[tuple[str, Floats]]:
         path, options, is_macaw = found.part.path, self.options, self.preset == "macaw"
@@ -110,7 +108,7 @@ class Preparer:
             elif self.preset:
                 yield "video", presets.imagebind_video(path, times, seconds)
         if is_macaw:
-            yield "audio", spectra.whisper_log_mel(samples) * bool(len(samples))
+            yield "audio", spectra.whisper_log_mel(samples) * bool(len(samples))  # 0 for no sound
         elif self.preset and len(samples) >= RATE // 40:
             yield "audio", presets.imagebind_sound(samples, options.audio_layout == "pieces")
 

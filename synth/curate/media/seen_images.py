@@ -25,7 +25,7 @@ class SeenImages:
         self._small = lru_cache(256)(self._thumbnail)
 
     def earlier_copy(self, group: str, path: Path, bits: int) -> Path | None:
-        """An image that has none joins its group."""
+        """An earlier image of `group` that looks the same. With none, this one is remembered."""
         hashes, paths = self._hashes[group], self._paths[group]
         distances = np.bitwise_count(np.frombuffer(hashes, np.uint64) ^ np.uint64(bits))
         near = np.flatnonzero(distances.astype(int) <= self._options.duplicate_bits)
@@ -44,7 +44,7 @@ class SeenImages:
 
 
 def _look_alike(one: Floats, other: Floats) -> bool:
-    """A hash is blind to colour, and takes any two pages of text for one."""
+    """Whether two thumbnails match. A hash misses colour, and confuses pages of text."""
     if one.shape != other.shape:
         return False
     contrast = one.std((0, 1)).max()

@@ -43,9 +43,9 @@ def whisper_log_mel(samples: Floats) -> Floats:
 
 def padded(samples: Floats, length: int) -> Floats:
     """Cut, or filled with zeros, along its first axis."""
-    return np.pad(
-        samples[:length], [(0, max(length - len(samples), 0))] + [(0, 0)] * (samples.ndim - 1)
-    )
+    filled = np.zeros((length, *samples.shape[1:]), samples.dtype)
+    filled[: len(samples)] = samples[:length]
+    return filled
 
 
 def _triangles(points: Floats, edges: Floats) -> Floats:

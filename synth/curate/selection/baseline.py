@@ -37,10 +37,11 @@ def figures(
 def notes(stats: Mapping[str, Any], n: int) -> Iterator[str]:
     for name, title in _TITLES.items():
         own = stats["sets"][name]
-        score = [f"mean {stats['by']} {own['mean_score']:.4g}"] * (stats["by"] != RANDOM)
-        length = f"answers of {own['mean_answer_chars']:,.0f} characters"
-        share = [f"{own['largest_group']:.0%} in the largest group"] * bool(stats["groups"])
-        yield f"{title}: {', '.join([*score, length, *share])}."
+        parts = [] if stats["by"] == RANDOM else [f"mean {stats['by']} {own['mean_score']:.4g}"]
+        parts.append(f"answers of {own['mean_answer_chars']:,.0f} characters")
+        if stats["groups"]:
+            parts.append(f"{own['largest_group']:.0%} in the largest group")
+        yield f"{title}: {', '.join(parts)}."
     for name, counts in list(stats["groups"].items())[:_MOST_NAMED]:
         yield f"  {counts['chosen']:>7,} of {counts['all']:>7,}  {' '.join(name.split())[:80]}"
     if (more := stats["group_count"] - _MOST_NAMED) > 0:

@@ -58,7 +58,7 @@ class Measures:
         self._settle()
 
     def _number(self, value: Any, key: str, example: Example) -> float:
-        """NaN if there is none. For 1,234 and the like only its sign, until `_settle`."""
+        """A cell's number, or NaN. An ambiguous one (1,234) gives its sign, until `_settle`."""
         found = readings(value)
         if not isinstance(value, str):
             return found.get(".", math.nan)

@@ -13,14 +13,7 @@ from pydantic import Field
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import (
-    Columns,
-    Incidental,
-    Input,
-    Location,
-    Seed,
-    as_list,
-)
+from synth.core.options import Columns, Incidental, Input, Location, Seed, as_list
 from synth.core.records import Example, Reject, Rejection, digest
 from synth.curate.selection import baseline
 from synth.curate.selection import topics as topic_model
@@ -81,9 +74,8 @@ class Select(Stage):
     def write(self, run: RunWriter) -> None:
         run.manifest.hashes = self.input_hashes()
         balance, seed = as_list(self.balance), self.seed % 2**63
-        measures = Measures(
-            as_list(self.by), balance, with_numbers=self.diverse and bool(self.vectors)
-        )
+        by, with_numbers = as_list(self.by), self.diverse and bool(self.vectors)
+        measures = Measures(by, balance, with_numbers)
         measures.read(self._examples())
         scores, finds_topics = _scores(measures), self._finds_topics(measures, balance)
         groups, names = np.array(measures.groups), list(measures.names)
@@ -103,12 +95,9 @@ class Select(Stage):
         if self.diverse:
             usual = threshold_without_model if self.vectors else self._meanings.threshold
             run.manifest.stats["similarity"] = similarity = self.similarity or usual(table.sample())
-            kinds = (
-                measures.numbers if self.vectors else map(self._meanings.group, self._examples())
-            )
-            admit = partial(
-                _admit, VectorPool(similarity), table, np.fromiter(kinds, np.int64), repeats
-            )
+            own = measures.numbers if self.vectors else map(self._meanings.group, self._examples())
+            kinds = np.fromiter(own, np.int64)
+            admit = partial(_admit, VectorPool(similarity), table, kinds, repeats)
         chosen = choose(ranking, groups, self.n, admit)
         labels = (names[group] for group in groups) if finds_topics else None
         with tempfile.TemporaryFile(dir=run.path) as scratch:
@@ -166,6 +155,7 @@ def _scores(measures: Measures) -> NDArray[np.float64]:
 def _admit(
     pool: VectorPool, table: RowVectors, groups: Places, repeats: dict[int, Match], rows: Places
 ) -> NDArray[np.bool_]:
+    """Which of `rows` repeat no chosen row. The others are added to `repeats`."""
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
         matches = pool.admit(table[block], groups[block], block.tolist())
@@ -182,7 +172,7 @@ def _write(
     run: RunWriter,
     later: IO[bytes],
 ) -> None:
-    """In the input's order. A repeat is written last, when the row that it repeats has an id."""
+    """Write the rows in order, but repeats last, when the ids of their originals are known."""
     kept, repeated = set(chosen.tolist()), {key for key, _ in repeats.values()}
     named: dict[Any, str] = {}
     at = -1

@@ -46,7 +46,7 @@ def clusters(vectors: RowVectors, count: int, seed: int) -> NDArray[np.int64]:
 
 
 def describe(examples: Iterable[Example], labels: NDArray[np.int64], seed: int) -> list[Topic]:
-    """A topic's words are those that are common in it, and rare in the others."""
+    """Each cluster's sample of requests, and the words that are common in it and rare outside."""
     sizes = np.bincount(labels)
     is_read = np.random.default_rng(seed).random(len(labels)) * sizes[labels] < _READ
     requests: list[list[str]] = [[] for _ in sizes]
@@ -69,7 +69,7 @@ def _words(text: str) -> set[str]:
 def named_by_model(
     topics: Sequence[Topic], run: RunWriter, model: ModelChoice, budget: Budget | None
 ) -> list[str]:
-    """A topic whose reply is of no use keeps its words."""
+    """The model's name for each topic, or the topic's words where the reply is of no use."""
     names = [topic.words for topic in topics]
 
     async def name(number: int, work: Work) -> None:
@@ -84,9 +84,8 @@ def named_by_model(
         step.keep(named)
 
     job = Job("select", Prompts("select"), range(len(topics)), name, keep, kind="document")
-    run.manifest.usage = execute(
-        job, run.path / "steps/topics", model, budget, update=True
-    ).manifest.usage
+    step = execute(job, run.path / "steps/topics", model, budget, update=True)
+    run.manifest.usage = step.manifest.usage
     return names
 
 

@@ -40,7 +40,7 @@ class RowVectors:
         return self[np.linspace(0, len(self) - 1, min(len(self), BLOCK)).astype(np.int64)]
 
     def __getitem__(self, places: NDArray[Any]) -> Vectors:
-        """Scaled to length 1."""
+        """The vectors at `places`, scaled to length 1."""
         vectors: Vectors = self._array[places].astype(np.float32)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         for at in places[~(np.isfinite(lengths) & (lengths > 0))[:, 0]]:
@@ -52,7 +52,7 @@ class RowVectors:
 def embed(
     examples: Iterable[Example], rows: int, load: Callable[[], Meanings], run: RunWriter, key: str
 ) -> Path:
-    """A rerun on the same input and model finds them, and one that was stopped goes on."""
+    """Embed the rows into a file of the run's folder. A rerun with the same `key` resumes it."""
     path, count = run.path / f".vectors-{key}.npy", run.path / f".vectors-{key}.count"
     for old in set(run.path.glob(".vectors-*")) - {path, count}:
         old.unlink()

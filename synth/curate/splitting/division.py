@@ -94,7 +94,7 @@ class Division:
         return min(max(self._rule.share, least), most) if least <= most and least < 1 else None
 
     def sides(self, share: float) -> Sides:
-        """At `share`, which may stand in for the rule's."""
+        """The sides when `share` is held out. It may differ from the rule's, to fill a side."""
         spans = self._spans.items()
         test = {id for id, span in spans if span.high < share}
         sides = Sides(test, {id for id, span in spans if span.low < share <= span.high})
@@ -130,11 +130,8 @@ class Division:
                     self._spliced.add(passage)
             self._has_documents |= isinstance(record, Document) and not ancestor
             shows = bool(passage) and groups.shows_passage(record)
-            if (
-                isinstance(record, Example)
-                and (shows or not passage)
-                and not groups.is_raft(record)
-            ):
+            has_context = shows or not passage
+            if isinstance(record, Example) and has_context and not groups.is_raft(record):
                 self._contexts.add(tuple(map(hash, groups.paragraphs(record))))
             further = groups.unplaced_passages(record) if by == "document" else []
             by_passage = []
@@ -216,16 +213,15 @@ class Division:
         free_groups = {key for one in train for key in one.keys}
 
         def is_held(passage: Passage) -> bool:
-            """One that has no row yet is held out if its rows would be."""
+            """Whether a passage is held out, or would be if it had rows."""
             if (id := digest(passage.text)) in held or id in free:
                 return id in held
             if self._rule.by == "document":
                 return passage.title.partition(" > ")[0] not in free_groups
             return self._position(id) < share
 
-        test_passages, train_passages = (
-            [self._passages[x] for x in sorted(y)] for y in (held, free)
-        )
+        test_passages = [self._passages[id] for id in sorted(held)]
+        train_passages = [self._passages[id] for id in sorted(free)]
         test_passages += (Passage("", text) for text in paragraphs)
         return HeldPassages(test_passages, train_passages, is_held)
 

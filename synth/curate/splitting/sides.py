@@ -27,12 +27,11 @@ class Sides:
             return None
         if record.id in self.test or not self.passages:
             return record
-        if isinstance(record, Document):
-            trained: Record | None = (
-                self.passages.cut_from(record) if self.cuts_documents else record
-            )
-        else:
+        trained: Record | None = record
+        if not isinstance(record, Document):
             trained = self.passages.taken_from(record)
+        elif self.cuts_documents:
+            trained = self.passages.cut_from(record)
         if trained is None:
             self.neither.add(record.id)
         elif trained is not record:

@@ -9,12 +9,7 @@ from pydantic import Field
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import (
-    Columns,
-    Input,
-    Location,
-    Seed,
-)
+from synth.core.options import Columns, Input, Location, Seed
 from synth.core.records import Rejection
 from synth.curate.splitting.division import Division, Rule
 from synth.curate.splitting.sides import Records, Sides
@@ -89,9 +84,19 @@ class Split(Stage):
 
     def _anew(self, read: Callable[[], Records]) -> tuple[Rule, Sides]:
         division = Division(read, rule := Rule(self.test, self.by, self.seed))
-        if (nearest := division.nearest_share()) is None:
+        if (share := division.nearest_share()) is None:
             _refuse_if_unread(read())
-        share = _share(nearest, self.test, self.by, self.never_empty)
+            raise SynthError(
+                f"The input has fewer than two separate groups by {self.by}, so a side would be "
+                "empty. Give more records, or another --by."
+            )
+        if share != self.test and not self.never_empty:
+            side, rounded = ("test", math.ceil) if share > self.test else ("train", math.floor)
+            raise SynthError(
+                f"With so few groups by {self.by}, --test {self.test:g} leaves the {side} side "
+                f"empty. Use --test {rounded(share * 1e4) / 1e4:g}, another --seed or --by, or "
+                "--never-empty."
+            )
         return rule._replace(share=share), division.sides(share)
 
     def _like_earlier(self, like: Location, read: Callable[[], Records]) -> tuple[Rule, Sides]:
@@ -117,25 +122,10 @@ def _refuse_if_unread(records: Records) -> None:
         )
 
 
-def _share(nearest: float | None, test: float, by: str, never_empty: bool) -> float:
-    if nearest is None:
-        raise SynthError(
-            f"The input has fewer than two separate groups by {by}, so a side would be empty. "
-            "Give more records, or another --by."
-        )
-    if nearest != test and not never_empty:
-        side, rounded = ("test", math.ceil) if nearest > test else ("train", math.floor)
-        raise SynthError(
-            f"With so few groups by {by}, --test {test:g} leaves the {side} side empty. Use "
-            f"--test {rounded(nearest * 1e4) / 1e4:g}, another --seed or --by, or --never-empty."
-        )
-    return nearest
-
-
 def _write(
     records: Records, by: GroupBy, sides: Sides, run: RunWriter, train: RunWriter, test: RunWriter
 ) -> int:
-    """Returns how many examples lack what `by` names."""
+    """Write each record to its side. Returns how many examples lack what `by` names."""
     unnamed = 0
     for record in records:
         if isinstance(record, Rejection):

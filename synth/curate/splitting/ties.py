@@ -23,8 +23,7 @@ def leaders(members: Sequence[Member], settled: Mapping[str, bool]) -> dict[str,
     leader: dict[str, str] = {}
     for kind in range(len(members[0].ties) if members else 0):
         rows = [(leader.get(one.group, one.group), one.ties[kind]) for one in members]
-        if not (joined := _joined(rows, settled, is_prompt=kind == 0)):
-            continue
+        joined = _joined(rows, settled, is_prompt=kind == 0)
         leader = {group: joined.get(to, to) for group, to in leader.items()} | joined
     return leader
 

@@ -17,7 +17,7 @@ Texts = Annotated[list[str], BeforeValidator(lambda value: as_list(value or []))
 
 
 def _cell(draft: Draft, key: str) -> Any:
-    """The reader lifts the keys of a row's `meta` among its columns."""
+    """The value under a dotted key, or `Reject`. The keys of a row's `meta` are columns here."""
     first, *path = key.split(".")
     value: Any = draft.meta.extra
     for name in path if first in ("meta", "metadata") and path else [first, *path]:
@@ -33,10 +33,8 @@ class SpecifiedFieldFilter(Filter):
 
     def measure(self, draft: Draft) -> Iterator[Measure]:
         values = map(cell_text, as_list(_cell(draft, self.field_key)))
-        allowed = {*self.target_value, *{"true", "false"} & set(map(str.lower, self.target_value))}
-        others = [
-            x for x in values if x not in allowed and x.lower() not in {"true", "false"} & allowed
-        ]
+        truths = {"true", "false"} & set(map(str.lower, self.target_value))  # these in any case
+        others = [x for x in values if x not in self.target_value and x.lower() not in truths]
         yield Measure("other_value", len(others), max=0, evidence=", ".join(others)[:80])
 
 
@@ -62,36 +60,30 @@ class SuffixFilter(Filter):
         yield Measure("other_value", int(not fits), max=0, evidence="its file's suffix")
 
 
-class _OnColumn(Operator):
-    """A step with a `text_key` other than the documents' own."""
-
+class _MapperOnColumn(Mapper):
     text_key: str
-    step: SerializeAsAny[Operator]
-
-    def of(self, draft: Draft) -> Draft:
-        return Draft(cell_text(_cell(draft, self.text_key)), draft.meta)
-
-
-class _MapperOnColumn(_OnColumn, Mapper):
-    _kind = "mapper"
+    step: SerializeAsAny[Mapper]
 
     def map(self, draft: Draft) -> str:
-        assert isinstance(self.step, Mapper)
         if self.text_key in draft.meta.extra:
-            draft.meta.extra[self.text_key] = self.step.map(self.of(draft))
+            draft.meta.extra[self.text_key] = self.step.map(_column(draft, self.text_key))
         return draft.text
 
 
-class _FilterOnColumn(_OnColumn, Filter):
-    _kind = "filter"
+class _FilterOnColumn(Filter):
+    text_key: str
+    step: SerializeAsAny[Filter]
 
     def measure(self, draft: Draft) -> Iterable[Measure]:
-        assert isinstance(self.step, Filter)
-        return self.step.measure(self.of(draft))
+        return self.step.measure(_column(draft, self.text_key))
+
+
+def _column(draft: Draft, key: str) -> Draft:
+    return Draft(cell_text(_cell(draft, key)), draft.meta)
 
 
 def on_column(step: Operator, column: str) -> Operator | None:
-    """None for a deduplicator, which compares only the text."""
-    kinds = {Mapper: _MapperOnColumn, Filter: _FilterOnColumn}
-    kind = next((own for base, own in kinds.items() if isinstance(step, base)), None)
-    return kind(text_key=column, step=step) if kind else None
+    """The step, working on `column` instead of the text. None for a deduplicator, which cannot."""
+    if isinstance(step, Mapper):
+        return _MapperOnColumn(text_key=column, step=step)
+    return _FilterOnColumn(text_key=column, step=step) if isinstance(step, Filter) else None

@@ -46,7 +46,6 @@ class DocumentDeduplicator(Deduplicator):
 class DocumentSimhashDeduplicator(_Shingled, NearDedup):
     """Charikar's SimHash, searched by blocks (Manku et al., 2007)."""
 
-    _kind = "deduplicator"
     num_blocks: Annotated[int, Field(ge=1, le=16)] = 6
     hamming_distance: Annotated[int, Field(ge=0)] = 4
 
@@ -77,7 +76,6 @@ class DocumentSimhashDeduplicator(_Shingled, NearDedup):
 class DocumentMinhashDeduplicator(_Shingled, MinhashSearch):
     """It has its own number of hashes and bands, and checks each candidate's similarity."""
 
-    _kind = "deduplicator"
     window_size: PositiveInt = 5
     jaccard_threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.7
     num_permutations: PositiveInt | None = None

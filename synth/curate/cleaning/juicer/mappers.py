@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import regex
 from pydantic import BeforeValidator, model_validator
@@ -12,7 +11,9 @@ from synth.core.errors import require
 from synth.core.options import as_list
 from synth.curate.cleaning.draft import Draft
 from synth.curate.cleaning.juicer.words import Pattern, Words, stripped
+from synth.curate.cleaning.mappers import opencc
 from synth.curate.cleaning.operators import Mapper
+from synth.text.edits import edited
 from synth.text.pii import find_details
 from synth.text.user_patterns import user_pattern
 
@@ -78,9 +79,7 @@ class CleanEmailMapper(_Replacing):
         if self.pattern:
             return super().map(draft)
         emails = (found for found in find_details(draft.text) if found.kind == "email")
-        edges = [0, *(edge for found in emails for edge in found[1:])]
-        spans = zip(edges[::2], [*edges[1::2], None], strict=True)
-        return self.repl.join(draft.text[start:end] for start, end in spans)
+        return edited(draft.text, ((start, end, self.repl) for _, start, end in emails))
 
 
 class ReplaceContentMapper(Mapper):
@@ -109,7 +108,7 @@ class RemoveSpecificCharsMapper(Mapper):
 
 
 def _only_words(text: str, keeps: Callable[[str], bool]) -> str:
-    """Lines and tabs stay, unless no word is left between them."""
+    """The text with only the words that `keeps` accepts. Emptied lines and cells go too."""
 
     def kept(part: str) -> str:
         return " ".join(word for word in part.split(" ") if word and keeps(word))
@@ -145,8 +144,9 @@ class RemoveNonChineseCharacterMapper(Mapper):
     keep_punc: bool = True
 
     def map(self, draft: Draft) -> str:
-        kept = "A-Za-z" * self.keep_alphabet + "0-9" * self.keep_number
-        kept += re.escape(" ,，.。、?？!！：“”《》()（）+-—*/%&＆·•") * self.keep_punc
+        kept = "A-Za-z" if self.keep_alphabet else ""
+        kept += "0-9" if self.keep_number else ""
+        kept += re.escape(" ,，.。、?？!！：“”《》()（）+-—*/%&＆·•") if self.keep_punc else ""
         return re.sub(f"[^\u4e00-\u9fa5{kept}]+", "", draft.text)
 
 
@@ -163,7 +163,7 @@ class RemoveRepeatSentencesMapper(Mapper):
             key = re.sub(r"[^\w ]|_", "", key) if self.ignore_special_character else key
             is_new = key not in seen or len(key) < self.min_repeat_sentence_length
             seen.add(key)
-            return sentence[0] * is_new
+            return sentence[0] if is_new else ""
 
         return "\n".join(_SENTENCE.sub(unless_seen, line) for line in draft.text.split("\n"))
 
@@ -174,9 +174,5 @@ class ChineseConvertMapper(Mapper):
         "t2hk", "t2jp", "jp2t",
     ] = "s2t"  # fmt: skip
 
-    @cached_property
-    def converter(self) -> Any:
-        return require("opencc", "clean").OpenCC(self.mode)
-
     def map(self, draft: Draft) -> str:
-        return str(self.converter.convert(draft.text))
+        return str(opencc(self.mode).convert(draft.text))

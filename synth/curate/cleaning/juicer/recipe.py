@@ -14,13 +14,9 @@ from synth.io.runs.run_records import refuse_own_file
 from synth.io.sources.rows import JSON_FORMATS, Row, read_rows
 from synth.io.text import format_of
 
-_TUNING = {"num_proc", "batch_size", "accelerator", "skip_op_error", "turbo", "auto_op_parallelism"}
-_TUNING |= {"cpu_required", "mem_required", "gpu_required", "num_cpus", "num_gpus", "memory"}
-
-
-def is_tuning(parameter: str) -> bool:
-    """Whether it says only how to run an operator."""
-    return parameter in _TUNING
+# Parameters that say only how to run an operator.
+TUNING = {"num_proc", "batch_size", "accelerator", "skip_op_error", "turbo", "auto_op_parallelism"}
+TUNING |= {"cpu_required", "mem_required", "gpu_required", "num_cpus", "num_gpus", "memory"}
 
 
 def text_column(content: dict[str, Any]) -> str | None:
@@ -34,7 +30,7 @@ def text_column(content: dict[str, Any]) -> str | None:
 
 
 def export_target(written: Any, inputs: Iterable[Path | str]) -> Path | None:
-    """None for the placeholder that published recipes have."""
+    """The file that `export_path` names, or None for the placeholder of published recipes."""
     if not written or "path/to/" in str(written):
         return None
     path = Path(str(written)).expanduser()
@@ -47,7 +43,7 @@ def export_target(written: Any, inputs: Iterable[Path | str]) -> Path | None:
 
 
 def export(documents: Iterable[Record], column: str, path: Path) -> None:
-    """The text and the other columns, as Data-Juicer's next step would read them."""
+    """Write the text and the other columns to `path`, as Data-Juicer would."""
     rows = _in_their_own_shape(documents, column)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}")
@@ -64,7 +60,7 @@ def export(documents: Iterable[Record], column: str, path: Path) -> None:
 
 
 def _in_their_own_shape(documents: Iterable[Record], column: str) -> Iterator[dict[str, Any]]:
-    """A record has a row's nested `meta` as columns, so each file is read again, in step."""
+    """Each document as its source's row. Reading flattens `meta`, so the files are read again."""
     for source, group in groupby(documents, lambda document: document.meta.source):
         has_rows = format_of(file := Path(source)) in (*JSON_FORMATS, ".parquet") and file.is_file()
         rows = (x for x in read_rows(file, [column]) if isinstance(x, Row)) if has_rows else ()

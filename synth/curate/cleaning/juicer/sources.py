@@ -61,7 +61,7 @@ class RemoveHeaderMapper(Mapper):
 
 
 class ExpandMacroMapper(Mapper):
-    """Those without arguments, in one pass, so that a macro that names itself cannot grow."""
+    """Expands macros without arguments, in one pass, so that a recursive one cannot grow."""
 
     def map(self, draft: Draft) -> str:
         macros = {new or old: value for new, old, value in _MACRO.findall(draft.text)}

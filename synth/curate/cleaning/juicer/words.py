@@ -30,7 +30,7 @@ Pattern = Annotated[str | None, BeforeValidator(_compiles)]
 
 @lru_cache(1 << 16)
 def stripped(word: str) -> str:
-    """Less the special characters at its ends."""
+    """The word without the special characters at its ends."""
     return _SPECIAL_ENDS.sub("", word)
 
 
