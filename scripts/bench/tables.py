@@ -21,9 +21,9 @@ from rapidfuzz import fuzz, process, utils
 from simulated import sentence
 
 import synth
-from synth.io.tables.sheet import plain, read_two
+from synth.io.tables.sheet import plain
 from synth.tables.blocking import RowIndex
-from synth.tables.match import EntityMatching
+from synth.tables.match import MatchRows
 
 DATA = Path(os.environ.get("SYNTH_TEST_DATA", "")) / "tables"
 # Jellyfish-13B and GPT-4, from arXiv 2312.01678.
@@ -220,7 +220,7 @@ def blocking(out, _, size=100_000):
         padded = ([*row, ""][:5] for row in rows)
         files.append(write(out / f"big-{n}.csv", [list("abcde"), *padded]))
     start = time.process_time()
-    found = set(EntityMatching(read_two(*files, None), None, None, 10, None).questions())
+    found = set(MatchRows(left=files[0], right=files[1], candidates=10, out=out).task().questions())
     seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(

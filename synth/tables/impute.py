@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -60,10 +60,7 @@ class FillCells(task.TaskStage):
     """the least confidence of a value that is written"""
 
     def task(self) -> "Impute":
-        table = read_sheet(self.source, self.sheet, self.column)
-        flagged = _flagged(Path(self.errors), table) if self.errors else set()
-        limit = Model.of(self.model).max_tokens
-        return Impute(table, self.column, self.missing or (), flagged, self.similar_rows, limit)
+        return Impute(self)
 
 
 table_impute = as_function(FillCells, "table_impute")
@@ -72,18 +69,11 @@ table_impute = as_function(FillCells, "table_impute")
 class Impute(task.Task):
     step, kind = "impute", "filled_cell"
 
-    def __init__(
-        self,
-        table: Sheet,
-        columns: Sequence[str] | None,
-        missing: Sequence[str],
-        flagged: set[Key],
-        similar_rows: int,
-        reply_limit: int | None = None,
-    ) -> None:
-        self.reply_limit = reply_limit
-        self.table, self.sheets, self.similar_rows = table, [table], similar_rows
-        blanks = {"", *map(plain, missing)}
+    def __init__(self, options: FillCells) -> None:
+        table = read_sheet(options.source, options.sheet, options.column)
+        self.options, self.table, self.sheets = options, table, [table]
+        flagged = _flagged(Path(options.errors), table) if options.errors else set()
+        blanks = {"", *map(plain, options.missing or ())}
         rows = {
             line: [
                 "" if plain(c) in blanks or (line, n) in flagged else c for n, c in enumerate(row)
@@ -94,10 +84,9 @@ class Impute(task.Task):
         usual = [
             n for n, some in enumerate(self.known.values) if some and table.header[n] != SUSPECTS
         ]
-        self.columns = table.indices(columns) if columns else usual
+        self.columns = table.indices(options.column) if options.column else usual
         self.dependencies = Dependencies(self.known)
-        self.named = bool(columns)
-        self.lines, self.index = list(rows), RowIndex(rows.values() if similar_rows else ())
+        self.lines, self.index = list(rows), RowIndex(rows.values() if options.similar_rows else ())
         self.filled = np.array([list(map(bool, row)) for row in rows.values()], bool).T
         # The commonest spelling of each value comes last, and wins.
         self.spellings = [
@@ -115,11 +104,11 @@ class Impute(task.Task):
 
     def show(self, key: Key) -> dict[str, Any]:
         line, index = key
-        known = self.known
+        known, most = self.known, self.options.similar_rows
         others = [n for n in range(len(known.columns)) if n != index]
         cells = [known.rows[line][n] for n in others]
-        nearest = self.index.nearest(cells, self.similar_rows + 1, self.filled[index])
-        similar = [self.lines[at] for at in nearest if self.lines[at] != line][: self.similar_rows]
+        nearest = self.index.nearest(cells, most + 1, self.filled[index])
+        similar = [self.lines[at] for at in nearest if self.lines[at] != line][:most]
         return {
             "record": known.record(line, others),
             "column": known.columns[index],
@@ -162,7 +151,8 @@ class Impute(task.Task):
 
     async def _agreement(self, value: str, column: int, case: Finding, work: Work) -> float:
         """For a model that gives no probabilities: how long its sampled answers stay the same."""
-        fixed = {"max_tokens": self.reply_limit or _REPLY_LIMIT, "temperature": 1}
+        limit = Model.of(self.options.model).max_tokens or _REPLY_LIMIT
+        fixed = {"max_tokens": limit, "temperature": 1}
         call = build_call(work.setting, work.lang, self.step, (), {"case": case}, fixed)
         for agreed in range(_FURTHER_ANSWERS):
             try:
@@ -216,16 +206,15 @@ class Impute(task.Task):
                 "lower --threshold writes it at no cost."
             )
         empty = [name for name, some in zip(self.table.columns, values, strict=True) if not some]
-        if empty and not self.named:
+        if empty and not self.options.column:
             notes.append(f"Left empty, unless named with --column: {', '.join(empty)}.")
-        if marks := sorted(
-            {text for n in self.columns for text in values[n] if says_nothing(text)}
-        ):
+        marks = sorted({text for n in self.columns for text in values[n] if says_nothing(text)})
+        if marks:
             notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")
 
 
 def _probability(reply: Reply, value: str) -> float | None:
-    """That of the value, or None if the reply's tokens do not tell."""
+    """The model's probability of `value`, or None if the reply's tokens do not tell."""
     if reply.reasoning:
         return None
     is_bare = plain(reply.text).rstrip(".。") == plain(value).rstrip(".。")

@@ -1,7 +1,5 @@
 """Reads true answers: the right values of cells, or which pairs match."""
 
-from collections.abc import Callable, Iterator
-
 from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.io.tables.sheet import Sheet, plain, read_sheet
@@ -10,8 +8,8 @@ from synth.text.verdicts import yes_or_no
 
 
 def right_values(file: Location, table: Sheet) -> dict[Key, str]:
-    """From a list of cells, or from a corrected copy of the table."""
-    labels = read_sheet(file)
+    """The right value of each cell that `file` has: a list of cells, or a corrected copy."""
+    labels = _read_labels(file)
     place, column = labels.find("line", "tid"), labels.find("column", "attribute")
     value = labels.find("value", "correct_val")
     if place is None or column is None or value is None:
@@ -21,9 +19,9 @@ def right_values(file: Location, table: Sheet) -> dict[Key, str]:
     lines = {str(n if by_position else line): line for n, line in enumerate(table.rows)}
     columns = {plain(name): index for index, name in enumerate(table.columns)}
     found = {}
-    for row, look_up in _rows(labels):
-        key = look_up(place, lines, table), look_up(column, columns, table)
-        found[key] = row[value]
+    for at, row in labels.rows.items():
+        line = _look_up(labels, at, place, lines, table)
+        found[line, _look_up(labels, at, column, columns, table)] = row[value]
     return {key: text for key, text in found.items() if key[0] in table.records}
 
 
@@ -36,7 +34,7 @@ def _corrected_copy(labels: Sheet, table: Sheet) -> dict[Key, str]:
         )
     return {
         (line, index): row[at]
-        for line, (row, _) in zip(table.rows, _rows(labels), strict=True)
+        for line, row in zip(table.rows, labels.rows.values(), strict=True)
         for index, at in columns
         if index is not None and line in table.records
     }
@@ -46,7 +44,7 @@ def listed_pairs(
     file: Location, names: list[dict[str, int]], tables: list[Sheet]
 ) -> dict[Key, bool]:
     """Each row names a left and a right, and may have a label. Without one, it is a match."""
-    pairs = read_sheet(file)
+    pairs = _read_labels(file)
     label = pairs.find("label", "match", "gold", "answer", "标签")
     others = [at for at in range(len(pairs.columns)) if at != label]
     left, right = pairs.find("left", "ltable_id"), pairs.find("right", "rtable_id")
@@ -57,29 +55,29 @@ def listed_pairs(
         if all(plain(pairs.header[at]) in known for at, known in zip(others, names, strict=True)):
             raise SynthError(f"{file} starts with a pair. Add a header: left, right, label.")
     found = {}
-    for (row, look_up), line in zip(_rows(pairs), pairs.rows, strict=True):
+    for line, row in pairs.rows.items():
         said = "1" if label is None else row[label].strip()
         verdict = {"1": 1, "1.0": 1, "0": 0, "0.0": 0}.get(said, yes_or_no(said))
         if verdict is None:
             raise SynthError(f"{file}, line {line}, has the label '{said}'. Write 1 or 0.")
-        key = look_up(left, names[0], tables[0]), look_up(right, names[1], tables[1])
-        found[key] = bool(verdict)
+        one = _look_up(pairs, line, left, names[0], tables[0])
+        found[one, _look_up(pairs, line, right, names[1], tables[1])] = bool(verdict)
     return found
 
 
-def _rows(labels: Sheet) -> Iterator[tuple[list[str], Callable[[int, dict[str, int], Sheet], int]]]:
-    """Each row, with a way to look up what one of its cells names."""
+def _read_labels(file: Location) -> Sheet:
+    labels = read_sheet(file)
     for fault in labels.set_aside():
         if fault.reason == "malformed_row":
             raise SynthError(f"{fault.detail}. Quote any cell that holds the separator.")
+    return labels
 
-    def look_up(at: int, known: dict[str, int], table: Sheet) -> int:
-        if (name := plain(row[at])) not in known:
-            raise SynthError(
-                f"{labels.path}, line {line}, names '{row[at]}', which is not in {table.path}. "
-                f"Expected one like '{next(iter(known), '')}'."
-            )
-        return known[name]
 
-    for line, row in labels.rows.items():  # noqa: B007 (look_up reads it)
-        yield row, look_up
+def _look_up(labels: Sheet, line: int, column: int, known: dict[str, int], table: Sheet) -> int:
+    """The row or column of `table` that one cell of `labels` names."""
+    if plain(name := labels.rows[line][column]) not in known:
+        raise SynthError(
+            f"{labels.path}, line {line}, names '{name}', which is not in {table.path}. "
+            f"Expected one like '{next(iter(known), '')}'."
+        )
+    return known[plain(name)]

@@ -56,8 +56,7 @@ class MatchRows(task.TaskStage):
     sheet: SheetNames = None
 
     def task(self) -> "EntityMatching":
-        sheets = read_two(self.left, self.right, self.sheet)
-        return EntityMatching(sheets, self.column, self.key, self.candidates, self.pairs)
+        return EntityMatching(self)
 
 
 table_match = as_function(MatchRows, "table_match")
@@ -66,27 +65,14 @@ table_match = as_function(MatchRows, "table_match")
 class EntityMatching(task.Task):
     step, kind = "match", "row_match"
 
-    def __init__(
-        self,
-        sheets: list[Sheet],
-        columns: Sequence[str] | None,
-        keys: Sequence[str] | None,
-        candidates: int,
-        pairs: Location | None,
-    ) -> None:
-        self.sheets, self.candidates = sheets, candidates
+    def __init__(self, options: MatchRows) -> None:
+        sheets = self.sheets = read_two(options.left, options.right, options.sheet)
+        self.candidates, self.alone = options.candidates, sheets[0] is sheets[1]
         self._likeliest: set[Key] = set()  # each left row with its first candidate
-        self.alone = sheets[0] is sheets[1]
-        sides = [
-            _Side(sheet, keys[-side] if keys else None, compared)
-            for side, (sheet, compared) in enumerate(
-                zip(sheets, _compared(sheets, columns), strict=True)
-            )
-        ]
-        self.left, self.right = sides
-        for side in sides:
-            side.lines()  # refuses a key that names two rows
-        self.pairs = list(self.truth(pairs)) if pairs else None
+        keys, compared = options.key or [""], _compared(sheets, options.column)
+        self.left = _Side(sheets[0], keys[0], compared[0])
+        self.right = _Side(sheets[1], keys[-1], compared[1])
+        self.pairs = list(self.truth(options.pairs)) if options.pairs else None
 
     def questions(self) -> Iterator[Key | Rejection]:
         if self.pairs is not None:
@@ -95,7 +81,7 @@ class EntityMatching(task.Task):
         lines = list(self.right.sheet.records)
         index, seen = RowIndex(map(self.right.cells, lines)), set()
         for line in self.left.sheet.records:
-            nearest = index.nearest(self.left.cells(line), self.candidates + self.alone)
+            nearest = index.nearest(self.left.cells(line), self.candidates + int(self.alone))
             others = [lines[at] for at in nearest if not (self.alone and lines[at] == line)]
             if not others:
                 yield Rejection(
@@ -142,7 +128,7 @@ class EntityMatching(task.Task):
         return Rarity(rows)
 
     def _same_cells(self, key: Key) -> bool:
-        """But for case, spacing and the columns' order. Two that hold only a name may be two."""
+        """Whether both rows are full, and equal but for case, spacing and the columns' order."""
         sides = zip((self.left, self.right), key, strict=True)
         left, right = (sorted(map(plain, x.cells(line))) for x, line in sides)
         return left == right and all(cell and not says_nothing(cell) for cell in left)
@@ -155,7 +141,7 @@ class EntityMatching(task.Task):
         return names | {"left_line": key[0], "right_line": key[1]}
 
     def truth(self, file: Location) -> dict[Key, bool]:
-        listed = listed_pairs(file, [self.left.lines(), self.right.lines()], self.sheets)
+        listed = listed_pairs(file, [self.left.lines, self.right.lines], self.sheets)
         return {self._ordered(*pair): label for pair, label in listed.items()}
 
     def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
@@ -171,11 +157,20 @@ class EntityMatching(task.Task):
 
 
 class _Side:
-    def __init__(self, sheet: Sheet, key: str | None, columns: list[int]) -> None:
+    """One of the two tables, with the column that names a row and those that are compared."""
+
+    def __init__(self, sheet: Sheet, key: str, columns: list[int]) -> None:
         self.sheet = sheet
         self.key = sheet.index(key) if key else sheet.find("id")
         # Two tables number their rows apart, so a key misleads unless it is asked for.
         self.columns = columns or [n for n in sheet.indices(None) if n != self.key]
+        self.lines: dict[str, int] = {}  # by a row's name
+        for line in sheet.records:
+            if (first := self.lines.setdefault(plain(self.name(line)), line)) != line:
+                raise SynthError(
+                    f"{sheet.path}, lines {first} and {line}, have the same key "
+                    f"'{self.name(line)}'. Name a column of distinct values with --key."
+                )
 
     def cells(self, line: int) -> list[str]:
         return [self.sheet.rows[line][index] for index in self.columns]
@@ -188,16 +183,6 @@ class _Side:
 
     def name(self, line: int) -> str:
         return str(line) if self.key is None else self.sheet.rows[line][self.key]
-
-    def lines(self) -> dict[str, int]:
-        lines: dict[str, int] = {}
-        for line in self.sheet.records:
-            if (first := lines.setdefault(plain(self.name(line)), line)) != line:
-                raise SynthError(
-                    f"{self.sheet.path}, lines {first} and {line}, have the same key "
-                    f"'{self.name(line)}'. Name a column of distinct values with --key."
-                )
-        return lines
 
 
 def _compared(sheets: list[Sheet], names: Sequence[str] | None) -> list[list[int]]:

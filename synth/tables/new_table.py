@@ -12,7 +12,6 @@ from synth.io.text import format_of
 
 def save_edited(run: RunWriter, sheet: Sheet, edits: writer.Edits) -> None:
     """The input again with `edits`, as near to its own form as the format allows."""
-
     path = Path(sheet.path)
 
     def rows() -> Iterator[list[str]]:
@@ -38,7 +37,7 @@ def save_rows(
     rows: Callable[[], Iterable[Sequence[str]]],
     write_csv: Callable[[Path], None] | None = None,
 ) -> None:
-    """CSV cannot mark a cell as text, so it holds no formula but those that a CSV input had."""
+    """Write table.csv, table.xlsx or both. A CSV holds no formula but a CSV input's own."""
     risky = sum(writer.is_formula(cell) for row in rows() for cell in row)
     workbook = risky or any(format_of(Path(sheet.path)) in SPREADSHEETS for sheet in sources)
     is_cut = workbook and not writer.write_xlsx(rows(), _output(run, "table.xlsx"))

@@ -42,7 +42,7 @@ class _Column:
 
     @cached_property
     def is_mostly_unique(self) -> bool:
-        """As names are. Then a rare value is no sign of an error. A few rows cannot show it."""
+        """Whether most values occur once, as names do, so that rarity is no sign of error."""
         once = sum(count == 1 for count in self.values.values())
         return once >= _KNOWN and once > 0.5 * self.values.total()
 
@@ -57,7 +57,7 @@ class _Column:
         return "9" in shape and min(counts) >= (often or self._often)
 
     def is_usual_code(self, value: str) -> bool:
-        """Then a model knows no more of it than the table does."""
+        """Whether it has a usual form and a number in range. A model could tell no more."""
         number = _number(value)
         is_within = number is None or self.fences[0] <= number <= self.fences[1]
         return is_within and self.has_usual_form(value)
@@ -98,14 +98,13 @@ class OddCells:
         is_rare = count < 0.01 * column.values.total() or count < _COMMON
         if is_rare and column.has_codes and not column.has_usual_form(value):
             return Evidence(0.8, facts)
-        is_usual = count >= _COMMON and not (peers and peers.value != value)
-        if is_usual:
+        if count >= _COMMON and not (peers and peers.value != value):
             return Evidence(0.03, facts, True)
         return Evidence(0.2 if column.is_mostly_unique and not peers else 0.5, facts)
 
 
 def _is_misspelt(value: str, usual: str) -> bool:
-    """One character makes another word of a short or Chinese one: II and I, 惠州 and 广州."""
+    """Only a long Latin word counts: II and I, or 惠州 and 广州, are different words."""
     new_words = set(value.split()) - set(usual.split())
     is_long = any(len(word) >= _LONG_WORD and word.isascii() for word in new_words)
     return is_long and Levenshtein.normalized_similarity(value, usual) >= _LIKENESS

@@ -1,7 +1,7 @@
 """`synth table schema`: two columns; do they hold the same attribute?"""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from synth.core.command import as_function
@@ -49,8 +49,7 @@ class MatchColumns(task.TaskStage):
     sheet: SheetNames = None
 
     def task(self) -> "Schema":
-        meanings = _meanings(read_sheet(self.descriptions)) if self.descriptions else {}
-        return Schema(read_two(self.left, self.right, self.sheet), self.column, meanings)
+        return Schema(self)
 
 
 table_schema = as_function(MatchColumns, "table_schema")
@@ -59,22 +58,11 @@ table_schema = as_function(MatchColumns, "table_schema")
 class Schema(task.Task):
     step, kind = "schema", "column_match"
 
-    def __init__(
-        self, sheets: list[Sheet], columns: Sequence[str] | None, meanings: dict[str, str]
-    ) -> None:
-        self.sheets = sheets
-        self.pairs = list(itertools.product(sheets[0].indices(columns), sheets[1].indices(None)))
-        self.left, self.right = (
-            [
-                {
-                    "name": name,
-                    "description": meanings.get(plain(name), ""),
-                    "common": [value[:60] for value, _ in values.most_common(3)],
-                }
-                for name, values in zip(sheet.columns, sheet.values, strict=True)
-            ]
-            for sheet in sheets
-        )
+    def __init__(self, options: MatchColumns) -> None:
+        meanings = _meanings(read_sheet(options.descriptions)) if options.descriptions else {}
+        left, right = self.sheets = read_two(options.left, options.right, options.sheet)
+        self.pairs = list(itertools.product(left.indices(options.column), right.indices(None)))
+        self.left, self.right = _profiles(left, meanings), _profiles(right, meanings)
 
     def questions(self) -> Iterable[Key]:
         return self.pairs
@@ -91,10 +79,9 @@ class Schema(task.Task):
         if len(names) == 1 and 2 * shared > fewest:
             return Evidence(0.99, facts, True)
         digits = [sum(any(map(str.isdigit, x)) for x in side) / len(side) for side in (left, right)]
-        is_unlike = len(names) == 2 and abs(digits[0] - digits[1]) > 0.9
-        return (
-            Evidence(0.02, facts | {"kind": "unlike"}, True) if is_unlike else Evidence(0.5, facts)
-        )
+        if len(names) == 2 and abs(digits[0] - digits[1]) > 0.9:
+            return Evidence(0.02, facts | {"kind": "unlike"}, True)
+        return Evidence(0.5, facts)
 
     def show(self, key: Key) -> dict[str, Any]:
         return {"left": self.left[key[0]], "right": self.right[key[1]]}
@@ -110,6 +97,18 @@ class Schema(task.Task):
         header = ["left", "right", "confidence"]
         rows = [header, *([defused(str(each[name])) for name in header] for each in found.values())]
         save_rows(run, self.sheets, lambda: rows)
+
+
+def _profiles(sheet: Sheet, meanings: dict[str, str]) -> list[dict[str, Any]]:
+    """Each column as the prompt shows it."""
+    return [
+        {
+            "name": name,
+            "description": meanings.get(plain(name), ""),
+            "common": [value[:60] for value, _ in values.most_common(3)],
+        }
+        for name, values in zip(sheet.columns, sheet.values, strict=True)
+    ]
 
 
 def _meanings(table: Sheet) -> dict[str, str]:

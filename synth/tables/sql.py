@@ -5,23 +5,17 @@ import itertools
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
 from synth.checks.rules.grounding import unsupported_number
 from synth.core.command import as_function
 from synth.core.errors import unknown
-from synth.core.options import (
-    Positional,
-    Seed,
-    Source,
-)
+from synth.core.options import Positional, Seed, Source
 from synth.core.records import Example, Ids, Message, Meta, Reject
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.run import Run
@@ -32,7 +26,7 @@ from synth.io.tables.table_text import markdown_table
 from synth.llm.prompts import Prompts
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, unless_dry_run
-from synth.tables.task import TableStage
+from synth.tables.task import TableStage, worded
 from synth.text.languages import guess_language
 from synth.text.replies import one_item, whole_answer
 from synth.text.words import tokens
@@ -72,11 +66,9 @@ class WriteSql(TableStage):
         files = expand(self.source)
         with tempfile.TemporaryDirectory() as scratch:
             database = Database(files, self.sheet, Path(scratch) / "database.sqlite")
-            method = _TextToSql(
-                database, files, self.column, self.answer, self.max_rows, self.query_seconds
-            )
+            method = _TextToSql(database, files, self)
             job = Job(
-                name="table sql",
+                name=self.name,
                 prompts=Prompts("table", self.prompts),
                 items=itertools.chain(database.set_aside, itertools.count()),
                 process=method.make,
@@ -95,23 +87,17 @@ class WriteSql(TableStage):
 table_sql = as_function(WriteSql, "table_sql")
 
 
-@dataclass
 class _TextToSql:
-    database: Database
-    files: list[Path | str]
-    columns: Sequence[str] | None
-    in_words: bool
-    max_rows: int
-    seconds: float
-    seen: set[str] = field(default_factory=set)
-    ids: Ids = field(default_factory=Ids)
+    """Writes each example, and drops one that repeats an earlier question or query."""
 
-    def __post_init__(self) -> None:
-        known = {plain(name): name for table in self.database.tables for name in table.columns}
-        wanted = set(map(plain, self.columns or known))
+    def __init__(self, database: Database, files: list[Path | str], options: WriteSql) -> None:
+        self.database, self.files, self.options = database, files, options
+        self.seen, self.ids = set[str](), Ids()
+        known = {plain(name): name for table in database.tables for name in table.columns}
+        wanted = set(map(plain, options.column or known))
         for name in sorted(wanted - known.keys()):
             raise unknown("column", name, known.values())
-        tables = [table for table in self.database.tables if table.sample]
+        tables = [table for table in database.tables if table.sample]
         self.subjects = [
             (table, name) for table in tables for name in table.columns if plain(name) in wanted
         ] or [(table, table.columns[0]) for table in tables]
@@ -150,9 +136,9 @@ class _TextToSql:
         sql = (fenced[1] if (fenced := _FENCED.search(reply)) else reply.strip("`")).strip()
         sql = re.sub(r"(?i)\Asql(ite)?\s*[:：]\s*", "", sql)
         schema = "\n".join(each.definition for each in related)
-        prompt = _worded(work, "sql_request", schema=schema, question=question)
+        prompt = worded(work, "sql_request", schema=schema, question=question)
         work.subject = example = Example.of(prompt, sql)
-        query = partial(self.database.run, sql, self.max_rows, self.seconds)
+        query = partial(self.database.run, sql, self.options.max_rows, self.options.query_seconds)
         stand_in = table.columns, table.sample[:1]
         columns, rows = await asyncio.to_thread(unless_dry_run, query, stand_in)
         result = markdown_table([columns, *(list(map(brief, row)) for row in rows[:_SHOWN_ROWS])])
@@ -164,7 +150,7 @@ class _TextToSql:
             model=work.setting.model_name(),
             extra={"question": question, "sql": sql, "rows": len(rows), "result": result},
         )
-        if self.in_words:
+        if self.options.answer:
             await self._answer(example, work)
         work.keep(example)
 
@@ -172,7 +158,7 @@ class _TextToSql:
         """The result is shown in a turn of its own, so that no model learns to invent one."""
         facts = example.meta.extra | {"shown": _SHOWN_ROWS}
         said = await work.ask("result_answer", max_tokens=400, temperature=0, **facts)
-        shown = _worded(work, "result", **facts)
+        shown = worded(work, "result", **facts)
         example.messages += [Message(role="user", content=shown)]
         example.messages += [Message(role="assistant", content=whole_answer(said))]
         decimals = map(float, re.findall(r"(?<!\d)\d++\.\d+", shown))
@@ -193,8 +179,3 @@ class _TextToSql:
 def _overview(table: Relation) -> str:
     rows = (" | ".join(brief(value)[:60] for value in row) for row in table.sample[:2])
     return "\n".join([table.definition, *(f"-- {row}" for row in rows)])
-
-
-def _worded(work: Work, step: str, **variables: Any) -> str:
-    """A turn of the example itself. It is a template, so --prompts can change it."""
-    return str(work.setting.render(step, work.lang, variables)[-1]["content"])

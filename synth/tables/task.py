@@ -5,17 +5,17 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import orjson
 from pydantic import Field
 
 from synth.core.errors import StoppedEarly, SynthError
 from synth.core.options import Location, Rows
-from synth.core.records import Example, Ids, Reject, Rejection
+from synth.core.records import Example, Ids, Message, Meta, Reject, Rejection
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import DATA
 from synth.io.sources.paths import fingerprint, read_texts
@@ -25,7 +25,6 @@ from synth.llm.runner.job import Job
 from synth.llm.runner.model_stage import ModelStage
 from synth.llm.runner.work import Work
 from synth.tables.evidence import Evidence
-from synth.tables.training_rows import training_row
 from synth.text.languages import Language, guess_language
 
 Key = tuple[int, int]  # a line and a column, two lines, or two columns
@@ -35,7 +34,7 @@ _MOST_EXAMPLES = 8
 
 
 class TableStage(ModelStage):
-    """What every table command with a model has."""
+    """A table command that asks a model."""
 
     context: Location | None = None
     """a text file of what you know about this data"""
@@ -43,7 +42,7 @@ class TableStage(ModelStage):
     """the prompts' language (default: the table's)"""
 
     def run_on(self, files: Sequence[Location], job: Job) -> Run:
-        """Tie a job to the tables and the context, and run it."""
+        """Run `job`, with the tables and --context as inputs whose change needs --update."""
         for file in files:
             if Path(file).resolve().parent == Path(self.out).resolve():
                 raise SynthError(f"The input {file} is inside --out. Use another --out.")
@@ -77,14 +76,15 @@ class TaskStage(TableStage):
 
     @abstractmethod
     def task(self) -> "Task":
-        """Read the tables."""
+        """Read the tables, and give the task that these options describe."""
 
     def check(self) -> None:
         if self.only_labelled and not self.labels:
             raise SynthError("--only-labelled needs --labels.")
 
     def execute(self) -> Run:
-        return _run_task(self.task(), self)
+        task = self.task()
+        return self.run_on([sheet.path for sheet in task.sheets], _TaskRun(task, self).job())
 
 
 class Task(ABC):
@@ -103,10 +103,12 @@ class Task(ABC):
         """The instance, for the prompt."""
 
     @abstractmethod
-    def describe(self, key: Key) -> Finding: ...
+    def describe(self, key: Key) -> Finding:
+        """The fields that name the instance in a finding."""
 
     @abstractmethod
-    def truth(self, file: Location) -> Truth: ...
+    def truth(self, file: Location) -> Truth:
+        """The answers in a file of --labels or --examples."""
 
     @abstractmethod
     def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
@@ -116,7 +118,8 @@ class Task(ABC):
         return sum(1 for _ in self.questions())
 
     @abstractmethod
-    def evidence(self, key: Key) -> Evidence | None: ...
+    def evidence(self, key: Key) -> Evidence | None:
+        """What the table itself says of the instance."""
 
     def settled(self, evidence: Evidence) -> Finding:
         return {"confidence": evidence.chance}
@@ -126,7 +129,7 @@ class Task(ABC):
         return {"confidence": known.with_model(chance) if known else chance}
 
     def verdict(self, finding: Finding, threshold: float) -> bool | str:
-        """In the form of a label."""
+        """The finding as a label would give it."""
         return bool(finding["confidence"] >= threshold)
 
     def doubt(self, finding: Finding) -> str:
@@ -148,144 +151,170 @@ class Task(ABC):
         }
 
 
-@dataclass(slots=True)
-class _Answer:
+class _Answer(NamedTuple):
     key: Key
     finding: Finding
-    fault: Reject | None = None
-    is_settled: bool = False
-    example: Example | None = None
-    taught: object = None  # the example's answer
+    fault: Reject | None
+    is_settled: bool  # by the table, with no model
+    example: Example | None  # for --sft
+    label: bool | str  # the answer that the example teaches
 
 
-def _run_task(task: Task, asking: TaskStage) -> Run:
-    threshold = asking.threshold
-    truth = task.truth(asking.labels) if asking.labels else {}
-    shots = _balanced(task.truth(asking.examples)) if asking.examples else {}
-    lang = asking.lang or guess_language(task.sheets[0].head())
-    found: dict[Key, Finding] = {}
-    asked: set[Key] = set()  # of the labelled ones
-    graded: set[bool] = set()
-    tally, taught, ids = Counter[str](), Counter[object](), Ids()
+class _TaskRun:
+    """Asks a task's questions, and writes the findings, the new table and the scores."""
 
-    def items() -> Iterator[Key | Rejection]:
-        for sheet in {id(sheet): sheet for sheet in task.sheets}.values():
+    def __init__(self, task: Task, options: TaskStage) -> None:
+        self.task, self.options = task, options
+        self.truth = task.truth(options.labels) if options.labels else {}
+        self.shots = _balanced(task.truth(options.examples)) if options.examples else {}
+        self.found: dict[Key, Finding] = {}
+        self.asked: set[Key] = set()  # of the labelled ones
+        self.graded: set[bool] = set()  # whether each yes or no came with a probability
+        self.tally, self.taught, self.ids = Counter[str](), Counter[object](), Ids()
+
+    def job(self) -> Job:
+        task, options = self.task, self.options
+        total = min(task.total(), len(self.truth)) if options.only_labelled else task.total()
+        examples = [task.show(key) | {"answer": answer} for key, answer in self.shots.items()]
+        return Job(
+            name=options.name,
+            prompts=Prompts("table", options.prompts),
+            items=self.items(),
+            process=self.process,
+            commit=self.commit,
+            total=total,
+            lang=options.lang or guess_language(task.sheets[0].head()),
+            variables={"examples": examples},
+            kind=task.kind,
+            stats={"threshold": options.threshold},
+            notes=[f"Questions: at most {total:,}."] if options.dry_run else [],
+            around=self.around,
+            hashes={"--examples": fingerprint(options.examples)} if options.examples else {},
+            free_hashes={"--labels": fingerprint(options.labels)} if options.labels else {},
+        )
+
+    def items(self) -> Iterator[Key | Rejection]:
+        for sheet in {id(sheet): sheet for sheet in self.task.sheets}.values():
             yield from sheet.set_aside()
-        yield from (key for key in task.questions() if not asking.only_labelled or key in truth)
+        for key in self.task.questions():
+            if not self.options.only_labelled or key in self.truth:
+                yield key
 
-    async def process(key: Key, work: Work) -> None:
-        answer = _Answer(key, task.describe(key))
-        known = task.evidence(key)
-        told = _worded(work, "evidence", known.facts) if known else ""
-        answer.is_settled = bool(known and known.is_clear and not asking.ask_all)
-        needs_case = asking.sft or not answer.is_settled
-        case = (task.show(key) | {"evidence": told}) if needs_case else {}
+    async def process(self, key: Key, work: Work) -> None:
+        task, options = self.task, self.options
+        finding, known = task.describe(key), task.evidence(key)
+        told = " ".join(worded(work, "evidence", **known.facts).split()) if known else ""
+        known = None if options.ask_all else known
+        is_settled = bool(known and known.is_clear)
+        case = (task.show(key) | {"evidence": told}) if options.sft or not is_settled else {}
+        fault, example = None, None
         try:
-            if known and answer.is_settled:
-                answer.finding |= task.settled(known) | {"reason": told}
+            if known and is_settled:
+                finding |= task.settled(known) | {"reason": told}
             else:
-                weighed = None if asking.ask_all else known
-                answer.finding |= await task.answer(key, case, weighed, work)
-                is_found = answer.finding["confidence"] >= threshold
-                if not answer.finding.setdefault("reason", "") and asking.explain and is_found:
-                    shown = {"step": task.step, "case": case, "finding": answer.finding}
-                    answer.finding["reason"] = await _reason(shown, work)
-        except Reject as fault:
-            answer.fault = fault
-        own = None if answer.fault else task.verdict(answer.finding, threshold)
-        if asking.sft and (right := truth.get(key, own)) not in (None, ""):
-            why = answer.finding["reason"] if right == own else ""
-            answer.example = await training_row(task.step, case, right, why, work)
-            if answer.example:
-                answer.taught = right
-                answer.example.meta.extra = task.describe(key) | {"labelled": key in truth}
-        work.keep(answer)
+                finding |= await task.answer(key, case, known, work)
+                is_found = finding["confidence"] >= options.threshold
+                if not finding.setdefault("reason", "") and options.explain and is_found:
+                    finding["reason"] = await _reason(task.step, case, finding, work)
+        except Reject as drop:
+            fault = drop
+        own = "" if fault else task.verdict(finding, options.threshold)
+        label = self.truth.get(key, own)
+        if options.sft and label != "":
+            reason = finding["reason"] if label == own else ""
+            if example := await _training_row(task.step, case, label, reason, work):
+                example.meta.extra = task.describe(key) | {"labelled": key in self.truth}
+        work.keep(_Answer(key, finding, fault, is_settled, example, label))
 
-    def commit(answer: _Answer, run: RunWriter) -> None:
-        if answer.key in truth:
-            asked.add(answer.key)
-        tally["settled" if answer.is_settled else "asked"] += 1
+    def commit(self, answer: _Answer, run: RunWriter) -> None:
+        if answer.key in self.truth:
+            self.asked.add(answer.key)
+        self.tally["settled" if answer.is_settled else "asked"] += 1
         if answer.example:
-            run.rows("examples.jsonl", "example").write(ids.stamp(answer.example).to_row())
-            tally["examples"] += 1
-            taught[answer.taught] += 1
+            run.rows("examples.jsonl", "example").write(self.ids.stamp(answer.example).to_row())
+            self.tally["examples"] += 1
+            self.taught[answer.label] += 1
         if fault := answer.fault:
             raise Reject(fault.reason, fault.detail, orjson.dumps(answer.finding).decode())
         confidence = answer.finding["confidence"]
-        if not answer.is_settled and isinstance(task.verdict(answer.finding, 0), bool):
-            graded.add(0 < confidence < 1)
+        if not answer.is_settled and isinstance(self.task.verdict(answer.finding, 0), bool):
+            self.graded.add(0 < confidence < 1)
         finding = answer.finding | {"confidence": round(confidence, 4)}
-        if confidence >= threshold:
-            found[answer.key] = finding
-            run.rows(DATA, task.kind).write(finding)
+        if confidence >= self.options.threshold:
+            self.found[answer.key] = finding
+            run.rows(DATA, self.task.kind).write(finding)
             run.manifest.counts.kept += 1
         else:  # a fair answer, so not raised: it must not count towards a stall
-            detail, record = task.doubt(finding), orjson.dumps(finding).decode()
-            run.reject(
-                Rejection(stage=job.name, reason="below_threshold", detail=detail, record=record)
-            )
+            drop = Reject("below_threshold", self.task.doubt(finding))
+            run.reject(drop.rejection(self.options.name, orjson.dumps(finding).decode()))
 
     @contextmanager
-    def around(run: RunWriter) -> Iterator[None]:
+    def around(self, run: RunWriter) -> Iterator[None]:
         try:
             yield
         except (StoppedEarly, KeyboardInterrupt):
-            task.save(run, found)
+            self.task.save(run, self.found)
             raise
-        task.save(run, found)
-        run.manifest.stats["questions"], words, counts = (
-            dict(tally),
-            asking.row_words,
-            run.manifest.counts,
-        )
-        noes = f"{words.no.lower()} {counts.reasons.get('below_threshold', 0):,}"
-        run.manifest.notes.insert(0, f"That is: {words.kept.lower()} {counts.kept:,}, {noes}.")
+        self.task.save(run, self.found)
+        self._summarise(run.manifest)
+
+    def _summarise(self, manifest: Manifest) -> None:
+        tally, words, notes = self.tally, self.options.row_words, manifest.notes
+        manifest.stats["questions"] = dict(tally)
+        noes = f"{words.no.lower()} {manifest.counts.reasons.get('below_threshold', 0):,}"
+        notes.insert(0, f"That is: {words.kept.lower()} {manifest.counts.kept:,}, {noes}.")
         if tally["settled"]:
-            run.manifest.notes.append(
+            notes.append(
                 f"The table itself settled {tally['settled']:,} questions, and the model was asked "
                 f"{tally['asked']:,}. --ask-all asks it every one."
             )
-        if asking.sft:
-            sides = f" ({taught[True]:,} yes, {taught[False]:,} no)" * bool(
-                {True, False} & {*taught}
-            )
-            run.manifest.notes.append(f"Rows in examples.jsonl: {tally['examples']:,}{sides}.")
-        if graded == {False}:
-            run.manifest.notes.append("The backend gave no probabilities, but only yes or no.")
-        if truth:  # the model was told its examples' answers
-            unseen = {key: answer for key, answer in truth.items() if key not in shots}
-            fair = {key: finding for key, finding in found.items() if key not in shots}
-            _report(task.score(fair, unseen, asked), run)
-
-    total = min(task.total(), len(truth)) if asking.only_labelled else task.total()
-    job = Job(
-        name=f"table {task.step}",
-        prompts=Prompts("table", asking.prompts),
-        items=items(),
-        process=process,
-        commit=commit,
-        total=total,
-        lang=lang,
-        variables={"examples": [task.show(key) | {"answer": x} for key, x in shots.items()]},
-        kind=task.kind,
-        stats={"threshold": threshold},
-        notes=[f"Questions: at most {total:,}."] if asking.dry_run else [],
-        around=around,
-        hashes={"--examples": fingerprint(asking.examples)} if asking.examples else {},
-        free_hashes={"--labels": fingerprint(asking.labels)} if asking.labels else {},
-    )
-    return asking.run_on([sheet.path for sheet in task.sheets], job)
+        if self.options.sft:
+            yes, no = self.taught[True], self.taught[False]
+            sides = f" ({yes:,} yes, {no:,} no)" if yes or no else ""
+            notes.append(f"Rows in examples.jsonl: {tally['examples']:,}{sides}.")
+        if self.graded == {False}:
+            notes.append("The backend gave no probabilities, but only yes or no.")
+        if self.truth:  # the model was told its examples' answers, so those are not scored
+            truth = {key: x for key, x in self.truth.items() if key not in self.shots}
+            found = {key: x for key, x in self.found.items() if key not in self.shots}
+            scores = manifest.stats["scores"] = self.task.score(found, truth, self.asked)
+            figures = [
+                f"{name.replace('_', ' ')} {value:{'.3f' if isinstance(value, float) else ','}}"
+                for name, value in scores.items()
+            ]
+            notes.append(f"Against the labels: {', '.join(figures)}.")
 
 
-def _worded(work: Work, step: str, variables: Mapping[str, Any]) -> str:
-    return " ".join(work.setting.render(step, work.lang, variables)[-1]["content"].split())
+def worded(work: Work, step: str, /, **variables: Any) -> str:
+    """The text of a template that is not sent as a prompt. --prompts can change it too."""
+    return str(work.setting.render(step, work.lang, variables)[-1]["content"])
 
 
-async def _reason(shown: Finding, work: Work) -> str:
-    """A finding stands even if its reason is cut off or refused."""
+async def _reason(step: str, case: dict[str, Any], finding: Finding, work: Work) -> str:
+    """Empty if the reason is refused. The finding stands even then."""
+    shown: dict[str, Any] = {"step": step, "case": case, "finding": finding}
     with suppress(Reject):
         return (await work.reply("explain", max_tokens=160, temperature=0, **shown)).text
     return ""
+
+
+async def _training_row(
+    step: str, case: dict[str, Any], answer: object, reason: str, work: Work
+) -> Example | None:
+    """The question with its answer and a reason, as in Jellyfish's data. None with no reason."""
+    shown: dict[str, Any] = {"step": step, "case": case, "answer": answer}
+    try:
+        reason = reason or await work.ask("reason", max_tokens=160, temperature=0, **shown)
+    except Reject:
+        return None
+    system, *_, asked, answered, _ = work.setting.render("reason", work.lang, shown)
+    turns = [  # without the worked examples
+        Message(role="system", content=f"{system['content']}\n{worded(work, 'with_reason')}"),
+        Message(**asked),
+        Message(role="assistant", content=f"{answered['content']}\n{reason}"),
+    ]
+    meta = Meta(lang=work.lang, strategy=f"table-{step}", model=work.setting.model_name())
+    return Example(messages=turns, meta=meta)
 
 
 def _balanced(examples: Truth) -> Truth:
@@ -293,12 +322,3 @@ def _balanced(examples: Truth) -> Truth:
     sides = [[key for key in examples if bool(examples[key]) == side] for side in (True, False)]
     mixed = filter(None, itertools.chain(*itertools.zip_longest(*sides)))
     return {key: examples[key] for key in itertools.islice(mixed, _MOST_EXAMPLES)}
-
-
-def _report(scores: Finding, run: RunWriter) -> None:
-    run.manifest.stats["scores"] = scores
-    figures = [
-        f"{name.replace('_', ' ')} {value:{'.3f' if isinstance(value, float) else ','}}"
-        for name, value in scores.items()
-    ]
-    run.manifest.notes.append(f"Against the labels: {', '.join(figures)}.")

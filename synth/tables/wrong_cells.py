@@ -1,6 +1,6 @@
 """`synth table errors`: a record and one of its cells; is that cell wrong?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ from synth.core.command import as_function
 from synth.core.options import Location
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.stage import RowWords
-from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, read_sheet, shown
+from synth.io.tables.sheet import Names, SheetName, TableFile, read_sheet, shown
 from synth.io.tables.table_writer import HEADER
 from synth.tables import task
 from synth.tables.evidence import Evidence
@@ -37,8 +37,7 @@ class FindErrors(task.TaskStage):
     sheet: SheetName = None
 
     def task(self) -> "Errors":
-        table = read_sheet(self.source, self.sheet, self.column)
-        return Errors(table, self.column, has_rules=bool(self.context))
+        return Errors(self)
 
 
 table_errors = as_function(FindErrors, "table_errors")
@@ -47,10 +46,10 @@ table_errors = as_function(FindErrors, "table_errors")
 class Errors(task.Task):
     step, kind = "errors", "wrong_cell"
 
-    def __init__(self, table: Sheet, columns: Sequence[str] | None, has_rules: bool) -> None:
-        self.table, self.sheets = table, [table]
-        self.columns = table.indices(columns)
-        self._odd, self._has_rules = OddCells(table), has_rules
+    def __init__(self, options: FindErrors) -> None:
+        table = read_sheet(options.source, options.sheet, options.column)
+        self.table, self.sheets, self.columns = table, [table], table.indices(options.column)
+        self._odd, self._has_rules = OddCells(table), bool(options.context)
 
     def evidence(self, key: Key) -> Evidence:
         found = self._odd.evidence(*key)
