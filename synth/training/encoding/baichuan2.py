@@ -24,7 +24,7 @@ class Baichuan2Format:
                 "The baichuan2 format needs Baichuan2's tokenizer, where ids 195 and 196 mark "
                 "the speakers. For another base model, use --chat-template chatml."
             )
-        self.stop_ids, self.warnings, self._train_on = [_EOS], list[str](), train_on
+        self.stop_ids, self.warnings, self.train_on = [_EOS], list[str](), train_on
         self._vocabulary = SafeTokenizer(tokenizer)
         self._vocabulary.protect(*_SPELLINGS)
 
@@ -38,15 +38,15 @@ class Baichuan2Format:
         if any(message.tool_calls or message.role == "tool" for message in messages):
             return Reject("template_drops_text", "the baichuan2 format has no tool calls")
         try:
-            trained = answers(example, self._train_on)
+            trained = answers(example, self.train_on)
         except Reject as error:
             return error
         if not all(message.weight for message in messages):  # its stop tokens are always trained
             return Reject("marked_bad", "the baichuan2 format cannot leave an answer out")
-        with_text = {*trained, *prompts(example, self._train_on)}
+        with_text = {*trained, *prompts(example, self.train_on)}
         ids, spans, markers = list[int](), [], []
         for i, (message, text) in enumerate(zip(messages, texts, strict=True)):
-            if message.role == "user" and (self._train_on != "last" or i - 1 in trained):
+            if message.role == "user" and (self.train_on != "last" or i - 1 in trained):
                 markers.append(len(ids))
             ids += _MARKERS[message.role] + text
             if i in with_text:

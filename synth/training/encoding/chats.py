@@ -34,13 +34,11 @@ class TemplateFormat:
         train_on: TrainOn,
         tool_source: str | None = None,
     ) -> None:
-        self.source, self._train_on = source, train_on
+        self.source, self.train_on = source, train_on
         self._vocabulary = SafeTokenizer(tokenizer, source + (tool_source or ""))
-        controls = self._vocabulary.controls
-        self._plain = self._masker(source, tokenizer.special_tokens_map | variables)
-        self._with_tools = self._plain
-        if tool_source:
-            self._with_tools = self._masker(tool_source, tokenizer.special_tokens_map | variables)
+        controls, given = self._vocabulary.controls, tokenizer.special_tokens_map | variables
+        self._plain = self._masker(source, given)
+        self._with_tools = self._masker(tool_source, given) if tool_source else self._plain
         self._syntax = call_syntax(source + (tool_source or ""))
         stops = dict.fromkeys(self._plain.template.stops + self._with_tools.template.call_stops)
         self._vocabulary.protect(*stops)
@@ -109,7 +107,7 @@ class TemplateFormat:
         if masker.template.thinking_switch and not _reasons(example):
             remarks.add(f"{NO_REASONING}{masker.template.thinking_switch}")
         try:
-            trained, asked = answers(example, self._train_on), prompts(example, self._train_on)
+            trained, asked = answers(example, self.train_on), prompts(example, self.train_on)
             text, spans = masker.mask(chat, tools, trained, remarks, asked)
         except Reject as error:
             return error

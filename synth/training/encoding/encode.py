@@ -12,13 +12,7 @@ from pydantic import Field
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import (
-    Columns,
-    Input,
-    Location,
-    NameOrPath,
-    Seed,
-)
+from synth.core.options import Columns, Input, Location, NameOrPath, Seed
 from synth.core.parallel.mapping import WorkerPool
 from synth.core.records import Document, Example, Record, Rejection
 from synth.curate.splitting.division import Rule, validation_sides
@@ -32,7 +26,7 @@ from synth.io.runs.stage import Stage
 from synth.io.tokenizers import load_tokenizer
 from synth.training.encoding.encoder import Encoder, Outcome
 from synth.training.encoding.fitting import Overflow, one_per_turn
-from synth.training.encoding.formats import fitter_for
+from synth.training.encoding.formats import chat_format
 from synth.training.encoding.megatron import MegatronWriter
 from synth.training.encoding.samples import TrainOn
 from synth.training.encoding.summary import STORED_SAMPLES, EncodedRun, Tally, notes, shown_samples
@@ -148,27 +142,20 @@ class Encode(WorkerPool, Stage):
     def _encode(
         self, records: Records, sides: Sides, bos: list[int], shape: RowShape, run: RunWriter
     ) -> None:
-        records, held_out, loaded = _usable(records, sides, run), set(sides.test), self._loaded
+        records, held_out, loaded = _placed(records, sides, run), set(sides.test), self._loaded
         records = _by_turn(records, held_out) if self.per_turn else records
         limit = shape.length if self.pad or self.pack else self._limit
-        fitter = partial(
-            fitter_for,
-            limit,
-            self.overflow,
-            "last" if self.per_turn else self.train_on,
-            tokenizer=loaded,
-            choice=os.fspath(self.chat_template) if self.chat_template else None,
-            variables=self.template_vars or {},
-            bos=bool(bos),
-        )
-        encoder = Encoder(loaded, bos, fitter)
+        choice = os.fspath(self.chat_template) if self.chat_template else None
+        variables, train_on = self.template_vars or {}, "last" if self.per_turn else self.train_on
+        make_format = partial(chat_format, loaded, choice, variables, train_on, bool(bos))
+        encoder = Encoder(loaded, bos, make_format, limit, self.overflow)
         tally = Tally(loaded, max(self.show, STORED_SAMPLES))
         rows = self._write(encoder.encode(records, self), held_out, shape, tally, run)
-        chat, path = encoder.fitter and encoder.fitter.format, Path(self.tokenizer)
+        chat, path = encoder.format, Path(self.tokenizer)
         stats = run.manifest.stats = {
             "tokenizer": str(path.resolve() if path.exists() else self.tokenizer),
             "chat_template": chat.source if chat else "",
-            "template_vars": self.template_vars or {},
+            "template_vars": variables,
             "default_system": chat.default_system if chat else "",
             "stop_token_ids": chat.stop_ids if chat else [loaded.eos_token_id],
             "pad_token_id": shape.pad_id,
@@ -195,10 +182,8 @@ class Encode(WorkerPool, Stage):
         with ExitStack() as stack:
             for stem in ("data", "validation") if held_out else ("data",):
                 if self.file_format == "megatron":
-                    files = (
-                        run.stage(name := f"{stem}.bin", "tokens"),
-                        run.stage(f"{stem}.idx", "index"),
-                    )
+                    name = f"{stem}.bin"
+                    files = run.stage(name, "tokens"), run.stage(f"{stem}.idx", "index")
                     writers[name] = MegatronWriter(*files, len(self._loaded))
                 else:
                     name = f"{stem}.{self.file_format}"
@@ -233,7 +218,7 @@ def _until_a_chat(records: Records) -> Iterator[Record | Rejection]:
         yield record
 
 
-def _usable(records: Records, sides: Sides, run: RunWriter) -> Iterator[Record | Rejection]:
+def _placed(records: Records, sides: Sides, run: RunWriter) -> Iterator[Record | Rejection]:
     for record in records:
         if isinstance(record, Rejection):
             yield record

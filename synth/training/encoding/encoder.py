@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from typing import Any
@@ -13,8 +14,8 @@ from synth.core.errors import SynthError
 from synth.core.parallel.mapping import WorkerPool
 from synth.core.records import Document, Example, Record, Reject, Rejection
 from synth.io.batching import batches
-from synth.training.encoding.fitting import Fitter
-from synth.training.encoding.samples import Sample
+from synth.training.encoding.fitting import Overflow, fit
+from synth.training.encoding.samples import ChatFormat, Sample
 from synth.training.encoding.vocabulary import SafeTokenizer
 
 _BATCH_CHARS = 250_000
@@ -23,15 +24,19 @@ _WORD_GAP = re.compile(r"(?<=\S) (?=\S)|(?<=\S\n)(?=\S)")
 Outcome = tuple[Record, Sample] | Rejection
 
 
+@dataclass
 class Encoder:
-    """Turns records into samples. `fitter` is called at the first example: documents need none."""
+    """Turns records into samples. The chat format is made at the first example, if one comes."""
 
-    def __init__(self, tokenizer: Any, bos: list[int], fitter: Callable[[], Fitter]) -> None:
-        self._tokenizer, self._bos, self._make_fitter = tokenizer, bos, fitter
-        self.fitter: Fitter | None = None
+    tokenizer: Any
+    bos: list[int]
+    make_format: Callable[[], ChatFormat]
+    limit: int | None
+    overflow: Overflow
+    format: ChatFormat | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self._tokenizer, self._bos, self._make_fitter)
+        return Encoder, (self.tokenizer, self.bos, self.make_format, self.limit, self.overflow)
 
     def encode(self, records: Iterable[Record | Rejection], pool: WorkerPool) -> Iterator[Outcome]:
         def is_large(batch: list[Record | Rejection]) -> bool:
@@ -49,10 +54,10 @@ class Encoder:
                     yield record, made
 
     def _size(self, record: Record | Rejection) -> int:
-        """Roughly the record's characters. The first example also makes the fitter."""
+        """Roughly the record's characters. The first example also makes the format."""
         size = 200  # what a template adds, and a bound on the number of records
         if isinstance(record, Example):
-            self.fitter = self.fitter or self._make_fitter()
+            self.format = self.format or self.make_format()
             size += sum(len(message.content) for message in record.messages)
         elif isinstance(record, Document):
             size += len(record.text)
@@ -67,9 +72,12 @@ class Encoder:
         ]
 
     def _examples(self, examples: list[Example]) -> Iterator[Sample | Reject]:
-        self.fitter = self.fitter or self._make_fitter()
-        for example, sample in zip(examples, self.fitter.format.encode(examples), strict=True):
-            made = sample if isinstance(sample, Reject) else self.fitter.fit(example, sample)
+        chat = self.format = self.format or self.make_format()
+        for example, sample in zip(examples, chat.encode(examples), strict=True):
+            if isinstance(sample, Reject):
+                yield sample
+                continue
+            made = fit(example, sample, chat, self.limit, self.overflow)
             if isinstance(made, Sample):
                 roles = tuple([message.role for message in example.messages])
                 if _irregular(roles):
@@ -81,7 +89,7 @@ class Encoder:
             yield made
 
     def _documents(self, documents: list[Document]) -> Iterator[Sample | Reject]:
-        eos, texts = self._tokenizer.eos_token_id, [document.text for document in documents]
+        eos, texts = self.tokenizer.eos_token_id, [document.text for document in documents]
         if eos is None:
             raise SynthError("This tokenizer has no EOS token to end documents with. Use another.")
         vocabulary = self._vocabulary
@@ -89,7 +97,7 @@ class Encoder:
         encoded = [self._piecewise(texts[0])] if is_huge else vocabulary.encode_plain(texts)
         for document, ids in zip(documents, encoded, strict=True):
             remarks = {"control_text"} if vocabulary.spelled(document.text) else set()
-            tokens = array("i", chain(self._bos, ids, [eos]))
+            tokens = array("i", chain(self.bos, ids, [eos]))
             sample = Sample.masked(document.id, tokens, [(0, len(tokens))], remarks)
             yield sample if ids else Reject("nothing_trained", "the document is empty")
 
@@ -105,17 +113,17 @@ class Encoder:
 
     @cached_property
     def _vocabulary(self) -> SafeTokenizer:
-        return SafeTokenizer(self._tokenizer)
+        return SafeTokenizer(self.tokenizer)
 
 
 def _unless_huge(record: Record | Rejection) -> Record | Rejection:
     if not isinstance(record, Example):
         return record
     size = len(orjson.dumps([vars(message) for message in record.messages] + record.tools))
+    if size <= MAX_CHAT_BYTES:
+        return record
     problem = f"it has {size / 1e6:.1f} MB of text, and a chat may have {MAX_CHAT_BYTES // 10**6}"
-    return (
-        Reject("too_long", problem).located("encode", record) if size > MAX_CHAT_BYTES else record
-    )
+    return Reject("too_long", problem).located("encode", record)
 
 
 @lru_cache(1024)

@@ -10,8 +10,9 @@ from synth.core.errors import SynthError
 from synth.io.text import read_text
 from synth.training.encoding.baichuan2 import Baichuan2Format
 from synth.training.encoding.chats import TemplateFormat
-from synth.training.encoding.fitting import Fitter, Overflow
 from synth.training.encoding.samples import ChatFormat, TrainOn
+
+CHATML = Path(__file__).with_name("chatml.jinja")
 
 
 def chat_format(
@@ -21,6 +22,7 @@ def chat_format(
     train_on: TrainOn,
     bos: bool = False,
 ) -> ChatFormat:
+    """With no `choice`, the tokenizer's own. `bos` says whether it starts a text with a BOS."""
     if taken := variables.keys() & {"messages", "tools", "add_generation_prompt"}:
         raise SynthError(f"Leave {min(taken)} out of --template-vars: it is set for each chat.")
     if choice == "baichuan2":
@@ -38,19 +40,14 @@ def chat_format(
     return TemplateFormat(tokenizer, named["default"], variables, train_on, named.get("tool_use"))
 
 
-def fitter_for(limit: int | None, overflow: Overflow, train_on: TrainOn, **chat: Any) -> Fitter:
-    chosen = chat_format(train_on=train_on, **chat)
-    return Fitter(chosen, limit, overflow, keep_last=train_on == "last")
-
-
 def _chatml(tokenizer: Any, bos: bool) -> str:
-    source = Path(__file__).with_name("chatml.jinja").read_text(encoding="utf-8")
+    source = CHATML.read_text(encoding="utf-8")
     if "<|im_end|>" not in tokenizer.added_tokens_encoder:  # a turn must end on a real token
         if not tokenizer.eos_token:
             raise SynthError("The chatml template needs a tokenizer with <|im_end|> or an EOS.")
         source = source.replace('"<|im_end|>', 'eos_token + "')
     starts_turns = tokenizer.bos_token == "<|im_start|>"
-    return "{{- bos_token }}\n" * (bos and not starts_turns) + source
+    return "{{- bos_token }}\n" + source if bos and not starts_turns else source
 
 
 def _from_file(path: Path) -> Any:

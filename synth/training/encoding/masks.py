@@ -14,8 +14,11 @@ from synth.training.encoding.template import Template
 from synth.training.encoding.vocabulary import any_of
 
 _MOST_OPENINGS = 4096
-_NO_CALLS = "; give one that writes tool calls with --chat-template, or write them as text"
-_KINDS = {"content": "text", "call": "tool call"}
+_LEFT_OUT = {
+    "content": "the template leaves out the text of {}",
+    "call": "the template leaves out the tool call of {}; give one that writes tool calls with "
+    "--chat-template, or write them as text",
+}
 
 
 class Span(NamedTuple):
@@ -87,11 +90,8 @@ class Masker:
         for piece in layout.dropped:
             message = layout.marked[piece.message]
             if piece.kind == "call" or (piece.kind == "content" and "tool_calls" not in message):
-                raise Reject(
-                    "template_drops_text",
-                    f"the template leaves out the {_KINDS[piece.kind]} of message "
-                    f"{piece.message + 1} ({message['role']})" + _NO_CALLS * (piece.kind == "call"),
-                )
+                where = f"message {piece.message + 1} ({message['role']})"
+                raise Reject("template_drops_text", _LEFT_OUT[piece.kind].format(where))
             if piece.message in trained:
                 earlier = piece.message < max(trained) and self._shown_when_last(layout, piece)
                 remarks.add("history_rewritten" if earlier else f"{piece.kind}_dropped")

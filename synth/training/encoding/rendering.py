@@ -38,7 +38,8 @@ class Layout(NamedTuple):
 
     def start(self, piece: Piece) -> int:
         """The offset at which a piece starts. If the template edited its text, that of its end."""
-        return piece.end - len(piece.text) * self.text.endswith(piece.text, 0, piece.end)
+        is_intact = self.text.endswith(piece.text, 0, piece.end)
+        return piece.end - len(piece.text) if is_intact else piece.end
 
     def after(self, position: int) -> str:
         """The template's own text between one shown piece and the next."""

@@ -44,6 +44,7 @@ _IGNORED_BYTES = array("i", [IGNORED]).tobytes()  # searching bytes boxes no int
 
 class ChatFormat(Protocol):
     source: str  # the Jinja text, or the name of a format that Jinja cannot express
+    train_on: TrainOn
     stop_ids: list[int]
     default_system: str
     warnings: list[str]

@@ -78,7 +78,9 @@ class Tally:
             longer = self._decode(sample.ids[:end].tolist(), skip_special_tokens=False)
             pieces.append((longer[len(text) :], trained))
             text = longer
-        return pieces + [(f" … ({len(sample.ids):,} tokens)", False)] * (len(sample.ids) > end)
+        if len(sample.ids) > end:
+            pieces.append((f" … ({len(sample.ids):,} tokens)", False))
+        return pieces
 
     def stats(self) -> dict[str, Any]:
         lengths = np.repeat(list(self._lengths) or [0], list(self._lengths.values()) or [1])
@@ -110,7 +112,7 @@ def notes(stats: dict[str, Any]) -> list[str]:
             f'To a chat without a system prompt, the template adds: "{stats["default_system"]}"'
         )
     return lines + [
-        sentence.format(f"{count:,} row{'s' * (count > 1)}")
+        sentence.format("1 row" if count == 1 else f"{count:,} rows")
         for remark, sentence in _REMARKS.items()
         if (count := stats["remarks"].get(remark))
     ]

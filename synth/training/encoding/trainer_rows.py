@@ -38,8 +38,9 @@ class RowWriter:
         self._tokens = 0
         self._block: Sample | None = None
         # With an attention mask, transformers would not see the boundaries in position_ids.
-        extra = ["position_ids", "seq_lengths"] if shape.pack else ["attention_mask"] * shape.pad
-        self._names = ["input_ids", "labels", *extra]
+        mask = ["attention_mask"] if shape.pad else []
+        self._names = ["input_ids", "labels"]
+        self._names += ["position_ids", "seq_lengths"] if shape.pack else mask
         lists = [(name, pa.list_(pa.int32())) for name in self._names]
         self._schema = pa.schema([("id", pa.string()), *lists])
         self._parquet = path.suffix == ".parquet"

@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import orjson
 from pydantic import Field
@@ -14,11 +13,7 @@ from synth.checks.scorers.scorers import ScorerOptions, Scorers, scorer_files, s
 from synth.core.command import as_function
 from synth.core.errors import StoppedEarly, SynthError
 from synth.core.input_log import input_notes
-from synth.core.options import (
-    Columns,
-    Input,
-    as_list,
-)
+from synth.core.options import Columns, Input, as_list
 from synth.core.records import Message, Rejection
 from synth.io.examples.example_reader import read_tests
 from synth.io.runs.folder import RunWriter
@@ -41,7 +36,7 @@ from synth.training.evaluation.questions import (
     QuestionReader,
     question_template,
 )
-from synth.training.evaluation.scoring import Answer, answer, with_choices
+from synth.training.evaluation.scoring import answer, with_choices
 
 AGAINST = "against"
 
@@ -111,7 +106,7 @@ class Evaluate(ScorerOptions, ModelStage):
             notes.append("Answers are greedy, so --temperature and --top-p have no effect.")
         judge = self.judge_model and Model.of(self.judge_model).as_peer_of(tested[MAIN])
         job = Job(
-            name="eval",
+            name=self.name,
             prompts=Prompts("eval", self.prompts),
             items=items,
             process=evaluation.process,
@@ -132,10 +127,10 @@ class Evaluate(ScorerOptions, ModelStage):
 
     def _tested(self) -> dict[str, Model]:
         """The models under test, by role."""
-        main = Model.of(self.model)
-        return {MAIN: main} | (
-            {AGAINST: Model.of(self.against).as_peer_of(main)} if self.against else {}
-        )
+        models = {MAIN: Model.of(self.model)}
+        if self.against:
+            models[AGAINST] = Model.of(self.against).as_peer_of(models[MAIN])
+        return models
 
 
 evaluate = as_function(Evaluate, "evaluate")
@@ -147,16 +142,14 @@ def _missed(out: Path) -> set[str]:
     with suppress(OSError, ValueError, LookupError, TypeError), (out / DATA).open("rb") as rows:
         for row in rows:
             scored = orjson.loads(orjson.loads(row)["meta"]["extra"])["eval"]
-            if not all(
-                any(y == 1 for y in x["scores"].values()) for x in scored["answers"].values()
-            ):
+            if any(1 not in answer["scores"].values() for answer in scored["answers"].values()):
                 missed.add(scored["question"])
     return missed
 
 
 @dataclass
 class _Evaluation:
-    """One run's state."""
+    """Has the models answer each question, and adds the scores to the manifest at the end."""
 
     models: dict[str, Model]  # those under test, by role
     asked: list[str]
@@ -184,7 +177,7 @@ class _Evaluation:
         return [row for row in rows if id(row) not in spare]
 
     def _names(self, run: RunWriter) -> list[str]:
-        """As the user typed them, or else as the server or the default has them."""
+        """The tested models' names: as typed, or else as the server or the default has them."""
         hashes = run.manifest.hashes
         known = [hashes[role if role == MAIN else f"{role} model"] for role in self.models]
         models = list(self.models.values())
@@ -216,7 +209,7 @@ class _Evaluation:
         question.example.meta.extra["eval"] = {
             "question": question.text,
             "references": list(filter(None, references)),
-            "answers": {name: _stored(answer) for name, answer in answers},
+            "answers": {name: answer.to_row() for name, answer in answers},
         }
         run.keep(question.example)
 
@@ -241,7 +234,7 @@ class _Evaluation:
 
     def _refuse_unmeasured(self, names: list[str]) -> None:
         """A score of 0 would hide that a metric never worked."""
-        for metric in ("likelihood", "judge"):
+        for metric in (LIKELIHOOD, "judge"):
             for at, name in enumerate(names):
                 answers = [row.answers[at] for row in self._scored]
                 tried = [x for x in answers if metric in x.scores and "answer" not in x.failures]
@@ -251,16 +244,3 @@ class _Evaluation:
                         f"({tried[0].failures[metric]}: {tried[0].detail}). "
                         "Use another model for it, or leave it out."
                     )
-
-
-def _stored(answer: Answer) -> dict[str, Any]:
-    fields = {"text": answer.text, "scores": answer.scores, "loss": answer.loss}
-    optional: dict[str, Any] = {
-        "cut_off": answer.cut_off,
-        "failures": answer.failures,
-        "detail": answer.detail,
-    }
-    optional["constraints_met"] = answer.met
-    return {k: v for k, v in fields.items() if v is not None} | {
-        k: v for k, v in optional.items() if v
-    }

@@ -9,15 +9,12 @@ from typing import Any
 
 from synth.core.records import document_of
 from synth.core.statistics import interval, paired_test, units
-from synth.training.evaluation.questions import Question
+from synth.training.evaluation.questions import LIKELIHOOD, Question
 from synth.training.evaluation.scoring import Answer, word_count
 
 _MOST_DOCUMENTS = 2000
 # Among metrics that as many rows have, the verdict goes by the first.
-_TELLING = (
-    *("constraints", "judge", "choice", "tool-call"),
-    *("contains", "exact", "json", "likelihood"),
-)
+_RANKING = ("constraints", "judge", "choice", "tool-call", "contains", "exact", "json", LIKELIHOOD)
 
 
 @dataclass
@@ -27,10 +24,10 @@ class Scored:
 
 
 def figures(rows: Sequence[Scored], names: Sequence[str], first: Sequence[str]) -> dict[str, Any]:
-    """`names` are the models'. `first` are the metrics that lead, the verdict's before all."""
+    """The stats of the models `names`. The metrics in `first` lead; its first gives the result."""
     counts = Counter(metric for row in rows for metric in row.question.metrics)
-    unnamed = (x for x in _TELLING if x in counts)
-    usual = sorted(unnamed, key=lambda x: (x == "likelihood", -counts[x]))
+    unnamed = (x for x in _RANKING if x in counts)
+    usual = sorted(unnamed, key=lambda x: (x == LIKELIHOOD, -counts[x]))
     metrics = [x for x in dict.fromkeys([*first, *usual]) if x in counts]
     having = {x: [row for row in rows if x in row.question.metrics] for x in metrics}
     stats: dict[str, Any] = {
@@ -46,7 +43,7 @@ def figures(rows: Sequence[Scored], names: Sequence[str], first: Sequence[str]) 
         "answers": {name: _lengths_and_failures(rows, at) for at, name in enumerate(names)},
         "documents": _by_document(rows, names, metrics),
     }
-    if "likelihood" in metrics:
+    if LIKELIHOOD in metrics:
         both = [row for row in rows if all(answer.loss is not None for answer in row.answers)]
         stats["loss"] = {
             name: fmean(row.answers[at].loss or 0 for row in both)

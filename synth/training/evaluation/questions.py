@@ -28,7 +28,7 @@ class Question(Expected):
 
     @property
     def group(self) -> str:
-        """The same for questions on one passage."""
+        """A key that all questions on one passage share."""
         named = cell_text(self.example.meta.extra.get("passage_id"))
         return named or group_keys(self.example, "passage")[0]
 
@@ -96,10 +96,8 @@ class QuestionReader:
         if choices and not choices.right_letter(reading):
             raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         # For a test, the reader gives a column of several answers as compact JSON.
-        wants_json = "json" in self.asked or any(
-            "json" in x.content.lower() for x in question.turns
-        )
-        question.read_reference(reading, may_be_several=not wants_json)
+        wants_json = any("json" in turn.content.lower() for turn in question.turns)
+        question.read_reference(reading, may_be_several=not (wants_json or "json" in self.asked))
         self._word(question, choices.stem if choices else question.text)
         usual = [x for x in question.usual_metrics() if x not in self.unavailable]
         wanted = dict.fromkeys([*(self.asked or usual), *self.added])
@@ -139,13 +137,14 @@ class QuestionReader:
         elif self.closed_book:
             text = extra.get("question") or text
         if self.template:
-            columns = meta.extra | {"question": text, "passage": question.passage}
+            given = meta.extra | {"question": text, "passage": question.passage}
+            columns = {name: value for name, value in given.items() if value != ""}
             try:
-                text = self._template.render({k: v for k, v in columns.items() if v != ""})
+                text = self._template.render(columns)
             except Exception as error:  # a user's template can fail in any way
                 raise SynthError(
                     f"--template fails on {meta.source}, {meta.place} ({error}). "
-                    f"That row has: {', '.join(k for k, v in columns.items() if v != '')}."
+                    f"That row has: {', '.join(columns)}."
                 ) from None
         next(turn for turn in reversed(question.turns) if turn.role == "user").content = text
         if self.system:

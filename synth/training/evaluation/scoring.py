@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import Any
 
 from synth.checks.scorers import matching
 from synth.checks.scorers.scorers import Scorers
@@ -38,6 +39,13 @@ class Answer:
     def fail(self, step: str, drop: Reject) -> None:
         self.failures[step], self.detail = drop.reason, drop.detail
 
+    def to_row(self) -> dict[str, Any]:
+        """As `meta.extra.eval` stores it, without the fields that are not set."""
+        results = {"text": self.text, "scores": self.scores, "loss": self.loss}
+        faults = {"cut_off": self.cut_off, "failures": self.failures, "detail": self.detail}
+        row: dict[str, Any] = {name: x for name, x in results.items() if x is not None}
+        return row | {name: x for name, x in (faults | {"constraints_met": self.met}).items() if x}
+
 
 def word_count(text: str) -> float:
     return profile(guess_language(text)).word_count(text)
@@ -60,21 +68,20 @@ def with_choices(question: Question, work: Work) -> Question:
 async def answer(
     question: Question, scorers: Scorers, role: str, limit: int | None, work: Work
 ) -> Answer:
-    result = Answer(dict.fromkeys(question.metrics, 0.0))
-    steps = (
-        [_score_reference(question, role, work, result)] if "likelihood" in result.scores else []
-    )
-    if result.scores.keys() - {"likelihood"}:
-        steps.append(
-            _score_answer(question, scorers, role, limit or _usual_limit(question), work, result)
-        )
+    """The answer of the model in `role`, scored by each of the question's metrics."""
+    result, steps = Answer(dict.fromkeys(question.metrics, 0.0)), []
+    if LIKELIHOOD in result.scores:
+        steps.append(_score_reference(question, role, work, result))
+    if result.scores.keys() - {LIKELIHOOD}:
+        limit = limit or _usual_limit(question)
+        steps.append(_score_answer(question, scorers, role, limit, work, result))
     await all_of(steps)
     result.failures = dict(sorted(result.failures.items()))
     return result
 
 
 def _usual_limit(question: Question) -> int:
-    """It must not depend on the metrics or on other rows, or changing those would cost requests."""
+    """The reply limit. It ignores the metrics and other rows, so a change there buys no reply."""
     is_free = question.example.tools or matching.json_value(question.reference) is not None
     if question.constraints:
         return CONSTRAINED_LIMIT

@@ -34,7 +34,7 @@ def verdict(manifest: Manifest) -> str:
 
 
 def result(stats: Mapping[str, Any]) -> str:
-    """The same with the models' names, for two models that may be unrelated."""
+    """A finished evaluation in one sentence that names each model."""
     metric, names = stats["metric"], list(stats["models"].values())
     said = [f"{name} scores {percent(stats['scores'][name][metric])}" for name in names]
     if len(names) == 1:
@@ -48,7 +48,7 @@ def _range(stats: Mapping[str, Any], name: str, metric: str) -> str:
 
 def _basis(stats: Mapping[str, Any]) -> str:
     count = stats["questions"][stats["metric"]]
-    return f"on {count:,} question{'s' * (count != 1)} by '{stats['metric']}'"
+    return f"on {count:,} {'question' if count == 1 else 'questions'} by '{stats['metric']}'"
 
 
 def _chance(stats: Mapping[str, Any]) -> str:
@@ -62,10 +62,8 @@ def score_lines(stats: Mapping[str, Any]) -> Iterator[str]:
     width = max(map(len, names))
     for metric, count in stats["questions"].items():
         test = stats.get("comparison", {}).get(metric)
-        versus = (
-            f"; won {test['won']:,}, lost {test['lost']:,}, {chance(test['p'])}" if test else ""
-        )
-        yield f"{metric} (questions: {count:,}{versus})"
+        won = f"; won {test['won']:,}, lost {test['lost']:,}, {chance(test['p'])}" if test else ""
+        yield f"{metric} (questions: {count:,}{won})"
         for name in names:
             loss = stats["loss"].get(name) if metric == "likelihood" else None
             score = percent(stats["scores"][name][metric])

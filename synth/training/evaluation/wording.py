@@ -17,6 +17,6 @@ def chance(p: float) -> str:
 
 def remarks(answer: Mapping[str, Any]) -> list[str]:
     """What there is to say of one model's answer in `meta.extra.eval`, beside its text."""
-    found = ["cut off"] * bool(answer.get("cut_off"))
+    found = ["cut off"] if answer.get("cut_off") else []
     found += [f"{step}: {reason}" for step, reason in answer.get("failures", {}).items()]
     return found + ([f"loss {answer['loss']:.2f}"] if "loss" in answer else [])

@@ -7,12 +7,7 @@ from pydantic import Field
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import (
-    Input,
-    Location,
-    NameOrPath,
-    Seed,
-)
+from synth.core.options import Input, Location, NameOrPath, Seed
 from synth.io.documents.document_reader import Reading
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.stage import Stage

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
@@ -52,14 +52,11 @@ class InspectTokenizer(Command):
             raise SynthError("There is nothing to inspect. Give --text, --corpus or both.")
         if self.text and self.text != self.text.encode(errors="replace").decode():
             raise SynthError("--text is not valid Unicode. Set the terminal to UTF-8.")
-        sample = (
-            read_corpus(self.corpus, self.reading, self.sample_mb, self.seed, None)
-            if self.corpus
-            else None
-        )
         by_language = defaultdict(list)
-        for passage in sample.passages if sample else ():
-            by_language[guess_language(passage)].append(passage)
+        if self.corpus:
+            sample = read_corpus(self.corpus, self.reading, self.sample_mb, self.seed, None)
+            for passage in sample.passages:
+                by_language[guess_language(passage)].append(passage)
         result = Inspection()
         rows = [["tokenizer", "pieces", "language", "tokens/char", "unknown", "round trip"]]
         for name in map(os.fspath, as_list(self.tokenizers)):
@@ -71,11 +68,8 @@ class InspectTokenizer(Command):
                 result._report.append(f"{name}: {_shown(tokenizer, self.text, encoding)}")
             for language, passages in sorted(by_language.items()):
                 fit = result.fits.setdefault(name, {})[language] = measure(tokenizer, passages)
-                figures = (
-                    f"{fit.tokens_per_character:.3f} {fit.unknown_rate:.2%} {fit.round_trip:.1%}"
-                )
-                rows.append([name, f"{tokenizer.get_vocab_size():,}", language, *figures.split()])
-        if sample:
+                rows.append([name, f"{tokenizer.get_vocab_size():,}", language, *fit.figures()])
+        if self.corpus:
             result._report.append(f"On {sample.summary}:\n{_aligned(rows)}")
         return result
 
@@ -99,7 +93,4 @@ def _shown(tokenizer: Any, text: str, encoding: Any) -> str:
 
 def _aligned(rows: list[list[str]]) -> str:
     widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "".join(x + " " * (n - cell_len(x)) for x, n in zip(row, widths, strict=True)).rstrip()
-        for row in rows
-    )
+    return "\n".join("".join(map(set_cell_size, row, widths)).rstrip() for row in rows)

@@ -11,11 +11,13 @@ class Fit:
     unknown_rate: float  # of tokens
     round_trip: float  # the share of passages that decode to exactly what they were
 
+    def figures(self) -> tuple[str, str, str]:
+        density = f"{self.tokens_per_character:.3f}"
+        return density, f"{self.unknown_rate:.2%}", f"{self.round_trip:.1%}"
+
     def __str__(self) -> str:
-        return (
-            f"{self.tokens_per_character:.3f} tokens per character, {self.unknown_rate:.2%} "
-            f"unknown, {self.round_trip:.1%} of passages decode exactly"
-        )
+        sentence = "{} tokens per character, {} unknown, {} of passages decode exactly"
+        return sentence.format(*self.figures())
 
 
 def measure(tokenizer: Any, passages: list[str]) -> Fit:

@@ -24,8 +24,10 @@ def train(passages: list[str], asked: Vocabulary, specials: list[str]) -> tuple[
     asked.check_room(len(specials) + 1)
     by_word, model = asked.model_type == "word", io.BytesIO()
     with TemporaryDirectory() as folder:
-        rules = Path(folder, "rules.tsv")
-        rules.write_text(_word_breaks() if by_word else "")
+        normalization = {"normalization_rule_name": "identity"}
+        if by_word:
+            (rules := Path(folder, "rules.tsv")).write_text(_word_breaks())
+            normalization = {"normalization_rule_tsv": str(rules)}
         try:
             library.SentencePieceTrainer.train(
                 sentence_iterator=iter(passages),
@@ -44,11 +46,7 @@ def train(passages: list[str], asked: Vocabulary, specials: list[str]) -> tuple[
                 remove_extra_whitespaces=by_word,
                 max_sentence_length=1 << 14,
                 minloglevel=2,
-                **(
-                    {"normalization_rule_tsv": str(rules)}
-                    if by_word
-                    else {"normalization_rule_name": "identity"}
-                ),
+                **normalization,
             )
         except (RuntimeError, ValueError, OSError) as error:
             if sizes := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
@@ -89,7 +87,7 @@ def _by_word(proto: Any) -> Any:
 
     A mark at the end of each word keeps it from matching inside a longer one.
     """
-    scored = [(p.piece + _WORD_END * (p.type == _NORMAL), p.score) for p in proto.pieces]
+    scored = [(p.piece + (_WORD_END if p.type == _NORMAL else ""), p.score) for p in proto.pieces]
     tokenizer = Tokenizer(models.Unigram(scored, 0, False))
     tokenizer.normalizer = normalizers.Sequence(
         [

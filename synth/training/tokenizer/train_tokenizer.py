@@ -9,16 +9,13 @@ from jinja2 import TemplateSyntaxError
 
 from synth.core.command import as_function
 from synth.core.errors import SynthError, require
-from synth.core.options import (
-    Input,
-    Location,
-    Seed,
-)
+from synth.core.options import Input, Location, Seed
 from synth.io.documents.document_reader import Reading
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.stage import Stage
 from synth.io.text import read_text
 from synth.text.user_templates import BoundedJinja
+from synth.training.encoding.formats import CHATML
 from synth.training.tokenizer.corpus import SampleSize, read_corpus
 from synth.training.tokenizer.measure import evenly_spaced, measure
 from synth.training.tokenizer.saving import save
@@ -28,7 +25,6 @@ _ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_to
 _BERT_ROLES = {
     f"{role}_token": f"[{role.upper()}]" for role in ("unk", "cls", "sep", "pad", "mask")
 }
-_CHATML = Path(__file__).parents[1] / "encoding" / "chatml.jinja"  # as `encode` knows it
 
 
 class TrainTokenizer(Stage):
@@ -56,11 +52,8 @@ class TrainTokenizer(Stage):
         from synth.training.tokenizer import algorithms, sentencepiece_model
 
         asked = self.vocabulary or Vocabulary()
-        template = (
-            _template(Path(self.chat_template or _CHATML))
-            if self.chat or self.chat_template
-            else ""
-        )
+        file = self.chat_template or (CHATML if self.chat else None)
+        template = _template(Path(file)) if file else ""
         roles = _BERT_ROLES if asked.algorithm == "wordpiece" else _ROLES
         specials = [*roles.values(), *re.findall(r"<\|\w+\|>", template), *self.reserved_tokens]
         specials = list(dict.fromkeys(specials))

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from synth.core.errors import SynthError
-from synth.core.options import Options
+from synth.core.options import Options, spelled
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 # Han characters and their punctuation. With no spaces to go by, each counts as a word.
@@ -52,7 +52,7 @@ class Vocabulary(Options):
         for name, algorithms in takers.items():
             is_set = getattr(self, name) != Vocabulary.model_fields[name].default
             if is_set and self.algorithm not in algorithms.split(", "):
-                raise ValueError(f"--{name.replace('_', '-')} needs --algorithm {algorithms}")
+                raise ValueError(f"{spelled(name)} needs --algorithm {algorithms}")
         if self.byte_fallback and self.model_type == "word":
             raise ValueError("--byte-fallback needs another --model-type than word")
         return self

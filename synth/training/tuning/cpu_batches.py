@@ -13,9 +13,8 @@ import torch
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from synth.training.encoding.samples import IGNORED
 from synth.training.tuning.options import PASS_TOKENS
-
-IGNORED = -100
 
 
 def can_join_rows(model: Any) -> bool:

@@ -10,6 +10,7 @@ from synth.core.options import Options
 PLAIN_TEMPLATE = Path(__file__).with_name("plain_template.jinja")
 PASS_TOKENS = 1024  # in one pass of joined rows, unless one row is longer
 JOINED_LOGITS = 1 << 28  # the most that such a pass may hold at once
+SIDES = ("chosen", "rejected")  # of a preference pair
 FloatType = Literal["float32", "bfloat16", "float16"]
 # The rows are final, and the rest has a flag of its own or would publish the model or a key.
 _NOT_FOR_TRAINER = {
@@ -72,6 +73,8 @@ class Setup(BaseModel):
 
 
 class Plan(BaseModel):
+    """All that the training process needs to know."""
+
     model: str
     tokenizer: str
     chat_template: str | None  # None keeps the tokenizer's own

@@ -6,8 +6,9 @@ import torch
 from trl import DPOTrainer
 
 from synth.core.statistics import interval
+from synth.training.encoding.samples import IGNORED
+from synth.training.tuning.options import SIDES
 
-SIDES = ("chosen", "rejected")
 _REFERENCE = ("ref_chosen_logps", "ref_rejected_logps")
 
 
@@ -20,7 +21,7 @@ def collate(pairs: list[dict[str, Any]]) -> dict[str, Any]:
 
     ids = padded("input_ids", -1)
     batch = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
-    batch["completion_mask"] = (padded("labels", -100) != -100).long()
+    batch["completion_mask"] = (padded("labels", IGNORED) != IGNORED).long()
     known = (name for name in _REFERENCE if name in pairs[0])
     return batch | {name: torch.tensor([pair[name] for pair in pairs]) for name in known}
 
@@ -29,11 +30,6 @@ class PreferenceTrainer(DPOTrainer):  # type: ignore[misc]
     def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
         return dataset
 
-    def training_step(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
-        total = self.accelerator.gather(inputs["attention_mask"].sum().to(self.args.device)).sum()
-        self.state.num_input_tokens_seen += int(total)
-        return super().training_step(model, inputs, *rest, **named)
-
     def margins(self, model: Any, pairs: Any) -> list[tuple[float, float]]:
         """For each pair, how much likelier its chosen answer is: in all, and token by token."""
         found, was_training = [], model.training
@@ -41,14 +37,13 @@ class PreferenceTrainer(DPOTrainer):  # type: ignore[misc]
         for pair in pairs or ():
             batch = self._prepare_inputs(collate([pair]))
             mask = batch.pop("completion_mask").bool()
-            inputs = {name: batch[name] for name in ("input_ids", "attention_mask")}
             with torch.no_grad():
-                logits = model(**inputs, use_cache=False).logits
+                logits = model(**batch, use_cache=False).logits
             sums = [
                 -torch.nn.functional.cross_entropy(
                     row[:-1][trained[1:]].float(), ids[1:][trained[1:]], reduction="sum"
                 ).item()
-                for row, ids, trained in zip(logits, inputs["input_ids"], mask, strict=True)
+                for row, ids, trained in zip(logits, batch["input_ids"], mask, strict=True)
             ]
             chosen, rejected = mask[:, 1:].sum(1).tolist()
             found.append((sums[0] - sums[1], sums[0] / chosen - sums[1] / rejected))

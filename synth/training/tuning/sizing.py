@@ -62,7 +62,7 @@ class Sizing:
         return self.memory(setup) <= self.machine.memory
 
     def _setups(self, full: bool) -> Iterator[Setup]:
-        """Each takes less memory than the one before it, and more time."""
+        """The possible setups, from the fastest to the one that takes the least memory."""
         tuning, machine, compute_type = self.tuning, self.machine, self._compute_type()
         processes, batch_size = self._batch()
         share = batch_size // processes

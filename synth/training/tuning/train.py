@@ -5,7 +5,6 @@ import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,11 +32,11 @@ from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer
 from synth.llm.weights import lacks_weights, weights_identity
-from synth.training.encoding.encode import encode
+from synth.training.encoding.encode import Encode, encode
 from synth.training.encoding.fitting import Overflow
 from synth.training.encoding.samples import TrainOn
 from synth.training.encoding.vocabulary import take_bos
-from synth.training.tuning import train_folder, train_pairs, train_ties
+from synth.training.tuning import train_folder, train_pairs
 from synth.training.tuning.launch import launch, require_trainer
 from synth.training.tuning.machine import this_machine
 from synth.training.tuning.options import PLAIN_TEMPLATE, Plan, Tuning
@@ -45,15 +44,8 @@ from synth.training.tuning.sizing import USUAL_ROW, Sizing
 from synth.training.tuning.student import read_student
 from synth.training.tuning.train_folder import CHECKPOINTS, TunedRun
 
-_ENCODE_OPTIONS = (
-    "validation",
-    "chat_template",
-    "max_length",
-    "overflow",
-    "template_vars",
-    "train_on",
-)
-_MASK_SETTINGS = ("template_vars", "train_on", "per_turn", "max_length", "overflow")
+_MASK_OPTIONS = ("template_vars", "train_on", "max_length", "overflow")
+_ENCODE_OPTIONS = ("validation", "chat_template", *_MASK_OPTIONS)
 
 
 class Train(Stage):
@@ -104,38 +96,39 @@ class Train(Stage):
             raise SynthError("Give --tokens or --epochs, not both.")
         require_trainer(self._tuning.trainer, self.method == "dpo")
         old = finished_manifest(Path(self.out))
-        if not (old and old.hashes.items() >= self._model_ties.items()):
-            sizing = self._sizing(self.method == "dpo")
-            sizing.choose()
-            if sizing.student.parameters and lacks_weights(self._base):
+        if not (old and old.hashes.items() >= self._model_hashes.items()):
+            self._sizing.choose()
+            if self._sizing.student.parameters and lacks_weights(self._base):
                 raise SynthError(
                     f"{self._base} has a config.json, and no weights. Download it again."
                 )
 
     def execute(self) -> Run:
         encoded, is_dpo = _encoded_run(self.source), self.method == "dpo"
-        if encoded and self._shape:
-            option = spelled(min(self._shape))
+        if encoded and self._encode_options:
+            option = spelled(min(self._encode_options))
             raise SynthError(f"{encoded.path} is encoded already. Give {option} to encode.")
         if not (self.method or encoded):
             is_dpo = train_pairs.holds_pairs(self.source, self.columns)
         require_trainer(self._tuning.trainer, is_dpo)
         if is_dpo and (encoded or self.train_on or self.overflow not in (None, "drop")):
             raise SynthError("DPO takes whole pairs: no encoded run, --train-on or --overflow.")
-        ties = self._ties() | ({"--method": "dpo"} if is_dpo else {})
-        if (old := finished_manifest(Path(self.out))) and train_ties.ties_of(old) == ties:
+        hashes = self._hashes(is_dpo)
+        if (old := finished_manifest(Path(self.out))) and train_folder.trained_with(old) == hashes:
             return TunedRun(self.out)
-        (sizing := self._sizing(is_dpo)).choose()
+        sizing = replace(self._sizing, is_dpo=is_dpo)
+        sizing.choose()
         with self.open_run() as run, ExitStack() as cleanup:
-            tuning, resumes = train_ties.tie(run, ties, self._tuning, self.update)
-            if train_ties.has_model(run.previous):  # which may be shared, however this run ends
+            run.manifest.hashes = hashes
+            tuning, resumes = train_folder.resume_or_restart(run, self._tuning, self.update)
+            if train_folder.has_model(run.previous):  # which may be shared, however this run ends
                 cleanup.callback(train_folder.remove_rows, run.path)
-            plan = self._plan(run, encoded, resumes, replace(sizing, tuning=tuning), is_dpo)
+            plan = self._plan(run, encoded, resumes, replace(sizing, tuning=tuning))
             _fit(plan, run)
             train_folder.remove_rows(run.path)
         shutil.rmtree(plan.folder)
         read = [*self.inputs(), *expand(self.inputs()), self.chat_template or "", plan.tokenizer]
-        train_folder.hide_places(run.path, read)
+        train_folder.hide_local_paths(run.path, read)
         return TunedRun(self.out)
 
     def inputs(self) -> list[Location]:
@@ -159,32 +152,33 @@ class Train(Stage):
         return self.tuning or Tuning()
 
     @property
-    def _shape(self) -> dict[str, Any]:
+    def _encode_options(self) -> dict[str, Any]:
         """The options for `encode` that were given."""
         return {name: value for name in _ENCODE_OPTIONS if (value := getattr(self, name))}
 
     @cached_property
-    def _model_ties(self) -> dict[str, str]:
-        """Refuses a --model that is none."""
-        ties = {"--model": weights_identity(self._base, {}).rpartition("@")[2]}
-        return ties | {spelled(x): digest(y) for x, y in self._tuning.essentials().items() if y}
+    def _model_hashes(self) -> dict[str, str]:
+        """The hashes of the base model and the tuning. Refuses a --model that is no model."""
+        hashes = {"--model": weights_identity(self._base, {}).rpartition("@")[2]}
+        return hashes | {spelled(x): digest(y) for x, y in self._tuning.essentials().items() if y}
 
-    def _ties(self) -> dict[str, str]:
+    def _hashes(self, is_dpo: bool) -> dict[str, str]:
         """A hash for each input and option that is set, and that shapes the weights."""
-        chosen = {"seed": self.seed, "columns": self.columns, **self._shape}
+        chosen = {"seed": self.seed, "columns": self.columns, **self._encode_options}
         if self.train_on == "assistant":  # the default, spelt out, is no change
             del chosen["train_on"]
         if template := self.chat_template:
-            chosen["chat_template"] = (
-                fingerprint(template) if Path(template).is_file() else str(template)
-            )
+            is_file = Path(template).is_file()
+            chosen["chat_template"] = fingerprint(template) if is_file else str(template)
         read = {"data": self.source, "--held-out": self.held_out}
-        ties = {name: _fingerprint(source) for name, source in read.items() if source}
-        ties |= self._model_ties | {spelled(x): digest(y) for x, y in chosen.items() if y}
-        return {name: value for name, value in ties.items() if value}
+        hashes = {name: _fingerprint(source) for name, source in read.items() if source}
+        hashes |= self._model_hashes | {spelled(x): digest(y) for x, y in chosen.items() if y}
+        return hashes | {"--method": "dpo"} if is_dpo else hashes
 
-    def _sizing(self, is_dpo: bool) -> Sizing:
-        longest = min(self.max_length or USUAL_ROW, USUAL_ROW)
+    @cached_property
+    def _sizing(self) -> Sizing:
+        """As far as it is known before any row is read."""
+        is_dpo, longest = self.method == "dpo", min(self.max_length or USUAL_ROW, USUAL_ROW)
         return Sizing(self._tuning, read_student(self._base), this_machine(), is_dpo, longest)
 
     def _encoded(self, source: Source, columns: Columns, resumes: bool, run: RunWriter) -> Run:
@@ -192,29 +186,21 @@ class Train(Stage):
         step = run.path / "steps" / "encode"
         template = self.chat_template or _template_if_none(self._base, run)
         if not (resumes and finished_manifest(step)):
-            shape = self._shape | {"chat_template": template, "columns": columns, "seed": self.seed}
-            encode(source, tokenizer=self._base, out=step, **shape)
-        if (encoded := Run(step)).manifest.stats[
-            "chat_template"
-        ] and template != self.chat_template:
+            options = self._encode_options | {"chat_template": template, "columns": columns}
+            encode(source, tokenizer=self._base, out=step, seed=self.seed, **options)
+        encoded = Run(step)
+        if encoded.manifest.stats["chat_template"] and template != self.chat_template:
             run.manifest.notes.append("The model had no chat template, and gets a plain one.")
         return encoded
 
-    def _plan(
-        self, run: RunWriter, encoded: Run | None, resumes: bool, sizing: Sizing, is_dpo: bool
-    ) -> Plan:
+    def _plan(self, run: RunWriter, encoded: Run | None, resumes: bool, sizing: Sizing) -> Plan:
         """Encode the rows, count them in the manifest, and size the training to them."""
-        source, held_out, columns, steps = (
-            self.source,
-            self.held_out,
-            self.columns,
-            run.path / "steps",
-        )
+        source, held_out, columns, is_dpo = self.source, self.held_out, self.columns, sizing.is_dpo
         if is_dpo:
+            steps = run.path / "steps"
             source = sides = train_pairs.write_sides(source, columns, steps / "sides")
-            held_out = held_out and train_pairs.write_sides(
-                held_out, columns, steps / "held-out-sides"
-            )
+            if held_out:
+                held_out = train_pairs.write_sides(held_out, columns, steps / "held-out-sides")
             columns = None
         encoded = encoded or self._encoded(source, columns, resumes, run)
         _check_rows(encoded, self._base)
@@ -222,15 +208,16 @@ class Train(Stage):
             run.reject(train_folder.without_text(rejection))
         run.manifest.counts.kept = encoded.kept
         run.manifest.counts.unused = encoded.manifest.counts.unused
-        run.manifest.notes += [] if is_dpo else train_folder.notes_without_text(encoded)
-        data, *split = _token_files(encoded)
+        files, notes = _token_files(encoded), train_folder.notes_without_text(encoded)
         if held_out:
             measured = _encoded_run(held_out) or _encode_like(encoded, held_out, run, columns)
             _check_rows(measured, self._base)
-            split = _token_files(measured)
-            run.manifest.notes += [] if is_dpo else [_held_out_note(measured)]
+            files[1:] = _token_files(measured)
+            notes.append(_held_out_note(measured))
         if is_dpo:
-            data, *split = _joined([data, *split], run, is_input=[True, not held_out])
+            files = train_pairs.join_all(files, run, has_own_held_out=bool(held_out))
+        else:
+            run.manifest.notes += notes
         stats, longest = encoded.manifest.stats, _longest_row(encoded)
         return Plan(
             model=self._base,
@@ -239,12 +226,12 @@ class Train(Stage):
             template_vars=stats.get("template_vars") or {},
             stop_token_ids=stats["stop_token_ids"],
             longest=longest,
-            data=data,
-            held_out=split[0] if split else None,
+            data=files[0],
+            held_out=files[1] if files[1:] else None,
             folder=run.path / CHECKPOINTS,
             seed=self.seed,
             is_dpo=is_dpo,
-            tuning=Tuning(**sizing.tuning.model_dump(include=set(Tuning.model_fields))),
+            tuning=sizing.tuning,
             setup=replace(sizing, longest=longest).choose(),
         )
 
@@ -255,10 +242,8 @@ train = as_function(Train, "train")
 def _longest_row(encoded: Run) -> int:
     """Packed rows fill the maximum length. The lengths of documents are from before their cuts."""
     stats = encoded.manifest.stats
-    longest: int = stats["length_percentiles"]["max"]
-    return int(
-        stats["max_length"] if stats["packed"] else min(longest, stats["max_length"] or longest)
-    )
+    longest, limit = stats["length_percentiles"]["max"], stats["max_length"]
+    return int(limit if stats["packed"] else min(longest, limit or longest))
 
 
 def _held_out_note(measured: Run) -> str:
@@ -266,18 +251,10 @@ def _held_out_note(measured: Run) -> str:
     return f"Held out: kept {measured.kept:,}, rejected {measured.rejected:,}{reasons}."
 
 
-def _joined(sides: list[Path], run: RunWriter, is_input: list[bool]) -> list[Path]:
-    files = [run.path / "steps" / f"pairs-{at}.parquet" for at in range(len(sides))]
-    counts = run.manifest.counts
-    counts.kept = sum(compress(list(map(train_pairs.join_sides, sides, files)), is_input))
-    counts.unused //= 2
-    return files
-
-
 def _encoded_run(source: Source) -> Run | None:
     items = expand(source)
     runs = [Run(item) for item in items if isinstance(item, Path) and is_run(item)]
-    encoded = [run for run in runs if "tokens" in run.manifest.outputs.values()]
+    encoded = [run for run in runs if run.manifest.command == Encode.name]
     if encoded and len(items) > 1:
         raise SynthError(f"{encoded[0].path} is encoded, so it must be the only input.")
     if encoded and encoded[0].manifest.status != "done":
@@ -301,7 +278,7 @@ def _template_if_none(base: str, run: RunWriter) -> Path | None:
     tokenizer = load_tokenizer(base)
     if tokenizer.chat_template:
         return None
-    start = "{{- bos_token }}\n" * len(take_bos(tokenizer))
+    start = "{{- bos_token }}\n" if take_bos(tokenizer) else ""
     return _template_file(start + PLAIN_TEMPLATE.read_text(encoding="utf-8"), run)
 
 
@@ -337,7 +314,7 @@ def _encode_like(encoded: Run, source: Source, run: RunWriter, columns: Columns)
         out=run.path / "steps" / "held-out",
         chat_template=template,
         columns=columns,
-        **{name: settings[name] for name in _MASK_SETTINGS},
+        **{name: settings[name] for name in (*_MASK_OPTIONS, "per_turn")},
     )
 
 
@@ -350,10 +327,11 @@ def _template_to_save(encoded: Run, run: RunWriter) -> str | None:
 
 
 def _fit(plan: Plan, run: RunWriter) -> None:
+    """Train, move the model into the run, and note its figures."""
     try:
         stats = launch(plan, run.progress, run.path / train_folder.LOG)
     except KeyboardInterrupt:
-        if not train_ties.has_model(run.previous):
+        if not train_folder.has_model(run.previous):
             run.manifest.status = "interrupted"
         raise
     for file in sorted((plan.folder / "model").iterdir()):
@@ -365,9 +343,10 @@ def _fit(plan: Plan, run: RunWriter) -> None:
     run.manifest.stats = stats | {"setup": setup.model_dump()}
     method = "every weight" if setup.full else "a LoRA adapter, now merged,"
     resumed = f", resumed at step {stats['resumed_at']:,}" if stats["resumed_at"] else ""
-    steps = f"{stats['steps']:,} step{'s' * (stats['steps'] != 1)}"
+    objective = " by DPO" if plan.is_dpo else ""
+    steps = "1 step" if stats["steps"] == 1 else f"{stats['steps']:,} steps"
     notes = [
-        f"Trained {method}{' by DPO' * plan.is_dpo} for {steps} on {stats['device']}{resumed}.",
+        f"Trained {method}{objective} for {steps} on {stats['device']}{resumed}.",
         f"Learning rate {plan.tuning.trainer.get('learning_rate', setup.learning_rate)}, "
         f"{setup.batch_size:,} rows a step, in {setup.compute_type}.",
         f"Tokens trained: {stats['tokens']:,}, and passes over the data: {stats['epochs']:.3g}. "

@@ -1,20 +1,28 @@
-"""A tuned model's folder is shared and served, so it keeps no row and no path of this machine."""
+"""A tuned model's folder: what it was made from, and what must not stay in it.
+
+The folder is shared and served, so it keeps no training row and no local path.
+"""
 
 import os
-import re
 import shutil
 import site
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+
+import orjson
 
 import synth
 from synth.core.options import Location
 from synth.core.records import Rejection
+from synth.io.runs.folder import RunWriter
+from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.manifest import Manifest
+from synth.io.runs.migration import RECIPE_STEP
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import REJECTED
+from synth.text.local_paths import folder_hider, map_texts
+from synth.training.tuning.options import Tuning
 
 CHECKPOINTS = "checkpoints"
 LOG = "train.log"
@@ -24,12 +32,43 @@ class TunedRun(Run):
     """A run whose summary ends with where the model is, which its own files do not say."""
 
     def __str__(self) -> str:
-        usage, summary = "Use it with --model ", super().__str__()
-        return summary if usage in summary else f"{summary}\n{usage}{self.path}"
+        return f"{super().__str__()}\nUse it with --model {self.path}"
+
+
+def trained_with(manifest: Manifest) -> dict[str, str]:
+    """The hashes of the inputs and options that shaped a run's weights."""
+    return {name: value for name, value in manifest.hashes.items() if name != RECIPE_STEP}
+
+
+def has_model(manifest: Manifest | None) -> bool:
+    return bool(manifest and "model" in manifest.outputs.values())
+
+
+def resume_or_restart(run: RunWriter, tuning: Tuning, update: bool) -> tuple[Tuning, bool]:
+    """Give the tuning to go on with, and whether a checkpoint is resumed.
+
+    A checkpoint keeps the method, rate and batch that it began with. Unless `update`, refuses to
+    replace a checkpoint or a model whose hashes are not those in the run's manifest.
+    """
+    folder, hashes = run.path / CHECKPOINTS, run.manifest.hashes
+    record = folder / "hashes.json"
+    old = trained_with(run.previous) if run.previous and has_model(run.previous) else hashes
+    if resumable := record.is_file() and any(folder.glob("checkpoint-*")):
+        old = orjson.loads(record.read_bytes())
+    if not update:
+        refuse_changes(changes(old, hashes), run.path, "train it again from the start")
+    if resumable and old == hashes:
+        begun = orjson.loads((folder / "plan.json").read_bytes())["setup"]
+        kept = {name: begun[name] for name in ("full", "learning_rate", "batch_size")}
+        return tuning.model_copy(update=kept), True
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    record.write_bytes(orjson.dumps(hashes))
+    return tuning, False
 
 
 def without_text(drop: Rejection) -> Rejection:
-    """The reason, and the row's file, line and id. A reader's or template's words may quote it."""
+    """The rejection with only the row's file, line and id, and no words that may quote the row."""
     is_own_wording = drop.stage != "read" and drop.reason != "template_error"
     place, is_placed, _ = drop.detail.partition(": ")
     detail = drop.detail if is_own_wording else place if is_placed else ""
@@ -49,7 +88,7 @@ def remove_rows(folder: Path) -> None:
         shutil.rmtree(rows, ignore_errors=True)
 
 
-def hide_places(folder: Path, used: Iterable[Location]) -> None:
+def hide_local_paths(folder: Path, used: Iterable[Location]) -> None:
     """Take the folders off the absolute paths in a finished run's manifest, rejections and log.
 
     `used` are the files that the training read.
@@ -58,20 +97,11 @@ def hide_places(folder: Path, used: Iterable[Location]) -> None:
     places = {x.parent for path in paths for x in (path.absolute(), path.resolve())}
     libraries = [*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix]
     places |= {Path.home(), Path(synth.__file__).parents[1], *map(Path, libraries)}
-    prefixes = sorted((f"{x}{os.sep}" for x in places if x != x.parent), key=len, reverse=True)
-    pattern = re.compile(rf"(?<![\w./~-])(?:{'|'.join(map(re.escape, prefixes))})")
-
-    def hidden(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: hidden(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [hidden(item) for item in value]
-        return pattern.sub("", value) if isinstance(value, str) else value
-
-    manifest = Manifest(**hidden(Manifest.load(folder).model_dump()))
+    hide = folder_hider(places)
+    manifest = Manifest(**map_texts(hide, Manifest.load(folder).model_dump()))
     manifest.save(folder)
     manifest.back_up(folder)
     for file in filter(Path.is_file, (folder / REJECTED, folder / LOG)):
         draft = file.with_name(f".{file.name}")
-        draft.write_text(hidden(file.read_text("utf-8", "replace")), encoding="utf-8")
+        draft.write_text(hide(file.read_text("utf-8", "replace")), encoding="utf-8")
         draft.replace(file)

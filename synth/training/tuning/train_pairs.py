@@ -17,15 +17,16 @@ from synth.core.records import (
 )
 from synth.io.any_records import read_records
 from synth.io.examples.example_reader import read_examples
-from synth.io.runs.folder import open_run
+from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.run import Run
 from synth.io.sources.paths import expand
+from synth.training.tuning.options import SIDES
 
-SIDES = ("chosen", "rejected")
 _ROWS_THAT_DECIDE = 1000
 
 
 def holds_pairs(source: Source, columns: Columns) -> bool:
+    """Whether the first rows are preference pairs. Refuses a mixture."""
     opening = islice(read_records(source, columns), _ROWS_THAT_DECIDE)
     records = takewhile(lambda record: not isinstance(record, Document), opening)
     kinds = {bool(record.rejected) for record in records if isinstance(record, Example)}
@@ -60,7 +61,16 @@ def write_sides(source: Source, columns: Columns, out: Path) -> Run:
     return sides
 
 
-def join_sides(tokens: Path, out: Path) -> int:
+def join_all(tokens: list[Path], run: RunWriter, has_own_held_out: bool) -> list[Path]:
+    """Join the sides in the training file and in any held-out file, and count pairs in `run`."""
+    files = [run.path / "steps" / f"pairs-{at}.parquet" for at in range(len(tokens))]
+    pairs = list(map(_join_sides, tokens, files))
+    run.manifest.counts.kept = pairs[0] if has_own_held_out else sum(pairs)
+    run.manifest.counts.unused //= 2
+    return files
+
+
+def _join_sides(tokens: Path, out: Path) -> int:
     """Write one row for each pair whose sides were both encoded. Returns how many."""
     import pyarrow.parquet
 

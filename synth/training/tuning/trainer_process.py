@@ -21,6 +21,7 @@ from transformers import TrainerCallback
 from trl import DPOConfig, SFTConfig, SFTTrainer
 
 from synth.core.errors import SynthError
+from synth.training.encoding.samples import IGNORED
 from synth.training.tuning.cpu_batches import attend_row_by_row, can_join_rows, passes, summed_loss
 from synth.training.tuning.options import Plan
 from synth.training.tuning.preference_trainer import PreferenceTrainer, accuracies, collate
@@ -52,14 +53,14 @@ class _Trainer(SFTTrainer):  # type: ignore[misc]
     def prediction_step(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
         """A row's summed loss. A mean of rows' means would favour short answers."""
         loss, *others = super().prediction_step(model, inputs, *rest, **named)
-        return loss * (inputs["labels"][:, 1:] != -100).sum().to(loss.device), *others
+        return loss * (inputs["labels"][:, 1:] != IGNORED).sum().to(loss.device), *others
 
     def held_out_losses(self) -> list[float | None]:
         """Nats per trained token, before training and now."""
         if (rows := self.eval_dataset) is None:
             return [None, None]
         before = next(entry for entry in self.state.log_history if "eval_loss" in entry)
-        tokens = sum(len(labels) - 1 - labels[1:].count(-100) for labels in rows["labels"])
+        tokens = sum(len(labels) - 1 - labels[1:].count(IGNORED) for labels in rows["labels"])
         return [round(x["eval_loss"] * len(rows) / tokens, 4) for x in (before, self.evaluate())]
 
 
@@ -176,6 +177,7 @@ def _arguments(plan: Plan) -> Any:
     }
     if plan.is_dpo:  # the reference's scores are computed once, so no second model is held
         arguments |= {"precompute_ref_log_probs": True, "remove_unused_columns": False}
+        arguments["include_num_input_tokens_seen"] = "non_padding"
     else:
         arguments["train_sampling_strategy"] = "batch_rebalance"  # random steps, with less padding
         arguments["dataset_kwargs"] = {"skip_prepare_dataset": True}
@@ -186,7 +188,7 @@ def _arguments(plan: Plan) -> Any:
 
 
 def _join_rows(arguments: Any, plan: Plan, model: Any, rows: Any) -> bool:
-    """Arrange that, if the setup asks for it and the loss is the plain one."""
+    """Lay rows end to end if the setup, the loss and the model allow. Returns whether they do."""
     joins = bool(
         plan.setup.joins_rows
         and "seq_lengths" not in rows.column_names
@@ -268,7 +270,7 @@ def _spread(plan_file: str, processes: int) -> None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         os.environ[_LAUNCHED] = "1"
         launcher = ["-m", "accelerate.commands.launch", f"--num_processes={processes}"]
-        launcher += ["--multi_gpu"] * (processes > 1) + ["--num_machines=1"]
+        launcher += ["--num_machines=1", "--multi_gpu"] if processes > 1 else ["--num_machines=1"]
         launcher += [f"--gpu_ids={','.join(visible.split(',')[:processes]) or 'all'}"]
         launcher += [f"--main_process_port={_free_port()}", "-m", __spec__.name]
         os.execv(sys.executable, [sys.executable, *launcher, plan_file])

@@ -22,6 +22,8 @@ from synth.training.tuning.student import (
 
 
 class TunedModel:
+    """The model and tokenizer of a plan, ready to train."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         config = AutoConfig.from_pretrained(plan.model, trust_remote_code=False)
@@ -39,10 +41,8 @@ class TunedModel:
         known = [known] if isinstance(known, int) else known or []
         stops = plan.stop_token_ids
         self.new_stops = [id for id in stops if id not in (*known, tokenizer.eos_token_id)]
-        self._new_tokens = [
-            *self.new_stops,
-            *range(len(load_tokenizer(plan.model)), len(tokenizer)),
-        ]
+        added = range(len(load_tokenizer(plan.model)), len(tokenizer))
+        self._new_tokens = sorted({*self.new_stops, *added})
         if plan.chat_template is not None:
             tokenizer.chat_template = plan.chat_template or None
         tokenizer.chat_template = serving.with_defaults(
@@ -63,7 +63,7 @@ class TunedModel:
         head = self.model.get_output_embeddings()
         ends = (self.model.get_input_embeddings(), head)
         names = [name for name, module in self.model.named_modules() if module in ends]
-        new = sorted(set(self._new_tokens))
+        new = self._new_tokens
         lora = LoraConfig(
             r=self._plan.tuning.lora_rank,
             lora_alpha=2 * self._plan.tuning.lora_rank,
@@ -87,16 +87,13 @@ class TunedModel:
 
         `rows` are a sample of the ids that it was trained on.
         """
+        plan, tokenizer = self._plan, self.tokenizer
         self.model.config.get_text_config().use_cache = True  # the trainer turns it off
         self.model.to(self._stored_dtype).save_pretrained(folder)
         self._generation.to_json_file(folder / "generation_config.json")
         # Named templates would go into a subfolder.
-        named = isinstance(self.tokenizer.chat_template, dict)
-        self.tokenizer.save_pretrained(folder, save_jinja_files=not named)
-        return self._prepare_for_servers(folder, rows)
-
-    def _prepare_for_servers(self, folder: Path, rows: Sequence[Sequence[int]]) -> list[str]:
-        plan, tokenizer = self._plan, self.tokenizer
+        named = isinstance(tokenizer.chat_template, dict)
+        tokenizer.save_pretrained(folder, save_jinja_files=not named)
         serving.complete_config(folder, plan.model)
         serving.complete_tokenizer(folder, tokenizer, plan.tokenizer, bool(added_bos(tokenizer)))
         if takes_images(self.model.config):
@@ -128,9 +125,9 @@ def _load(name: str, config: Any, dtype: Any) -> Any:
 
 
 def save_adapter(adapted: Any, folder: Path) -> None:
-    """The adapter alone, without the place on this machine that its base was read from."""
+    """The adapter alone, without the local path of its base model."""
     config = adapted.active_peft_config
     if (base := Path(config.base_model_name_or_path)).is_absolute():
         config.base_model_name_or_path = base.name
     adapted.save_pretrained(folder)
-    (folder / "README.md").unlink(missing_ok=True)  # a blank form, but for that place
+    (folder / "README.md").unlink(missing_ok=True)  # a blank form, but for that path
