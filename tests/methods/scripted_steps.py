@@ -40,6 +40,16 @@ def typed(**fields):
     return json.dumps(fields, ensure_ascii=False)
 
 
+def questions(*texts):
+    """A reply to Self-QA's step of that name."""
+    return typed(questions=texts)
+
+
+def pairs(*listed):
+    """A reply to caption-qa's step of that name, from questions with their answers."""
+    return typed(pairs=[{"question": question, "answer": answer} for question, answer in listed])
+
+
 def principled(answer, principles=("candour",), note="It applies."):
     """A reply to SELF-ALIGN's step of that name."""
     return typed(principles=principles, note=note, answer=answer)
@@ -62,9 +72,6 @@ def good_reply(messages, rng):
             return typed(items=[new(2) for _ in range(8)])
         return typed(topics=[new(2), new(2)])
 
-    def pair():
-        return {"question": f"{new()}?", "answer": quoted()}
-
     def task():
         return {"instruction": f"{new()}?", "input": "", "output": new()}
 
@@ -76,8 +83,8 @@ def good_reply(messages, rng):
         "topics": topics,
         "personas": topics,
         "groups": topics,
-        "questions": lambda: typed(questions=[f"{new()}?", f"{new()}?"]),
-        "pairs": lambda: typed(pairs=[pair(), pair()]),
+        "questions": lambda: questions(f"{new()}?", f"{new()}?"),
+        "pairs": lambda: pairs((f"{new()}?", quoted()), (f"{new()}?", quoted())),
         "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}",
         "principled": lambda: principled(f"{new()}?", ["candour", "坦诚"], new()),
         "verbose": lambda: new(30),
@@ -92,7 +99,7 @@ def good_reply(messages, rng):
 def script(**replies):
     """For `MockServer`. A step that is named gives that reply, or the result of that function.
 
-    A typed step's reply is made with `typed` or `principled`.
+    A typed step's reply is made with `typed`, or the function of its name.
     """
 
     def reply(body):

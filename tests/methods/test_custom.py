@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import pytest
-from methods.scripted_steps import words
+from methods.scripted_steps import script, words
 from mock_server import last
 
 import synth
@@ -208,10 +208,7 @@ def test_in_a_recipe_a_changed_file_of_rows_is_noticed(serve, tmp_path, monkeypa
 
 
 def test_personas_and_topics_steer_self_instruct(generate):
-    from methods.scripted_steps import script
-
-    usual, typed = script(classify="Yes"), teacher()
-    model = lambda body: (typed if "response_format" in body else usual)(body)  # noqa: E731
+    model = script(classify="Yes")
     options = ("self-instruct", "--n", 6, "--personas", "gardeners", "--topics", "soil")
     run = generate(*options, model=model)
     prompts = [turns[-1]["content"] for turns in run.sent]

@@ -38,6 +38,7 @@ def test_kill_budget_stall_and_dry_run(strategy, generate, serve, tmp_path):
 
     server = serve(slowly(script(), 0.05))
     command = [sys.executable, "-m", "synth", "generate", *map(str, words)]
+    command += ["--entailment-model", "judge"]  # as tests/conftest.py has it in this process
     with subprocess.Popen(
         [*command, "--out", tmp_path / "killed", "--base-url", server.url]
     ) as run:
@@ -45,7 +46,7 @@ def test_kill_budget_stall_and_dry_run(strategy, generate, serve, tmp_path):
             time.sleep(0.005)
         run.kill()
     resumed = generate(*words, out="killed")
-    assert resumed.kept == whole.kept
+    assert resumed.kept == whole.kept, resumed.stderr
     paid = [body["messages"] for body in server.requests]
     assert len(paid) >= 30
     assert sum(messages in paid for messages in resumed.sent) <= 4  # those in flight
@@ -94,9 +95,8 @@ def test_more_input_buys_only_its_own_replies(strategy, generate, tmp_path):
     option, path = input_for(strategy, tmp_path, count=12)
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     # Made-up words may pass for Finnish, and a dropped row asks less.
-    generate = partial(
-        generate, strategy, *["--skip", "wrong_language"] * (strategy == "caption-qa")
-    )
+    skipped = ["--skip", "wrong_language"] if strategy == "caption-qa" else []
+    generate = partial(generate, strategy, *skipped)
     everything = generate(option, path, out="all")
     first = generate(option, write_rows(path, rows[3:]))
     assert generate(option, write_rows(path, rows)).status == 2

@@ -1,5 +1,5 @@
 import pytest
-from methods.scripted_steps import write_rows
+from methods.scripted_steps import questions, typed, write_rows
 
 from synth.checks.rules.wrong_language import wrong_language
 from synth.text.language_detection import detect_language
@@ -41,8 +41,8 @@ def test_fragments_and_code_are_in_no_other_language(text):
 
 
 def test_another_language_is_named_in_the_english_prompts(generate):
-    tasks = f"1. {TEXTS['en']}\n2. {GERMAN}"
-    answer = "Input: None\nOutput: Weil blaues Licht stärker gestreut wird."
+    tasks = typed(tasks=[TEXTS["en"], GERMAN])
+    answer = typed(examples=[{"input": "", "output": "Weil blaues Licht stärker gestreut wird."}])
     run = generate(
         "self-instruct",
         "--lang",
@@ -66,7 +66,9 @@ def test_questions_follow_their_document_and_a_capital_is_no_name(generate, tmp_
         "Wann fährt die Fähre nach Amrum ab?",
         "Die Abfahrt ist im Sommer täglich um acht Uhr.",
     )
-    run = generate("self-qa", "--corpus", corpus, questions=question, grounded_answer=answer)
+    run = generate(
+        "self-qa", "--corpus", corpus, questions=questions(question), grounded_answer=answer
+    )
     assert [(row.answer, row.meta.lang) for row in run.kept] == [(answer, "de")]
 
 
@@ -74,7 +76,9 @@ def test_a_users_prompt_for_that_language_is_taken(generate, tmp_path):
     (folder := tmp_path / "prompts/self-instruct/de").mkdir(parents=True)
     (folder / "tasks.jinja").write_text("Schreibe vier Aufgaben.")
     run = generate("self-instruct", "--lang", "de", "--prompts", tmp_path / "prompts", "--dry-run")
-    assert "[user]\nSchreibe vier Aufgaben.\n\n=" in run.stdout
+    # It shows no JSON, so the schema follows it.
+    assert "[user]\nSchreibe vier Aufgaben.\n\n" in run.stdout and '"maxItems":8' in run.stdout
+    assert "Write in German." not in run.stdout.partition("===== classify")[0]
 
 
 def test_codes_and_names(generate):

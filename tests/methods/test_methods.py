@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 import pytest
-from methods.scripted_steps import input_for, prose, script, step_of, write_rows
+from methods.scripted_steps import input_for, principled, prose, script, step_of, typed, write_rows
 from mock_server import completion, last
 
 
@@ -93,7 +93,7 @@ def test_similar_manuals_each_keep_their_questions(generate, tmp_path):
 
     def questions(body):
         model = last(body).split("\n")[0].split()[-1]
-        return f"1. How do I reset the Orla {model}?\n2. How can I reset the Orla {model}?"
+        return typed(questions=[f"How {verb} I reset the Orla {model}?" for verb in ("do", "can")])
 
     run = generate(
         "self-qa", "--corpus", write_rows(tmp_path / "c.jsonl", rows), questions=questions
@@ -174,7 +174,7 @@ def test_backtranslation_shows_seeds_reversed_and_tags_both_kinds(generate, tmp_
 
 
 def test_self_align_covers_the_types_and_strips_the_scaffolding(generate):
-    reply = "**Principles:** No live data, candour\n**Note:** Unknown.\n**Answer:** No.\nNote: ask."
+    reply = principled("No.\nNote: ask.", ["No live data", "candour"])
     options = ["--n", 80, "--no-verbose-pass", "--skip", "no_caveat"]
     run = generate("self-align", *options, principled=reply)
     kinds = Counter(row.meta.extra.get("question_type") for row in run.kept)
@@ -201,7 +201,7 @@ def test_own_principles_and_exemplars(generate, tmp_path):
     row = {"question": "Buy?", "principles": ["Thrift"], "note": "Dear.", "answer": "Wait."}
     exemplars = write_rows(tmp_path / "e.jsonl", [row])
     words = ["self-align", "--principles", rules, "--exemplars", exemplars, "--n", 2]
-    run = generate(*words, principled="Principles: thrift\nAnswer: Later.")
+    run = generate(*words, principled=principled("Later.", ["thrift"]))
     assert run.kept[0].meta.extra["principles"] == ["thrift"]
     prompt = json.dumps(next(m for m in run.sent if step_of(m) == "principled"))
     assert "Save money." in prompt
@@ -219,7 +219,7 @@ def test_principles_set_the_language(generate, tmp_path):
     exemplars = write_rows(tmp_path / "e.jsonl", [row])
     run = generate("self-align", "--principles", rules, "--exemplars", exemplars, "--dry-run")
     assert "帮用户省钱" in run.stdout
-    assert "Principles:" not in run.stdout
+    assert "You are an AI assistant" not in run.stdout
 
 
 def test_caption_records_are_in_llama_factory_s_form(generate, tmp_path):

@@ -1,9 +1,8 @@
 """Replies and reruns that must not give wrong records with status 0."""
 
-import json
-
 import pytest
-from methods.scripted_steps import input_for, write_rows
+from methods.scripted_steps import input_for, pairs, questions, typed, write_rows
+from mock_server import completion
 from scripted_model import self_instruct
 
 import synth
@@ -17,21 +16,69 @@ ASKED = "How much is a Brindle ferry ticket?"
 def ask_about_ferry(generate, tmp_path):
     (tmp_path / "brindle.md").write_text(FERRY)
     words = ["self-qa", "--corpus", tmp_path / "brindle.md"]
-    return lambda questions, answer="A ticket costs 4 euros.": generate(
-        *words, questions=questions, grounded_answer=answer
+    return lambda reply, answer="A ticket costs 4 euros.": generate(
+        *words, questions=reply, grounded_answer=answer
     )
+
+
+# A server may ignore the schema.
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "\n {} \n",
+        "```json\n{}\n```",
+        "```\r\n{}\r\n```",
+        "Here are the questions:\n\n```json\n{}\n```\n\nI hope that this helps!",
+    ],
+)
+def test_json_is_read_without_what_surrounds_it(ask_about_ferry, form):
+    run = ask_about_ferry(form.format(questions(f" {ASKED}\n")))
+    assert ([row.prompt for row in run.kept], run.rejected) == ([ASKED], [])
+    assert run.steps.count("questions") == 1
 
 
 @pytest.mark.parametrize(
     "reply",
-    [f"1. {ASKED}\n   Answer: 4 euros.", f"```json\n{json.dumps([{'question': ASKED}])}\n```"],
+    [
+        f"1. {ASKED}\n   Answer: 4 euros.",
+        typed(questions=[{"question": ASKED, "answer": "4 euros."}]),
+        f"Here they are: {questions(ASKED)} I hope that this helps!",
+        typed(questions=ASKED),
+        questions(),
+    ],
 )
-def test_a_question_is_kept_alone(ask_about_ferry, reply):
-    assert [row.prompt for row in ask_about_ferry(reply).kept] == [ASKED]
+def test_a_reply_of_another_shape_is_asked_for_again(ask_about_ferry, reply):
+    replies = iter([reply, questions(ASKED)])
+    run = ask_about_ferry(lambda _: next(replies))
+    assert ([row.prompt for row in run.kept], run.rejected) == ([ASKED], [])
+
+
+def test_a_reply_that_never_fits_gives_no_row(ask_about_ferry):
+    run = ask_about_ferry(f"1. {ASKED}")
+    assert (run.kept, run.reasons, run.steps) == ([], {"invalid_shape"}, ["questions"] * 3)
+
+
+@pytest.mark.parametrize("opening", ["", "Sure:\n```json\n"])
+def test_a_cut_off_list_gives_its_finished_items(ask_about_ferry, opening):
+    reply = opening + questions(ASKED, "When does the Brindle ferry first cross?")[:-9]
+    run = ask_about_ferry(completion(reply, "length"))
+    assert ([row.prompt for row in run.kept], run.reasons) == ([ASKED], {"cut_off"})
+
+
+@pytest.mark.parametrize("lost", [6, 20, 40])
+def test_half_a_pair_is_not_kept(generate, tmp_path, lost):
+    scene = {"image": "a.jpg", "caption": "A black cat sits on a red sofa."}
+    reply = pairs(("What colour is the cat?", "Black."), ("Where does it sit?", "On a red sofa."))
+    captions = write_rows(tmp_path / "c.jsonl", [scene])
+    run = generate("caption-qa", "--captions", captions, pairs=completion(reply[:-lost], "length"))
+    assert ([row.answer for row in run.kept], run.reasons) == (["Black."], {"cut_off"})
 
 
 @pytest.mark.parametrize(
-    "replies", [["1. Brindle 渡轮的票价是多少？"], [ASKED, "船票的价格是 4 欧元。"]]
+    "replies",
+    [[questions("Brindle 渡轮的票价是多少？")], [questions(ASKED), "船票的价格是 4 欧元。"]],
 )
 def test_a_turn_in_another_language_is_rejected(ask_about_ferry, replies):
     run = ask_about_ferry(*replies)
@@ -42,14 +89,17 @@ def test_a_turn_in_another_language_is_rejected(ask_about_ferry, replies):
     ("strategy", "replies"),
     [
         ("backtranslation", {"backward": "请解释一下这条渡轮的票价是怎么定的？"}),
-        ("caption-qa", {"pairs": "Q: 图中的人正在做什么？\nA: 在划船。"}),
+        ("caption-qa", {"pairs": pairs(("图中的人正在做什么？", "在划船。"))}),
         (
             "evol-instruct",
             {"evolve": "请详细解释一下这条渡轮的票价是怎么定的，并且说明其中的原因。"},
         ),
         (
             "self-align",
-            {"tasks": "1. 请解释一下这条渡轮的票价是怎么定的。", "question": "明天的票价是多少？"},
+            {
+                "tasks": typed(tasks=["请解释一下这条渡轮的票价是怎么定的。"]),
+                "question": "明天的票价是多少？",
+            },
         ),
     ],
 )
@@ -117,6 +167,6 @@ def test_a_recipe_keeps_the_case_of_a_plug_in(tmp_path, monkeypatch, serve):
 def test_a_follow_up_that_only_retells_the_caption_ends_the_chat(generate, tmp_path):
     caption = "一只橘猫趴在木窗台上晒太阳，窗台上摆着两盆绿萝。"
     (tmp_path / "c.jsonl").write_text(f'{{"image": "a.jpg", "caption": "{caption}"}}', "utf-8")
-    replies = {"pairs": "问题：橘猫在做什么？\n回答：晒太阳。", "follow_up": "窗台上摆着两盆绿萝。"}
+    replies = {"pairs": pairs(("橘猫在做什么？", "晒太阳。")), "follow_up": "窗台上摆着两盆绿萝。"}
     run = generate("caption-qa", "--captions", tmp_path / "c.jsonl", "--turns", 2, **replies)
     assert [row.meta.extra["chat_ended"] for row in run.kept] == ["not_a_question"]

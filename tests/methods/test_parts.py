@@ -12,8 +12,7 @@ from synth.checks.rules.loops import loop
 from synth.checks.rules.wording import missing_input
 from synth.io.media.captions import read_captions
 from synth.methods.shared.shuffling import shuffled
-from synth.text.instances import parse_pairs
-from synth.text.replies import split_at_answer, user_turn
+from synth.text.replies import user_turn
 
 plain = st.text("abcxyz 问海", min_size=1).map(lambda text: f"w{text}w")
 
@@ -96,28 +95,6 @@ def test_a_document_about_a_name_needs_a_name_in_its_questions():
 
 
 @given(
-    st.lists(st.tuples(plain, plain), min_size=1, max_size=5),
-    st.sampled_from(
-        ["Question: {1}\nAnswer: {2}", "{0}. **Q:** {1}\n   **A:** {2}\n", "问题{0}：{1}\n答：{2}"]
-    ),
-)
-def test_pairs_are_read_in_any_markup(pairs, form):
-    assert parse_pairs("\n".join(form.format(n, *p) for n, p in enumerate(pairs, 1))) == pairs
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "1. 问：猫在哪里？答：在沙发上。\n2. 问：几只？答：一只。",
-        "**第一组**\n问：猫在哪里？\n答：在沙发上。\n\n---\n\n### 第二组\n问：几只？\n答：一只。",
-        "**Pair 1**\nQ: 猫在哪里？ **A:** 在沙发上。\n\n**Pair 2:**\nQ: 几只？\nA: 一只。",
-    ],
-)
-def test_pairs_on_one_line_or_under_headings(reply):
-    assert parse_pairs(reply) == [("猫在哪里？", "在沙发上。"), ("几只？", "一只。")]
-
-
-@given(
     plain,
     st.sampled_from(
         [
@@ -128,22 +105,6 @@ def test_pairs_on_one_line_or_under_headings(reply):
 )
 def test_a_user_turn_loses_its_lead_in(text, form):
     assert user_turn(form.format(text)) == text
-
-
-ANSWER_LABELS = [
-    "\nAnswer: ",
-    "\n**Answer**: ",
-    ". Answer: ",
-    "\n回答：",
-    "\n### 回答\n",
-    "【回答】",
-]
-
-
-@given(plain, plain, st.sampled_from(ANSWER_LABELS))
-def test_an_answer_is_all_that_follows_its_label(note, answer, label):
-    answer = f"{answer}\nNote: {note}\nA: yes"
-    assert split_at_answer(f"Principles: candour\nNote: {note}{label}{answer}")[1] == answer
 
 
 COCO = {

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.core.records import Document
-from synth.methods.self_qa import SelfQA
+from synth.methods.self_qa.paper import SelfQA
 from synth.methods.shared.passages import topic_of
 from synth.text.chunks import chunks
 

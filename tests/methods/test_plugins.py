@@ -90,7 +90,8 @@ def test_the_documented_typed_method(generate):
 def test_a_plug_in_explains_its_rules(cli, generate):
     sentences = '{"circular": "It leans on 100% of the term.", "unclear": "A reader is lost."}'
     Path("glossary.py").write_text(block("python").replace('("circular", "unclear")', sentences))
-    assert "It leans on 100% of the term." in cli("generate", "glossary.py:Glossary", "--help")[1]
+    _, full_help, _ = cli("generate", "glossary.py:Glossary", "--help-all")
+    assert "It leans on 100% of the term." in full_help
     generate("glossary.py:Glossary", "--terms", "terms.txt", model=model)
     cli("report", "run")
     assert "A reader is lost." in Path("run/report.html").read_text(encoding="utf-8")
@@ -100,7 +101,7 @@ def test_a_plug_in_explains_its_rules(cli, generate):
     ("right", "slip", "message"),
     [
         ("work.keep(example)", "return example", "Pass it to work.keep"),
-        ("    terms: str", "    total: int = 1\n    terms: str", "rename its option 'total'"),
+        ("    terms: str", "    language: int = 1\n    terms: str", "rename its option 'language'"),
         ('("reader",)', '("raeder",)', "Did you mean 'reader'"),
         ('ask("explain"', 'ask("explian"', "Did you mean 'explain'"),
         (

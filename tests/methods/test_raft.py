@@ -9,11 +9,11 @@ GOOD = {"quote": PRICE, "reasoning": "The fare is the price of a ticket.", "answ
 DEARER = "The Yarn tram costs 4 euros as well, whatever the distance. " + OTHERS[3]
 
 
-def on_ferry(answer=GOOD):
+def on_ferry(answer=GOOD, **replies):
     def ask(body):
-        return f"1. {ASKED}" if "Brindle" in shown(body, "Subject") else "1. Why?"
+        return {"questions": [ASKED if "Brindle" in shown(body, "Subject") else "Why?"]}
 
-    return teacher(questions=ask, answer_with_quote=answer, grounded_answer=PRICE)
+    return teacher(questions=ask, answer_with_quote=answer, grounded_answer=PRICE, **replies)
 
 
 def shown_titles(row):
@@ -61,6 +61,13 @@ def test_answers_are_checked(generate, tmp_path, change, reason):
     assert (run.kept, run.reasons) == ([], {reason, "not_a_question"})
 
 
+def test_an_answer_goes_through_the_support_check(generate, tmp_path):
+    words = ["raft", *corpus(tmp_path, FERRY, MILL, *OTHERS)]
+    run = generate(*words, model=on_ferry(supported="No"))
+    assert (run.kept, run.reasons) == ([], {"unsupported", "not_a_question"})
+    assert len(generate(*words, "--min-support", 0, model=on_ferry()).kept) == 1
+
+
 def test_too_small_a_corpus_is_named(generate, tmp_path):
     run = generate("raft", *corpus(tmp_path, FERRY, MILL), model=on_ferry())
     assert (run.status, run.sent) == (2, [])
@@ -81,7 +88,7 @@ def test_a_run_of_pairs_needs_no_request(generate, tmp_path):
 
 def test_the_papers_self_qa_gives_its_questions(generate, tmp_path):
     def ask(body):
-        return f"1. What is special about the {shown(body, 'Subject')}?"
+        return {"questions": [f"What is special about the {shown(body, 'Subject')}?"]}
 
     def answer(body):
         return shown(body, r"Facts \(.*?\)").partition(". ")[0] + "."
@@ -96,4 +103,5 @@ def test_the_papers_self_qa_gives_its_questions(generate, tmp_path):
     )
     options = ["--distractors", 1, "--without-passage", 0]
     run = generate("raft", "--corpus", tmp_path / "qa", *options, model=model)
-    assert (len(run.kept), steps(run)) == (2, ["answer_with_quote"] * 2)
+    assert len(run.kept) == 2
+    assert sorted(steps(run)) == ["answer_with_quote"] * 2 + ["supported"] * 2

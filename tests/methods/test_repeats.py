@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from methods.scripted_steps import step_of, write_rows
+from methods.scripted_steps import questions, step_of, typed, write_rows
 from methods.teacher import corpus, teacher
 
 WORDING = ["unsupported", "unsupported_words", "unsupported_number", "no_subject"]
@@ -57,7 +57,7 @@ def test_questions_on_one_subject_stay_and_their_rewordings_go(generate, tmp_pat
     run = generate(
         *("self-qa", "--corpus", write_rows(tmp_path / "c.jsonl", [{"text": HISTORY[lang]}])),
         *("--questions", 10, "--skip", *WORDING),
-        questions="\n".join(f"{at}. {question}" for at, question in enumerate(pairs, 1)),
+        questions=questions(*pairs),
         grounded_answer=lambda body: next(pairs[x] for x in pairs if x in asked(body)),
     )
     assert [row.prompt for row in run.kept] == list(pairs)[:8]
@@ -73,7 +73,7 @@ def test_one_question_on_two_documents_stays_if_the_answers_differ(generate, tmp
     rows = [{"title": "Orla kettle", "text": text.format(*pair)} for pair in volts.items()]
     run = generate(
         *("self-qa", "--corpus", write_rows(tmp_path / "c.jsonl", rows), "--skip", *WORDING),
-        questions="1. What supply does the Orla kettle need?",
+        questions=questions("What supply does the Orla kettle need?"),
         grounded_answer=lambda body: "110 volts." if "110" in asked(body) else "230 volts.",
     )
     assert sorted(row.answer for row in run.kept) == ["110 volts.", "230 volts."]
@@ -85,7 +85,7 @@ def test_a_day_and_a_time_are_two_questions(generate, tmp_path):
     run = generate(
         *("self-qa", "--corpus", write_rows(tmp_path / "c.jsonl", [{"text": HISTORY["en"]}])),
         *("--skip", *WORDING),
-        questions="\n".join(f"{at}. {question}" for at, question in enumerate(pairs, 1)),
+        questions=questions(*pairs),
         grounded_answer=lambda body: next(pairs[x] for x in pairs if x in asked(body)),
     )
     assert [row.prompt for row in run.kept] == list(pairs)
@@ -106,12 +106,14 @@ def test_a_facts_wordings_stay_though_they_share_a_long_name(generate, tmp_path)
 
 def test_questions_on_two_things_in_a_picture_stay(generate, tmp_path):
     scene = {"image": "a.jpg", "caption": "A black cat and a black dog sit on the sofa."}
-    questions = [f"What colour is {x} on the sofa?" for x in ("the cat", "the dog", "a dog")]
+    asking = [f"What colour is {x} on the sofa?" for x in ("the cat", "the dog", "a dog")]
     run = generate(
         *("caption-qa", "--captions", write_rows(tmp_path / "c.jsonl", [scene])),
-        pairs="".join(f"Q: {question}\nA: It is black.\n" for question in questions),
+        pairs=typed(
+            pairs=[{"question": question, "answer": "It is black."} for question in asking]
+        ),
     )
-    assert [row.prompt for row in run.kept] == [f"<image>{x}" for x in questions[:2]]
+    assert [row.prompt for row in run.kept] == [f"<image>{x}" for x in asking[:2]]
     assert run.reasons == {"duplicate"}
 
 
@@ -164,7 +166,7 @@ def test_a_chat_goes_on_until_a_question_comes_again(generate, tmp_path, lang):
     run = generate(
         *("self-qa", "--corpus", write_rows(tmp_path / "c.jsonl", [{"text": HISTORY[lang]}])),
         *("--turns", 5, "--skip", *WORDING),
-        questions=f"1. {first}",
+        questions=questions(first),
         follow_up=lambda body: next(follow_ups),
         grounded_answer=lambda body: next(answers),
     )

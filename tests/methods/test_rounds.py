@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from methods.scripted_steps import principled, step_of, typed
 from mock_server import last, refusal
 from scripted_model import rng_for, sentence
 
@@ -235,13 +236,11 @@ def test_self_align_with_a_model_tuned_elsewhere(cli, serve, tmp_path):
         rng = rng_for(body)
         if body["model"] == "engraved":
             return f"At length. {sentence(rng, 30)}"
-        if "Principles:" in body["messages"][0]["content"]:
-            return f"Principles: none\nNote: Easy.\nAnswer: {sentence(rng)}"
-        return (
-            f"1. {sentence(rng, 2)}\n2. {sentence(rng, 20)}"
-            if "topics" in last(body)
-            else (sentence(rng))
-        )
+        if step_of(body["messages"]) == "principled":
+            return principled(sentence(rng), ["none"])
+        if "topics" in last(body):
+            return typed(topics=[sentence(rng, 2), sentence(rng, 20)])
+        return sentence(rng)
 
     server, out = serve(script, models=["base", "engraved"]), tmp_path / "run"
     command = ["generate", "self-align", "--base-url", server.url, "--model", "base", "--n", 3]

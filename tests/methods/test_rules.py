@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from methods.scripted_steps import prose, write_rows
+from methods.scripted_steps import principled, prose, questions, typed, write_rows
 from mock_server import completion
 
 from synth.methods.built_in import BUILT_IN
@@ -20,10 +20,6 @@ TASK = {"en": "Explain why the sea is salty.", "zh": "解释一下海水为什�
 SEGMENT = {lang: prose(random.Random(0), lang, 15) for lang in FACTS}
 
 
-def principled(answer, principle="candour"):
-    return f"Principles: {principle}\nNote: None.\nAnswer: {answer}"
-
-
 def both(step, english, chinese):
     return {step: english}, {step: chinese}
 
@@ -36,9 +32,13 @@ def last_shown(body):
     return body["messages"][-2]["content"].upper()
 
 
-def pairs(lang, question=None, answer=None):
-    form = {"en": "Question: {}\nAnswer: {}\n", "zh": "问题：{}\n回答：{}\n"}[lang]
-    return form.format(question or ASKED[lang], answer or ANSWER[lang])
+def pairs(lang, question=None, answer=None, times=1):
+    pair = {"question": question or ASKED[lang], "answer": answer or ANSWER[lang]}
+    return typed(pairs=[pair] * times)
+
+
+def asking(english, chinese):
+    return both("questions", questions(english), questions(chinese))
 
 
 # Strategy, rule, then for each language the replies by step. "texts" replaces the input.
@@ -70,21 +70,20 @@ CASES = [
     ("evol-instruct", "duplicate", *per_language("texts", lambda lang: [TASK[lang]] * 2)),
     ("self-qa", "too_short", *both("texts", [FACTS["en"][:99]], [FACTS["zh"][-23:]])),
     ("self-qa", "repeated_passage", *per_language("texts", lambda lang: [FACTS[lang]] * 2)),
-    ("self-qa", "not_a_question", *both("questions", "1. X200 ports:", "1. X200的网口：")),
-    ("self-qa", "source_reference", *both(
-        "questions", "1. What does the passage say of the X200?", "1. 根据上文，X200怎样复位？")),
+    ("self-qa", "not_a_question", *asking("X200 ports:", "X200的网口：")),
+    ("self-qa", "source_reference", *asking(
+        "What does the passage say of the X200?", "根据上文，X200怎样复位？")),
     ("self-qa", "source_reference", *both(
         "grounded_answer", "The text: hold its rear button.", "文中说，按住背面的按钮即可复位。")),
     ("self-qa", "source_reference", *both(
         "grounded_answer", "Based on the facts provided, hold its rear button to reset it.",
         "根据所给资料，按住背面的按钮即可复位。")),
-    ("self-qa", "source_reference", *both(
-        "questions", "1. From the given facts, what is an X200?",
-        "1. 根据提供的信息，X200是什么？")),
-    ("self-qa", "no_subject", *both("questions", "1. How do I reset it?", "1. 路由器怎样复位？")),
+    ("self-qa", "source_reference", *asking(
+        "From the given facts, what is an X200?", "根据提供的信息，X200是什么？")),
+    ("self-qa", "no_subject", *asking("How do I reset it?", "路由器怎样复位？")),
     ("self-qa", "duplicate", *both(
-        "questions", f"1. {ASKED['en']}\n2. How can I reset the Orla X200?",
-        f"1. {ASKED['zh']}\n2. 欧拉X200路由器如何复位？")),
+        "questions", questions(ASKED["en"], "How can I reset the Orla X200?"),
+        questions(ASKED["zh"], "欧拉X200路由器如何复位？"))),
     ("self-qa", "unsupported_number", *both(
         "grounded_answer", "It restarts in 60 seconds.", "重启需要60秒。")),
     ("self-qa", "unsupported_words", *both(
@@ -120,7 +119,7 @@ CASES = [
     ("caption-qa", "source_reference", *both(
         "pairs", pairs("en", answer="A router is described."),
         pairs("zh", answer="根据描述，路由器有四个网口。"))),
-    ("caption-qa", "duplicate", *per_language("pairs", lambda lang: pairs(lang) * 2)),
+    ("caption-qa", "duplicate", *per_language("pairs", lambda lang: pairs(lang, times=2))),
     ("caption-qa", "unsupported_number", *both(
         "pairs", pairs("en", answer="It has 7 ports."), pairs("zh", answer="有7个网口。"))),
     ("caption-qa", "unsupported_words", *both(
@@ -134,14 +133,16 @@ CASES = [
     ("self-align", "duplicate", *per_language("question", TASK.get)),
     ("self-align", "missing_input", *both(
         "question", "Please summarise the following review.", "请你总结一下以下评论。")),
-    ("self-align", "bad_topic", *per_language("topics", lambda lang: f"1. {FACTS[lang]}")),
-    ("self-align", "repeated_topic", *both("topics", "1. Tides\n2. tides.", "1. 潮汐\n2. 潮汐。")),
+    ("self-align", "bad_topic", *per_language("topics", lambda lang: typed(topics=[FACTS[lang]]))),
+    ("self-align", "repeated_topic", *both(
+        "topics", typed(topics=["Tides", "tides."]), typed(topics=["潮汐", "潮汐。"]))),
     ("self-align", "no_principle", *both(
-        "principled", principled("Yes.", "bravery"), "原则：勇敢\n回答：是的。")),
+        "principled", principled("Yes.", ["bravery"]), principled("是的。", ["勇敢"]))),
     ("self-align", "scaffolding", *both(
-        "principled", principled("By my principles, no."), "原则：坦诚\n回答：按上述原则，不行。")),
+        "principled", principled("By my principles, no."),
+        principled("按上述原则，不行。", ["坦诚"]))),
     ("self-align", "exemplar_leak", *both(
-        "principled", principled("Ring Stornoway."), "原则：坦诚\n回答：请致电涠洲岛码头。")),
+        "principled", principled("Ring Stornoway."), principled("请致电涠洲岛码头。", ["坦诚"]))),
 ]  # fmt: skip
 # These leave the record in, with the brief answer.
 VERBOSE_CASES = [
@@ -169,7 +170,7 @@ def attempt(generate, tmp_path, lang):
     """Runs a strategy on a sound input with sound replies, but for the `faults`."""
 
     def run(strategy, faults, *options):
-        replies = {"questions": f"1. {ASKED[lang]}", "pairs": pairs(lang)}
+        replies = {"questions": questions(ASKED[lang]), "pairs": pairs(lang)}
         replies |= {"grounded_answer": ANSWER[lang]} if strategy == "self-qa" else {}
         replies |= faults
         option, column, text, more = {
@@ -222,7 +223,7 @@ def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path)
     types = ["--question-types", write_rows(tmp_path / "types.jsonl", [kind])]
 
     def answering(english, chinese, *options):
-        reply = principled(english if lang == "en" else chinese, "candour, 坦诚")
+        reply = principled(english if lang == "en" else chinese, ["candour", "坦诚"])
         return attempt("self-align", {"principled": reply, "out": english[:5]}, *types, *options)
 
     assert "no_caveat" in answering("It is 7 degrees.", "现在7度。").reasons
@@ -239,7 +240,7 @@ def test_an_answer_that_no_model_could_know_must_say_so(lang, attempt, tmp_path)
 def test_a_faulty_verbose_answer_leaves_the_brief_one(rule, english, chinese, lang, attempt):
     brief = {"en": "I can't know that.", "zh": "我不知道。"}[lang]
     faults = english if lang == "en" else chinese
-    run = attempt("self-align", faults | {"principled": principled(brief, "candour, 坦诚")})
+    run = attempt("self-align", faults | {"principled": principled(brief, ["candour", "坦诚"])})
     assert {(row.answer, row.meta.extra["verbose_failed"]) for row in run.kept} == {(brief, rule)}
 
 
@@ -254,14 +255,15 @@ def test_a_faulty_follow_up_ends_the_chat(rule, english, chinese, lang, attempt)
 @pytest.mark.parametrize(
     ("strategy", "step", "reply", "reason"),
     [
-        ("caption-qa", "pairs", lambda lang: FACTS[lang], "unparsed"),
-        ("caption-qa", "pairs", lambda lang: f"Q: {ASKED[lang]}", "unparsed"),
+        ("caption-qa", "pairs", lambda lang: FACTS[lang], "invalid_shape"),
+        ("caption-qa", "pairs", lambda lang: pairs(lang, answer=" "), "unparsed"),
         ("caption-qa", "pairs", lambda lang: pairs(lang, "<image> X200?"), "media_mark"),
-        ("caption-qa", "pairs", lambda lang: completion(pairs(lang), "length"), "cut_off"),
-        ("caption-qa", "pairs", lambda lang: pairs(lang) * 4, "too_many_questions"),
+        ("caption-qa", "pairs", lambda lang: completion(pairs(lang)[:-5], "length"), "cut_off"),
+        ("caption-qa", "pairs", lambda lang: pairs(lang, times=4), "too_many_questions"),
         ("self-qa", "questions", lambda lang: completion(ASKED[lang], "length"), "cut_off"),
-        ("self-qa", "questions", lambda lang: f"- {ASKED[lang]}\n" * 4, "too_many_questions"),
-        ("self-align", "principled", lambda lang: FACTS[lang], "unparsed"),
+        ("self-qa", "questions", lambda lang: questions(*[ASKED[lang]] * 4), "too_many_questions"),
+        ("self-align", "principled", lambda lang: FACTS[lang], "invalid_shape"),
+        ("self-align", "principled", lambda lang: principled(" "), "unparsed"),
         ("backtranslation", "score", lambda lang: ANSWER[lang], "no_verdict"),
     ],
 )

@@ -149,7 +149,7 @@ def test_a_users_function_scores_the_answers(run, tmp_path):
     [
         ({"verify": "reference"}, "No row has what --verify needs.*line 1"),
         ({"verify": "refrence"}, "Did you mean 'reference'"),
-        ({"database": "x.db"}, "--database is for --verify sql"),
+        ({"database": "x.db"}, "--database is for the scorer 'sql'"),
     ],
 )
 def test_what_cannot_be_verified_costs_nothing(run, options, message):

@@ -2,32 +2,41 @@ import json
 
 import datasets
 import pytest
-from methods.scripted_steps import words
+from methods.scripted_steps import step_of, typed, words
 from mock_server import completion, last
 from scripted_model import rng_for, self_instruct, sentence
 
 import synth
 from synth.core.assets import SEEDS
 from synth.methods.self_instruct import SelfInstruct
-from synth.text.instances import instances_in
 from synth.text.rouge_pool import RougePool
 
 GOOD = {"en": "Suggest a name for a quiet seaside hotel.", "zh": "给一家安静的海边旅馆起个名字。"}
+
+
+def examples(*pairs):
+    return typed(examples=[{"input": given, "output": output} for given, output in pairs])
+
+
+def answering(output):
+    return examples(("", output))
 
 
 @pytest.fixture
 def first_task(serve, tmp_path):
     """The records and rejections that come of one scripted task."""
 
-    def run(lang, task, instances="Output: Fine, then.", **options):
+    def run(lang, task, instances=None, times=1, **options):
         def script(body):
             if body.get("logprobs"):
                 return "Yes"
             if len(server.requests) == 1:
-                return f"1. {task}"
+                return typed(tasks=[task] * times)
             if last(body).endswith(task):
-                return instances
-            return f"1. {words(rng_for(body), lang, 12)}\nOutput: filler"
+                return instances or answering("Fine, then.")
+            if step_of(body["messages"]) == "tasks":
+                return typed(tasks=[words(rng_for(body), lang, 12)])
+            return answering("filler")
 
         server = serve(script)
         model = synth.Model(base_url=server.url, concurrency=1)
@@ -60,34 +69,34 @@ def test_each_screen_rejects_and_can_be_skipped(first_task, rule, en, zh):
 def test_a_seed_or_an_earlier_task_of_the_reply_is_a_duplicate(first_task, lang):
     seed = json.loads((SEEDS / f"{lang}.jsonl").read_text().splitlines()[0])["instruction"]
     assert first_task(lang, seed)[1] == ["duplicate"]
-    assert first_task(lang, f"{GOOD[lang]}\n2. {GOOD[lang]}")[1] == ["duplicate"]
+    assert first_task(lang, GOOD[lang], times=2)[1] == ["duplicate"]
 
 
 @pytest.mark.parametrize(
     ("reasons", "kept", "en", "zh"),
     [
-        (["empty_output"], 0, "Input: None\nOutput: N/A", "输入：海\n输出："),
-        (["output_equals_input"], 0, "Input: sea\nOutput: sea", "输入：海\n输出：海"),
-        (["ends_in_colon"], 0, "Output: Some names:", "输出：名字如下："),
-        (["apology"], 0, "Output: Sorry, I cannot help.", "输出：抱歉，我无法回答。"),
-        (["repeated_instance"], 1, "Input: a\nOutput: b\n" * 2, "输入：甲\n输出：乙\n" * 2),
+        (["empty_output"], 0, examples(("None", "N/A")), examples(("海", ""))),
+        (["output_equals_input"], 0, examples(("sea", "sea")), examples(("海", "海"))),
+        (["ends_in_colon"], 0, answering("Some names:"), answering("名字如下：")),
+        (["apology"], 0, answering("Sorry, I cannot help."), answering("抱歉，我无法回答。")),
+        (["repeated_instance"], 1, examples(*[("a", "b")] * 2), examples(*[("甲", "乙")] * 2)),
         (
             ["conflicting_outputs"] * 2,
             0,
-            "Input: a\nOutput: b\nInput: a\nOutput: c",
-            "输入：甲\n输出：乙\n输入：甲\n输出：丙",
+            examples(("a", "b"), ("a", "c")),
+            examples(("甲", "乙"), ("甲", "丙")),
         ),
         (
             ["too_many_instances"],
             5,
-            "".join(f"Input: {n}\nOutput: x\n" for n in range(6)),
-            "".join(f"输入：{n}\n输出：甲\n" for n in range(6)),
+            examples(*((str(n), "x") for n in range(6))),
+            examples(*((str(n), "甲") for n in range(6))),
         ),
         (
             ["cut_off"],
             1,
-            completion("Input: a\nOutput: b\nInput: c\nOutput: d", "length"),
-            completion("输入：甲\n输出：乙\n输入：丙\n输出：丁", "length"),
+            completion(examples(("a", "b"), ("c", "d"))[:-4], "length"),
+            completion(examples(("甲", "乙"), ("丙", "丁"))[:-4], "length"),
         ),
     ],
 )
@@ -98,11 +107,17 @@ def test_each_instance_filter(first_task, reasons, kept, en, zh):
         assert (len(records), rejected) == (kept, reasons)
 
 
-def test_output_first_instances_are_turned_round():
-    reply = "Class label: Spam\nInput: Win!\n\n**Label:** Ham\n**Input:** None (it needs none)"
-    reply += "\n\nThese examples cover both labels."
-    parsed = instances_in("Sort it.", reply, output_first=True)
-    assert parsed == [("Sort it.", "Win!", "Spam"), ("Sort it.", "", "Ham")]
+def test_output_first_instances_are_turned_round(generate):
+    labelled = [
+        {"label": "Spam", "input": "Win!"},
+        {"label": "Ham", "input": "None (it needs none)"},
+    ]
+    replies = {"tasks": typed(tasks=[GOOD["en"]]), "output_first": typed(examples=labelled)}
+    run = generate("self-instruct", "--n", 2, classify="No", **replies)
+    assert [(row.prompt, row.answer) for row in run.kept] == [
+        (f"{GOOD['en']}\n\nWin!", "Spam"),
+        (GOOD["en"], "Ham"),
+    ]
 
 
 def test_the_whole_method(serve, tmp_path):
@@ -130,8 +145,11 @@ def test_the_whole_method(serve, tmp_path):
 def test_the_alpaca_variant_makes_whole_tasks_in_one_call(serve, tmp_path):
     def script(body):
         rng = rng_for(body)
-        task = "{0}. Instruction: {1}\n{0}. Input: <noinput>\n{0}. Output: {2}\n###\n"
-        return "".join(task.format(n, sentence(rng), sentence(rng)) for n in range(1, 11))
+        tasks = [
+            {"instruction": sentence(rng), "input": "<noinput>", "output": sentence(rng)}
+            for _ in range(10)
+        ]
+        return typed(tasks=tasks)
 
     server = serve(script)
     model = synth.Model(base_url=server.url)
@@ -168,7 +186,7 @@ def test_built_in_seeds_are_varied_and_pass_the_screen(lang):
     ],
 )
 def test_an_answer_that_asks_for_the_input_is_dropped(generate, lang, task, answer):
-    replies = {"tasks": f"1. {task}", "classify": "Yes", "input_first": f"Output: {answer}"}
+    replies = {"tasks": typed(tasks=[task]), "classify": "Yes", "input_first": answering(answer)}
     run = generate("self-instruct", "--lang", lang, "--stall-after", 5, **replies)
     assert (run.kept, run.rejected[0]["reason"]) == ([], "missing_input")
 
@@ -182,8 +200,8 @@ def test_an_answer_that_asks_for_the_input_is_dropped(generate, lang, task, answ
 )
 def test_what_the_users_seeds_do_is_no_fault(first_task, lang, seed, sorry, task, other):
     seeds = [{"prompt": seed % n, "response": sorry} for n in range(3)]
-    kept, _ = first_task(lang, task, f"Output: {sorry}", seeds=seeds)
+    kept, _ = first_task(lang, task, answering(sorry), seeds=seeds)
     assert [record.answer for record in kept] == [sorry]
     kept, reasons = first_task(lang, f"{task} {other}", seeds=seeds)
     assert (kept, reasons[0]) == ([], "blocked_word")
-    assert first_task(lang, GOOD[lang], f"Output: {sorry}") == ([], ["apology"])
+    assert first_task(lang, GOOD[lang], answering(sorry)) == ([], ["apology"])
