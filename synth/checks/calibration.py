@@ -54,7 +54,7 @@ def better_first(rows: Iterable[Example | Rejection], label: str) -> Iterator[Ex
 
 
 def _decided(run: Path) -> Iterator[tuple[Example, bool]]:
-    """An edit does not say whether the row would have done as it was, so it is no label."""
+    """The rows that a review accepted or rejected. An edited row has no label."""
     decisions = {id: x for id, x in read_decisions(run).items() if not x.is_edit}
     for id, place in locate(run, decisions).items():
         if isinstance(record := record_at(run, place), Example) and record.prompt:
@@ -68,9 +68,7 @@ def _mark(row: Example, label: str) -> bool | None:
     if not (text := cell_text(value).strip()):
         return None
     if has_value:
-        return text.casefold() in (
-            x.strip() for x in [good.casefold(), *good.casefold().split(",")]
-        )
+        return text.casefold() in (x.strip().casefold() for x in [good, *good.split(",")])
     if (mark := truth(value)) is None:
         raise SynthError(
             f"{row.meta.source}, {row.meta.place}: the label '{text[:40]}' is no yes or no. "
@@ -114,12 +112,11 @@ def calibration_lines(found: dict[str, Any], flag: str, labelled: int) -> list[s
             f"{point['precision']:.0%} are good ({low:.0%} to {high:.0%})."
         )
 
-    wanted = f"precision {found['wanted_precision']:g}"
+    wanted, unscored = f"precision {found['wanted_precision']:g}", labelled - found["rows"]
+    more = f" Another {unscored:,} got no score." if unscored > 0 else ""
     return [
         f"Against {found['rows']:,} labels, {found['good']:,} of them good: "
-        f"AUC {found['auc']:.3f}, where 0.5 is chance."
-        + f" Another {labelled - found['rows']:,} got no score."
-        * (labelled > found["rows"]),
+        f"AUC {found['auc']:.3f}, where 0.5 is chance.{more}",
         f"Now, {at(found['now'])}",
         f"For {wanted}, {at(found['wanted'])} It was chosen on these rows, so expect less."
         if found["wanted"]

@@ -60,11 +60,13 @@ class SupportCheck:
         self._used: set[bool] = set()  # for each way that has run, whether it is the judge
 
     def least(self, by_judge: bool = False) -> float:
+        """The lowest passing support: --min-support, or else the default of the check in use."""
         if self._least is not None:
             return self._least
         return _LEAST_YES if by_judge or self._model == JUDGE else _LEAST_ENTAILMENT
 
     async def support(self, claim: Claim, work: Work) -> float:
+        """The claim's support, from the journal if it is there. Only the judge sees images."""
         title, passage, text, question, images = claim
         self._used.add(by_judge := self._model == JUDGE or bool(images))
         if not by_judge:

@@ -79,14 +79,10 @@ class Journal(JournalFile):
         ]
 
     def put_loss(self, model: str, billed: Reply) -> None:
-        tokens = billed.input_tokens, billed.output_tokens, billed.cached_tokens
-        self.append("INSERT INTO losses VALUES (?, ?, ?, ?, ?)", model, *tokens, self.writer)
-
-    def count(self, folder: Path) -> int:
-        return sum(spent.requests for spent in self.totals(folder))
+        self.append("INSERT INTO losses VALUES (?, ?, ?, ?, ?)", model, *billed.tokens, self.writer)
 
     def totals(self, folder: Path) -> list[Spent]:
-        """Of a folder and its steps."""
+        """What a folder and the steps inside it were billed, by model and step."""
         return [spent for _, spent in self.totals_by_place(folder)]
 
     def totals_by_place(self, folder: Path) -> list[tuple[str, Spent]]:

@@ -21,10 +21,7 @@ from synth.text.user_templates import BoundedJinja
 
 COMMON = "common"  # steps that every job may use
 Templates = Mapping[str, str]  # sources by file name
-
-
-def shipped_templates() -> dict[str, str]:
-    return _templates(PROMPTS)
+_ROLES = ("system", "user", "assistant")
 
 
 @dataclass
@@ -40,7 +37,7 @@ class Prompts:
     overrides: Location | None = None
     inline: Templates = field(default_factory=dict)  # by step, for every language
     borrowed: tuple[str, ...] = ()  # the other jobs whose steps it uses
-    shipped: Templates = field(default_factory=shipped_templates)  # as a run folder first had them
+    shipped: Templates = field(default_factory=lambda: _templates(PROMPTS))  # or a folder's copies
     added: Templates = field(default_factory=dict)  # shipped since that folder was made
 
     def __post_init__(self) -> None:
@@ -77,7 +74,7 @@ class Prompts:
         return _environment(kind, self._sources)
 
     def hash(self) -> str:
-        """Of every template that this job may use. It is stored, so its recipe must not change."""
+        """A digest of every template that this job may use. Folders store it: keep it stable."""
         folders = (self.job, COMMON, "shape", *self.borrowed)
         return digest({k: v for k, v in self._hashed.items() if k.split("/")[0] in folders})
 
@@ -120,15 +117,12 @@ class Prompts:
             )
         messages: list[dict[str, Any]] = []
 
-        def turn(role: str) -> Callable[..., str]:
-            def add(caller: Callable[[], str]) -> str:
-                if content := caller().strip():
-                    messages.append({"role": role, "content": content})
-                return ""
+        def add_turn(role: str, caller: Callable[[], str]) -> str:
+            if content := caller().strip():
+                messages.append({"role": role, "content": content})
+            return ""
 
-            return add
-
-        turns = {role: turn(role) for role in ("system", "user", "assistant")}
+        turns = {role: partial(add_turn, role) for role in _ROLES}
         try:
             template = self._environment.get_template(name)
             template.globals = self._environment.globals  # its own are slow to copy
@@ -141,10 +135,9 @@ class Prompts:
 
 
 def variables_in(source: str) -> set[str]:
-    """The names that a template reads."""
-    return meta.find_undeclared_variables(
-        _environment(ImmutableSandboxedEnvironment, {}).parse(source)
-    )
+    """The names that a step must pass to a template: all it reads, less those that any gets."""
+    tree = _environment(ImmutableSandboxedEnvironment, {}).parse(source)
+    return meta.find_undeclared_variables(tree) - {*_ROLES, "language"}
 
 
 def _environment(
@@ -158,7 +151,7 @@ def _environment(
 
 
 def _as_shipped(name: str) -> str:
-    """A user may add a language to a shipped step."""
+    """The shipped file that `name` stands in for: a user may add a language to a step."""
     parts = name.split("/")
     if len(parts) == 3 and is_language(parts[1]):
         parts[1] = profile_code(parts[1])

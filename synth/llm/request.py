@@ -1,8 +1,9 @@
 """The one request and reply type, and what a backend must do with them."""
 
 import json
+from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
 
@@ -46,7 +47,7 @@ class Request:
         return users[-1] if users else len(self.messages) - 1
 
     def input_bound(self) -> int:
-        """No tokenizer makes more tokens than bytes; the constants cover a chat template."""
+        """The most prompt tokens that it can take: one a byte, and some for a chat template."""
         bound = len(orjson.dumps(self.conversation())) + 128
         for declaration in filter(None, (self.schema, self.tools)):
             # Templates indent and escape a declaration, and explain its use.
@@ -80,10 +81,13 @@ class Reply:
         return Message(role="assistant", content=self.text, tool_calls=self.tool_calls)
 
     def as_failure(self, finish: str, error: str) -> "Reply":
-        """With nothing of this reply but its bill."""
-        billed = Reply("", "", finish, error, self.input_tokens, self.output_tokens)
-        billed.cached_tokens = self.cached_tokens
-        return billed
+        """A failed reply that has only this one's token counts."""
+        inputs, outputs, cached = self.tokens
+        return Reply("", "", finish, error, inputs, outputs, cached_tokens=cached)
+
+    @property
+    def tokens(self) -> tuple[int, int, int]:
+        return self.input_tokens, self.output_tokens, self.cached_tokens
 
     @classmethod
     def of(cls, content: str, reasoning: str = "", **fields: Any) -> "Reply":
@@ -119,7 +123,7 @@ class Transient(Exception):
 
 
 class Observer:
-    """Is told what a backend finds beside its replies. This one ignores it."""
+    """Receives a backend's extra costs and its notes. This base class discards them."""
 
     def billed(self, tokens: Reply, request: Request) -> None:
         """An attempt that broke off, or a test request, has cost these tokens."""
@@ -128,28 +132,34 @@ class Observer:
         """A line for the summary. If it `lasts`, later runs in the folder repeat it."""
 
 
-class Backend(Protocol):
+class Backend:
     """Connects or loads on the first request, so that a replay needs neither."""
 
     concurrency: int
-    in_process: bool
-    status: str  # what a long wait is for
-    observer: Observer
+    in_process = False
+    status = ""  # what a long wait is for
+    observer = Observer()
 
+    @abstractmethod
     async def identify(self) -> str:
         """The model's name, then "@" and its revision or weights hash where known."""
 
+    @abstractmethod
     async def complete(self, request: Request, key: str, seed: int) -> Reply:
         """One attempt. Raises `Transient`, or `SynthError` if no request can succeed."""
 
+    @abstractmethod
+    async def close(self) -> None:
+        """Free connections or memory. An in-process model loads again if it is asked."""
+
     async def after_retries(self, request: Request, key: str, fault: Transient) -> Reply | None:
-        """The request's last word, or None if the fault may yet pass. Raises if all would fail."""
+        """The reply to journal for a request that is out of retries, or None to ask in a later run.
+
+        Raises `SynthError` if every request would fail.
+        """
 
     def all_waiting(self) -> None:
-        """Told when no more requests will come until one is answered."""
+        """Called when no more requests will come until one is answered."""
 
     def abandon(self) -> None:
         """Cancel the requests that have not been paid for."""
-
-    async def close(self) -> None:
-        """Free connections or memory. An in-process model loads again if it is asked."""

@@ -16,7 +16,6 @@ def misses_question(question: str, answer: str, source: str, lang: str) -> str |
 
 def repeats_question(question: str, answer: str, lang: str) -> str | None:
     """The answer says nothing that the question has not said."""
-    is_echo = contains(question, answer) or content_words(answer, lang) <= content_words(
-        question, lang
-    )
+    new_words = content_words(answer, lang) - content_words(question, lang)
+    is_echo = not new_words or contains(question, answer)
     return f"the question has: {answer[:80]}" if is_echo else None

@@ -23,12 +23,7 @@ from synth.core.errors import unknown
 _TESTS = (
     *(wording.missing_input, wording.empty_answer, wording.apology, wording.refusal),
     *(wording.source_reference, wording.blocked_word, wrong_language.wrong_language),
-    *(
-        degenerate.echo,
-        degenerate.unfinished,
-        leaks.scaffolding,
-        leaks.thinking,
-    ),
+    *(degenerate.echo, degenerate.unfinished, leaks.scaffolding, leaks.thinking),
     *(loops.loop, grounding.unsupported_number),
     *(structured.bad_tool_call, structured.broken_json, call_values.invented_value),
     *(answering.misses_question, answering.repeats_question),
@@ -91,7 +86,7 @@ _METHODS = {
     "no_subject": "The question does not name what it is about, so it cannot stand alone.",
     "too_many_questions": "The model wrote more questions than --questions.",
     "unsupported_words": "The answer has a name, or mostly words, that its source lacks.",
-    "unsupported": "The judge doubts that the source bears the answer out, or it gives no answer.",
+    "unsupported": "Its support from the source is under --min-support, or it gives no answer.",
     "one_passage": "The question was to need two passages, and one of them answers it.",
     "answerable": "The question was to have no answer, and a passage gives one.",
     "already_known": "The student answers the question rightly already.",

@@ -29,42 +29,11 @@ _TREEBANK_WORD = re.compile(
 _SENTENCE_END = re.compile(
     r"""(?<!\S)(\S*?)([.!?])["')\]}]*(?=\s+(\S)|[*;:(\[{@])|[。！？]+[”’」』）]*+(?=\s*\S)"""
 )
-_ABBREVIATIONS = frozenset(
-    [
-        "mr",
-        "mrs",
-        "ms",
-        "dr",
-        "prof",
-        "st",
-        "jr",
-        "sr",
-        "vs",
-        "inc",
-        "co",
-        "corp",
-        "ltd",
-        "gen",
-        "sen",
-        "rep",
-        "jan",
-        "feb",
-        "aug",
-        "sept",
-        "oct",
-        "nov",
-        "dec",
-        "ft",
-        "u.s",
-        "u.k",
-        "u.n",
-        "u.s.a",
-        "a.m",
-        "p.m",
-        "ph.d",
-        "d.c",
-    ]
-)
+_ABBREVIATIONS = {
+    *("mr", "mrs", "ms", "dr", "prof", "st", "jr", "sr", "gen", "sen", "rep"),
+    *("vs", "inc", "co", "corp", "ltd", "ft", "jan", "feb", "aug", "sept", "oct", "nov", "dec"),
+    *("u.s", "u.k", "u.n", "u.s.a", "a.m", "p.m", "ph.d", "d.c"),
+}
 
 
 class Constraint(NamedTuple):
@@ -72,7 +41,7 @@ class Constraint(NamedTuple):
     arguments: dict[str, Any]
 
     def holds(self, answer: str) -> bool:
-        """Silence has no comma either, so a blank answer meets nothing."""
+        """Whether the answer meets the constraint. A blank answer meets none."""
         return CHECKERS[self.type](answer, **self.arguments) and bool(answer.strip())
 
 
@@ -254,7 +223,8 @@ def ends_with(text: str, end_phrase: Phrase) -> bool:
 @_checks("startend:quotation")
 def is_quoted(text: str) -> bool:
     text = text.strip()
-    return len(text) > 1 and text[0] + text[-1] in ('""', "“”" * bool(re.search(f"[{_HAN}]", text)))
+    pairs = ('""', "“”") if re.search(f"[{_HAN}]", text) else ('""',)
+    return len(text) > 1 and text[0] + text[-1] in pairs
 
 
 @_checks("change_case:capital_word_frequency")

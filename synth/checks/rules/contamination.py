@@ -92,22 +92,13 @@ class Benchmarks:
                 item = _BenchmarkItem(f"{place}: {' '.join(text.split())[:100]}", ())
                 words, lang = tokens(text), guess_language(text)
                 width = round(self._ngram * profile(lang).tokens_per_word)
-                is_stem = bool(choices and signs_in(lang).announces.search(text))
-                # Under twice the n-gram's length, one changed word can leave no n-gram whole.
-                length = len(words) / profile(lang).tokens_per_word
-                if (
-                    part == "question"
-                    and not is_stem
-                    and _QUOTABLE_WORDS <= length < 2 * self._ngram
-                ):
-                    self._near.add(words, lang, item)
+                if part == "question":
+                    is_stem = choices and signs_in(lang).announces.search(text)
+                    asked = item._replace(choices=choices) if is_stem else item
+                    self._add_question(words, lang, width, asked)
                 if len(words) >= width and text not in seen:
                     seen.add(text)
                     self._add_grams(words, width, item, shared)
-                elif len(words) < width and part == "question":
-                    self._add_short(
-                        words, lang, item._replace(choices=choices) if is_stem else item
-                    )
         for (width, gram), others in shared.items():
             if others >= _TEMPLATE_ITEMS:
                 del self._grams[width][gram]
@@ -118,17 +109,21 @@ class Benchmarks:
         grams = self._grams[width]
         for start, gram in enumerate(_hashes(words, width)):
             # A run of figures, such as 1 2 3 ..., is no sign of copying.
-            if (
-                not all(map(str.isdigit, words[start : start + width]))
-                and grams.setdefault(gram, item) is not item
-            ):
+            is_figures = all(map(str.isdigit, words[start : start + width]))
+            if not is_figures and grams.setdefault(gram, item) is not item:
                 shared[width, gram] += 1
 
-    def _add_short(self, words: list[str], lang: str, item: _BenchmarkItem) -> None:
+    def _add_question(self, words: list[str], lang: str, width: int, item: _BenchmarkItem) -> None:
+        """Index a question that n-grams of `width` tokens could miss."""
         length = len(words) / profile(lang).tokens_per_word
-        if length >= _QUOTABLE_WORDS or (item.choices and length >= 2):
+        # Under twice the n-gram's length, one changed word can leave no n-gram whole.
+        if not item.choices and _QUOTABLE_WORDS <= length < 2 * self._ngram:
+            self._near.add(words, lang, item)
+        if len(words) >= width or length < 2:
+            return
+        if length >= _QUOTABLE_WORDS or item.choices:
             self._quotable[tuple(words[:2])].append((_spaced(words), item))
-        elif length >= 2:
+        else:
             self._very_short.setdefault(_spaced(words), item)
 
     def fault(self, example: Example) -> tuple[str, str] | None:
@@ -149,18 +144,16 @@ class Benchmarks:
         text = _spaced(words)
         for start in dict.fromkeys(pairwise(words)):
             for question, item in self._quotable.get(start, ()):
-                if question in text and 2 * sum(c in text for c in item.choices) >= len(
-                    item.choices
-                ):
+                choices = item.choices
+                if question in text and 2 * sum(x in text for x in choices) >= len(choices):
                     return item
         return None
 
     def _by_sentence(self, example: Example) -> _BenchmarkItem | None:
         asked = example.said_by("user") if self._very_short else []
         parts = (part for text in asked for part in (text, *_SENTENCE_BREAK.split(text)))
-        return next(
-            filter(None, (self._very_short.get(_spaced(tokens(part))) for part in parts)), None
-        )
+        found = (self._very_short.get(_spaced(tokens(part))) for part in parts)
+        return next(filter(None, found), None)
 
 
 def _texts(value: Any, part: str = "question") -> Iterator[tuple[str, str]]:
@@ -174,16 +167,12 @@ def _texts(value: Any, part: str = "question") -> Iterator[tuple[str, str]]:
         speaker = value.get("role") or value.get("from")
         for key, inner in value.items():
             name = plain(str(speaker or key))
-            if name not in _NOT_CONTENT:
-                is_choice = name != "a" or "b" in map(plain, value)
-                kind = (
-                    "choice"
-                    if is_choice and _CHOICE.fullmatch(name)
-                    else "answer"
-                    if _ANSWER.fullmatch(name)
-                    else part
-                )
-                yield from _texts(inner, kind)
+            if name in _NOT_CONTENT:
+                continue
+            if _CHOICE.fullmatch(name) and (name != "a" or "b" in map(plain, value)):
+                yield from _texts(inner, "choice")
+            else:
+                yield from _texts(inner, "answer" if _ANSWER.fullmatch(name) else part)
 
 
 def _hashes(words: Sequence[str], width: int) -> Iterator[int]:

@@ -95,7 +95,9 @@ def _echoed(question: str, answer: str, scale: float) -> str | None:
     is_request = question.endswith(("?", "？")) or len(question) > 18 * scale
     if len(answer) < 2 * len(question) + 40 and question[1:3].lower() in answer[:30].lower():
         whole, label = _squeezed(question), _LABEL.match(answer)
-        echoes = {whole * 2, *([whole, _squeezed(question.partition("\n\n")[0])] * is_request)}
+        echoes = {whole * 2}
+        if is_request:
+            echoes |= {whole, _squeezed(question.partition("\n\n")[0])}
         if whole and (
             _squeezed(answer) in echoes - {""}
             or (label and _squeezed(answer[label.end() :]) == whole)

@@ -146,10 +146,10 @@ class FilterRules:
             return found
         # The other columns are written out too. The turns have been searched for what they repeat.
         for name, value in extra.items():
+            if _IDENTIFIER.search(name):
+                continue
             texts = (x for x in _scalars(value) if not any(x in part for part in parts))
-            if not _IDENTIFIER.search(name) and (
-                found := self._personal("\n".join(texts), allowed)
-            ):
+            if found := self._personal("\n".join(texts), allowed):
                 return f"{found} in the column '{name}'"
         return None
 

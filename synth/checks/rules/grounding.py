@@ -55,11 +55,8 @@ def unnamed_subject(question: str, title: str, lang: str, passage: str = "") -> 
     if marks and not any(mark in squeezed for mark in marks):
         return f"it does not name {' or '.join(marks)}"
     proper = [name for name in _NAME.findall(passage) if name in title]
-    if (
-        lang in LANGUAGES
-        and proper
-        and not (_NAME.search(question) or _names(question) & _names(title))
-    ):
+    is_unnamed = proper and not (_NAME.search(question) or _names(question) & _names(title))
+    if is_unnamed and lang in LANGUAGES:
         return f"it names neither {proper[0]} nor anything else"
     return said(wording(lang).vague_subject, question)
 
@@ -136,9 +133,8 @@ def _stop_words() -> frozenset[str]:
 
 def _plain(text: str) -> str:
     # Normalising would run "6½" together as 61⁄2.
-    return unicodedata.normalize(
-        "NFKC", re.sub("[¼-¾]", r" \g<0>", text).replace("，", "、")
-    ).lower()
+    spaced = re.sub("[¼-¾]", r" \g<0>", text).replace("，", "、")
+    return unicodedata.normalize("NFKC", spaced).lower()
 
 
 @cache

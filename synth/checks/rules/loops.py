@@ -33,7 +33,7 @@ def loop(answer: str, lang: str) -> str | None:
 
 
 def _repeated_lines(text: str, scale: float) -> str | None:
-    """Bullets are left to `_repeated_items`, since one may recur under each heading."""
+    """Most long lines are repeats. Bullets do not count: one may recur under each heading."""
     if text.count("\n") <= 6:
         return None
     lines = (line for line in text.split("\n") if len(line) > 30 * scale)
@@ -51,7 +51,8 @@ def _repeated_items(text: str, scale: float) -> str | None:
         lists = {at: seen for at, seen in lists.items() if at < len(indent) + bool(mark)}
         if mark and len(item := line.rstrip(" .。").casefold()) >= _SHORTEST_ITEM * scale:
             seen = lists.setdefault(len(indent), set())
-            repeats += [line] * (item in seen)
+            if item in seen:
+                repeats.append(line)
             seen.add(item)
     return f"its list repeats: {repeats[0][:120]}" if len(repeats) > 1 else None
 

@@ -1,8 +1,10 @@
 """Finds a known question in a text, though one of its words was changed, added or left out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from synth.text.languages import profile
 
@@ -51,15 +53,10 @@ def _windows(words: list[str], place: int, at: int, question: _Question) -> Iter
 
 
 def _is_near(question: _Question, window: list[str]) -> bool:
-    head = _shared(question.words, window)
-    tail = _shared(question.words[head:][::-1], window[head:][::-1])
+    head = Prefix.similarity(question.words, window)
+    tail = Postfix.similarity(question.words[head:], window[head:])
     old, new = (words[head : len(words) - tail] for words in (question.words, window))
     if max(len(old), len(new)) > question.slack:
         return False
     small = question.small_words
     return small is None or all("".join(part) in small for part in (old, new) if part)
-
-
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))

@@ -31,12 +31,10 @@ def bad_tool_call(example: Example) -> str | None:
                 return f"turn {at + 1}: {name} has no argument '{extra}'"
             try:
                 Toolbox([closed_parameters(functions[name])]).check([call])
-            except ValueError as error:
+            except (ValueError, OverLimit) as error:
                 return f"turn {at + 1}: {error}"
             except Reject as drop:
                 return f"turn {at + 1}: {drop.detail}"
-            except OverLimit as error:
-                return f"turn {at + 1}: {error}"
             except SynthError:  # parameters that are no JSON Schema, such as xLAM's and BFCL's
                 continue
     return None
@@ -55,7 +53,7 @@ def _undeclared(arguments: Any, function: dict[str, Any]) -> str | None:
 
 
 def closed_parameters(function: dict[str, Any]) -> dict[str, Any]:
-    """A schema lets undeclared arguments by unless it says otherwise. A function does not."""
+    """The function, with its schema refusing undeclared arguments unless it allows them."""
     schema = function.get("parameters")
     if not (isinstance(schema, dict) and schema.get("properties")):
         return function
@@ -82,9 +80,7 @@ def is_cut_json(answer: str) -> bool:
 
 
 def _bare(answer: str) -> str:
-    return (
-        fenced[1] if answer.startswith("```") and (fenced := _FENCED.fullmatch(answer)) else answer
-    )
+    return fenced[1] if (fenced := _FENCED.fullmatch(answer)) else answer
 
 
 def _error(text: str) -> json.JSONDecodeError | None:

@@ -11,6 +11,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from synth.checks.rules.exchange import is_about, signs_in, without_code
+from synth.checks.rules.grounding import said
 from synth.text.languages import profile
 from synth.text.words import tokens
 
@@ -109,8 +110,7 @@ def apology(answer: str, lang: str) -> str | None:
 
 def source_reference(text: str, lang: str) -> str | None:
     """It points at a source that the reader does not have, such as "the passage"."""
-    found = profile(lang).source_reference.search(text)
-    return found[0] if found else None
+    return said(profile(lang).source_reference, text)
 
 
 def blocked_word(instruction: str, lang: str, words: Sequence[str] | None = None) -> str | None:
@@ -118,8 +118,7 @@ def blocked_word(instruction: str, lang: str, words: Sequence[str] | None = None
 
     `words` replaces the profile's list.
     """
-    found = _blocked(lang, None if words is None else tuple(words)).search(instruction)
-    return found[0] if found else None
+    return said(_blocked(lang, None if words is None else tuple(words)), instruction)
 
 
 def usual_blocked_words(lang: str) -> list[str]:

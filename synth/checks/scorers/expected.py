@@ -66,9 +66,8 @@ class Expected:
             self.calls = _written_calls(text, example.tools)
             if self.calls or value == []:
                 return
-        listed = (
-            alternatives(value, "answers") if may_be_several and cell_text(value) == text else None
-        )
+        may_be_list = may_be_several and cell_text(value) == text
+        listed = alternatives(value, "answers") if may_be_list else None
         answers = _texts(text) if listed is None else listed
         short = _texts(self.column("shortanswer"))
         self.reference = next(iter(answers or short), "")
@@ -82,9 +81,8 @@ def expected_of(example: Example) -> Expected:
     expected.read_reference()
     if given := _texts(expected.column("reference")):
         letter = chosen(given[0], expected.choices) or ""
-        expected.reference, expected.accepted = (
-            (letter, []) if expected.choices else (given[0], given)
-        )
+        expected.reference = letter if expected.choices else given[0]
+        expected.accepted = [] if expected.choices else given
     return expected
 
 

@@ -118,10 +118,8 @@ class Scorers:
         return await asyncio.to_thread(self._mathematics.same, *texts)
 
     def _contains(self, expected: Expected, compare: Callable[..., bool] = matching.holds) -> Test:
-        _require(expected.accepted, _NO_ANSWER)
-        return _rule(
-            lambda x: any(compare(x.content, y) for y in expected.accepted), _shown(expected)
-        )
+        _require(accepted := expected.accepted, _NO_ANSWER)
+        return _rule(lambda x: any(compare(x.content, y) for y in accepted), _shown(expected))
 
     def _exact(self, expected: Expected) -> Test:
         return self._contains(expected, matching.exact)
@@ -143,7 +141,7 @@ class Scorers:
 
         async def test(answer: Message, work: Work) -> Verdict:
             is_right = any([await matches(answer.content, x) for x in references])
-            return _unless("" if is_right else _shown(expected))
+            return _verdict("" if is_right else _shown(expected))
 
         return test
 
@@ -174,9 +172,8 @@ class Scorers:
         own = expected.column("schema", "jsonschema")
         declared = own or self._shared_schema
         declared = matching.json_value(declared) if isinstance(declared, str) else declared
-        _require(
-            isinstance(declared, dict), "it has no 'schema' column, and there is no --schema-file"
-        )
+        if not isinstance(declared, dict):
+            raise Reject("no_reference", "it has no 'schema' column, and there is no --schema-file")
         try:
             shape = shape_of(declared)
         except SynthError as error:
@@ -188,12 +185,12 @@ class Scorers:
             try:
                 shape.read(answer.content)
             except ValueError as error:
-                return _unless(str(error))
+                return _verdict(str(error))
             except OverLimit as error:
                 if own:  # other rows have other schemas
                     raise Reject("over_limit", str(error)) from None
                 raise
-            return _unless("")
+            return _verdict("")
 
         return test
 
@@ -202,21 +199,20 @@ class Scorers:
 
         async def test(answer: Message, work: Work) -> Verdict:
             broken = ", ".join(x.type for x in expected.constraints if not x.holds(answer.content))
-            return _unless(broken and f"it breaks {broken}")
+            return _verdict(broken and f"it breaks {broken}")
 
         return test
 
     def _sql(self, expected: Expected) -> Test:
-        _require(
-            query := expected.column("sql") or expected.reference, "it has no query to compare with"
-        )
+        query = expected.column("sql") or expected.reference
+        _require(query, "it has no query to compare with")
         try:
             self._rows(query)
         except Reject as drop:
             raise Reject("no_reference", f"its own query is {drop.reason} {drop.detail}") from None
 
         async def test(answer: Message, work: Work) -> Verdict:
-            return _unless(await asyncio.to_thread(self._query_fault, query, answer.content))
+            return _verdict(await asyncio.to_thread(self._query_fault, query, answer.content))
 
         return test
 
@@ -232,7 +228,7 @@ class Scorers:
             code = "\n".join(_blocks(answer.content, "python", "py", "python3"))
             seconds = self._options.verify_seconds
             run = partial(run_tests, code, tests, seconds)
-            return _unless(await work.once([code, *tests, seconds], run))
+            return _verdict(await work.once([code, *tests, seconds], run))
 
         return test
 
@@ -247,7 +243,7 @@ class Scorers:
                 references=list(dict.fromkeys([expected.reference, *expected.accepted])),
                 answer=answer.with_calls(),
             )
-            return _unless("" if yes > 0.5 else f"the judge's yes is {yes:.2f}")
+            return _verdict("" if yes > 0.5 else f"the judge's yes is {yes:.2f}")
 
         return test
 
@@ -261,14 +257,13 @@ class Scorers:
             try:
                 score = unless_dry_run(call, 1)
             except Reject as drop:
-                return _unless(drop.detail or drop.reason)
+                return _verdict(drop.detail or drop.reason)
             if not (hasattr(score, "__float__") and math.isfinite(score)):
                 raise SynthError(
                     f"{function.__name__} returned {score!r:.60}. Return True, False or a score."
                 )
-            return Verdict(
-                float(score), "" if score > 0 else f"{function.__name__} returned {score}"
-            )
+            fault = "" if score > 0 else f"{function.__name__} returned {score}"
+            return Verdict(float(score), fault)
 
         return test
 
@@ -303,13 +298,14 @@ def _require(given: object, lack: str) -> None:
         raise Reject("no_reference", lack)
 
 
-def _unless(fault: str) -> Verdict:
+def _verdict(fault: str) -> Verdict:
+    """A pass if `fault` is empty, or else a score of 0."""
     return Verdict(float(not fault), fault)
 
 
 def _rule(is_right: Callable[[Message], bool], fault: str) -> Test:
     async def test(answer: Message, work: Work) -> Verdict:
-        return _unless("" if is_right(answer) else fault)
+        return _verdict("" if is_right(answer) else fault)
 
     return test
 

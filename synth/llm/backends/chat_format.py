@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from rapidfuzz.distance import Prefix
+
 from synth.core.errors import SynthError, require
 from synth.llm.backends.reasoning_tokens import CHANNEL_MARKERS, MARKERS, with_think_tags
 from synth.llm.backends.tool_call_text import (
@@ -68,7 +70,7 @@ class ChatFormat:
             ) from None
 
     def prompt(self, request: Request) -> EnginePrompt | Reply:
-        """A fault of this request gives a failed `Reply`. One of the model's is raised."""
+        """The request's tokens, or a failed `Reply`. Raises if the model lacks a feature of it."""
         from jinja2 import TemplateError
 
         if self._is_native:
@@ -90,8 +92,8 @@ class ChatFormat:
         prompt = EnginePrompt(text, self._encode(text))
         if request.scored is not None:
             # The template may end in a space, which the answer's first token then takes in.
-            before = self._encode(text.removesuffix(self._defused(request.scored.strip())))
-            prompt.scored_tokens = len(prompt.tokens) - shared_length(before, prompt.tokens)
+            before = self._encode(text.removesuffix(self._escaped(request.scored.strip())))
+            prompt.scored_tokens = len(prompt.tokens) - Prefix.similarity(before, prompt.tokens)
             if not prompt.scored_tokens:
                 return Reply(finish="failed", error="the chat template drops the text to score")
         try:
@@ -114,7 +116,7 @@ class ChatFormat:
                 tokens = encode(request.conversation(), "continue_final_message")
         except Exception as error:  # mistral-common's errors have no standard base
             return Reply(finish="failed", error=f"the tokenizer says: {error}")
-        return EnginePrompt("", tokens, len(tokens) - shared_length(before, tokens))
+        return EnginePrompt("", tokens, len(tokens) - Prefix.similarity(before, tokens))
 
     def with_reasoning(self, reply: Reply, prompt: EnginePrompt, written: list[int]) -> Reply:
         """The reply read again from its tokens, if special ones mark its reasoning."""
@@ -146,15 +148,13 @@ class ChatFormat:
         return replace(reply, text=text, reasoning=whole.reasoning, tool_calls=calls)
 
     def _render(self, template: Any, request: Request) -> str:
-        messages = self._defused(request.conversation())
+        messages = self._escaped(request.conversation())
         if template is not self._tokenizer:  # a processor's template takes typed parts
             for message in messages:
                 message["content"] = [{"type": "text", "text": message["content"]}]
-            if request.images:
-                messages[request.image_turn()]["content"][:0] = [
-                    {"type": "image"} for _ in request.images
-                ]
-        options = {"tools": self._defused(request.tools)} if request.tools else {}
+            if places := [{"type": "image"} for _ in request.images]:
+                messages[request.image_turn()]["content"][:0] = places
+        options = {"tools": self._escaped(request.tools)} if request.tools else {}
         ending = "add_generation_prompt" if request.scored is None else "continue_final_message"
         options |= {ending: True, "tokenize": False}
         return str(template.apply_chat_template(messages, **self._variables | options))
@@ -162,22 +162,16 @@ class ChatFormat:
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _defused(self, value: Any) -> Any:
+    def _escaped(self, value: Any) -> Any:
         """A copy in which a zero-width space keeps a control token's spelling from being one."""
         if isinstance(value, dict):
-            return {key: self._defused(item) for key, item in value.items()}
+            return {key: self._escaped(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._defused(item) for item in value]
+            return [self._escaped(item) for item in value]
         if isinstance(value, str):
             for control in self._controls.values():
                 value = value.replace(control, f"{control[0]}\u200b{control[1:]}")
         return value
-
-
-def shared_length(first: list[int], second: list[int]) -> int:
-    """How many tokens two sequences begin with alike."""
-    differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
 
 
 def _opened(data: bytes) -> Any:

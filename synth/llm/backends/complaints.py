@@ -1,4 +1,4 @@
-"""What a server gives in place of a reply. Its wording may save time, but assigns no blame."""
+"""A server's error in place of a reply. Probes decide whose fault it is, and not its wording."""
 
 import re
 from contextlib import suppress
@@ -51,7 +51,7 @@ class Complaint(Transient):
         return cls(text=text, status=status, code=code, may_pass=may_pass, throttled=status == 429)
 
     def kind(self) -> str | None:
-        """The name for it, should it prove to be the row's own fault."""
+        """The `Reply.finish` that its wording suggests: "too_long", "refused" or None."""
         return next((k for k, cue in _FAILURES.items() if re.search(cue, self.text, re.I)), None)
 
     def against_row(self) -> Reply:

@@ -42,7 +42,7 @@ class CutPrompts:
 
 
 def unless_cut_by_ollama(reply: Reply) -> Reply:
-    """Ollama cuts a prompt to just its context length, and the usual ones are powers of two."""
+    """The reply, or a failure if its prompt is a power of two long, as when Ollama cuts it."""
     if reply.input_tokens >= _SHORTEST and reply.input_tokens.bit_count() == 1:
         error = f"Ollama cut the prompt to {reply.input_tokens:,} tokens. {_REMEDY}"
         return reply.as_failure("too_long", error)
@@ -50,7 +50,7 @@ def unless_cut_by_ollama(reply: Reply) -> Reply:
 
 
 def _least_tokens(text: str) -> float:
-    """A few tokenizers join common words, hence the margin."""
+    """The fewest tokens that any tokenizer makes of a text. A few join common words."""
     words = sum(any(map(str.isalnum, piece)) for piece in text.split())
     han = 0 if text.isascii() else len(_HAN.findall(text))
     return max(0.95 * words, han / _MOST_HAN_IN_A_TOKEN)

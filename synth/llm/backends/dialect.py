@@ -55,5 +55,5 @@ class Dialect(NamedTuple):
         elif self.top_tokens != TOP_TOKENS:
             yield f"{model} gives log-probabilities of {self.top_tokens} tokens, not {TOP_TOKENS}."
         if self.temperature != _TEMPERATURES[0]:
-            beside = " beside top_p" * (self.temperature != "never")
+            beside = "" if self.temperature == "never" else " beside top_p"
             yield f"{model} refuses Synth's temperature{beside}, so it samples at its own."

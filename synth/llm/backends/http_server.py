@@ -49,7 +49,7 @@ class HttpServer:
             raise SynthError(f"{self.url} is not an address. Check --base-url.") from None
         given = [self.key, self._base.password, *self._base.query.values(), *model.secrets()]
         self._secrets = [secret for secret in given if secret and len(secret) > 5]
-        self._long_key = self.key.encode() * (len(self.key) >= _SHORTEST_REAL_KEY)
+        self._long_key = self.key.encode() if len(self.key) >= _SHORTEST_REAL_KEY else b""
         self._chat = self._route("chat/completions")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_trusted(self._base)),

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from synth.core.errors import StoppedEarly, SynthError, require
 from synth.core.memory import return_freed_memory
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
-from synth.llm.request import Observer, Reply, Request, Transient
+from synth.llm.request import Backend, Reply, Request
 from synth.llm.settings import DEFAULT_MODEL, ModelSettings
 from synth.llm.weights import hub_options, weights_identity
 
@@ -32,10 +32,8 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-class InProcessBackend:
+class InProcessBackend(Backend):
     in_process = True
-    status = ""
-    observer = Observer()
 
     def __init__(self, model: ModelSettings) -> None:
         self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 16)
@@ -58,9 +56,6 @@ class InProcessBackend:
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
         return await self._replies[key]
-
-    async def after_retries(self, request: Request, key: str, fault: Transient) -> None:
-        pass
 
     async def _drive(self) -> None:
         try:
@@ -128,9 +123,6 @@ class InProcessBackend:
         hub = hub_options(self._model.engine)
         processors = require("transformers", "local").AutoProcessor
         return processors.from_pretrained(self._name, trust_remote_code=False, **hub)
-
-    def all_waiting(self) -> None:
-        pass
 
     def abandon(self) -> None:
         if self._driver:

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from rapidfuzz.distance import Prefix
 from torch.nn.functional import scaled_dot_product_attention
-
-from synth.llm.backends.chat_format import shared_length
 
 GROWTH = 128  # tokens by which a cache is longer than it need be
 _SHORTEST_SHARED = 128  # tokens; a shorter prefix is not worth a call of its own
@@ -37,7 +36,8 @@ def decoding_groups(batch: list[Sequence]) -> list[Group]:
     for row in sorted(decoding, key=lambda row: row.tokens):
         if groups:
             last = groups[-1]
-            shared = min(shared_length(last.rows[0].tokens, row.tokens), last.shared, row.computed)
+            alike = Prefix.similarity(last.rows[0].tokens, row.tokens)
+            shared = min(alike, last.shared, row.computed)
             lost = (last.shared - shared) * (len(last.rows) - 1)  # by those already in it
             if shared >= _SHORTEST_SHARED and lost < shared:
                 last.rows.append(row)

@@ -5,9 +5,9 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from rapidfuzz.distance import Prefix
 from transformers import AttentionInterface, DynamicCache
 
-from synth.llm.backends.chat_format import shared_length
 from synth.llm.backends.local_attention import Sequence, attend, decoding_groups
 from synth.llm.backends.local_linear import lay_out_for_cpu
 
@@ -26,9 +26,7 @@ class PackedForward:
     def start(self, tokens: list[int], wanted: int = 1) -> Sequence:
         """Begin from the longest prefix that another sequence has computed."""
         head = tokens[:-wanted]
-        shares = [
-            (shared_length(other.tokens[: other.computed], head), other) for other in self._known
-        ]
+        shares = [(Prefix.similarity(x.tokens[: x.computed], head), x) for x in self._known]
         shared, donor = max(shares, key=lambda share: share[0], default=(0, None))
         sequence = Sequence(tokens, shared, wanted=wanted)
         if donor:
@@ -52,7 +50,7 @@ class PackedForward:
 
     def _redundancy(self, sequence: Sequence) -> float:
         others = (other.tokens for other in self._known if other is not sequence)
-        shared = max((shared_length(sequence.tokens, tokens) for tokens in others), default=0)
+        shared = max((Prefix.similarity(sequence.tokens, tokens) for tokens in others), default=0)
         return shared / len(sequence.tokens) - self._finished.index(sequence) / 100
 
     def _forget(self, sequence: Sequence) -> None:

@@ -48,7 +48,7 @@ def refuse_if_too_large(name: str, size: int, device: Any) -> None:
 
 
 def copy_out_of_file(model: Any) -> None:
-    """Weights that stay in the mapped file keep all of it in memory, where it counts as free."""
+    """Copy the weights out of their mapped file, whose pages would count as free memory."""
     for weight in model.parameters():
         if weight.is_cpu and type(weight) is torch.nn.Parameter:
             weight.data = weight.data.clone()

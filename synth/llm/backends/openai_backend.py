@@ -14,7 +14,7 @@ from synth.llm.backends.http_server import HttpServer, NoResponse, Response, par
 from synth.llm.backends.openai_format import NoScores, read_response
 from synth.llm.backends.probing import Prober, lacking
 from synth.llm.backends.replicas import Replica, Replicas
-from synth.llm.request import Observer, Reply, Request, Transient
+from synth.llm.request import Backend, Reply, Request, Transient
 from synth.llm.settings import ModelSettings
 
 _EMPTY_ACCOUNT_RETRIES = 3  # DashScope gives a passing throttle the same code
@@ -22,10 +22,7 @@ _THROTTLE_MEMORY = 300.0  # seconds
 _PROBE_PAUSES = (1.0, 4.0, 0.0)
 
 
-class OpenAIBackend:
-    in_process = False
-    status = ""
-    observer = Observer()
+class OpenAIBackend(Backend):
     replies_to_mark = 0  # greedy ones that get probabilities unasked, to know the weights again by
 
     def __init__(self, model: ModelSettings) -> None:
@@ -60,9 +57,9 @@ class OpenAIBackend:
             if self._prober.dialect != dialect and not complaint.billed:  # it changed meanwhile
                 return await self.complete(request, key, seed)
             if complaint.may_pass:
-                raise self._with_patience(complaint) from None
+                raise self._with_retry_limit(complaint) from None
             first = complaint
-        await self._clear_server(request)
+        await self._check_server(request)
         # A complaint of no known kind gets a second attempt: it may have been a moment's fault.
         asks_again = self._prober.dialect != dialect or not first.kind()
         outcome = await self._last_attempts(request, key, first, asks_again)
@@ -85,7 +82,7 @@ class OpenAIBackend:
     async def after_retries(self, request: Request, key: str, fault: Transient) -> Reply | None:
         assert isinstance(fault, Complaint)
         dialect = self._prober.dialect
-        await self._clear_server(request, is_final=True)
+        await self._check_server(request, is_final=True)
         if fault.billed or not fault.status:  # another attempt might be billed too
             return fault.against_row() if fault.retries is not None else None
         asks_again = self._prober.dialect != dialect or fault.throttled
@@ -100,27 +97,27 @@ class OpenAIBackend:
         return await self._against_row(request, outcome)
 
     async def _against_row(self, request: Request, complaint: Complaint) -> Reply:
-        await self._prober.clear_account(request, complaint)
+        await self._prober.check_account(request, complaint)
         return complaint.against_row()
 
-    def _with_patience(self, complaint: Complaint) -> Complaint:
-        """Fewer retries where the wording says that they are in vain. A probe still decides."""
+    def _with_retry_limit(self, complaint: Complaint) -> Complaint:
+        """The complaint, with fewer retries if its wording says that they are in vain."""
         if complaint.code == "insufficient_quota" and not self._prober.answered:
             complaint.retries = _EMPTY_ACCOUNT_RETRIES
         elif complaint.throttled and complaint.wait is None and complaint.kind() == "too_long":
             complaint.retries = 1
         return complaint
 
-    async def _clear_server(self, request: Request, is_final: bool = False) -> None:
-        await self._prober.clear_server(request, is_final)
+    async def _check_server(self, request: Request, is_final: bool = False) -> None:
+        await self._prober.check_server(request, is_final)
         for note in self._prober.dialect.notes(self._name):
             self.observer.note(note)
 
     async def _last_attempts(
         self, request: Request, key: str, complaint: Complaint, asks_again: bool
     ) -> Reply | Complaint:
-        """The server answers others. The request goes once more, and then without its schema."""
-        attempts = [request] * asks_again
+        """Send a request again if `asks_again`, and then without its schema. Gives the outcome."""
+        attempts = [request] if asks_again else []
         if self._as_sent(request).schema is not None:
             attempts.append(replace(request, schema=None))
         for attempt in attempts:
@@ -166,6 +163,7 @@ class OpenAIBackend:
         return self._checked(request, reply)
 
     async def _send_marked(self, request: Request, key: str) -> Reply:
+        """As `_send`, but it adds logprobs to the first `replies_to_mark` plain greedy requests."""
         if self.replies_to_mark and not (
             request.temperature or request.logprobs or request.extras()
         ):
@@ -193,7 +191,7 @@ class OpenAIBackend:
         return None
 
     async def _send(self, request: Request, dialect: Dialect, key: str) -> Reply:
-        """What one replica refuses at no cost goes to the next. Its answer shows whose fault."""
+        """Try the replicas until one answers. Raises `Complaint` if one bills, or all refuse."""
         body, complaints = self._body(request, dialect), dict[Replica, Complaint]()
         while replica := self._replicas.choose(body, key, complaints):
             replica.count(key, 1)
@@ -245,12 +243,6 @@ class OpenAIBackend:
             raise lacking(server.url, "scored", error) from None
         reply.error = reply.error and server.quoted(reply.error)
         return reply
-
-    def all_waiting(self) -> None:
-        pass
-
-    def abandon(self) -> None:
-        pass
 
     async def close(self) -> None:
         await self._replicas.close()

@@ -47,7 +47,7 @@ class BatchBackend(OpenAIBackend):
         self._taken_schemas: set[bytes] = set()
 
     async def identify(self) -> str:
-        """Also recalls what the model refused, since to find it out again would take a batch."""
+        """The model's name. It also loads what the model refused, which takes a batch to learn."""
         name = await super().identify()
         known = self._journal.recall(f"refusals of {name}")
         if known.get("url") == self._url:
@@ -193,12 +193,9 @@ class BatchBackend(OpenAIBackend):
             for key in entry["keys"]
             if key in self._waiting
         }
-        answered = {
-            settings_of(self._waiting[key][0])
-            for key, x in outcomes.items()
-            if isinstance(x, Reply)
-        }
-        self._note_schemas([key for key, x in outcomes.items() if isinstance(x, Reply)])
+        replied = [key for key, outcome in outcomes.items() if isinstance(outcome, Reply)]
+        answered = {settings_of(self._waiting[key][0]) for key in replied}
+        self._note_schemas(replied)
         # A line that went out with fields that have since been given up is not its row's fault.
         dialect, cleared = Dialect(*entry.get("dialect", ())), dict[object, SynthError | None]()
         for key in entry["keys"]:
@@ -244,7 +241,7 @@ class BatchBackend(OpenAIBackend):
         if has_answered_others:
             return None
         try:
-            await self._clear_server(request)
+            await self._check_server(request)
         except SynthError as error:
             return error
         except Complaint as complaint:

@@ -88,7 +88,7 @@ def read_response(status: int, payload: Any, request: Request) -> Reply:
 
 
 def _is_error(field: Any) -> bool:
-    """A gateway may send its notice as the answer too. Some send this field with every reply."""
+    """Whether a body's "error" field holds one. Some gateways send the field with every reply."""
     if isinstance(field, dict):
         return any(field.values()) and str(field.get("code")) not in ("0", "200")
     return bool(field)
@@ -120,7 +120,7 @@ def parse_completion(completion: Any, request: Request) -> Reply:
 
 
 def _refuse_if_unread(completion: dict[str, Any]) -> None:
-    """An empty reply that cost nothing is not the model's. Any other field may hold the cause."""
+    """Raise `Complaint` for an empty reply that cost no tokens: the model never read it."""
     if not any(_count(completion.get("usage"), name) for name in _USAGE_COUNTS):
         rest = {name: value for name, value in completion.items() if name not in _USUAL_FIELDS}
         text = f"an empty reply, with no tokens counted {rest or ''}".rstrip()
@@ -128,7 +128,7 @@ def _refuse_if_unread(completion: dict[str, Any]) -> None:
 
 
 def _reply_in(completion: Any, request: Request) -> tuple[Reply, str]:
-    """With the server's finish reason. The reply's own is empty if that is unknown."""
+    """The reply, and the server's finish reason. If that is not known, `finish` is empty."""
     choice = completion["choices"][0]
     ending = str(choice.get("finish_reason") or "null").lower()
     finish = _FINISHES.get(ending.partition(":")[0], "")
@@ -169,7 +169,7 @@ def _reply_in(completion: Any, request: Request) -> tuple[Reply, str]:
 
 
 def _bill(completion: dict[str, Any], request: Request, written: str) -> Reply:
-    """What the server counted. One that reports nothing must still use up the budget."""
+    """The tokens that the server counted or, if it reports none, an estimate of them."""
     usage = completion.get("usage")
     inputs = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
     outputs = _count(usage, "completion_tokens") or _count(usage, "output_tokens")

@@ -42,7 +42,7 @@ _FILLER = " and the sun was out"  # a token for every four bytes, as in prose
 
 
 def probe_for(request: Request) -> Request:
-    """Without the schema, which a request can do without."""
+    """A tiny request with the same settings and features, but no schema."""
     return replace(
         request,
         messages=[{"role": "user", "content": PROBE_TEXT}],
@@ -89,10 +89,11 @@ class Prober:
         if not (reply.has_failed or request.images):
             self._longest[settings] = max(reply.input_tokens, self._longest.get(settings, 0))
 
-    async def clear_account(self, request: Request, complaint: Complaint) -> None:
-        """Raise unless the row is to blame: a nearly empty account still pays for a tiny probe.
+    async def check_account(self, request: Request, complaint: Complaint) -> None:
+        """Raise `StoppedEarly` if the account's credit caused `complaint`, and not the row.
 
-        So a second probe is as long as the request, but shorter than one that was answered.
+        A nearly empty account still pays for a tiny probe. So this one is as long as the request,
+        but shorter than a prompt that was answered.
         """
         if complaint.status == 402:
             raise out_of_credit(complaint)
@@ -113,7 +114,7 @@ class Prober:
             if self._verdict:
                 raise self._verdict
 
-    async def clear_server(self, request: Request, is_final: bool = False) -> None:
+    async def check_server(self, request: Request, is_final: bool = False) -> None:
         """Return once a request with the same settings, sent from now on, has been answered.
 
         That may take another `dialect`. If none is answered, the error that ends the run is
@@ -121,7 +122,7 @@ class Prober:
         """
         now, settings = time.monotonic(), settings_of(request)
         async with self._one_at_a_time:
-            for pause in (*_PAUSES * is_final, None):
+            for pause in (*_PAUSES, None) if is_final else (None,):
                 if self._verdict:
                     raise self._verdict
                 if self.answered.get(settings, 0) > now:

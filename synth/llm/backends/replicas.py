@@ -40,7 +40,7 @@ class Replica:
             self._rests_until, self.was_left_out = now + self._rest, True
 
     def is_ready(self) -> bool:
-        """After a rest, it is tried with one request at a time."""
+        """Whether it may take a request. After a rest, it gets one at a time."""
         return not self._rest or (time.monotonic() >= self._rests_until and not self.under_way)
 
 

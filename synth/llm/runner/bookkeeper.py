@@ -10,7 +10,7 @@ from synth.llm.runner.endpoint import THINKING_ROOM, Endpoint, PendingRequest
 
 
 class Bookkeeper:
-    """`before_first` is called before the first reply that is bought."""
+    """Records each reply and cost. It calls `before_first` before it saves a run's first reply."""
 
     def __init__(self, journal: Journal, ledger: Ledger, before_first: Callable[[], None]) -> None:
         self.journal, self.ledger = journal, ledger
@@ -26,12 +26,8 @@ class Bookkeeper:
 
     def lookup(self, endpoint: Endpoint, key: str) -> Reply | None:
         reply = self.journal.get(key)
-        if (
-            reply
-            and reply.has_failed
-            and endpoint.model.retry_failed
-            and key not in self._failed_now
-        ):
+        asks_again = endpoint.model.retry_failed and key not in self._failed_now
+        if reply and reply.has_failed and asks_again:
             self._failures[key] = reply
             return None
         return reply
@@ -47,14 +43,12 @@ class Bookkeeper:
         if reply.has_failed:
             self._failed_now.add(pending.key)
         self.journal.put(pending.key, model, pending.step, pending.request, reply, seconds)
-        tokens = reply.input_tokens, reply.output_tokens, reply.cached_tokens
-        self.ledger.charge(Spent(model, pending.step, 1, *tokens, seconds))
+        self.ledger.charge(Spent(model, pending.step, 1, *reply.tokens, seconds))
         self.ledger.learn(model, pending.request, reply)
 
-    def lose(self, endpoint: Endpoint, billed: Reply) -> None:
+    def charge_loss(self, endpoint: Endpoint, billed: Reply) -> None:
         self.journal.put_loss(endpoint.identity, billed)
-        tokens = billed.input_tokens, billed.output_tokens, billed.cached_tokens
-        self.ledger.charge(Spent(endpoint.identity, "", 0, *tokens))
+        self.ledger.charge(Spent(endpoint.identity, "", 0, *billed.tokens))
 
     def is_known_to_reason(self, endpoint: Endpoint) -> bool:
         return endpoint.identity in self.journal.recall("models that reason")
@@ -68,7 +62,7 @@ class Bookkeeper:
             lasts=True,
         )
 
-    def is_second_time(self, key: str) -> bool:
+    def note_unanswered(self, key: str) -> bool:
         """Note that a request went unanswered. Gives whether it did in an earlier run too."""
         is_known = key not in self._failed_now and bool(self.journal.recall(f"unanswered {key}"))
         self._failed_now.add(key)
@@ -88,7 +82,7 @@ class EndpointObserver(Observer):
         self._keeper, self._endpoint = keeper, endpoint
 
     def billed(self, tokens: Reply, request: Request) -> None:
-        self._keeper.lose(self._endpoint, tokens)
+        self._keeper.charge_loss(self._endpoint, tokens)
         self._keeper.ledger.learn(self._endpoint.identity, request, tokens)
 
     def note(self, text: str, lasts: bool = True) -> None:

@@ -49,9 +49,8 @@ def add_usage(usage: Usage, spent: Spent, prices: Mapping[str, Sequence[float]])
     usage.requests += spent.requests
     usage.input_tokens += spent.input_tokens
     usage.output_tokens += spent.output_tokens
+    usage.cached_tokens += spent.cached_tokens
     usage.seconds += spent.seconds
-    if spent.cached_tokens:
-        usage.cached_tokens += spent.cached_tokens
     if not spent.requests:
         usage.lost_tokens += spent.input_tokens + spent.output_tokens
     if usage.cost is not None:
@@ -96,13 +95,13 @@ class Ledger:
             add_usage(usage, spent, self._prices)
 
     def write_off(self, replaced: Reply) -> None:
-        """A reply that was counted has given way to another."""
+        """Count a failed reply as a loss, since --retry-failed has bought another in its place."""
         for usage in self._usages:
             usage.requests -= 1
             usage.lost_tokens += replaced.input_tokens + replaced.output_tokens
 
     def learn(self, model: str, request: Request, billed: Reply) -> None:
-        """Let the reserve grow to what replies are seen to cost."""
+        """Note by how much a bill passed its request's bounds, so that later reserves cover it."""
         if not self._is_capped:
             return
         if billed.output_tokens:

@@ -1,7 +1,7 @@
 """One request as a method words it: a step's template, its variables, and the request's options."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from synth.core.records import Message
 from synth.io.media.image_files import read_image
 from synth.llm.prompts import Prompts
 from synth.llm.request import Request
+from synth.llm.settings import ModelSettings
 from synth.text.languages import ASCII_LANGUAGE, LANGUAGES, profile
 from synth.text.shapes import Shape, Toolbox, shape_of
 
@@ -64,6 +65,24 @@ class Call:
     draw: str = ""  # what tells this item's sampled replies from others', if not its place
     lang: str = ASCII_LANGUAGE  # of the work that it belongs to
 
+    def role_among(self, roles: Container[str]) -> str:
+        """Its own role if that has a model, or else the main one."""
+        return self.role if self.role in roles else MAIN
+
+    def sent_to(self, model: ModelSettings) -> Request:
+        """The request under a model's own sampling options, which apply to what it writes."""
+        asked = self.request
+        limit = (self.writes and model.max_tokens) or asked.max_tokens
+        is_sampled = self.writes and asked.temperature > 0
+        own = is_sampled and model.temperature is not None
+        return Request(
+            asked.messages,
+            limit + (0 if asked.scored else model.thinking_tokens),
+            model.temperature or 0 if own else asked.temperature,
+            model.top_p if is_sampled else None,
+            *(asked.logprobs, asked.schema, asked.tools, asked.images, asked.scored),
+        )
+
 
 def build_call(
     setting: Setting,
@@ -89,11 +108,10 @@ def build_call(
             options[name] = value
     messages = setting.render(step, lang, given) + [_as_history(turn) for turn in history]
     for name in variables.keys() - read:
-        _unread(name, known, setting, step, lang)
+        _report_unread(name, known, setting, step, lang)
     limit, temperature = options["max_tokens"], options["temperature"]
-    if not (
-        isinstance(limit, int) and isinstance(temperature, int | float) and limit > 0 <= temperature
-    ):
+    are_numbers = isinstance(limit, int) and isinstance(temperature, int | float)
+    if not (are_numbers and limit > 0 and temperature >= 0):
         raise SynthError(
             f"The step '{step}' needs a whole max_tokens above 0, and a temperature of 0 or more."
         )
@@ -124,13 +142,12 @@ def _append(messages: list[dict[str, Any]], rendered: list[dict[str, Any]]) -> N
     messages.append(added)
 
 
-def _unread(name: str, known: Iterable[str], setting: Setting, step: str, lang: str) -> None:
-    """An argument that is neither an option nor in the template must not pass in silence."""
+def _report_unread(name: str, known: Iterable[str], setting: Setting, step: str, lang: str) -> None:
+    """Refuse an argument that the template lacks if it looks like an option, or else note it."""
     prompts = setting.prompts
     is_variable = any(name in prompts.variables(other) for other in prompts.inline)
-    if not is_variable and difflib.get_close_matches(
-        name, [*WRITING, *TYPED, *_FOREIGN], n=1, cutoff=0.8
-    ):
+    options = (*WRITING, *TYPED, *_FOREIGN)
+    if not is_variable and difflib.get_close_matches(name, options, n=1, cutoff=0.8):
         raise SynthError(
             f"The step '{step}' was given {name}=, which is neither in its template nor one of "
             f"its request options ({', '.join(known)}). Other request fields go in --extra-body."

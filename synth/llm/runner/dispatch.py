@@ -16,7 +16,7 @@ _MOST_UNANSWERED = 64  # in a row, though test requests are answered
 
 
 class Dispatcher:
-    """`before_sending` raises if nothing may be bought."""
+    """Sends the requests of one run. `before_sending` raises if none may be bought."""
 
     def __init__(
         self,
@@ -25,11 +25,8 @@ class Dispatcher:
         seed: int,
         before_sending: Callable[[], None],
     ) -> None:
-        self.roles, self.endpoints, self.journal = (
-            endpoints,
-            list(endpoints.values()),
-            keeper.journal,
-        )
+        self.roles, self.endpoints = endpoints, list(endpoints.values())
+        self.journal = keeper.journal
         self.changed = asyncio.Event()
         self.failure: BaseException | None = None
         self.sending = False  # until `start`
@@ -37,10 +34,8 @@ class Dispatcher:
         for endpoint in self.endpoints:
             endpoint.backend.observer = EndpointObserver(keeper, endpoint)
             endpoint.reasons = endpoint.sets_own_limits and keeper.is_known_to_reason(endpoint)
-        # Only one in-process model is in memory at a time.
-        self._resident = next(
-            (endpoint for endpoint in self.endpoints if endpoint.backend.in_process), None
-        )
+        self._in_process = [endpoint for endpoint in self.endpoints if endpoint.backend.in_process]
+        self._resident = next(iter(self._in_process), None)  # only one is in memory at a time
         self._pending: dict[str, PendingRequest] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._unanswered = 0
@@ -74,31 +69,27 @@ class Dispatcher:
         self.sending = True
         self._pump()
 
-    def double(self, endpoint: Endpoint, pending: PendingRequest) -> None:
+    def hedge(self, endpoint: Endpoint, pending: PendingRequest) -> None:
         """Send a second attempt beside a slow one. The first reply counts, and both are charged."""
-        pending.is_doubled = True
+        pending.is_hedged = True
         endpoint.enqueue(pending)
         self._pump()
 
     def drop(self, endpoint: Endpoint, pending: PendingRequest) -> None:
         """Wait no longer for a request that the run does not need. It may be billed in full."""
-        pending.is_doubled = True
+        pending.is_hedged = True
         self._cancel_attempts(endpoint, pending, pending.request.unknown_bill())
 
     def _cancel_attempts(self, endpoint: Endpoint, pending: PendingRequest, bill: Reply) -> None:
         for task, attempt in endpoint.under_way.items():
             if attempt.pending is pending:
                 task.cancel()
-                self._keeper.lose(endpoint, bill)
+                self._keeper.charge_loss(endpoint, bill)
 
     def all_waiting(self) -> None:
         """No more requests will come until one is answered: swap models, send a batch, or stop."""
         resident, tasks = self._resident, len(self._tasks)
-        wanted = [
-            endpoint
-            for endpoint in self.endpoints
-            if endpoint.backend.in_process and endpoint.queue
-        ]
+        wanted = [endpoint for endpoint in self._in_process if endpoint.queue]
         if resident and wanted and not (resident.queue or resident.in_flight):
             self._resident = None
             self._spawn(self._swap(resident, wanted[0]))
@@ -142,6 +133,7 @@ class Dispatcher:
         return [x for x in self.endpoints if not x.backend.in_process or x is self._resident]
 
     def _pump(self) -> Exception | None:
+        """Start queued requests in the free slots. Gives the budget's refusal, if it made one."""
         for endpoint in self._active() if self.sending and not self.failure else ():
             while endpoint.queue and endpoint.in_flight < endpoint.backend.concurrency:
                 pending = endpoint.queue[0][-1]
@@ -158,7 +150,7 @@ class Dispatcher:
     async def _fill_slot(
         self, endpoint: Endpoint, pending: PendingRequest, held: Reservation
     ) -> None:
-        """Each attempt has a reservation of its own, since one that fails may be billed."""
+        """Make one attempt and act on its outcome. Then free its slot and its reservation."""
         may_raise_limit = endpoint.sets_own_limits and not pending.has_thinking_room
         try:
             try:
@@ -182,12 +174,11 @@ class Dispatcher:
         if pending.reply.done():
             return None
         assert task
-        seed = (
-            int(digest([self._seed, pending.key]), 16) >> 33 if endpoint.backend.in_process else 0
-        )
+        backend = endpoint.backend
+        seed = int(digest([self._seed, pending.key]), 16) >> 33 if backend.in_process else 0
         endpoint.under_way[task] = attempt = Attempt(pending, time.monotonic(), pending.attempts)
         try:
-            reply = await endpoint.backend.complete(pending.request, pending.key, seed)
+            reply = await backend.complete(pending.request, pending.key, seed)
         finally:
             del endpoint.under_way[task]
         endpoint.answered(attempt, time.monotonic())
@@ -196,8 +187,8 @@ class Dispatcher:
         return reply
 
     def _ask_with_room(self, endpoint: Endpoint, pending: PendingRequest, cut: Reply) -> None:
-        """From now on, each request to this model has room for its thinking."""
-        self._keeper.lose(endpoint, cut)
+        """Queue again a request that reasoning cut off, and raise the model's later limits."""
+        self._keeper.charge_loss(endpoint, cut)
         self._keeper.remember_that_it_reasons(endpoint)
         endpoint.reasons = True
         pending.attempts -= 1
@@ -209,17 +200,17 @@ class Dispatcher:
             self._keeper.save(endpoint, pending, reply)
         del self._pending[pending.key]
         pending.reply.set_result(reply)
-        if pending.is_doubled:  # the other's bill is unknown, and likely the same
+        if pending.is_hedged:  # the other's bill is unknown, and likely the same
             self._cancel_attempts(endpoint, pending, reply)
 
     async def _recover(self, endpoint: Endpoint, pending: PendingRequest, fault: Transient) -> None:
-        """The slot stays taken meanwhile, so that a server in trouble gets fewer requests."""
+        """Retry or give up. The wait holds a slot, so a server in trouble gets fewer requests."""
         endpoint.fault = f"retrying: {fault}"
         pending.attempts -= 1
         if pending.attempts:  # the other attempt goes on
             return
         pending.failures += 1
-        pending.is_doubled = False
+        pending.is_hedged = False
         if await endpoint.pacer.back_off(fault, pending.failures):
             endpoint.enqueue(pending)
             return
@@ -230,8 +221,8 @@ class Dispatcher:
         self._settle(endpoint, pending, reply or self._give_up(pending, fault))
 
     def _give_up(self, pending: PendingRequest, fault: Transient) -> Reply:
-        """The server answers others, but not this request."""
-        is_own_fault = not fault.throttled and self._keeper.is_second_time(pending.key)
+        """The failed reply for a request that is out of retries, while others are answered."""
+        is_own_fault = not fault.throttled and self._keeper.note_unanswered(pending.key)
         self._unanswered += not is_own_fault
         if self._unanswered > _MOST_UNANSWERED:
             raise StoppedEarly(

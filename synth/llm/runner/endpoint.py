@@ -12,10 +12,9 @@ from typing import Protocol
 from synth.llm.limits import Pacer
 from synth.llm.model import Model
 from synth.llm.request import Backend, Reply, Request
-from synth.llm.runner.calls import Call
 
 _LEAST_SAMPLES, _SHORTEST_WAIT = 8, 1.0
-_LEAD_THAT_SHOWS_LUCK = 3  # races that later attempts won, less those that they lost
+_CLEAR_LEAD = 3  # races that later attempts won, less those that they lost
 _MOST_ATTEMPTS_AT_ONCE = 3
 _TIMES_THE_USUAL = 3  # of the 90th percentile of a step's latency
 THINKING_ROOM = 4000  # tokens that are added to each reply's limit, once a model is seen to reason
@@ -40,7 +39,7 @@ class PendingRequest:
     reply: asyncio.Future[Reply]
     failures: int = 0
     attempts: int = 0  # in the queue or in a slot
-    is_doubled: bool = False
+    is_hedged: bool = False  # it has had a second attempt beside a slow one
     has_thinking_room: bool = False
 
 
@@ -48,7 +47,7 @@ class PendingRequest:
 class Attempt:
     pending: PendingRequest
     sent_at: float
-    number: int  # among those of its pending that run side by side
+    number: int  # among its request's attempts that run side by side
 
 
 @dataclass(eq=False)
@@ -71,9 +70,9 @@ class Endpoint:
         self._later_lead = 0
 
     @property
-    def slowness_is_luck(self) -> bool:
-        """Whether slow requests here are quick when asked again. A long reply is not."""
-        return self._later_lead >= _LEAD_THAT_SHOWS_LUCK
+    def hedging_pays(self) -> bool:
+        """Whether a second attempt at a slow request usually ends before the first."""
+        return self._later_lead >= _CLEAR_LEAD
 
     def enqueue(self, pending: PendingRequest) -> None:
         pending.attempts += 1
@@ -85,14 +84,14 @@ class Endpoint:
         return not (self.model.thinking_tokens or self.model.max_tokens or self.model.batch)
 
     def give_thinking_room(self, pending: PendingRequest) -> None:
-        """The request's key stays, so its reply is found again however the limit was reached."""
+        """Raise a request's reply limit if the model reasons. Its journal key stays the same."""
         request = pending.request
         if self.reasons and not pending.has_thinking_room and request.scored is None:
             pending.request = replace(request, max_tokens=request.max_tokens + THINKING_ROOM)
             pending.has_thinking_room = True
 
     def is_cut_by_thinking(self, reply: Reply) -> bool:
-        """A server may hide the thinking. Then all that shows is a cut reply with nothing in it."""
+        """Whether reasoning used up the limit. Where a server hides that, the reply is empty."""
         is_hidden = not (self.backend.in_process or reply.text or reply.tool_calls)
         return reply.finish == "length" and bool(reply.reasoning or is_hidden)
 
@@ -104,7 +103,7 @@ class Endpoint:
             self._later_lead += 1 if attempt.number > 1 else -1
 
     def overdue(self, now: float) -> Iterator[tuple[PendingRequest, float, bool]]:
-        """Requests far beyond their step's latency: by what factor, and if overtaken."""
+        """Each late request, its age over its step's fair wait, and whether a later one ended."""
         waits: dict[str, float] = {}
         for attempt in self.under_way.values():
             if (age := now - attempt.sent_at) < _SHORTEST_WAIT:
@@ -113,7 +112,7 @@ class Endpoint:
             if pending.step not in waits:
                 waits[pending.step] = self._fair_wait(pending.step)
             is_latest_of_few = attempt.number == pending.attempts < _MOST_ATTEMPTS_AT_ONCE
-            may_add = not pending.is_doubled or (is_latest_of_few and self.slowness_is_luck)
+            may_add = not pending.is_hedged or (is_latest_of_few and self.hedging_pays)
             if age > waits[pending.step] and may_add:
                 yield pending, age / waits[pending.step], attempt.sent_at < self._latest_answered
 
@@ -121,18 +120,3 @@ class Endpoint:
         if len(seen := sorted(self._latencies[step])) < _LEAST_SAMPLES:
             return float("inf")
         return max(_TIMES_THE_USUAL * seen[len(seen) * 9 // 10], _SHORTEST_WAIT)
-
-
-def as_sent(call: Call, model: Model) -> Request:
-    """The call under a model's own sampling options, which apply to what it writes."""
-    asked = call.request
-    limit = (call.writes and model.max_tokens) or asked.max_tokens
-    is_sampled = call.writes and asked.temperature > 0
-    own = is_sampled and model.temperature is not None
-    return Request(
-        asked.messages,
-        limit + (0 if asked.scored else model.thinking_tokens),
-        model.temperature or 0 if own else asked.temperature,
-        model.top_p if is_sampled else None,
-        *(asked.logprobs, asked.schema, asked.tools, asked.images, asked.scored),
-    )

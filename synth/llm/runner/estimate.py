@@ -11,8 +11,7 @@ from synth.io.runs.progress import money
 from synth.llm.journal import Spent
 from synth.llm.model import Model
 from synth.llm.runner.budget import cost_of
-from synth.llm.runner.calls import MAIN, Call
-from synth.llm.runner.endpoint import as_sent
+from synth.llm.runner.calls import Call
 from synth.llm.runner.job import Job
 from synth.llm.runner.survey import Survey
 
@@ -38,6 +37,7 @@ _TEMPLATE_TOKENS = 10
 def estimate(
     job: Job, found: Survey, walks: Sequence[Walk], models: Mapping[str, Model], has_journal: bool
 ) -> Iterator[str]:
+    """The dry run's lines on items, requests, tokens and cost."""
     yield from _reach(job, found)
     fewest = found.new
     if job.n and not found.refills:
@@ -62,9 +62,9 @@ def estimate(
         least, most = (sum(cost_of(spent, prices) for spent in case) for case in (low, high))
         unpriced = [spent.model for spent in high if spent.model not in prices]
         line += f", at a cost of {money(least)} to {money(most)}"
-        line += f", with the {' and '.join(unpriced)} unpriced" * bool(unpriced)
+        line += f", with the {' and '.join(unpriced)} unpriced" if unpriced else ""
     ending = "" if prices else " Give --input-price and --output-price to see the cost."
-    tries = ", and each row takes two tries" * found.refills
+    tries = ", and each row takes two tries" if found.refills else ""
     yield f"{line}. At the high end, every reply fills its limit{tries}.{ending}"
 
 
@@ -83,7 +83,7 @@ def _reach(job: Job, found: Survey) -> Iterator[str]:
 def _spending(
     job: Job, walks: Sequence[Walk], models: Mapping[str, Model], case: _Case, scale: float
 ) -> list[Spent]:
-    """By role."""
+    """What each role spends in `case`, with the sample's requests multiplied by `scale`."""
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
     rows = min(job.expected_yield * case.share_of_yield, job.most_yield or math.inf)
     for walk in walks:
@@ -92,8 +92,8 @@ def _spending(
         for rounds, call in walk.calls:
             if case is _LOW and call.step.startswith("topics/"):
                 continue  # a tree's node is bought once, for all the rows under it
-            role = call.role if call.role in models else MAIN
-            request = as_sent(call, models[role])
+            role = call.role_among(models)
+            request = call.sent_to(models[role])
             size = len(orjson.dumps([request.conversation(), request.tools]))
             inputs = size / case.bytes_a_token + _TEMPLATE_TOKENS
             inputs += case.image_tokens * len(request.images) + (written if rounds else 0)
@@ -106,7 +106,7 @@ def _spending(
 
 
 def _rounded(amount: float) -> int:
-    """To two figures."""
+    """The amount to two significant figures."""
     return round(float(f"{amount:.2g}"))
 
 

@@ -38,17 +38,12 @@ def execute(
     main = Model.of(model)
     if job.draws_samples and main.temperature == 0:
         raise SynthError("At --temperature 0, all --samples would be the same. Leave it out.")
-    others = {
-        role: (Model.with_connection_of if role == JUDGE else Model.as_peer_of)(
-            Model.of(other), main
-        )
-        for role, other in job.roles.items()
-        if other
-    }
-    setting = Setting(
-        job.name, job.prompts, job.variables, job.seed, tuple({MAIN, JUDGE, *job.roles})
-    )
-    models = {MAIN: main, **others}
+    models = {MAIN: main}
+    for role in filter(job.roles.get, job.roles):
+        other = Model.of(job.roles[role])
+        models[role] = other.with_connection_of(main) if role == JUDGE else other.as_peer_of(main)
+    roles = tuple({MAIN, JUDGE, *job.roles})
+    setting = Setting(job.name, job.prompts, job.variables, job.seed, roles)
     if dry_run:
         prompts = kept_prompts(job.prompts, Path(out), store=False)
         return preview_job(job, replace(setting, prompts=prompts), out, models)
@@ -56,13 +51,12 @@ def execute(
     command = job.command or job.name
     with open_run(out, command, settings, kind=job.kind, inputs=job.inputs, replays=True) as run:
         refuse_lost_replies(run, update)
-        setting = replace(
-            setting, prompts=kept_prompts(job.prompts, run.outermost.path, store=True)
-        )
+        prompts = kept_prompts(job.prompts, run.outermost.path, store=True)
+        setting = replace(setting, prompts=prompts)
         run.progress.total = job.n or job.total
         run.manifest.stats |= job.stats
         run.manifest.notes += job.notes
-        if setting.prompts.hash() != job.prompts.hash() and not run.around:
+        if prompts.hash() != job.prompts.hash() and not run.around:
             kept = "The folder keeps the prompts that it was made with. A new --out gets today's."
             run.manifest.notes.append(kept)
         try:
@@ -70,14 +64,12 @@ def execute(
                 if job.steps:
                     run.manifest.hashes = dict(job.hashes)
                     leave_if_finished(run, update)
-                    job.steps(run, setting.prompts)
+                    job.steps(run, prompts)
                 else:
-                    block_on(_ask(job, setting, run, models, budget, update))
-        except KeyboardInterrupt:
-            run.manifest.status = "interrupted"
-            _note_what_is_left(job, run)
-            raise
-        except StoppedEarly:
+                    block_on(_ask(job, setting, run, models, budget or Budget(), update))
+        except (KeyboardInterrupt, StoppedEarly) as stop:
+            if isinstance(stop, KeyboardInterrupt):
+                run.manifest.status = "interrupted"
             _note_what_is_left(job, run)
             raise
         run.manifest.notes += setting.notes
@@ -105,10 +97,10 @@ async def _ask(
     setting: Setting,
     run: RunWriter,
     models: Mapping[str, Model],
-    budget: Budget | None,
+    budget: Budget,
     update: bool,
 ) -> None:
-    budget = budget or Budget()
+    """Connect the models, check the folder against the job, and run its items."""
     async with AsyncExitStack() as cleanup:
         journal = Journal(run.outermost.path, run.path)
         cleanup.callback(journal.close)
@@ -123,18 +115,18 @@ async def _ask(
         for endpoint, name in probed.items():
             endpoint.identity = latest_weights(journal, name) or name
 
-        def open_accounts() -> tuple[JobGuard, Bookkeeper]:
+        def guard_and_keeper() -> tuple[JobGuard, Bookkeeper]:
             guard = JobGuard(job, setting.prompts, endpoints, run, journal, update)
             guard.check()
             ledger = Ledger(budget, journal, {x.identity: x.model for x in endpoints.values()}, run)
             return guard, Bookkeeper(journal, ledger, guard.remember)
 
-        guard, keeper = open_accounts()
+        guard, keeper = guard_and_keeper()
         if not any(latest_weights(journal, name) for name in probed.values()):
             leave_if_finished(run, update)  # there is nothing that a probe could compare with
         if job.missed and probed:
             await identify_weights(probed, keeper, job.missed, update, run.manifest.notes)
-            guard, keeper = open_accounts()
+            guard, keeper = guard_and_keeper()
             leave_if_finished(run, update)
         ledger = keeper.ledger
         cleanup.callback(lambda: run.manifest.notes.extend([*keeper.notes, *ledger.notes()]))

@@ -26,7 +26,7 @@ class LeaveAsItIs(Exception):
 
 
 def refuse_lost_replies(run: RunWriter, update: bool) -> None:
-    """A journal that was emptied, removed or swapped for an older one would be bought again."""
+    """Refuse a folder whose journal has lost replies, since they would be bought again."""
     bought = run.previous.usage.requests if run.previous and run.previous.usage else 0
     data = run.path / DATA
     is_orphan = not run.previous and data.is_file() and data.stat().st_size > 0
@@ -36,7 +36,7 @@ def refuse_lost_replies(run: RunWriter, update: bool) -> None:
     file, held = run.outermost.path / JOURNAL, 0
     if file.is_file() and file.stat().st_size:
         with closing(Journal(file.parent)) as journal:
-            held = journal.count(run.path)
+            held = sum(spent.requests for spent in journal.totals(run.path))
     if held < max(bought, 1):
         again = f"remove {run.path}" if run.around else "add --update"
         share = f"{held:,} of the {bought:,}" if bought else "none of the"
@@ -71,7 +71,7 @@ def _repeats(run: RunWriter) -> bool:
 
 
 def _agree(old: Any, new: Any) -> bool:
-    """Releases differ in what they record, so only what both have is compared."""
+    """Whether two settings are equal in the keys that both releases recorded."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return bool(old == new)
     names = {"name", *_SAMPLING} if "base_url" in new else new.keys()  # a model may have moved

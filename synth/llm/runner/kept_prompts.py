@@ -5,29 +5,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from synth.io.runs.journal_file import JOURNAL, JournalFile
-from synth.llm.prompts import Prompts, variables_in
+from synth.llm.prompts import Prompts, Templates, variables_in
 
 
 def kept_prompts(prompts: Prompts, folder: Path, store: bool) -> Prompts:
-    """`prompts` in the wording of the journal in `folder`. If `store`, new ones join that.
-
-    A copy that reads a variable which today's prompt does not is replaced: no step passes it.
-    """
+    """`prompts` in the wording of the journal in `folder`. If `store`, new ones join that."""
     if not (store or (folder / JOURNAL).is_file()):
         return prompts
     with closing(JournalFile(folder)) as journal:
         stored, today = journal.recall("prompts"), prompts.shipped
-        shipped, added = (
-            {
-                name: old
-                for name, old in stored.get(part, {}).items()
-                if today.get(name, old) == old or variables_in(old) <= variables_in(today[name])
-            }
-            for part in ("shipped", "added")
-        )
+        shipped, added = (_usable(stored.get(part, {}), today) for part in ("shipped", "added"))
         if shipped:
             added = {name: new for name, new in today.items() if name not in shipped} | added
             prompts = replace(prompts, shipped=shipped, added=added)
         if store:
             journal.remember("prompts", {"shipped": prompts.shipped, "added": prompts.added})
     return prompts
+
+
+def _usable(stored: Templates, today: Templates) -> dict[str, str]:
+    """The stored templates, less any that reads a variable which today's step does not pass."""
+    return {
+        name: old
+        for name, old in stored.items()
+        if today.get(name, old) == old or variables_in(old) <= variables_in(today[name])
+    }

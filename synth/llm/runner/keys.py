@@ -6,6 +6,8 @@ from typing import Any
 
 from synth.core.records import digest
 from synth.llm.request import Request
+from synth.llm.runner.calls import Call
+from synth.llm.settings import ModelSettings
 
 
 def request_key(identity: str, request: Request, extra_body: dict[str, Any]) -> str:
@@ -28,7 +30,13 @@ class SampleKeys:
     _number: int | None = None  # among the items that begin alike
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def next(self, key: str, sampled: bool, draw: str = "") -> str:
+    def next(self, call: Call, model: ModelSettings, identity: str) -> tuple[Request, str]:
+        """The item's next call as `model` is sent it, and the key of its reply."""
+        request = call.sent_to(model)
+        key = request_key(identity, request, model.extra_body)
+        return request, self._numbered(key, call.request.temperature > 0, call.draw)
+
+    def _numbered(self, key: str, sampled: bool, draw: str) -> str:
         if sampled and draw:
             self._counts[key] += 1
             return f"{key}.{draw}.{self._counts[key]}"

@@ -12,7 +12,6 @@ import orjson
 from synth.core.errors import SynthError
 from synth.core.input_log import input_notes
 from synth.core.options import Location
-from synth.core.records import Rejection
 from synth.io.runs.journal_file import journal_folder
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
@@ -23,9 +22,8 @@ from synth.llm.runner.calls import MAIN, Call, Setting
 from synth.llm.runner.estimate import Walk, estimate
 from synth.llm.runner.event_loop import WatchedLoop, block_on
 from synth.llm.runner.job import Job, settled_before
-from synth.llm.runner.ordering import Place, WaitingLine
 from synth.llm.runner.survey import Replay, Survey, survey
-from synth.llm.runner.work import ON_STAND_INS, Work
+from synth.llm.runner.work import ON_STAND_INS, Item, Work, count_records
 from synth.text.shapes import sample_value
 
 _STAND_IN = "(the text that the model writes at the step before this one)"
@@ -49,11 +47,8 @@ class Preview(Run):
 
 
 @dataclass
-class _DryItem:
+class _DryItem(Item):
     preview: Preview
-    index: int
-    settled: int = 0
-    place: Place = field(default_factory=lambda: WaitingLine().join())
     step: str = ""  # the latest that it asked for
     waiting: bool = False
     rounds: int = 0  # of requests that must follow one another
@@ -107,10 +102,10 @@ class _DryItem:
             self.next_round.clear()
         if (error := task.exception()) and (isinstance(error, SynthError) or not self.step):
             raise error
-        self.rows = sum(not isinstance(result, Rejection) for result in work.results)
+        self.rows = count_records(work.results)
         if error:  # a method's own parser need not understand a stand-in
             self.stopped_by = f"{type(error).__name__}: {error}"
-        elif work.results and all(isinstance(result, Rejection) for result in work.results):
+        elif work.results and not self.rows:
             self.stopped_by = f"rejected as {work.results[-1].reason}"
         return self
 
@@ -121,12 +116,13 @@ def preview_job(job: Job, setting: Setting, out: Location, models: Mapping[str, 
     async def walk(replay: Replay | None) -> tuple[Survey, list[_DryItem], list[Walk]]:
         found = await survey(job, setting, replay)
         first = [
-            await _DryItem(preview, n).walk(job, setting, x) for n, x in enumerate(found.first)
+            await _DryItem(preview, index=n).walk(job, setting, x)
+            for n, x in enumerate(found.first)
         ]
         walked, walks = dict(zip(map(id, found.first), first, strict=True)), []
         for number, (subject, answered_calls) in enumerate(found.sample):
             item = walked.get(id(subject))
-            item = item or await _DryItem(preview, number).walk(job, setting, subject)
+            item = item or await _DryItem(preview, index=number).walk(job, setting, subject)
             walks.append(Walk(item.calls[answered_calls:], item.rows))
         return found, first, walks
 

@@ -12,16 +12,16 @@ from synth.core.errors import StoppedEarly
 from synth.core.records import Document, Example, Reject, Rejection
 from synth.io.runs.folder import RunWriter
 from synth.llm.request import UNANSWERED, Reply
-from synth.llm.runner.calls import MAIN, Call, Setting
+from synth.llm.runner.calls import Call, Setting
 from synth.llm.runner.dispatch import Dispatcher
-from synth.llm.runner.endpoint import Asker, as_sent
+from synth.llm.runner.endpoint import Asker
 from synth.llm.runner.english_only import EnglishOnly
 from synth.llm.runner.event_loop import WatchedLoop
 from synth.llm.runner.job import PAUSE, Job, settled_before
-from synth.llm.runner.keys import SampleKeys, request_key
-from synth.llm.runner.ordering import Place, WaitingLine
+from synth.llm.runner.keys import SampleKeys
+from synth.llm.runner.ordering import WaitingLine
 from synth.llm.runner.stall import StallGuard
-from synth.llm.runner.work import Work
+from synth.llm.runner.work import Item, Work, count_records
 
 _YIELD_POINTS = 128
 _END = object()
@@ -32,13 +32,10 @@ _AT_THE_END = 10
 
 
 @dataclass(eq=False, slots=True)
-class _RunningItem:
+class _RunningItem(Item):
     dispatcher: Dispatcher
     keys: SampleKeys
     english_only: EnglishOnly
-    place: Place
-    index: int
-    settled: int
     feedback: bool
     results: list[Any] | None = None  # once finished
     task: asyncio.Task[None] | None = None
@@ -54,11 +51,9 @@ class _RunningItem:
     async def call(self, call: Call) -> Reply:
         self.calls += 1
         dispatcher = self.dispatcher
-        role = call.role if call.role in dispatcher.roles else MAIN
+        role = call.role_among(dispatcher.roles)
         endpoint = dispatcher.roles[role]
-        request = as_sent(call, endpoint.model)
-        key = request_key(endpoint.identity, request, endpoint.model.extra_body)
-        key = self.keys.next(key, call.request.temperature > 0, call.draw)
+        request, key = self.keys.next(call, endpoint.model, endpoint.identity)
         if not (reply := dispatcher.lookup(endpoint, key)):
             self.english_only.check(call, role, endpoint.model, self.index)
             self.waiting += 1
@@ -150,7 +145,7 @@ class Scheduler:
             if (now := time.monotonic()) - before > 5 * _WATCH_SECONDS:
                 continue  # it was this process that was slow
             for endpoint in endpoints:
-                patience = 1 if endpoint.slowness_is_luck else _AT_THE_END
+                patience = 1 if endpoint.hedging_pays else _AT_THE_END
                 for pending, lateness, is_overtaken in list(endpoint.overdue(now)):
                     if not dispatcher.sending:
                         if lateness > patience:
@@ -158,7 +153,7 @@ class Scheduler:
                     elif (is_overtaken and self._blocks(pending.asker)) or (
                         lateness > patience and not endpoint.queue
                     ):
-                        dispatcher.double(endpoint, pending)
+                        dispatcher.hedge(endpoint, pending)
 
     def _blocks(self, asker: Asker) -> bool:
         return asker.is_relied_on or self._started - asker.index > self._widest * 3 // 4
@@ -182,7 +177,7 @@ class Scheduler:
             loop.on_idle = lambda: None
 
     def _when_all_wait(self) -> None:
-        """Nothing is bought until the oldest item needs it, so a finished run sends nothing."""
+        """Begin to send once the oldest item waits for a reply, so a finished run sends nothing."""
         if not (self._window and self._window[0].waiting) or self.dispatcher.failure:
             return
         try:
@@ -226,22 +221,17 @@ class Scheduler:
             if subject is PAUSE:
                 self._paused = True
                 break
-            keys = SampleKeys(self._first_requests)
-            place = self._line.join(self._started)
-            item = _RunningItem(
-                self.dispatcher,
-                keys,
-                self._english_only,
-                place,
-                self._started,
-                settled,
-                job.feedback,
-            )
-            item.task = asyncio.create_task(self._process(item, subject))
-            self._window.append(item)
-            self._started = self._english_only.items = self._started + 1
-            self._running += 1
+            self._start(subject, settled)
         return self._started > before
+
+    def _start(self, subject: Any, settled: int) -> None:
+        index, keys = self._started, SampleKeys(self._first_requests)
+        parts = self.dispatcher, keys, self._english_only, self._job.feedback
+        item = _RunningItem(*parts, index=index, settled=settled, place=self._line.join(index))
+        item.task = asyncio.create_task(self._process(item, subject))
+        self._window.append(item)
+        self._started = self._english_only.items = index + 1
+        self._running += 1
 
     async def _process(self, item: _RunningItem, subject: Any) -> None:
         work = Work(self._setting, item, self._job.lang, subject)
@@ -256,7 +246,7 @@ class Scheduler:
             return
         item.results = work.results
         self._running -= 1
-        self._ready += _records(work.results)
+        self._ready += count_records(work.results)
         item.place.leave()
 
     def _commit_finished(self) -> None:
@@ -265,7 +255,7 @@ class Scheduler:
             if item.results is None:
                 return
             self._window.popleft()
-            self._ready -= _records(item.results)
+            self._ready -= count_records(item.results)
             kept_before = self._counts.kept
             for result in item.results:
                 self._commit(result)
@@ -322,7 +312,3 @@ class Scheduler:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _records(results: list[Any]) -> int:
-    return sum(not isinstance(result, Rejection) for result in results)

@@ -25,7 +25,7 @@ class StallGuard:
         self._details[rejection.reason] = rejection.detail
 
     def count(self, fresh_replies: int) -> None:
-        """Close the account of one item."""
+        """Count one committed item's fresh replies. Raises `StoppedEarly` if the run stalls."""
         self._dry += fresh_replies
         if self._just_kept:
             self._kept += self._dry > 0

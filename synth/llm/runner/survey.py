@@ -13,11 +13,9 @@ from synth.llm.journal import Journal
 from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.llm.runner.calls import MAIN, Call, Setting
-from synth.llm.runner.endpoint import as_sent
 from synth.llm.runner.job import PAUSE, Job, settled_before
-from synth.llm.runner.keys import SampleKeys, request_key
-from synth.llm.runner.ordering import Place, WaitingLine
-from synth.llm.runner.work import Work
+from synth.llm.runner.keys import SampleKeys
+from synth.llm.runner.work import Item, Work
 
 SAMPLE = 40
 POOR_YIELD = 0.5  # of the expected one
@@ -54,22 +52,16 @@ class _NotJournalled(Exception):
 
 
 @dataclass
-class _ReplayedItem:
+class _ReplayedItem(Item):
     replay: "Replay"
     keys: SampleKeys
-    index: int
-    settled: int
-    place: Place = field(default_factory=lambda: WaitingLine().join())
     answered_calls: int = 0
 
     async def call(self, call: Call) -> Reply:
-        models = self.replay.models
-        role = call.role if call.role in models else MAIN
-        request, model = as_sent(call, models[role]), models[role]
-        key = request_key(self.replay.identity(role), request, model.extra_body)
-        reply = self.replay.journal.get(
-            self.keys.next(key, call.request.temperature > 0, call.draw)
-        )
+        role = call.role_among(self.replay.models)
+        model = self.replay.models[role]
+        _, key = self.keys.next(call, model, self.replay.identity(role))
+        reply = self.replay.journal.get(key)
         if not reply or (reply.has_failed and model.retry_failed):
             raise _NotJournalled
         self.answered_calls += 1
@@ -91,7 +83,7 @@ class Replay:
     _identities: dict[str, str] = field(default_factory=dict)
 
     def identity(self, role: str) -> str:
-        """Without asking a server: a model that is not named is taken for the folder's."""
+        """That of a role's model, found offline. An unnamed model is taken for the folder's."""
         if role not in self._identities:
             hashes = self.journal.recall(f"{self.journal.writer}hashes")
             stored = str(hashes.get(role if role == MAIN else f"{role} model", ""))
@@ -102,7 +94,7 @@ class Replay:
 
     async def rows_of(self, job: Job, setting: Setting, index: int, subject: Any) -> int | NewItem:
         keys = SampleKeys(self._first_requests)
-        item = _ReplayedItem(self, keys, index, settled_before(index))
+        item = _ReplayedItem(self, keys, index=index, settled=settled_before(index))
         work, rows = Work(setting, item, job.lang, subject), 0
         try:
             with work.attempt():

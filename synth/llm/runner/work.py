@@ -2,14 +2,15 @@
 
 import asyncio
 import random
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
-from typing import Any, Protocol, TypeVar, overload
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, overload
 
 from synth.core.errors import SynthError
-from synth.core.records import Document, Example, Message, Record, Reject, digest
+from synth.core.records import Document, Example, Message, Record, Reject, Rejection, digest
 from synth.llm.request import UNANSWERED, Reply
 from synth.llm.runner.calls import JUDGE, Call, Setting, build_call
 from synth.llm.runner.ordering import Place, WaitingLine
@@ -30,15 +31,18 @@ def unless_dry_run(compute: Callable[[], T], stand_in: T) -> T:
     return stand_in if ON_STAND_INS.get() else compute()
 
 
-class Item(Protocol):
-    """The runner's side of one item."""
+@dataclass(eq=False, slots=True, kw_only=True)
+class Item(ABC):
+    """Answers one item's requests: from a model, from the journal alone, or with stand-ins."""
 
     index: int
-    settled: int
-    place: Place
+    settled: int = 0
+    place: Place = field(default_factory=lambda: WaitingLine().join())
 
+    @abstractmethod
     async def call(self, call: Call) -> Reply: ...
 
+    @abstractmethod
     async def once(self, key: str, compute: Callable[[], str]) -> str: ...
 
 
@@ -47,6 +51,9 @@ class Work:
 
     def __init__(self, setting: Setting, item: Item, lang: str, subject: object = None) -> None:
         self.lang = lang
+        self.index = item.index
+        # In a job with feedback, items below this index have surely had their turn.
+        self.settled = item.settled
         # What a rejection shows as its record, unless it names another.
         self.subject = subject if isinstance(subject, Example | Document | str) else None
         self.setting = setting
@@ -55,15 +62,6 @@ class Work:
         self.results: list[Any] = []
         self._item, self._place = item, item.place
         self._written = ""  # the latest reply that was not a verdict
-
-    @property
-    def index(self) -> int:
-        return self._item.index
-
-    @property
-    def settled(self) -> int:
-        """In a job with feedback, items below this index have surely had their turn."""
-        return self._item.settled
 
     def random(self, *about: object) -> random.Random:
         """A generator that depends only on the run's seed and on `about`."""
@@ -176,11 +174,9 @@ class Work:
                 return reply, call.shape.read(whole(reply).text) if call.shape else None
             except ValueError as error:
                 facts = {"error": str(error), "tools": bool(call.toolbox)}
-            messages = [
-                *call.request.messages,
-                {"role": "assistant", "content": reply.message().with_calls()},
-            ]
-            messages += self.setting.render("shape/retry", self.lang, facts)
+            invalid = {"role": "assistant", "content": reply.message().with_calls()}
+            correction = self.setting.render("shape/retry", self.lang, facts)
+            messages = [*call.request.messages, invalid, *correction]
             call = replace(call, request=replace(call.request, messages=messages))
         detail = f"{call.step}, after {1 + RETRIES} tries: {facts['error']}"
         raise Reject("invalid_tool_call" if call.toolbox else "invalid_shape", detail)
@@ -209,9 +205,8 @@ class Work:
 
     def reject(self, reason: str, detail: str = "", record: Record | str | None = None) -> None:
         """Note a drop, and go on. Without a `record`, it shows the subject and the last reply."""
-        row = Reject(reason, detail, record).rejection(
-            self.setting.job, self.subject or self._written
-        )
+        drop = Reject(reason, detail, record)
+        row = drop.rejection(self.setting.job, self.subject or self._written)
         row.reply = "" if record else self._written
         self.keep(row)
 
@@ -265,7 +260,12 @@ async def all_of(tasks: Iterable[Awaitable[T]]) -> list[T]:
     return results
 
 
+def count_records(results: Iterable[Any]) -> int:
+    return sum(not isinstance(result, Rejection) for result in results)
+
+
 def whole(reply: Reply) -> Reply:
+    """The reply, unless it was cut off: then it is rejected."""
     if reply.finish == "length":
         raise Reject("cut_off", f"at the reply limit (see --max-tokens): ...{reply.text[-120:]}")
     return reply

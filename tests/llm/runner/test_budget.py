@@ -58,7 +58,7 @@ def test_prices_given_later_price_the_whole_run(serve, tmp_path):
 
 
 def test_a_stall_names_its_reasons_and_counts_only_fresh_replies(serve, cli, tmp_path):
-    server = serve(lambda body: "1. Draw a picture of my cat")
+    server = serve(lambda body: '{"tasks": ["Draw a picture of my cat"]}')
     words = ["generate", "self-instruct", "--out", tmp_path, "--base-url", server.url]
     for attempt in (1, 2):
         status, out, err = cli(*words, "--stall-after", 30)

@@ -13,7 +13,7 @@ from scripted_model import echo, slowly
 
 import synth
 from synth import Example, Reject, SynthError
-from synth.io.runs import folder
+from synth.io.runs import folder, manifest
 from synth.llm import prompts
 from synth.llm.runner.event_loop import WatchedLoop, block_on
 from synth.llm.runner.ordering import WaitingLine
@@ -186,7 +186,8 @@ def test_a_run_that_another_release_finished_is_left_as_it_is(run_method, monkey
         await answer(self, item.upper(), work)
 
     run_method(answer, echo)
-    monkeypatch.setattr(folder, "this_release", lambda: "the next")
+    for module in (folder, manifest):
+        monkeypatch.setattr(module, "this_release", lambda: "the next")
     for _ in range(2):
         run, server = run_method(reads_otherwise, None)
         assert (next(run.records()).prompt, server.requests) == ("a", [])
