@@ -24,7 +24,7 @@ from pathlib import Path
 import synth
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from compatibility.public_surface import describe
+from compatibility.public_surface import describe, shown_in
 from compatibility.release_model import openings, serve_release
 from compatibility.review_client import reviewing
 from compatibility.stored_commands import as_opened, commands_of
@@ -126,7 +126,7 @@ def main():
     if (release / "runs.tar.xz").exists():
         sys.exit(f"{release} is recorded already. Use a new folder for a new release.")
     copy_documented_plugins(release / "inputs")
-    save(release / "surface.json", describe())
+    save(release / "surface.json", shown_in(CHECKOUT, describe()))
     # Some stored files name the folder that they were made in, so that tells nothing of the user.
     with tempfile.TemporaryDirectory(prefix="recorded-", dir="/tmp") as scratch, chdir(scratch):
         shutil.copytree(release / "inputs", "inputs")

@@ -1,6 +1,6 @@
 """Writes the parts of the docs that come from the source.
 
-python scripts/write_reference.py > docs/commands.md     from the commands' signatures
+python scripts/write_reference.py > docs/commands.md     from the commands' options
 python scripts/write_reference.py --rules                the rule tables in docs/, in place
 
 A rule table follows a line such as `<!-- rules: self-qa -->`, which names a method, `filter`, or
@@ -12,11 +12,11 @@ import re
 import sys
 from pathlib import Path
 
-from synth.app.cli.arguments import argument_settings
-from synth.app.commands import COMMANDS
+from synth.app.cli.help import meaning, spelling
+from synth.app.commands import COMMANDS, find_command
 from synth.checks.rules.catalog import SENTENCES
 from synth.checks.rules.filter_rules import RULES
-from synth.core.options import flags
+from synth.core.options import flags, spelled
 from synth.methods.built_in import BUILT_IN
 from synth.methods.strategy import Strategy
 
@@ -24,7 +24,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 RULE_TABLE = re.compile(r"^(<!-- rules: (.+) -->)\n(?:\n?\|.*\n)*", re.M)
 INTRODUCTION = """# Command reference
 
-`synth COMMAND --help` gives the same. In [Python](python.md) and in [recipes](recipes.md), an
+`synth COMMAND --help-all` gives the same. In [Python](python.md) and in [recipes](recipes.md), an
 option's name has underscores. `python scripts/write_reference.py > docs/commands.md` writes this
 page.
 """
@@ -33,13 +33,8 @@ page.
 def table(options):
     rows = ["| Option | Meaning |", "|---|---|"]
     for flag in options:
-        settings = argument_settings(flag)
-        name = "" if flag.positional else "--" + flag.name.replace("_", "-")
-        name += f", --no-{name[2:]}" * (flag.info.default is True)
-        usage = f"{name} {settings.get('metavar', '')}{'...' * ('nargs' in settings)}".strip()
-        meaning = " ".join(settings["help"].replace("%%", "%").split())
-        required = " (required)" * flag.info.is_required()
-        cells = (f"`{usage}`", meaning + required)
+        required = " (required)" if flag.info.is_required() else ""
+        cells = (f"`{spelling(flag)}`", meaning(flag) + required)
         rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(rows) if options else ""
 
@@ -54,16 +49,15 @@ def reference():
             groups.setdefault(group, [flag for flag in options if flag.parameter == parameter])
         names = sorted(group.__name__.lower() for group in shared)
         links = ", ".join(f"[{name}](#{name}-options)" for name in names)
-        roles = (x.name for x in options if x.group and x.name.endswith("_model"))
-        roles = ", ".join(f"`--{name.replace('_', '-')}`" for name in roles)
+        roles = ", ".join(f"`{spelled(flag.name)}`" for flag in options if flag.is_role)
         also = links and f"Also the {links} options{roles and f', and {roles}'}."
         own = table([flag for flag in options if not flag.group])
         about = inspect.getdoc(target).partition("\n")[0]
         return "\n\n".join(filter(None, [heading, about, own, also])) + "\n"
 
     parts = [INTRODUCTION]
-    for name, command in COMMANDS.items():
-        parts.append(section(f"## synth {name}", command.load()))
+    for name in COMMANDS:
+        parts.append(section(f"## synth {name}", find_command(name)))
         if name == "generate":
             parts.append(f"### Every strategy\n\n{table(flags(Strategy))}\n")
             for title, strategy in BUILT_IN.items():

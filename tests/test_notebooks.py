@@ -98,6 +98,6 @@ def test_a_dataset_of_several_splits_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_reads_cleanly(name):
-    text = pydoc.render_doc(COMMANDS[name].load())
+    text = pydoc.render_doc(getattr(synth, COMMANDS[name].function))
     assert "Args:" in text
     assert not any(noise in text for noise in ("Annotated", "FieldInfo", "typing."))

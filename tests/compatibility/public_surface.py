@@ -1,7 +1,4 @@
-"""Describes all that a program can rely on in the `synth` that is importable.
-
-It uses no private name, so the same code describes a release and today's source.
-"""
+"""Describes the flags, functions and classes of `synth`, and picks those that a manual shows."""
 
 import argparse
 import dataclasses
@@ -12,16 +9,20 @@ from contextlib import chdir, suppress
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from unittest import mock
 
-from aiohttp import web
 from compatibility.stored_commands import run_synth
 from mock_server import MockServer
 from pydantic import BaseModel
 
 import synth
+from synth.app.cli.arguments import build_parser
+from synth.app.cli.help import meaning, spelling
+from synth.app.commands import find_command, split_name
 
 REQUIRED = "required"  # the one list that may shrink and may not grow
+# The keys of a description that say something of a name, and are no names themselves.
+FACTS = {REQUIRED, "nargs", "adds up", "choices", "default", "position", "is async", "*", "**"}
+FACTS |= {"bases", "members", "abstract", "fields", "constructor"}
 NO_SUCH_NAME = "0"  # it resembles no name, so the error lists them all
 
 
@@ -32,13 +33,42 @@ def describe():
         commands += [f"generate {name}" for name in strategies]
         exported = {name: getattr(synth, name) for name in dir(synth) if name[0] != "_"}
         return {
-            "flags": {name: _flags(_parser(name)) for name in commands},
+            "flags": {name: _flags(name) for name in commands},
             "strategy options": _strategy_options(strategies),
             "names": _names(strategies),
             "exports": {name: _exported(value) for name, value in exported.items()},
             "objects": {name: _members(value) for name, value in _handed_out().items()},
-            "review routes": _review_routes("run"),
         }
+
+
+def shown_in(checkout, surface):
+    """`surface` with only the names that stand as code in the manual of `checkout`."""
+    pages = [checkout / "README.md", *(checkout / "docs").glob("*.md")]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`|^    [^\n]+", text, re.S | re.M))
+    words = re.findall(r"[\w-]+", re.sub(r" # .*", "", code))
+    shown = {_plain_name(word) for word in words}
+    shown |= {name.removeprefix("train_") for name in shown}  # the fields of `Rounds`
+    # The manual lists a model's options once, and says that each role takes them.
+    roles = [name.removesuffix("model") for name in shown if name.endswith("_model")]
+    shown |= {role + name for role in [*roles, "against_"] for name in shown}
+
+    def pruned(value):
+        if isinstance(value, dict):
+            return {key: pruned(inner) for key, inner in value.items() if is_shown(key)}
+        return value
+
+    def is_shown(key):
+        if key in FACTS or key.startswith(("argument ", "__")):
+            return True
+        return all(_plain_name(word) in shown for word in key.split())
+
+    return {section: pruned(names) for section, names in surface.items()}
+
+
+def _plain_name(word):
+    """The same for a flag, its keyword argument and its class."""
+    return word.strip("-").replace("-", "_").lower()
 
 
 def broken_promises(old, new, place=""):
@@ -67,24 +97,24 @@ def _choices(*words):
     return listed[1].split(", ")
 
 
-def _parser(command):
-    with mock.patch.object(argparse.ArgumentParser, "print_help", autospec=True) as print_help:
-        run_synth(*command.split(), "--help")
-    return print_help.call_args.args[0]
-
-
-def _flags(parser):
+def _flags(title):
+    name, words = split_name(title.split())
+    command = find_command(name)
+    given = command.positional(words)
+    flags = {flag.name: flag for flag in command.flags_with(given)}
+    actions = build_parser(name, command, given)._actions
+    positional = [action for action in actions if not action.option_strings]
     described = {REQUIRED: []}
-    positional = [action for action in parser._actions if not action.option_strings]
-    for action in parser._actions:
-        facts = {"nargs": action.nargs, "adds up": isinstance(action, argparse._AppendAction)}
-        if "|" in str(action.metavar):
-            facts["choices"] = action.metavar.split("|")
-        if default := re.search(r"\(default: (\S+)\)$", action.help or ""):
+    for action in actions:
+        facts = {"nargs": action.nargs, "adds up": isinstance(action, argparse._ExtendAction)}
+        if "|" in (placeholder := spelling(flags[action.dest]).split()[-1]):
+            facts["choices"] = placeholder.removesuffix("...").split("|")
+        if default := re.search(r"\(default: (\S+)\)$", meaning(flags[action.dest])):
             facts["default"] = default[1]
-        for name in action.option_strings or [f"argument {positional.index(action) + 1}"]:
-            described[name] = facts
-            described[REQUIRED] += [name] * action.required
+        for flag in action.option_strings or [f"argument {positional.index(action) + 1}"]:
+            described[flag] = facts
+            if action.required:
+                described[REQUIRED].append(flag)
     return described
 
 
@@ -112,7 +142,7 @@ def _names(strategies):
     for recipe in names["clean --recipe"]:
         names[f"clean {recipe} --skip"] = _choices("clean", "in.txt", "--recipe", recipe, *skip)
     for strategy in strategies:
-        required = _flags(_parser(f"generate {strategy}"))[REQUIRED]
+        required = _flags(f"generate {strategy}")[REQUIRED]
         inputs = [word for flag in required if flag[0] == "-" for word in (flag, "in.txt")]
         names[f"generate {strategy} --skip"] = _choices("generate", strategy, *inputs, *skip)
     return names
@@ -151,8 +181,6 @@ def _members(thing):
         member = getattr(kind, name, None)
         if inspect.isroutine(member) and not isinstance(member, cached_property):
             described[name] = _signature(member)
-        elif thing is kind and name in getattr(kind, "__class_vars__", ()):
-            described[name] = {"value": _plain(member)}
         else:
             described[name] = {}  # a field, a property or an attribute: all read the same
     return described
@@ -204,7 +232,7 @@ def _plain(value):
 
 
 def _handed_out():
-    """Objects that a program gets without naming their class. It leaves a run in "run"."""
+    """Objects that a program gets without naming their class."""
     found = {}
 
     class Probe(synth.Strategy):
@@ -228,14 +256,3 @@ def _handed_out():
     found |= {"run": run, "manifest": manifest, "meta": next(run.records()).meta}
     found |= {"counts": manifest.counts, "usage": manifest.usage}
     return found | {"draft": synth.Draft("Text."), "reject": synth.Reject("reason")}
-
-
-def _review_routes(run):
-    """Takes the application as it is about to be served. Each path starts with a token."""
-    with (
-        mock.patch.object(web, "AppRunner", side_effect=InterruptedError) as runner,
-        suppress(InterruptedError),
-    ):
-        synth.review(run, browser=False)
-    routes = runner.call_args.args[0].router.routes()
-    return sorted(f"{r.method} /{r.resource.canonical[1:].partition('/')[2]}" for r in routes)

@@ -75,16 +75,8 @@ def _reply(step, body, rng):
     if product := _PRODUCT.search(asked):
         return f"It is {int(product[1]) * int(product[2]) + rng.choice([0, 0, 1])}."
     return {
-        "tasks": lambda: f"1. {new()}?\n2. {new()}?",
-        "input_first": lambda: f"Input: None\nOutput: {new()}.",
-        "output_first": lambda: f"Label: Red\nInput: {new()}.\n\nLabel: Blue\nInput: {new()}.",
-        "alpaca": lambda: f"Instruction: {new()}?\nInput: None\nOutput: {new()}.",
-        "topics": lambda: f"1. {new(2)}\n2. {new(2)}",
         "question": lambda: f"{new()}?",
-        "questions": lambda: f"1. {new()}?\n2. {new()}?",
-        "pairs": lambda: "".join(f"Q: {new()}?\nA: {quoted()}\n" for _ in range(2)),
         "evolve": lambda: f"{_TASK.search(asked)[1]} {new()}.",
-        "principled": lambda: f"Principles: candour, 坦诚\nNote: {new()}\nAnswer: {new()}?",
         "verbose": lambda: f"{new(30)}.",
         "grounded_answer": quoted,
         "equal": lambda: "No",
@@ -103,6 +95,10 @@ def _typed(step, schema, asked, new, quoted):
         fact = _PASSAGE.search(asked)[1].splitlines()[0].rstrip(".。")
         cut = fact.rfind(" ") if " " in fact else -3
         return {"pairs": [{"answer": fact[cut:], "question": f"{new(5)} {fact[:cut]}?"}]}
+    if step == "pairs":
+        return {"pairs": [{"question": f"{new()}?", "answer": quoted()} for _ in range(2)]}
+    if step == "principled":
+        return {"principles": ["candour", "坦诚"], "note": new(), "answer": f"{new()}?"}
     if step == "answer_with_quote":
         return dict.fromkeys(("quote", "reasoning", "answer"), quoted())
 

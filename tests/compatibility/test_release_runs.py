@@ -24,6 +24,33 @@ from synth.llm import prompts
 
 COMMANDS = [command for release in RELEASES for command in commands_of(release)]
 ADDED = "Take care over each word."
+# Today's code asks otherwise than the release did, so only --update remakes or extends these.
+NOW_TYPED = {"self-instruct", "self-instruct-zh", "self-instruct-alpaca", "budget", "recipe"}
+NOW_TYPED |= {"self-align", "self-align-zh", "rounds-self-align", "self-qa", "self-qa-zh-turns"}
+NOW_TYPED |= {"caption-qa"}
+# The folders of 0.1.0 keep no prompts, and numbered an item's later samples in another way.
+REWORDED = {"evol-instruct", "evol-instruct-zh", "backtranslation", "backtranslation-zh-judge"}
+REWORDED |= {"wordy-judge", "respond-turns", "every-member", "shared-prompt"}
+REWORDED |= {"table-errors", "table-match", "table-schema"}
+# These are free to make again, and then hold the same chats or tokens, otherwise described or split.
+REMADE = {"encode", "rounds-backtranslation", "rounds-waiting"}
+MIGRATED = (  # test_migration.py has what each becomes
+    *("/format_version", "/hashes/prompts", "/settings/entailment_model", "/settings/threshold"),
+    "/stats/steps lacks {",
+)
+
+
+def keeps_prompts(command):
+    return command.release.name != "0.1.0"
+
+
+def asks_otherwise(command):
+    return command.name in NOW_TYPED or (command.name in REWORDED and not keeps_prompts(command))
+
+
+def goes_on_unasked(command):
+    """A further column's cells come between those of the old ones."""
+    return command.more and not asks_otherwise(command) and command.name != "table-errors"
 
 
 def commands(wanted=lambda command: True):
@@ -32,11 +59,20 @@ def commands(wanted=lambda command: True):
 
 def assert_rerun_is_free(command, stored, server):
     status, errors = command.run(server)
-    assert status == command.status, errors
+    is_unfinished = command.status and asks_otherwise(command)
+    assert status == (2 if is_unfinished else command.status), errors
     assert not server.requests
-    if not command.reread:
-        old, new = as_written(stored / command.out), as_written(command.out)
+    old, new = as_written(stored / command.out), as_written(command.out)
+    if command.name in REMADE:
+        assert contents(new) == contents(old) != []
+    elif not command.reread:
         assert {name: new.get(name) for name in old} == old
+
+
+def contents(written):
+    """The turns or tokens of every row, in whichever file."""
+    rows = (row for rows in written.values() for row in rows if isinstance(row, dict))
+    return sorted(json.dumps([row.get(x) for x in ("id", "messages", "labels")]) for row in rows)
 
 
 def assert_only_new_requests_are_bought(command, stored, server):
@@ -60,15 +96,25 @@ def test_it_opens_as_the_release_opened_it(command, stored):
     old = {name: value for name, value in old.items() if value is not None}
     assert {name: as_opened(command.out)[name] for name in old} == old
     manifest = json.loads((command.out / "manifest.json").read_bytes())
-    assert not list(broken_promises(manifest, synth.Run(command.out).manifest.model_dump()))
+    changed = broken_promises(manifest, synth.Run(command.out).manifest.model_dump())
+    assert [line for line in changed if not line.startswith(MIGRATED)] == []
     status, errors = run_synth("report", str(command.out))
     assert status == 0, errors
     assert command.name in (command.out / "report.html").read_text(encoding="utf-8")
 
 
-@commands(lambda command: not command.stopped)
+@commands(lambda command: not command.stopped and command.name != "chats-to-training")
 def test_a_rerun_sends_nothing_and_changes_no_record(command, stored, server):
     assert_rerun_is_free(command, stored, server)
+
+
+@commands(lambda command: command.name == "chats-to-training")
+def test_a_recipe_that_asks_no_model_gets_todays_steps(command, stored, server):
+    assert command.run(server)[0] == 0
+    redone = as_written(command.out)
+    shutil.rmtree(command.out)
+    assert command.run(server)[0] == 0
+    assert redone == as_written(command.out) != as_written(stored / command.out)
 
 
 @commands(lambda command: command.stopped)
@@ -81,7 +127,7 @@ def test_a_training_goes_on_from_its_checkpoint(command, stored, server):
     assert synth.Run(command.out).manifest.stats["resumed_at"] == step > 0
 
 
-@commands(lambda command: command.asks_model and not command.rechecks)
+@commands(lambda command: command.asks_model and not (command.rechecks or asks_otherwise(command)))
 @pytest.mark.slow
 def test_the_journal_rebuilds_deleted_records(command, stored, server):
     for file in list(command.out.rglob("data.jsonl")):
@@ -89,10 +135,32 @@ def test_the_journal_rebuilds_deleted_records(command, stored, server):
     assert_rerun_is_free(command, stored, server)
 
 
-@commands(lambda command: command.more)
+@commands(goes_on_unasked)
 @pytest.mark.slow
 def test_going_on_buys_only_what_the_journal_lacks(command, stored, server):
     assert_only_new_requests_are_bought(command, stored, server)
+
+
+@commands(asks_otherwise)
+@pytest.mark.slow
+def test_deleted_records_are_not_bought_again_unasked(command, stored, server):
+    for file in list(command.out.rglob("data.jsonl")):
+        file.unlink()
+    status, errors = command.run(server)
+    assert (status, "--update" in errors, server.requests) == (2, True, [])
+
+
+@commands(lambda command: command.more and not goes_on_unasked(command))
+@pytest.mark.slow
+def test_going_on_with_other_requests_needs_update_and_keeps_the_replies(command, stored, server):
+    status, errors = command.run(server, command.more)
+    assert (status, "--update" in errors, server.requests) == (2, True, [])
+    assert as_written(command.out) == as_written(stored / command.out)
+    status, errors = command.run(server, f"{command.more} --update")
+    assert status == 0, errors
+    assert synth.Run(command.out).kept > synth.Run(stored / command.out).kept
+    paid = journalled(stored / command.out)
+    assert journalled(command.out)[: len(paid)] == paid
 
 
 @commands(lambda command: command.plugin)
@@ -140,10 +208,10 @@ def test_a_new_folder_gets_the_reworded_prompts(command, stored, server, reworde
     assert server.requests and all(ADDED in json.dumps(body) for body in server.requests)
 
 
-@commands(lambda command: command.asks_model)
+@commands(lambda command: command.asks_model and (keeps_prompts(command) or not command.status))
 @pytest.mark.slow
 def test_reworded_prompts_cost_nothing_that_was_paid_for(command, stored, server, reworded):
     assert_rerun_is_free(command, stored, server)
-    if command.more:
+    if goes_on_unasked(command) and keeps_prompts(command):
         assert_only_new_requests_are_bought(command, stored, server)
         assert ADDED not in json.dumps(server.requests)

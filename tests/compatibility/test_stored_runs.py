@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import synth
-from synth.io.runs.manifest import FORMAT_VERSION
+from synth.io.runs.migration import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

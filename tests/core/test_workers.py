@@ -57,6 +57,6 @@ def test_encode(chats, tmp_path, monkeypatch, workers):
 
 def test_a_workers_error_and_its_death_are_named():
     with pytest.raises(FileNotFoundError):
-        list(mapping.WorkerPool(2).map(Path.read_text, [Path("no such file")]))
+        list(mapping.WorkerPool(workers=2).map(Path.read_text, [Path("no such file")]))
     with pytest.raises(synth.SynthError, match="Lower --workers"):
-        list(mapping.WorkerPool(2).map(os._exit, [1]))
+        list(mapping.WorkerPool(workers=2).map(os._exit, [1]))

@@ -20,7 +20,7 @@ def run_command(name: str, command: type[Command], words: list[str]) -> Any:
     if asked := {"-h", "--help", "--help-all"} & set(words):
         print(help_text(name, command, given, in_full="--help-all" in asked))
         raise SystemExit(0)
-    parser = _parser(name, command, given)
+    parser = build_parser(name, command, given)
     parsed, unknown = parser.parse_known_intermixed_args(list(_one_address_a_flag(words)))
     if unknown:  # a value is not shown, since that of --api-key would be a key
         names = [word.partition("=")[0] for word in unknown if word.startswith("-")]
@@ -49,7 +49,9 @@ def _one_address_a_flag(words: list[str]) -> Iterator[str]:
         yield word
 
 
-def _parser(name: str, command: type[Command], given: dict[str, str]) -> argparse.ArgumentParser:
+def build_parser(
+    name: str, command: type[Command], given: dict[str, str]
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"synth {name}",
         usage=usage(name, command, given),

@@ -155,9 +155,12 @@ def _check(step: Step, earlier: list[Step]) -> None:
             for value in as_list(step.options.get(option, [])):
                 if not (isinstance(value, InMemory) or str(value).startswith(to_be_made)):
                     expand(without_weight(value))
-    if step.uses:  # what it names is yet to be made, so it checks itself when its turn comes
-        return
-    command.check()
+    try:
+        command.check()
+    except SynthError as error:
+        if not any(str(folder) in str(error) for folder in step.uses):
+            raise
+        return  # what it names is yet to be made, so it checks itself when its turn comes
     for before in earlier:
         if isinstance(command, Stage) and before.data_folder in command.inputs():
             command.check_reads(before.kind)

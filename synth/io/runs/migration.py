@@ -55,12 +55,14 @@ def upgrade_journal(journal: sqlite3.Connection) -> None:
         columns = [row[1] for row in journal.execute("PRAGMA table_info(replies)")]
         if columns and "cached_tokens" not in columns:
             journal.execute("ALTER TABLE replies ADD COLUMN cached_tokens INTEGER DEFAULT 0")
-        query = "SELECT name, value FROM facts WHERE name = 'prompts' OR name LIKE '%hashes'"
-        for name, text in journal.execute(query).fetchall():
+        for name, text in journal.execute("SELECT name, value FROM facts").fetchall():
             fact = orjson.loads(text)
-            fact.pop("prompts", None)
             if name == "prompts":
                 fact = {part: _without_typed(templates) for part, templates in fact.items()}
+            elif name.endswith("hashes"):
+                fact.pop("prompts", None)
+            elif name.endswith("options") and fact.get("entailment_model") == "":
+                fact["entailment_model"] = "judge"
             journal.execute("REPLACE INTO facts VALUES (?, ?)", (name, orjson.dumps(fact).decode()))
         journal.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 

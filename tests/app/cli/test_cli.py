@@ -7,6 +7,7 @@ import pytest
 
 import synth
 from synth.app.commands import COMMANDS
+from synth.methods.built_in import BUILT_IN
 
 ROOT = Path(__file__).parents[3]
 
@@ -15,7 +16,22 @@ ROOT = Path(__file__).parents[3]
 def test_every_command_has_help_and_a_public_function(cli, name):
     status, out, _ = cli(*name.split(), "--help")
     assert (status, out.startswith(f"usage: synth {name}")) == (0, True)
-    assert getattr(synth, COMMANDS[name].function) is COMMANDS[name].load()
+    assert getattr(synth, COMMANDS[name].function).command.name == name
+
+
+@pytest.mark.parametrize("name", [*COMMANDS, *(f"generate {name}" for name in BUILT_IN)])
+def test_help_is_short_and_starts_with_what_is_needed(cli, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = cli(*name.split(), "--help")[1].splitlines()
+    assert len(lines) <= 70
+    assert any(line.startswith(f"example: synth {name} ") for line in lines)
+
+
+def test_help_all_has_what_help_leaves_out(cli):
+    short, full = (cli("generate", "preferences", flag)[1] for flag in ("--help", "--help-all"))
+    assert short.partition("options:\n")[2].startswith("  --seeds ")
+    assert short.count("\n  --weaker-") == short.count("\n  --judge-") == 1
+    assert "--top-p" in full and "--top-p" not in short
 
 
 def test_the_overview_imports_nothing_heavy():

@@ -182,7 +182,7 @@ def test_the_built_in_recipe_with_its_further_round(school):
 def planned(recipe, teacher=None, **changes):
     changes = {name.replace("__", "."): value for name, value in changes.items()}
     steps = load_recipe(recipe, Path("run"), ["notes.md"], changes, teacher, None).steps
-    return {step.name: step.arguments() for step in steps if step.enabled}
+    return {step.name: step.built().given() for step in steps if step.enabled}
 
 
 def test_the_teacher_judges_but_its_options_never_reach_the_student(base):

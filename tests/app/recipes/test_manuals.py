@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from methods.scripted_steps import script
+from methods.scripted_steps import script, typed
 from methods.teacher import pairs, shown, teacher
 
 import synth
@@ -70,7 +70,7 @@ def assert_teaches_both_manuals(run, lang, server):
 
 
 def test_documents_to_training(lang, tmp_path, cli, serve):
-    questions = "\n".join(f"{n}. {question}" for n, question in enumerate(ASKED[lang], 1))
+    questions = typed(questions=list(ASKED[lang]))
     server = serve(script(questions=questions, grounded_answer=lambda x: looked_up(x, lang)))
     words = ["--input", tmp_path / "manuals", "--out", tmp_path / "run", "--base-url", server.url]
     changes = ["encode.enabled=false", "filter.target=6", "clean.workers=1"]
