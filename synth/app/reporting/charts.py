@@ -56,7 +56,7 @@ def distribution(
     span: tuple[float, float] | None = None,
     limits: Mapping[str, float] | None = None,
 ) -> Chart:
-    """Round bins. Without a `span` they start at 0, and the last one holds any long tail."""
+    """A histogram with round edges. With no `span` it starts at 0, and ends in an open bin."""
     both = Counter(kept) + Counter(rejected or {})
     low, high = span or (0, min(percentile(both, 0.99), 4 * percentile(both, 0.8)))
     step = _round_up(max((high - low) / _BINS, 0.01 if span else 1))
@@ -90,7 +90,7 @@ def histogram(
     """Bins are drawn equally wide, whatever their edges."""
     totals = [a + b for a, b in zip(kept, rejected or [0] * len(kept), strict=True)]
     width, top = 100 / len(kept), _round_up(max(*totals, 1), _TOPS)
-    labels = [*map(short, edges[:-1]), short(edges[-1]) + "+" * is_open]
+    labels = [*map(short, edges[:-1]), short(edges[-1]) + ("+" if is_open else "")]
     round_step = _round_up((edges[-1] - edges[0]) / 6)
     marked = [i for i, edge in enumerate(edges) if abs(math.remainder(edge, round_step)) < 1e-9]
     if len(marked) < 3 or np.ptp(np.diff(edges)) > 1e-6:
@@ -128,13 +128,13 @@ def lines(
     return Chart(title, caption, short(top) + unit, ticks, lines=drawn)
 
 
-def ranked(counts: Mapping[str, int], most: int = _RANKED) -> list[tuple[str, int, float, float]]:
+def ranked(counts: Mapping[str, int]) -> list[tuple[str, int, float, float]]:
     """The commonest names with their count, share and bar width. An empty name is "other"."""
-    rows = [row for row in Counter(counts).most_common() if row[0]][:most]
+    rows = [row for row in Counter(counts).most_common() if row[0]][:_RANKED]
     total = sum(counts.values())
     bars = [(name, count, count / total, 100 * count / rows[0][1]) for name, count in rows]
     rest = total - sum(count for _, count in rows)
-    return bars + [("other", rest, rest / total, 0.0)] * bool(rest)
+    return [*bars, ("other", rest, rest / total, 0.0)] if rest else bars
 
 
 def _round_up(value: float, multiples: Sequence[int] = (1, 2, 5, 10)) -> float:

@@ -31,12 +31,8 @@ class Nearest(NamedTuple):
 def nearest_rouge(texts: Sequence[str]) -> Nearest:
     """Compares evenly spaced texts, at most `QUERIES`, with all the others."""
     ids: dict[str, int] = {}
-    packed = [
-        "".join(
-            chr(ids.setdefault(word, len(ids))) for word in tokens(text)[:COMPARED_TOKENS] or [text]
-        )
-        for text in texts
-    ]
+    split = (tokens(text)[:COMPARED_TOKENS] or [text] for text in texts)
+    packed = ["".join(chr(ids.setdefault(word, len(ids))) for word in words) for words in split]
     asked = np.linspace(0, len(texts) - 1, min(len(texts), QUERIES)).round().astype(int)
     # On token sequences, Indel similarity is the ROUGE-L F1.
     table = cdist([packed[i] for i in asked], packed, scorer=Indel.normalized_similarity)

@@ -1,8 +1,8 @@
 """What the report says of one run. A figure that does not apply to the run is empty."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
@@ -10,19 +10,16 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.app.commands import find_command
 from synth.app.reporting import charts, diversity
 from synth.app.reporting.charts import Chart
 from synth.app.reporting.coverage import coverage
 from synth.app.reporting.outcomes import outcomes
-from synth.app.reporting.reasons import sentences_of
-from synth.app.reporting.standing import Standing, spending
+from synth.app.reporting.run_info import is_recipe, sentences_of, stage_of
+from synth.app.reporting.status import RunStatus, spending
 from synth.app.reporting.survey import Excerpt, Survey
-from synth.core.errors import SynthError
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.manifest import Counts, Manifest
 from synth.io.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
-from synth.io.runs.stage import Stage
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25
@@ -43,16 +40,15 @@ class FunnelRow(NamedTuple):
 class Figures:
     """What the template shows of the run in `folder`, which is `root` or one of its steps."""
 
-    def __init__(self, standing: Standing, root: Path, seed: int) -> None:
-        folder, self.status = standing
-        self.folder, self.root = folder, root
+    def __init__(self, run: RunStatus, root: Path, seed: int) -> None:
+        folder, self.status = run
         self.name = "/".join(folder.relative_to(root).parts[1::2])  # less each "steps"
         is_made = is_run(folder)
         self.manifest = Manifest.load(folder) if is_made else Manifest(command="")
-        self.is_recipe = self.manifest.command == "run"
+        self.is_recipe = is_recipe(self.manifest)
         if self.is_recipe:
             self.manifest = _own_part(self.manifest, self.status)
-        stage = _stage_named(self.manifest.command)
+        stage = stage_of(self.manifest)
         self.words, self.section = stage.row_words, stage.report_section
         self.usage, self.bills = spending(folder) or (self.manifest.usage, [])
         self.stats = self.manifest.stats
@@ -70,14 +66,11 @@ class Figures:
         counts = self.manifest.counts
         self.candidates = counts.kept + counts.rejected + counts.unused
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
-        of_unused = Counter(
-            status_of(decisions[id], x) for id, x in places.items() if x.file == UNUSED
-        )
-        self.unused = counts.unused - of_unused.total()
+        self.unused = counts.unused - sum(place.file == UNUSED for place in places.values())
         self.rejected = self.candidates - self.kept - self.unused
         noes = (x.seen for (_, why), x in self.survey.drops.items() if why == "below_threshold")
         self.noes = sum(noes) if self.words.no else 0
-        self.recipe = self.stats.get("steps", []) if self.section == "cleaning" else []
+        self.cleaning = self.stats.get("steps", []) if self.section == "cleaning" else []
         self.is_chats = "Prompts" in self.survey.lengths
         compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
         self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
@@ -89,10 +82,9 @@ class Figures:
 
     def funnel(self) -> Iterator[FunnelRow]:
         """Reasons in the order of a cleaning recipe, or else the commonest first."""
-        order = {step["name"]: number for number, step in enumerate(self.recipe)}
-        drops = sorted(
-            self.survey.drops.items(), key=lambda d: (order.get(d[0][0], -1), -d[1].seen)
-        )
+        order = {step["name"]: number for number, step in enumerate(self.cleaning)}
+        drops = list(self.survey.drops.items())
+        drops.sort(key=lambda drop: (order.get(drop[0][0], -1), -drop[1].seen))
         yield FunnelRow("all", self.words.candidates, 0, left := self.candidates)
         for (stage, reason), found in drops:
             is_a_no = reason == "below_threshold" and self.words.no
@@ -106,9 +98,8 @@ class Figures:
             yield FunnelRow("rejected", "Rejected in review", left := left - rejected, rejected)
         if restored := self.review["restored"]:
             yield FunnelRow("kept", "Restored in review", left, restored)
-        yield FunnelRow(
-            self.words.colour, self.words.kept, 0, self.kept, samples=self.survey.kept.items
-        )
+        samples = self.survey.kept.items
+        yield FunnelRow(self.words.colour, self.words.kept, 0, self.kept, samples=samples)
 
     @cached_property
     def lengths(self) -> list[Chart]:
@@ -131,8 +122,8 @@ class Figures:
         found = []
         for name, (kept, rejected) in self.survey.scores.items():
             values = [*kept, *rejected]
-            span = (min(values) // 1, -(-max(values) // 1))
-            span = (span[0] - (span[0] == span[1]), span[1])
+            high = math.ceil(max(values))
+            span = (min(math.floor(min(values)), high - 1), high)
             least = {"min": limit} if (limit := limits.get(name)) else {}
             title = name.replace("_", " ").capitalize()
             if self.words.colour == "rejected":  # what is kept is what is wrong
@@ -142,7 +133,7 @@ class Figures:
 
     @cached_property
     def groups(self) -> dict[str, Any]:
-        """Each as shares of all that was kept, also where only some records have it."""
+        """For each property, such as language, its values' shares of all kept records."""
         whole = max((counts.total() for counts in self.survey.groups.values()), default=0)
         groups = {
             name: counts + Counter({"(none)": whole - counts.total()})
@@ -195,26 +186,16 @@ class Figures:
         return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
 
 
-def _stage_named(name: str) -> type[Stage]:
-    """One that is not installed here is shown as any stage is."""
-    with suppress(SynthError):
-        if ".py:" not in name and issubclass(command := find_command(name), Stage):
-            return command
-    return Stage
-
-
 def _own_part(recipe: Manifest, status: str) -> Manifest:
-    """Its steps drop unlike things, so no funnel adds them up. An unfinished one has no result."""
+    """A recipe's manifest without its steps' rejections, and if unfinished, without any result."""
     if status != "done":
-        return Manifest(
-            command="run", message=recipe.message, usage=recipe.usage, settings=recipe.settings
-        )
+        return Manifest(**recipe.model_dump(include={"command", "message", "usage", "settings"}))
     outputs = {name: kind for name, kind in recipe.outputs.items() if name != REJECTED}
     return recipe.model_copy(update={"counts": Counts(kept=recipe.counts.kept), "outputs": outputs})
 
 
 def measure_charts(measures: list[dict[str, Any]]) -> list[Chart]:
-    """Those that dropped the most come first."""
+    """A chart for each measure of a cleaning filter, with those that dropped the most first."""
     return list(map(measure_chart, sorted(measures, key=lambda x: -sum(x["dropped"]))))
 
 
@@ -234,9 +215,8 @@ def measure_chart(measure: dict[str, Any]) -> Chart:
     beyond = beyond + [0] * (len(counts) - len(beyond))
     within = [count - out for count, out in zip(counts, beyond, strict=True)]
     limits = {name: measure[name] for name in ("min", "max") if measure[name] is not None}
-    caption = " · ".join(
-        filter(None, [measure["lang"], f"{sum(beyond):,} of {sum(counts):,} dropped"])
-    )
+    dropped = f"{sum(beyond):,} of {sum(counts):,} dropped"
+    caption = f"{measure['lang']} · {dropped}" if measure["lang"] else dropped
     return charts.histogram(measure["name"], caption, edges, within, beyond, limits)
 
 

@@ -12,9 +12,9 @@ import orjson
 from markupsafe import escape
 
 from synth.app.reporting import diversity, figures, survey
-from synth.app.reporting.locations import PAGES, run_folder
 from synth.app.reporting.readable import shortened
-from synth.app.reporting.standing import with_steps
+from synth.app.reporting.run_info import PAGES, run_folder
+from synth.app.reporting.status import with_steps
 from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.options import Incidental, Location, Positional, Rows, Seed

@@ -60,6 +60,8 @@ class Excerpt(NamedTuple):
 
 
 class Survey:
+    """The lengths, groups, scores and samples of a run's kept and rejected records."""
+
     def __init__(
         self, folder: Path, outputs: Mapping[str, str], accepted: Set[Place], seed: int
     ) -> None:
@@ -70,9 +72,8 @@ class Survey:
         self._unstated = Reservoir[str](_DETECTED, seed)
         self.kept = Reservoir[Excerpt](_SHOWN, seed)
         self.findings = Reservoir[tuple[Place, dict[str, Any]]](_SHOWN_ROWS, seed)
-        self.drops = defaultdict[tuple[str, str], Reservoir[Excerpt]](
-            lambda: Reservoir(_SHOWN, seed)
-        )
+        self.drops: dict[tuple[str, str], Reservoir[Excerpt]]  # by stage and reason
+        self.drops = defaultdict(lambda: Reservoir(_SHOWN, seed))
         if outputs.get(DATA) in RECORD_KINDS:
             for record in read_run(folder):
                 self._keep(record)
@@ -165,7 +166,7 @@ def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tu
 
 
 def _masked(text: str, most: int) -> str:
-    """The file is made to be mailed. Masking comes first, or a cut could hide a match."""
+    """The text with personal data masked, and then cut. A cut made first could hide a match."""
     return shortened(blotted(text[: 4 * most]), most)
 
 

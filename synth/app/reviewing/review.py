@@ -14,15 +14,14 @@ from pathlib import Path
 from aiohttp import web
 from pydantic import Field
 
-from synth.app.reporting.locations import run_folder
+from synth.app.reporting.run_info import run_folder
 from synth.app.reviewing.reviewed_run import ReviewedRun
 from synth.app.reviewing.server import review_app
 from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.options import Location, Positional, Rows
-from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA, RECORD_KINDS, is_run, run_kind
+from synth.io.runs.run_records import RECORD_KINDS, is_run, run_kind
 
 
 class Review(Command):
@@ -91,8 +90,7 @@ def _has_screen() -> bool:
 
 
 def _check_reviewable(folder: Path) -> None:
-    manifest = Manifest.load(folder)
-    if manifest.outputs.get(DATA) in RECORD_KINDS:
+    if run_kind(folder) in RECORD_KINDS:
         return
     runs = filter(is_run, sorted(folder.glob("steps/*")))
     steps = [str(step) for step in runs if run_kind(step) in RECORD_KINDS]

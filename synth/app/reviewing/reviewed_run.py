@@ -10,7 +10,7 @@ from typing import Any, Literal
 import orjson
 
 from synth.app.reporting.readable import is_unanswered, opening_of, shortened, with_texts
-from synth.app.reporting.reasons import sentences_of
+from synth.app.reporting.run_info import sentences_of, stage_of
 from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds
 from synth.app.reviewing.search import candidates, terms_of
 from synth.core.errors import SynthError
@@ -85,7 +85,8 @@ class ReviewedRun:
         """The cards from a cursor on, and the next cursor unless that was the end."""
         terms, cards = terms_of(query), list[Card]()
         deadline = time.monotonic() + _SECONDS
-        for cursor, card in self._cards(view, terms + [reason.lower()] * bool(reason), after):
+        sought = [*terms, reason.lower()] if reason else terms
+        for cursor, card in self._cards(view, sought, after):
             if len(cards) == PAGE or (cursor > after and time.monotonic() > deadline):
                 return {"cards": cards, "next": cursor, "terms": terms}
             if card and _belongs(card, view, reason) and holds(card, terms):
@@ -101,7 +102,7 @@ class ReviewedRun:
         swap: bool = False,
         seen_edit: str | None = None,
     ) -> Card:
-        """Accepting or rejecting keeps an earlier edit, and clearing drops it."""
+        """Save a decision and give the new card. Only clearing drops an earlier edit."""
         before = self._decisions.get(id) or Decision(id=id, verdict="clear")
         if place is None and verdict != "clear" and texts is None:
             raise SynthError("This record is gone, so its decision can only be cleared.")
@@ -114,12 +115,8 @@ class ReviewedRun:
         replaces_edit = texts is not None or swap or verdict == "clear"
         if replaces_edit and seen_edit not in (None, edit_hash(before)):
             raise EditedElsewhere(self._card(place) if place else gone_card(before))
-        if (
-            place
-            and place.file != DATA
-            and self._places.get(id) != place
-            and self._is_kept(content_id(id))
-        ):
+        is_left_out = place and place.file != DATA
+        if is_left_out and self._places.get(id) != place and self._is_kept(content_id(id)):
             raise SynthError("The run has kept this very record too. Decide on it under Kept.")
         if place and place.file == REJECTED and verdict == "reject" and not before.is_edit:
             verdict = "clear"
@@ -129,10 +126,9 @@ class ReviewedRun:
             record = swapped(record) if texts is None else with_texts(record, texts)
             content = record.content() if record.content() != original.content() else {}
             decision = Decision.model_validate({"id": id, "verdict": verdict, **content})
-        if verdict == "accept" and place and place.file != DATA:
-            self._check_restorable(
-                record, rejection, is_written=texts is not None or before.is_edit
-            )
+        if verdict == "accept" and is_left_out:
+            is_written = texts is not None or before.is_edit
+            self._check_restorable(record, rejection, is_written)
         decision.excerpt = shortened(opening_of(record), 120) if verdict != "clear" else ""
         decision.from_recipe = False
         if place:
@@ -160,8 +156,7 @@ class ReviewedRun:
         self._decisions.pop(decision.id, None)
         if decision.verdict != "clear":
             self._decisions[decision.id], self._order[decision.id] = decision, None
-        place = self._places.get(decision.id)
-        if place:
+        if place := self._places.get(decision.id):
             return self._card(place)
         is_cleared = bool(before and decision.verdict == "clear")
         return gone_card(before if before and is_cleared else decision, is_cleared)
@@ -182,11 +177,11 @@ class ReviewedRun:
             raise SynthError("This never became a record. Press E to write it as one.")
         if not opening_of(record).strip():
             raise SynthError("This record has no text. Press E to write some.")
-        if self._manifest.command == "generate" and is_unanswered(record):
+        if is_unanswered(record) and stage_of(self._manifest).output == "new rows":
             raise SynthError("This example has no answer. Edit it to write one.")
 
     def _cards(self, view: View, terms: list[str], after: int) -> Iterator[tuple[int, Card | None]]:
-        """Each comes with the cursor that would begin with it."""
+        """The cards that may hold `terms`, each with its cursor. None marks a place to pause."""
         if view not in _FILES:
             for cursor, id in enumerate(list(self._order)[after:], after):
                 if not (decision := self._decisions.get(id)):

@@ -10,7 +10,7 @@ from aiohttp.abc import AbstractStreamWriter
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
-from synth.app.reporting.locations import PAGES
+from synth.app.reporting.run_info import PAGES
 from synth.app.reviewing.reviewed_run import EditedElsewhere, ReviewedRun, View
 from synth.core.errors import SynthError
 from synth.core.records import Example
