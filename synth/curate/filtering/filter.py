@@ -130,6 +130,7 @@ class FilterRows(SupportOptions, WorkerPool, ModelStage):
                 hashes={"source": hashes.pop("source"), "rubric": digest(judging.rubric)},
                 options={"ask": self.ask},
                 free_hashes=hashes,
+                inputs=self.model_copy(update={"labels": None}).inputs(),  # --labels may be --out
             )
             return self.run_job(job)
         with self.open_run() as run, filtering.around(run):

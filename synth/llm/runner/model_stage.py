@@ -31,7 +31,7 @@ class ModelStage(Stage):
         return Model.of(self.model).retry_failed
 
     def run_job(self, job: Job) -> Run:
-        inputs = [*job.inputs, *self.inputs(), *expand(self.inputs())]
-        settings = {**self.settings(), **job.settings}
-        job = replace(job, command=self.name, inputs=inputs, settings=settings)
+        """Run `job` into --out, which must be none of the job's inputs, or else the stage's."""
+        inputs, settings = job.inputs or self.inputs(), {**self.settings(), **job.settings}
+        job = replace(job, command=self.name, inputs=[*inputs, *expand(inputs)], settings=settings)
         return execute(job, self.out, self.model, self.budget, self.dry_run, self.update)
