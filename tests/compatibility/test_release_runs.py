@@ -32,7 +32,7 @@ NOW_TYPED |= {"caption-qa"}
 REWORDED = {"evol-instruct", "evol-instruct-zh", "backtranslation", "backtranslation-zh-judge"}
 REWORDED |= {"wordy-judge", "respond-turns", "every-member", "shared-prompt"}
 REWORDED |= {"table-errors", "table-match", "table-schema"}
-# These are free to make again, and then hold the same chats or tokens, otherwise described or split.
+# These are free to make again, with the same chats or tokens, otherwise described or split.
 REMADE = {"encode", "rounds-backtranslation", "rounds-waiting"}
 MIGRATED = (  # test_migration.py has what each becomes
     *("/format_version", "/hashes/prompts", "/settings/entailment_model", "/settings/threshold"),
