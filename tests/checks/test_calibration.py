@@ -1,5 +1,6 @@
 """A judge beside labels."""
 
+import json
 import re
 
 import pytest
@@ -178,7 +179,7 @@ def test_self_qa_asks_an_entailment_model_in_the_judges_place(serve, tmp_path):
         "When is the Orla museum open to its visitors?": "The Orla museum is open on Mondays.",
         "Can I visit on Sundays at the Orla museum?": "The Orla museum is open on Sundays.",
     }
-    listed = "\n".join(f"{n}. {question}" for n, question in enumerate(asked, 1))
+    listed = json.dumps({"questions": list(asked)})
     server = serve(lambda body: next((asked[x] for x in asked if x in last(body)), listed))
     options = {"entailment_model": "cross-encoder/nli-deberta-v3-small", "out": tmp_path / "o"}
     options["model"] = synth.Model(base_url=server.url)

@@ -1,6 +1,7 @@
 """The catalog explains every reason that the source gives, and nothing else."""
 
 import ast
+import re
 import runpy
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.checks.rules import catalog
-from synth.checks.rules.catalog import SENTENCES, describe_rules, skipped_rules
+from synth.checks.rules.catalog import SENTENCES, skipped_rules
 from synth.checks.rules.filter_rules import RULES
 from synth.core.errors import SynthError
 from synth.curate.cleaning.filters import Quality, Repetition, Url
@@ -103,11 +104,10 @@ def test_skip_refuses_an_unknown_rule_by_name():
         skipped_rules(["pii,refusals"], RULES)
 
 
-def test_help_aligns_and_wraps_the_sentences():
-    lines = describe_rules({"echo": "It repeats.", "no_rhyme": "word " * 20, "bare": ""})
-    assert lines.split("\n") == [
-        "  echo      It repeats.",
-        "  no_rhyme  " + " ".join(["word"] * 17),
-        "            word word word",
-        "  bare",
-    ]
+def test_help_aligns_and_wraps_the_sentences(cli):
+    _, shown, _ = cli("filter", "--help-all")
+    listed = shown.partition("rules for --skip:\n")[2].partition("\n\n")[0]
+    lines = listed.splitlines()
+    assert listed.split() == " ".join(f"{rule} {SENTENCES[rule]}" for rule in RULES).split()
+    assert len(lines) > len(RULES) and max(map(len, lines)) <= 100
+    assert len({re.match(r"  \w* +", line).end() for line in lines}) == 1

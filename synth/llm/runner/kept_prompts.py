@@ -4,7 +4,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from synth.io.runs.journal_file import JOURNAL, JournalFile
+from synth.io.runs.journal_file import JOURNAL
+from synth.llm.journal import Journal
 from synth.llm.prompts import Prompts, Templates, variables_in
 
 
@@ -12,7 +13,7 @@ def kept_prompts(prompts: Prompts, folder: Path, store: bool) -> Prompts:
     """`prompts` in the wording of the journal in `folder`. If `store`, new ones join that."""
     if not (store or (folder / JOURNAL).is_file()):
         return prompts
-    with closing(JournalFile(folder)) as journal:
+    with closing(Journal(folder)) as journal:
         stored, today = journal.recall("prompts"), prompts.shipped
         shipped, added = (_usable(stored.get(part, {}), today) for part in ("shipped", "added"))
         if shipped:

@@ -67,7 +67,8 @@ def test_a_pool_request_that_always_fails_is_counted_and_never_asked_again(
     serve, tmp_path, no_waits
 ):
     def script(body):
-        is_third = len(server.requests) > 2 and body == server.requests[2]
+        # By its messages, since a request that keeps failing is tried without its schema too.
+        is_third = len(server.requests) > 2 and body["messages"] == server.requests[2]["messages"]
         return refusal(500, "Oops") if is_third else self_instruct(body)
 
     server = serve(script)

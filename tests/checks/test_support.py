@@ -1,0 +1,148 @@
+"""The one support check obeys its options in every command that uses it."""
+
+import json
+
+import pytest
+from methods.teacher import FERRY, MILL, OTHERS, corpus, shown, step_of, teacher
+from mock_server import completion, last
+
+import synth
+from synth.checks import support
+
+NLI = "someone/nli"
+SUPPORT = 0.8  # what both checks find: over the judge's default, and under an NLI model's
+JUDGE_STEPS = {"supported", "borne_out"}
+ASKED = "What does the Brindle ferry cost?"
+PRICE = "A ticket on the Brindle ferry costs 4 euros."
+RETOLD = "Since 2009, Oda Marsh has been captain. She leaves Tarn quay, and a ticket is 4 euros."
+ROW = {"prompt": ASKED, "output": PRICE, "passage": FERRY}
+COMMANDS = ("self-qa", "self-qa --pairs", "raft", "restate", "caption-qa", "filter")
+
+
+def script(body):
+    """A teacher whose answers pass every rule, so that only the support check can drop them."""
+    if body.get("logprobs"):
+        return completion("Yes", first_token={"Yes": SUPPORT, "No": 1 - SUPPORT})
+    has_image = isinstance(last(body), list)
+    if has_image or not step_of(body["messages"]):  # caption-qa's step
+        return json.dumps({"pairs": [{"question": ASKED, "answer": PRICE}]})
+    return teacher(
+        questions={"questions": [ASKED if "Brindle" in shown(body, "Subject") else "Why?"]},
+        grounded_answer=PRICE,
+        answer_with_quote={"quote": PRICE, "reasoning": "That is the fare.", "answer": "4 euros"},
+        facts={"facts": ["A Brindle ferry ticket costs 4 euros."]},
+        ways={"items": ["Write a timeline."]},
+        entity_list={"items": ["Oda Marsh", "Tarn quay"]},
+        restatement=RETOLD,
+    )(body)
+
+
+@pytest.fixture
+def entailed(monkeypatch):
+    """Stands in for the entailment model. Gives the name of the model at each call."""
+    calls = []
+
+    def stand_in(name):
+        def entailment(passage, text):
+            calls.append(name)
+            return SUPPORT
+
+        return entailment
+
+    monkeypatch.setattr(support, "Entailment", stand_in)
+    return calls
+
+
+@pytest.fixture
+def run_command(cli, serve, rows_file, tmp_path, entailed):
+    """Runs one of `COMMANDS`. Gives the run, its summary, and the requests for a verdict."""
+    server = serve(script)
+
+    def words_of(command, options):
+        if command == "filter":
+            by_judge = ["--judge", "--ask", "supported"] if "judge" in options else []
+            return ["filter", rows_file(ROW), *by_judge]
+        if command == "caption-qa":
+            captions = rows_file({"image": "ferry.jpg", "caption": FERRY})
+            return ["generate", command, "--captions", captions]
+        texts = [FERRY, MILL, *OTHERS] if command == "raft" else [FERRY]
+        method = ["self-qa", "--pairs", 1] if command == "self-qa --pairs" else [command]
+        return ["generate", *method, *corpus(tmp_path, *texts)]
+
+    def run(command, *options, out="run"):
+        server.requests = []
+        common = ["--out", tmp_path / out, "--base-url", server.url]
+        _, summary, error = cli(*words_of(command, options), *options, *common)
+        assert (tmp_path / out / "rejected.jsonl").exists(), error
+        verdicts = [body for body in server.requests if step_of(body["messages"]) in JUDGE_STEPS]
+        return synth.Run(tmp_path / out), summary, verdicts
+
+    return run
+
+
+def passed(run):
+    """How many kept rows were checked. Under --pairs, a passage's own sentence needs no check."""
+    return sum(x.meta.extra.get("kind") != "fact" or x.answer not in FERRY for x in run.records())
+
+
+def unsupported(run):
+    return [drop.detail for drop in run.rejections() if drop.reason == "unsupported"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_named_entailment_model_checks_at_min_support(run_command, entailed, command):
+    run, summary, verdicts = run_command(command, "--entailment-model", NLI, "--min-support", 0.75)
+    assert (passed(run) > 0, unsupported(run), verdicts, set(entailed)) == (True, [], [], {NLI})
+    assert f"Support was checked by the entailment model {NLI}, at --min-support 0.75." in summary
+    assert "by the judge" not in summary
+
+    run, summary, verdicts = run_command(command, "--entailment-model", NLI, out="default")
+    assert (passed(run), set(unsupported(run)), verdicts) == (0, {"its entailment is 0.80"}, [])
+    assert "at --min-support 0.9." in summary
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_judge_checks_at_min_support(run_command, entailed, command):
+    run, summary, verdicts = run_command(command, "--entailment-model", "judge")
+    assert (passed(run) > 0, unsupported(run), bool(verdicts)) == (True, [], True)
+    assert "Support was checked by the judge, at --min-support 0.7." in summary
+
+    strict = ["--entailment-model", "judge", "--min-support", 0.85]
+    run, summary, _ = run_command(command, *strict, out="strict")
+    assert (passed(run), set(unsupported(run))) == (0, {"the judge's yes is 0.80"})
+    assert "Support was checked by the judge, at --min-support 0.85." in summary
+    assert (entailed, "entailment model" in summary) == ([], False)
+
+
+@pytest.mark.parametrize("command", ["self-qa", "raft", "caption-qa"])
+def test_another_min_support_reuses_the_journalled_support(run_command, entailed, command):
+    run_command(command, "--entailment-model", NLI, "--min-support", 0.75)
+    entailed.clear()
+    run, summary, _ = run_command(command, "--entailment-model", NLI, "--min-support", 0.85)
+    assert (run.kept, run.manifest.usage.sent, entailed) == (0, 0, [])
+    assert f"the entailment model {NLI}, at --min-support 0.85." in summary
+
+
+def test_the_default_is_the_entailment_model_where_it_is_installed(run_command, monkeypatch):
+    assert "checked by the judge" in run_command("self-qa", out="without")[1]
+    monkeypatch.setattr(support, "find_spec", lambda name: True)
+    assert support.DEFAULT_ENTAILMENT_MODEL in run_command("self-qa")[1]
+    assert "checked by the judge" in run_command("self-qa", "--judge-model", "mock", out="named")[1]
+    # A folder keeps the check that it was made with.
+    assert "checked by the judge" in run_command("self-qa", out="without")[1]
+
+
+def test_a_skipped_check_runs_nothing_and_is_not_in_the_summary(run_command, entailed):
+    options = ["--entailment-model", NLI, "--skip", "unsupported"]
+    run, summary, verdicts = run_command("self-qa", *options)
+    assert (run.kept, entailed, verdicts, "Support was" in summary) == (1, [], [], False)
+
+
+def test_an_image_is_checked_by_the_judge_at_min_support(serve, tmp_path, entailed):
+    pytest.importorskip("PIL.Image").new("RGB", (64, 64)).save(image := tmp_path / "ferry.png")
+    captions = [{"image": str(image), "caption": FERRY}]
+    options = {"entailment_model": NLI, "min_support": 0.85, "out": tmp_path / "run"}
+    model = synth.Model(base_url=serve(script).url)
+    run = synth.generate("caption-qa", captions=captions, show_image=True, model=model, **options)
+    assert (unsupported(run), entailed) == (["the judge's yes is 0.80"], [])
+    assert "Support was checked by the judge, at --min-support 0.85." in str(run)
