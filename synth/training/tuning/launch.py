@@ -21,16 +21,20 @@ _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS"
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
-def require_trainer(arguments: Collection[str] = (), is_dpo: bool = False) -> None:
-    """Check the libraries and the trainer's arguments now, before hours of other work."""
+def require_trainer(arguments: Collection[str] = (), method: str | None = "sft") -> None:
+    """Check the libraries and the trainer's arguments now, before hours of other work.
+
+    While the `method` is not known, an argument of either trainer passes.
+    """
     for module in ("torch", "trl", "peft"):
         if not find_spec(module):  # importing one takes seconds
             require(module, "train")
     if arguments:
-        config = getattr(require("trl", "train"), "DPOConfig" if is_dpo else "SFTConfig")
-        known = {field.name for field in dataclasses.fields(config)}
+        configs = [f"{method.upper()}Config"] if method else ["SFTConfig", "DPOConfig"]
+        trl = require("trl", "train")
+        known = {field.name for name in configs for field in dataclasses.fields(getattr(trl, name))}
         for name in set(arguments) - known:
-            raise unknown(f"argument of TRL's {config.__name__}:", name, known)
+            raise unknown(f"argument of TRL's {' or '.join(configs)}:", name, known)
 
 
 def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:

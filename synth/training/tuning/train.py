@@ -94,7 +94,7 @@ class Train(Stage):
             raise SynthError("Give --held-out or --validation, not both.")
         if self._tuning.tokens and "epochs" in self._tuning.model_fields_set:
             raise SynthError("Give --tokens or --epochs, not both.")
-        require_trainer(self._tuning.trainer, self.method == "dpo")
+        require_trainer(self._tuning.trainer, self.method)
         old = finished_manifest(Path(self.out))
         if not (old and old.hashes.items() >= self._model_hashes.items()):
             self._sizing.choose()
@@ -110,7 +110,7 @@ class Train(Stage):
             raise SynthError(f"{encoded.path} is encoded already. Give {option} to encode.")
         if not (self.method or encoded):
             is_dpo = train_pairs.holds_pairs(self.source, self.columns)
-        require_trainer(self._tuning.trainer, is_dpo)
+        require_trainer(self._tuning.trainer, "dpo" if is_dpo else "sft")
         if is_dpo and (encoded or self.train_on or self.overflow not in (None, "drop")):
             raise SynthError("DPO takes whole pairs: no encoded run, --train-on or --overflow.")
         hashes = self._hashes(is_dpo)

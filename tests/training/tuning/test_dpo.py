@@ -31,6 +31,7 @@ def test_generated_pairs_teach_a_preference(tiny, serve, tmp_path):
     assert (run.kept, run.rejected, found["reward"][0]) == (24, 0, 1)
     assert 2 < found["pairs"] < 15
     assert "by DPO" in str(run)
+    assert run.manifest.stats["epochs"] == 2  # by the tokens counted, so no padding is among them
 
     from transformers import AutoTokenizer
 

@@ -117,6 +117,26 @@ def test_a_step_is_checked_without_its_data_and_a_finished_one_is_not(plans, mac
     assert synth.train(ROWS, **arguments).kept == 4 and len(plans) == 1
 
 
+def test_a_recipes_copy_of_its_tokens_is_refused_in_a_sentence(plans, machine):
+    machine(0, 8)
+    base = without_weights(Path("base"), OF_135M)
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    Path("recipe.yaml").write_text("steps: [{command: encode, tokenizer: base}]")
+    synth.run("recipe.yaml", input="rows.jsonl", out="run")
+    with pytest.raises(synth.SynthError, match="holds no examples"):
+        synth.train("run", model=base, out="out")
+
+
+def test_the_rows_decide_whose_arguments_the_trainer_takes(plans, machine):
+    machine(0, 8)
+    tuning = synth.Tuning(trainer={"beta": 0.2})
+    options = {"model": without_weights(Path("base"), OF_135M), "tuning": tuning}
+    synth.train([{"prompt": "Q", "chosen": "A", "rejected": "B"}], out="pairs", **options)
+    assert plans[0].is_dpo
+    with pytest.raises(synth.SynthError, match="SFTConfig: 'beta'"):
+        synth.train(ROWS, out="chats", **options)
+
+
 def test_long_rows_are_given_fewer_at_a_time(plans, machine):
     machine(1, 24, True)
     base = without_weights(Path("base"), OF_7B)
