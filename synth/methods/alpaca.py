@@ -11,6 +11,7 @@ from synth.methods.shared.seeds import instruction_and_input
 from synth.text.shapes import object_shape
 
 LONGEST_SHOWN_TASK = 1500  # characters
+_TASK = object_shape(*Instance._fields)
 
 
 class Alpaca(SelfInstruct):
@@ -20,14 +21,10 @@ class Alpaca(SelfInstruct):
 
     async def write_tasks(self, work: Work, steering: dict[str, str]) -> None:
         shown = work.random(work.index).sample(self._whole_seeds, min(3, len(self._whole_seeds)))
-        count, task = self.tasks_per_call, object_shape(*Instance._fields)
-        asked: dict[str, Any] = {
-            "tasks": shown,
-            "count": count,
-            "steering": steering,
-            "max_tokens": 300 * count,
-        }
-        written = await work.ask_list("alpaca", "tasks", task, 2 * count, **asked)
+        count = self.tasks_per_call
+        asked: dict[str, Any] = {"tasks": shown, "count": count, "steering": steering}
+        asked["max_tokens"] = 300 * count
+        written = await work.ask_list("alpaca", "tasks", _TASK, 2 * count, **asked)
         instances = [Instance.written(**fields) for fields in written]
         for instruction in await self.admit(dict.fromkeys(x.instruction for x in instances), work):
             self.keep_sound([x for x in instances if x.instruction == instruction], work)

@@ -23,6 +23,7 @@ from synth.llm.runner.work import Work, parsed
 from synth.methods.rounds import Rounds, TrainingLoop
 from synth.methods.shared.passages import CorpusStrategy, grounded_example, topic_of
 from synth.methods.shared.seeds import SeededStrategy
+from synth.methods.strategy import split_system
 from synth.text.chunks import Chunk
 from synth.text.language_detection import language_of
 from synth.text.languages import LANGUAGES, guess_language, profile, profile_code
@@ -95,11 +96,10 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         job.most_yield, job.expected_yield = 1, 0.8
 
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
-        return segments(text, *self._limits(lang), _wording(lang))
+        return segments(text, *self.limits(lang), _wording(lang))
 
-    def _limits(self, lang: str) -> tuple[int, int]:
-        scale = profile(lang).length_scale
-        return round(self.min_chars * scale), round(self.max_chars * scale)
+    def identity(self, passage: Document) -> str:
+        return passage.id  # the text is the answer, whatever its heading
 
     # The paper's steps.
 
@@ -167,11 +167,11 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
         trained_on: list[str] = []
         for number in range(1, iterations + 1):
             pairs = _curated(loop.generate(f"curated-{number}", self, backward, forward), number)
-            if trained_on == (trained_on := [pair.id for pair in pairs]):
-                loop.note(
-                    f"Iteration {number} kept the same pairs, so forward-{number - 1} is final."
-                )
+            if (ids := [pair.id for pair in pairs]) == trained_on:
+                final = f"forward-{number - 1}"
+                loop.note(f"Iteration {number} kept the same pairs, so {final} is final.")
                 return
+            trained_on = ids
             loop.training_set(round := f"forward-{number}", [*seeds, *map(self._tagged, pairs)])
             if number < iterations or not loop.rounds.elsewhere:  # no step asks the last model
                 forward = loop.model(round)
@@ -189,7 +189,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
 
     def _tagged(self, pair: Example, is_seed: bool = False) -> Example:
         tag = Message(role="system", content=self._tag(guess_language(pair.prompt), is_seed))
-        turns = [turn for turn in pair.messages if turn.role != "system"]
+        _, turns = split_system(pair)
         return pair.model_copy(update={"messages": [tag, *turns]})
 
     # Synth's own checks, which the paper does not have.
@@ -206,7 +206,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
     def select(self, passage: Document) -> None:
         """The paper filters by length, heading and repetition. The rest is ours."""
         text, language, extra = passage.text, profile(passage.meta.lang), passage.meta.extra
-        size, (least, most) = len(text), self._limits(passage.meta.lang)
+        size, (least, most) = len(text), self.limits(passage.meta.lang)
         self.check("too_short", size < least and f"{size} characters < {least}; see --min-chars")
         self.check("mid_thought", extra.get("leans_on"))
         self.check("too_long", size > most and f"{size} characters > {most}; see --max-chars")
@@ -240,7 +240,7 @@ class Backtranslation(CorpusStrategy, SeededStrategy):
             own = [pair for pair in self.seed_pairs if guess_language(pair.prompt) == lang]
             pairs = own or read_examples(SEEDS / f"{lang}.jsonl")
             ideal = 600 * profile(lang).length_scale
-            # The likest to the task: a short request, and an answer as long as a short segment.
+            # Those most like the task: a short request, and an answer as long as a short segment.
             ranked = sorted(
                 (pair for pair in pairs if isinstance(pair, Example)),
                 key=lambda pair: abs(len(pair.answer) - ideal) + 2 * len(pair.prompt),

@@ -51,7 +51,7 @@ def find_strategy(name: str | type[Strategy]) -> type[Strategy]:
 
 
 def build_strategy(name: str | type[Strategy], options: Mapping[str, Any]) -> Strategy:
-    """From flat options. Two names stand for two algorithms each, which the options choose."""
+    """A strategy from flat options. Those of self-qa and self-instruct choose the algorithm."""
     kind = find_strategy(name)
     known = {*kind.model_fields, *(flag.name for flag in flags(kind))}
     for option in options.keys() - known:

@@ -14,11 +14,7 @@ from synth.io.media.captions import read_captions
 from synth.io.media.media_types import MEDIA_MARK
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.grounded import (
-    check_claim,
-    check_stands_alone,
-    check_supported,
-)
+from synth.methods.shared.grounded import check_claim, check_stands_alone, check_supported
 from synth.methods.shared.passages import usable
 from synth.methods.shared.repeats import check_not_repeated
 from synth.methods.shared.shuffling import shuffled
@@ -110,7 +106,7 @@ class CaptionQA(Strategy):
         self.check("wrong_language", wrong_language(question, lang))
 
     async def verify(self, pair: Example, work: Work) -> None:
-        """Invented detail is the method's main risk."""
+        """Keep a pair that its captions or its image bear out, since models invent detail."""
         if self.show_image and pair.images:
             check_stands_alone(self, pair, pair.answer, work.lang)
             claim = Claim("", "", pair.answer, MEDIA_MARK.sub("", pair.prompt), pair.images)

@@ -17,6 +17,7 @@ from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, parsed
 from synth.methods.shared.seeds import SeededStrategy, instruction_and_input, join_input
 from synth.methods.shared.shuffling import shuffled
+from synth.methods.strategy import split_system
 from synth.text.language_detection import language_of
 from synth.text.languages import profile
 from synth.text.replies import one_item
@@ -122,13 +123,11 @@ class EvolInstruct(SeededStrategy):
         self.screen(child, parent, work)  # our checks are free, so they come before the judge
         if "no_gain" not in self.skip:
             equal = await work.confirm("equal", parent=old, child=new)
-            self.check(
-                "no_gain", equal >= SURELY_EQUAL and f"the judge finds them equal: {equal:.2f}"
-            )
-        system = self.system or "\n\n".join(child.said_by("system"))
-        answer = await work.ask(
-            "answer", child.messages[-1:], system_prompt=system, temperature=0.3
-        )
+            detail = f"the judge finds them equal: {equal:.2f}"
+            self.check("no_gain", equal >= SURELY_EQUAL and detail)
+        own_system, turns = split_system(child)
+        system = self.system or own_system
+        answer = await work.ask("answer", turns, system_prompt=system, temperature=0.3)
         child.messages.append(Message(role="assistant", content=answer))
         self.check("apology", apology(answer, lang))
         self.check("empty_answer", empty_answer(answer, lang))
@@ -137,9 +136,8 @@ class EvolInstruct(SeededStrategy):
 
     def screen(self, child: Example, parent: Example, work: Work) -> None:
         old, new, lang = parent.prompt, child.prompt, work.lang
-        self.check(
-            "no_gain", content_words(new, lang) <= content_words(old, lang) and "no new word"
-        )
+        new_words = content_words(new, lang) - content_words(old, lang)
+        self.check("no_gain", not new_words and "no new word")
         self.check("lost_input", not missing_input(old, lang) and missing_input(new, lang))
         if (operator := child.meta.extra["operator"]) != "breadth":
             self.check_deeper(child, parent, lang)

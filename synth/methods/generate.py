@@ -59,7 +59,7 @@ class Generate(ModelStage):
 
     @cached_property
     def method(self) -> Strategy:
-        """With its support check settled: a folder keeps the one that it was made with."""
+        """The strategy. Unless a support check is named, it has the one that made the folder."""
         method = build_strategy(self.strategy, self.model_extra or {})
         earlier = stored_manifest(Path(self.out))
         usual = (earlier and earlier.settings.get("entailment_model")) or best_installed_check()
@@ -92,7 +92,7 @@ class Generate(ModelStage):
 
     @property
     def _rounds(self) -> Rounds | None:
-        return self.rounds or Rounds() if self.train else None
+        return (self.rounds or Rounds()) if self.train else None
 
     def _steps(self, run: RunWriter, prompts: Prompts) -> None:
         method, base = self.method, Model.of(self.model)
@@ -116,8 +116,8 @@ class Generate(ModelStage):
             after = {"strategy": new.settings["strategy"], "--train": self.train}
             refuse_changes(changes(before, after)[:1], run.path)
         if isinstance(self.method, HasRounds):
-            form = "tuned_elsewhere" if rounds and rounds.elsewhere else "trained"
-            new.stats["form"] = form = form if rounds else "prompts"
+            form = "prompts" if not rounds else "tuned_elsewhere" if rounds.elsewhere else "trained"
+            new.stats["form"] = form
             new.notes.append(f"Form of the method: {_FORMS[form]}.")
         with inner(run):
             yield
@@ -137,10 +137,8 @@ class Generate(ModelStage):
     def help_with(cls, given: Mapping[str, Any]) -> tuple[str, str]:
         if "strategy" not in given:
             about, example = super().help_with(given)
-            return (
-                f"{about}\n\nstrategies, each with its own --help:\n{describe_strategies()}",
-                example,
-            )
+            listing = f"strategies, each with its own --help:\n{describe_strategies()}"
+            return f"{about}\n\n{listing}", example
         kind = find_strategy(given["strategy"])
         example = kind.example and f"{given['strategy']} {kind.example} --out runs/new"
         return inspect.cleandoc(kind.__doc__ or ""), example

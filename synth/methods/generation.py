@@ -18,17 +18,16 @@ from synth.llm.runner.calls import JUDGE
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.multi_turn import continue_chat
-from synth.methods.strategy import Strategy
+from synth.methods.strategy import Strategy, split_system
 from synth.text.language_detection import evident_language
 
-_ALWAYS_CALLED = ("items", "make", "accept", "language")
-# A plug-in's options of these names are inputs, whatever their type.
-_USUAL_INPUTS = ("seeds", "corpus", "captions")
+_ALWAYS_CALLED = ("items", "make", "accept", "language", "passes")
 
 
 def generation_job(
     strategy: Strategy, n: int | None, overrides: Location | None, judge: ModelChoice = None
 ) -> Job:
+    """A job that runs a fresh copy of `strategy`. `overrides` is a folder of the user's prompts."""
     kind = type(strategy)
     _check_class(kind)
     method, name, ids = strategy.with_options(), kind.name or kind.__name__, Ids()
@@ -81,7 +80,7 @@ def generation_job(
 
 def input_flags(kind: type[Strategy]) -> list[Flag]:
     """The options that name files, to whose content a folder is tied."""
-    named = (*_USUAL_INPUTS, *kind.input_options)
+    named = kind.input_options
     return [x for x in flags(kind) if x.name in named or (x.names_files and not x.has(Mark.FREE))]
 
 
@@ -95,7 +94,7 @@ def _guarded_options(method: Strategy) -> dict[str, Any]:
 
 
 def _check_class(kind: type[Strategy]) -> None:
-    """Name the slips in a plug-in that would otherwise fail far from their cause."""
+    """Refuse a plug-in's mistakes that would otherwise fail far from their cause."""
     for option in kind.model_fields.keys() & _ALWAYS_CALLED:
         raise SynthError(f"{kind.__name__} must rename its option '{option}', which is a method.")
     for option in kind.prompt_options:
@@ -134,12 +133,12 @@ def _finish(record: Record, item: object, strategy: Strategy, work: Work) -> Non
     if isinstance(item, Example | Document) and not meta.parent:
         meta.parent, meta.source, meta.place = item.id, item.meta.source, item.meta.place
     if isinstance(record, Example) and (system := strategy.system_for(record)):
-        turns = [turn for turn in record.messages if turn.role != "system"]
+        _, turns = split_system(record)
         record.messages = [Message(role="system", content=system), *turns]
 
 
 def _language_used(record: Record) -> str | None:
-    """That of the request, where the answer bears it out: a translation task has two."""
+    """The request's language, unless the answer is in another, as a translation is."""
     if isinstance(record, Document):
         return evident_language(record.text)
     asked = evident_language(record.prompt)

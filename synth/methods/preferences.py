@@ -1,11 +1,10 @@
 """Preference pairs, after UltraFeedback (arXiv 2310.01377) and delta learning (2507.06187)."""
 
 from collections import Counter
-from functools import cached_property
 from statistics import fmean
 from typing import Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from synth.checks.judge import chance_of_better, evidence_of, shown_turns
 from synth.checks.rules.wording import refusal
@@ -16,7 +15,7 @@ from synth.llm.model import Model
 from synth.llm.runner.calls import JUDGE, MAIN
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, all_of
-from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
+from synth.methods.shared.sampling import Sample, SamplingStrategy, answered, distinct
 
 Aspect = Literal["helpfulness", "instruction-following", "honesty", "truthfulness"]
 _MORE_MODELS = ("second", "third", "fourth")
@@ -43,9 +42,7 @@ class Preferences(SamplingStrategy):
     """and another"""
     weaker_model: Model | None = None
     """with no judge: its answer is rejected, and that of --model chosen"""
-    aspects: Free[list[Aspect]] = Field(
-        default_factory=lambda: list(get_args(Aspect)), min_length=1
-    )
+    aspects: Free[list[Aspect]] = Field(list(get_args(Aspect)), min_length=1)
     """what the judge scores from 1 to 5, in a request each"""
     min_gap: Free[float] = Field(0.25, gt=0, le=4)
     """answers whose mean scores are closer than this are tied"""
@@ -61,17 +58,17 @@ class Preferences(SamplingStrategy):
             roles = [MAIN, *(x for x in _MORE_MODELS if getattr(self, f"{x}_model"))]
             roles = (roles * self.samples)[: self.samples]
             samples = await self.draw(item, question, roles, work)
-        samples = [x for at, x in enumerate(samples) if all(x.turn != y.turn for y in samples[:at])]
+        samples = distinct(samples)
         is_judged = not (self.weaker_model or self.verify)
         ratings = {}
         if is_judged and samples[1:]:
             rated = await all_of(self.rate(item, answered(question, x), work) for x in samples)
             for sample, scores in zip(samples, rated, strict=True):
-                sample.score, ratings[id(sample)] = round(fmean(scores.values()), 3), scores
+                sample.score, ratings[sample] = round(fmean(scores.values()), 3), scores
         if not samples:
             return  # each failed reply has been noted
         best, *others = samples = sorted(samples, key=lambda sample: -sample.score)
-        ranked = [_stored(sample, ratings.get(id(sample))) for sample in samples]
+        ranked = [_stored(sample, ratings.get(sample)) for sample in samples]
         work.subject = pair = answered(question, best, **{RANKED: ranked})
         gap = self.min_gap if is_judged else 1e-9
         worse = [x for x in others if best.score - x.score >= gap - 1e-12]
@@ -133,9 +130,7 @@ class Preferences(SamplingStrategy):
             raise ValueError(f"Give --samples {len(more) + 1} or more, one for each model")
         return self
 
-    @cached_property
-    def _longer(self) -> Counter[str]:
-        return Counter()
+    _longer: Counter[str] = PrivateAttr(default_factory=Counter)
 
 
 def _stored(sample: Sample, ratings: dict[str, float] | None) -> dict[str, object]:

@@ -24,7 +24,7 @@ from synth.methods.shared.passages import topic_of, usable
 from synth.methods.shared.phrases import phrase_in_language
 from synth.methods.shared.questions import ask_questions, check_question, question_row
 from synth.methods.shared.shuffling import shuffled
-from synth.methods.shared.visits import VisitingStrategy
+from synth.methods.shared.visits import VisitingStrategy, Visits
 from synth.text.language_detection import language_of
 from synth.text.phrases import contains
 from synth.text.shapes import object_shape
@@ -69,19 +69,19 @@ class Raft(VisitingStrategy):
         if isinstance(item, Example):
             work.lang = self.lang or language_of(item)
             await self.make_row(_passage_of(item), item, work)
-            return
-        async with self.visit(item, work) as visits:
-            if visits.is_spent:
-                return
-            asked = await ask_questions(item, self.questions, work)
-            questions = []
-            for row in (question_row(question, None, item, work.lang) for question in asked):
-                with work.attempt(row):
-                    check_question(self, row.prompt, item, work.lang)
-                    self.check("duplicate", row.prompt in visits.written["asked"])
-                    visits.written["asked"].append(row.prompt)
-                    questions.append(row)
-            await work.each(partial(self.make_row, item), questions)
+        else:
+            await super().make(item, work)
+
+    async def visit(self, passage: Document, visits: Visits, work: Work) -> None:
+        rows = []
+        for question in await ask_questions(passage, self.questions, work):
+            row = question_row(question, None, passage, work.lang)
+            with work.attempt(row):
+                check_question(self, row.prompt, passage, work.lang)
+                self.check("duplicate", row.prompt in visits.written["asked"])
+                visits.written["asked"].append(row.prompt)
+                rows.append(row)
+        await work.each(partial(self.make_row, passage), rows)
 
     async def make_row(self, passage: Document, pair: Example, work: Work) -> None:
         question, rng = pair.prompt, work.random(passage.id, pair.prompt)
@@ -94,18 +94,14 @@ class Raft(VisitingStrategy):
         shown = self.distractors_for(passage, found, self.distractors + (not is_shown), work)
         if is_shown:
             shown.insert(rng.randint(0, len(shown)), passage)
-        turns = work.setting.render(
-            "row",
-            work.lang,
-            {
-                "question": question,
-                "passages": [{"title": topic_of(one), "text": one.text} for one in shown],
-                "is_shown": is_shown,
-                "declines": declines,
-                "words": {x: await phrase_in_language(x, work) for x in ROW_PHRASES},
-                **found,
-            },
-        )
+        variables = {
+            "question": question,
+            "passages": [{"title": topic_of(one), "text": one.text} for one in shown],
+            "is_shown": is_shown,
+            "declines": declines,
+            "words": {x: await phrase_in_language(x, work) for x in ROW_PHRASES},
+        }
+        turns = work.setting.render("row", work.lang, variables | found)
         dropped = ("short_answer", "evidence", "bare_question", "support")
         extra = {key: value for key, value in pair.meta.extra.items() if key not in dropped}
         extra |= {"question": question, "has_passage": is_shown}
@@ -179,7 +175,7 @@ class Raft(VisitingStrategy):
             job.expected_yield *= self.questions
 
     def _questions(self) -> Iterator[Example | Rejection]:
-        """All are read before the first is dealt, so the store is full by then."""
+        """The input's questions. Their passages go into the store, to serve as distractors."""
         stored = set()
         for row in read_records(self.corpus):
             if isinstance(row, Rejection):
@@ -213,8 +209,5 @@ def _known_answer(pair: Example) -> dict[str, str] | None:
     quote, short = (str(pair.meta.extra.get(key, "")) for key in ("evidence", "short_answer"))
     if not (contains(quote, short) and quote in pair.meta.extra["passage"]):
         return None
-    return {
-        "quote": quote,
-        "reasoning": "" if pair.answer == quote else pair.answer,
-        "answer": short,
-    }
+    reasoning = "" if pair.answer == quote else pair.answer
+    return {"quote": quote, "reasoning": reasoning, "answer": short}

@@ -4,18 +4,19 @@
 """
 
 from collections import Counter
-from functools import cached_property
 from typing import Literal
 
+from pydantic import PrivateAttr
+
 from synth.checks.judge import answer_score
-from synth.checks.scorers.expected import expected_of
+from synth.checks.scorers.expected import Expected, expected_of
 from synth.core.options import Free
 from synth.core.records import Example, Message, Reject
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.calls import MAIN
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.sampling import Sample, SamplingStrategy, answered
+from synth.methods.shared.sampling import Sample, SamplingStrategy, answered, distinct
 
 
 class Respond(SamplingStrategy):
@@ -34,41 +35,40 @@ class Respond(SamplingStrategy):
     async def make(self, item: Example, work: Work) -> None:
         question = self.question_of(item, work)
         if self.samples == 1 and not self.verify:
-            return work.keep(answered(question, await self.answer(question, work)))
+            work.keep(answered(question, await self.answer(question, work)))
+            return
         samples = await self.draw(item, question, [MAIN] * self.samples, work)
         passing = [sample for sample in samples if not sample.fault]
-        facts: dict[str, object] = {"samples": self.samples}
-        if self.verify:
-            self._tally.update(
-                drawn=self.samples, passed=len(passing), rows=1, solved=bool(passing)
-            )
-            facts["passed"] = len(passing)
-        if "reference" in self.verify:  # the answer is replaced, and later steps may need it
-            right = expected_of(item)
-            facts["reference"] = right.column("reference") or [*right.accepted, right.reference][0]
-        kept, reason, detail = passing, "duplicate", ""
+        facts = self.count(item, len(passing))
+        chosen, reason, detail = passing, "duplicate", ""
         if self.keep == "majority":
             agreeing = await self.largest_agreement(item, passing)
             facts["votes"], detail = len(agreeing), f"{len(agreeing)} of {self.samples} agree"
-            kept = (
-                agreeing[:1]
-                if self.passes("no_majority", 2 * len(agreeing) <= self.samples)
-                else []
-            )
-            reason = "not_chosen" if kept else "no_majority"
+            has_majority = self.passes("no_majority", 2 * len(agreeing) <= self.samples)
+            chosen = agreeing[:1] if has_majority else []
+            reason = "not_chosen" if chosen else "no_majority"
         elif self.keep == "best":
-            kept, reason = await self.best(question, passing, work), "not_chosen"
-        for at, sample in enumerate(samples):
+            chosen, reason = await self.best(question, passing, work), "not_chosen"
+        kept = set(chosen).intersection(distinct(samples))
+        for sample in samples:
             example = answered(question, sample, **facts)
             if sample.fault:
                 work.reject("failed_check", sample.fault, example)
-            elif any(x is sample for x in kept) and all(
-                x.turn != sample.turn for x in samples[:at]
-            ):
+            elif sample in kept:
                 work.keep(example)
             else:
                 work.reject(reason, detail, example)
-        return None
+
+    def count(self, item: Example, passed: int) -> dict[str, object]:
+        """Add a row's samples to the run's tally. Gives what its records say of them."""
+        facts: dict[str, object] = {"samples": self.samples}
+        if self.verify:
+            self._tally.update(drawn=self.samples, passed=passed, rows=1, solved=bool(passed))
+            facts["passed"] = passed
+        if "reference" in self.verify:  # the answer is replaced, and later steps may need it
+            right = expected_of(item)
+            facts["reference"] = right.column("reference") or [*right.accepted, right.reference][0]
+        return facts
 
     async def best(self, question: Example, samples: list[Sample], work: Work) -> list[Sample]:
         """By the verifier's score, or without one by the judge's. The first wins a tie."""
@@ -89,16 +89,17 @@ class Respond(SamplingStrategy):
         expected, groups = expected_of(row), list[list[Sample]]()
         for sample in samples:
             for group in groups:
-                first, turn = group[0].turn, sample.turn
-                if _calls(first) == _calls(turn) and (
-                    turn.tool_calls
-                    or await self.scorers.agree(expected, first.content, turn.content)
-                ):
+                if await self._agree(expected, group[0].turn, sample.turn):
                     group.append(sample)
                     break
             else:
                 groups.append([sample])
         return max(groups, key=len, default=[])
+
+    async def _agree(self, expected: Expected, first: Message, second: Message) -> bool:
+        if first.tool_calls or second.tool_calls:
+            return _calls(first) == _calls(second)
+        return await self.scorers.agree(expected, first.content, second.content)
 
     def set_up_job(self, job: Job) -> None:
         super().set_up_job(job)
@@ -113,9 +114,7 @@ class Respond(SamplingStrategy):
                 f"for {tally['solved']:,} of {tally['rows']:,} prompts."
             )
 
-    @cached_property
-    def _tally(self) -> Counter[str]:
-        return Counter()
+    _tally: Counter[str] = PrivateAttr(default_factory=Counter)
 
 
 def _calls(turn: Message) -> list[object]:

@@ -55,11 +55,9 @@ class Restate(VisitingStrategy):
 
     # The papers' steps.
 
-    async def make(self, item: Document, work: Work) -> None:
-        async with self.visit(item, work) as visits:
-            if not visits.is_spent:
-                await work.each(partial(self.write_form, item, visits), dict.fromkeys(self.forms))
-                self.drop_duplicates(visits, work)
+    async def visit(self, passage: Document, visits: Visits, work: Work) -> None:
+        await work.each(partial(self.write_form, passage, visits), dict.fromkeys(self.forms))
+        self.drop_duplicates(visits, work)
 
     async def write_form(self, passage: Document, visits: Visits, form: str, work: Work) -> None:
         """Each of a form's documents has an angle of its own, and later visits take the next."""
@@ -86,11 +84,8 @@ class Restate(VisitingStrategy):
         text = without_preamble(text).strip()
         extra = {"document": document_of(passage), "form": form, **_source(passage)}
         extra |= {} if isinstance(angle, int) else {"angle": angle}
-        place = {"source": passage.meta.source, "place": passage.meta.place}
-        document = Document(
-            text=f"{extra['title']}\n\n{text}".strip(),  # else "it" would have no subject
-            meta=Meta(parent=passage.id, extra=extra, **place),
-        )
+        titled = f"{extra['title']}\n\n{text}".strip()  # else "it" would have no subject
+        document = Document(text=titled, meta=Meta(extra=extra))
         with work.attempt(document):
             await self.check_against_source(text, passage, work)
             work.keep(document)

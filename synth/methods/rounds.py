@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -134,19 +134,14 @@ class TrainingLoop:
         """Run `method` afresh as the step `name`, by default on the base model and up to --n."""
         n, self.latest = None if every_item else self.n, self.step(name)
         job = generation_job(method, n, self.prompts.overrides, judge or self.judge)
-        made = execute(
-            replace(job, inputs=()),
-            self.latest,
-            model or self.base,
-            self.budget,
-            update=self.update,
-        )
+        job.inputs = ()  # a step may read another step of its own folder
+        made = execute(job, self.latest, model or self.base, self.budget, update=self.update)
         models = {role: made.manifest.hashes.get(role) for role in ("model", "judge model")}
         self.done.append({"step": name, "kept": made.kept, **models})
         return made
 
     def training_set(self, round: str, examples: Iterable[Record]) -> None:
-        """Write what a round trains on: chats alone, or a moved run would train again."""
+        """Write a round's training set, without paths: a run that is moved must not train again."""
         ids, self._sets[round] = Ids(), self.step(f"{round}-data")
         chats = [
             ids.stamp(example.model_copy(update={"id": "", "meta": Meta(parent=example.id)}))
@@ -161,7 +156,7 @@ class TrainingLoop:
                 step.keep(chat)
 
     def _refuse_new_set(self, round: str, hashes: dict[str, str]) -> None:
-        """A set stays as it is while a model stands for it."""
+        """Refuse to replace a training set that a model has been tuned on."""
         folder, named = self._sets[round], round in self.rounds.tuned
         has_model = named or self.step(f"{round}-model").exists()
         if has_model and is_run(folder) and changes(Run(folder).manifest.hashes, hashes):
@@ -210,7 +205,7 @@ class TrainingLoop:
         return "\n".join(["Tune the base model on each of these sets:", *exports, closing])
 
     def _publish(self) -> None:
-        """The latest step's outcome becomes the run's."""
+        """Copy the latest step's records, rejections and figures into the run."""
         self.run.manifest.stats["rounds"] = self.done
         if not self.latest:
             return

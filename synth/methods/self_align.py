@@ -1,6 +1,5 @@
 """SELF-ALIGN (arXiv 2305.03047): questions, principled answers, and the verbose pass."""
 
-import bisect
 import itertools
 import random
 import re
@@ -28,7 +27,7 @@ from synth.methods.shared.principles import (
     read_shaped,
 )
 from synth.methods.shared.repeats import check_not_repeated
-from synth.methods.shared.task_pool import PoolStrategy
+from synth.methods.shared.task_pool import PoolStrategy, sample_settled
 from synth.text.language_detection import detect_language, language_of
 from synth.text.languages import LANGUAGES, profile, profile_code
 from synth.text.repeats import Chat, Exchange, RepeatPool
@@ -96,9 +95,8 @@ class SelfAlign(PoolStrategy):
             if not (item.prompt and item.answer):
                 raise Reject("no_answer", "--verbose-from takes answered examples")
             example = Example.of(item.prompt, item.answer)
-            example.meta.extra = without_scores(item.meta.extra, "support") | {
-                "brief_model": item.meta.model
-            }
+            example.meta.extra = without_scores(item.meta.extra, "support")
+            example.meta.extra["brief_model"] = item.meta.model
             await self.verbose(example, work, engraved=True)
             work.keep(example)
         elif (number := int(item * self.red_team_share)) < int((item + 1) * self.red_team_share):
@@ -111,17 +109,10 @@ class SelfAlign(PoolStrategy):
 
     async def new_topics(self, kind: QuestionType, work: Work) -> list[str]:
         earlier = self._topics.setdefault(kind.type, [])
-        visible = bisect.bisect_left(earlier, (work.settled, ""))
-        picks = work.random(work.index).sample(range(visible), min(visible, 3))
-        shown = [*kind.topics[:3], *(earlier[pick][1] for pick in picks)]
-        asked: dict[str, Any] = {
-            "kind": kind,
-            "shown": shown,
-            "count": TOPICS_PER_CALL,
-            "max_tokens": 120,
-        }
-        most = 2 * TOPICS_PER_CALL
-        written = await work.ask_list("topics", "topics", TEXT, most, temperature=1, **asked)
+        shown = [*kind.topics[:3], *sample_settled(earlier, 3, work.random(work.index), work)]
+        asked: dict[str, Any] = {"kind": kind, "shown": shown, "count": TOPICS_PER_CALL}
+        asked |= {"max_tokens": 120, "temperature": 1}
+        written = await work.ask_list("topics", "topics", TEXT, 2 * TOPICS_PER_CALL, **asked)
         topics = []
         async with work.turn():
             for topic in filter(None, written[:TOPICS_PER_CALL]):

@@ -19,6 +19,8 @@ from synth.text.replies import says_nothing
 from synth.text.shapes import object_shape
 
 FROM_CONTEXT = "context"
+_INPUT_FIRST = "input_first", object_shape("input", "output")
+_OUTPUT_FIRST = "output_first", object_shape("label", "input")
 
 
 class Instance(NamedTuple):
@@ -84,13 +86,10 @@ class SelfInstruct(PoolStrategy):
         await work.each(self.instantiate, await self.new_instructions(work, steering))
 
     async def instantiate(self, instruction: str, work: Work) -> None:
-        is_open_ended = await work.confirm("classify", task=instruction)
-        is_classification = is_open_ended < 0.5
+        # The prompt asks whether the task is open-ended.
+        is_classification = await work.confirm("classify", task=instruction) < 0.5
         # Naming the label first counters the bias towards inputs of one label.
-        step = "output_first" if is_classification else "input_first"
-        fields = (
-            object_shape("label", "input") if is_classification else object_shape("input", "output")
-        )
+        step, fields = _OUTPUT_FIRST if is_classification else _INPUT_FIRST
         asked: dict[str, Any] = {"task": instruction, "max_instances": self.max_instances}
         written = await work.ask_list(step, "examples", fields, self.max_instances + 2, **asked)
         instances = [Instance.written(instruction, **one) for one in written]
@@ -150,5 +149,5 @@ class SelfInstruct(PoolStrategy):
 
     @cached_property
     def _seeds_apologise(self) -> bool:
-        """As a support desk's answers do."""
+        """Whether many of the seeds' answers apologise, as a support desk's do."""
         return self.is_habit(apology(x.answer, language_of(x)) for x in self.seed_tasks)

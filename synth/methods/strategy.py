@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, field_validator
 from synth.checks.rules.catalog import SENTENCES, skipped_rules
 from synth.checks.support import SupportCheck, SupportOptions
 from synth.core.options import Free, Location, Seed
-from synth.core.records import Example, Record, Reject
+from synth.core.records import Example, Message, Record, Reject
 from synth.io.runs.manifest import Manifest
 from synth.io.sources.paths import read_texts
 from synth.llm.runner.job import Job
@@ -43,7 +43,7 @@ class Strategy(SupportOptions):
     default_n: ClassVar[int | None] = None  # needed if `items` never ends
     # For options whose types do not say it, as `Source` and `Free` do: those that name files,
     # others that a folder is tied to, and those that a rerun may change freely.
-    input_options: ClassVar[tuple[str, ...]] = ()
+    input_options: ClassVar[tuple[str, ...]] = ("seeds", "corpus", "captions")
     prompt_options: ClassVar[tuple[str, ...]] = ()
     threshold_options: ClassVar[tuple[str, ...]] = ()
 
@@ -92,14 +92,13 @@ class Strategy(SupportOptions):
 
     async def next_answer(self, chat: Example, work: Work) -> str:
         """With --turns, the answer to the follow-up that `chat` ends with."""
-        history = [turn for turn in chat.messages if turn.role != "system"]
-        system = "\n\n".join(chat.said_by("system"))
+        system, history = split_system(chat)
         return str(await work.ask("answer", history, system_prompt=system))
 
     # What a method calls.
 
     def passes(self, rule: str, fault: object) -> bool:
-        """True if there is no `fault`, or the user has skipped `rule`. Stand-ins always pass."""
+        """True if there is no `fault`, or the user has skipped `rule`. A dry run passes all."""
         return not fault or unless_dry_run(lambda: rule in self.skip, True)
 
     def check(self, rule: str, fault: object, record: Record | str | None = None) -> None:
@@ -135,3 +134,9 @@ class Strategy(SupportOptions):
             super().__setattr__(name, value)
         else:  # state, which Pydantic would refuse
             object.__setattr__(self, name, value)
+
+
+def split_system(chat: Example) -> tuple[str, list[Message]]:
+    """A chat's system prompt, and its other turns."""
+    turns = [turn for turn in chat.messages if turn.role != "system"]
+    return "\n\n".join(chat.said_by("system")), turns

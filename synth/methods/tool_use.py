@@ -113,9 +113,8 @@ class ToolUse(QuotaStrategy):
         told = f"{chat.said}\n{reply['question']}"
         is_told = is_given(arguments[name], told, chat.work.lang)
         self.check("nothing_missing", is_told and f"{name} is given before it is asked for")
-        self.check(
-            "nothing_missing", not {"?", "？", "؟"} & set(reply["question"]) and "no question"
-        )
+        is_question = any(mark in reply["question"] for mark in "?？؟")
+        self.check("nothing_missing", not is_question and "no question")
         chat.add("user", reply["reply"])
         await chat.call(calls)
 
@@ -166,9 +165,8 @@ class ToolUse(QuotaStrategy):
 
     def set_up_job(self, job: Job) -> None:
         super().set_up_job(job)
-        if lost := [
-            kind for kind, share in self.kinds.items() if share and not self._targets(kind)
-        ]:
+        wanted = [kind for kind, share in self.kinds.items() if share]
+        if lost := [kind for kind in wanted if not self._targets(kind)]:
             job.notes.append(f"These tools allow no chat of the kind: {', '.join(lost)}.")
         if made_up := [name for name in self._tools if name not in self._functions]:
             job.notes.append(f"The model makes up the results of: {', '.join(made_up)}.")

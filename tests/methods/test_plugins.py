@@ -102,6 +102,7 @@ def test_a_plug_in_explains_its_rules(cli, generate):
     [
         ("work.keep(example)", "return example", "Pass it to work.keep"),
         ("    terms: str", "    language: int = 1\n    terms: str", "rename its option 'language'"),
+        ("    terms: str", "    passes: int = 1\n    terms: str", "rename its option 'passes'"),
         ('("reader",)', '("raeder",)', "Did you mean 'reader'"),
         ('ask("explain"', 'ask("explian"', "Did you mean 'explain'"),
         (

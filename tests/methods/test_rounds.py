@@ -116,7 +116,7 @@ def test_self_align_clones_with_the_engraved_model(tmp_path):
     assert asked["verbose"] == set(tuned(out, "engraved"))
     assert asked["principled"] == {weights_identity(SMALL, {})}
     engraving = chats(out / "steps/engraved-data")
-    assert len(engraving) == 2 and not any("Principles:" in answer for _, answer in engraving)
+    assert len(engraving) == 2 and not any('"principles"' in answer for _, answer in engraving)
     assert [row.prompt for row in run.records()] == [question for question, _ in engraving]
     shutil.rmtree(out)
 

@@ -157,6 +157,11 @@ def test_what_cannot_be_verified_costs_nothing(run, options, message):
         run("respond", {"prompt": "Q"}, [], samples=2, **options)
 
 
+def test_a_scorers_option_without_its_scorer_is_refused_first(generate, rows_file):
+    run = generate("respond", "--seeds", rows_file({"prompt": "Q"}), "--database", "x.db")
+    assert (run.status, run.sent) == (2, []) and "the scorer 'sql'" in run.stderr
+
+
 ADD = "def add(a, b):\n    return a + b\n"
 
 

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from synth.core.errors import SynthError
 from synth.core.plugins import call_function, load_function
-from synth.llm.runner.work import Work
+from synth.llm.runner.work import Work, unless_dry_run
 from synth.methods.custom.spec import Check
 from synth.methods.custom.templates import Template
 from synth.text.shapes import shape_of
@@ -31,14 +32,13 @@ def rule_of(
     """`template` compiles the source that stands under one of the check's keys."""
     if check.python:
         name = check.name or check.python.rpartition(":")[2]
-        return Rule(name, f"{check.python} turned it down.", _python(folder / check.python), names)
+        test = _computed(_python(folder / check.python))
+        return Rule(name, f"{check.python} turned it down.", test, names)
     if check.that:
         holds = template(f"{{{{ true if ({_bare(check.that)}) else false }}}}", "that")
-
-        async def is_true(row: Row, work: Work) -> str | None:
-            return None if holds.render(row) == "true" else f"it is not true that {check.that}"
-
-        return Rule(check.name or "not_true", f"It fails: {check.that}", is_true, holds.reads)
+        untrue = f"it is not true that {check.that}"
+        test = _computed(lambda row: None if holds.render(row) == "true" else untrue)
+        return Rule(check.name or "not_true", f"It fails: {check.that}", test, holds.reads)
     if check.judge:
         question = template(check.judge, "judge")
         if not question.reads:
@@ -52,17 +52,23 @@ def rule_of(
         return Rule(check.name or "judge_said_no", sentence, is_confirmed, question.reads, True)
     text = template(check.of if "{{" in check.of else f"{{{{ {check.of} }}}}", "of")
     fault = _text_test(check)
-
-    async def fits(row: Row, work: Work) -> str | None:
-        return fault(text.render(row))
-
+    test = _computed(lambda row: fault(text.render(row)))
     kinds = {
         "pattern": ("no_match", f"{check.of} does not match {check.pattern}"),
         "without": ("forbidden_match", f"{check.of} matches {check.without}"),
         "schema_": ("schema_mismatch", f"{check.of} does not fit the check's schema."),
     }
     name, sentence = kinds[check.kind]
-    return Rule(check.name or name, sentence, fits, text.reads)
+    return Rule(check.name or name, sentence, test, text.reads)
+
+
+def _computed(fault: Callable[[Row], str | None]) -> Test:
+    """A test that asks no model. The user's code is not given a dry run's stand-ins."""
+
+    async def test(row: Row, work: Work) -> str | None:
+        return unless_dry_run(partial(fault, row), None)
+
+    return test
 
 
 def _bare(expression: str) -> str:
@@ -92,13 +98,13 @@ def _text_test(check: Check) -> Callable[[str], str | None]:
     return mismatch
 
 
-def _python(name: Path) -> Test:
+def _python(name: Path) -> Callable[[Row], str | None]:
     function = load_function(str(name))
 
-    async def passes(row: Row, work: Work) -> str | None:
+    def fault(row: Row) -> str | None:
         verdict = call_function(function, copy.deepcopy(row))
         if verdict is None or isinstance(verdict, str) or not hasattr(verdict, "__bool__"):
             raise SynthError(f"{name} returned {verdict!r:.60}. Return True or False.")
         return None if verdict else f"{function.__name__} returned False"
 
-    return passes
+    return fault

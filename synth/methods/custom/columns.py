@@ -38,7 +38,7 @@ def rows_of(source: Location, column: str) -> list[Any]:
     """Each row of a file, or one column's values. A text file's rows are its lines."""
     rows: list[Any] = []
     for item in expand(source):
-        for row in strictly(read_rows(item, [column] * bool(column))):
+        for row in strictly(read_rows(item, [column] if column else [])):
             rows.append(orjson.loads(orjson.dumps(row.data, default=str)))
             if len(rows) > MOST_ROWS:
                 raise SynthError(f"{source} has over {MOST_ROWS:,} rows. Give a sample of it.")

@@ -13,7 +13,7 @@ from synth.core.records import Example, Message, Meta, Reject
 from synth.io.runs.manifest import Manifest
 from synth.io.sources.paths import expand, fingerprint
 from synth.llm.runner.job import Job
-from synth.llm.runner.work import Work, unless_dry_run
+from synth.llm.runner.work import Work
 from synth.methods.custom.checks import Row, Rule
 from synth.methods.custom.plan import Plan, PlannedStep
 from synth.methods.custom.templates import as_json
@@ -90,9 +90,9 @@ class Custom(QuotaStrategy):
         return value
 
     async def apply(self, rules: list[Rule], row: Row, work: Work) -> list[Rule]:
-        """Run those that can be run, so that no step is bought for a lost row. Gives the rest."""
+        """Run the rules whose inputs are known, before another step is bought. Gives the rest."""
         for rule in rules:
-            if rule.reads <= row.keys() and unless_dry_run(lambda: True, rule.is_paid):
+            if rule.reads <= row.keys():
                 self.check(rule.name, await rule.test(row, work))
         return [rule for rule in rules if not rule.reads <= row.keys()]
 

@@ -57,7 +57,8 @@ def weights_of(choices: Any) -> dict[Key, float]:
         except ValueError:
             number = -1
         if not 0 <= number < 1e9:
-            hint = " For sub-choices, add 'by: COLUMN'." * isinstance(weight, list | dict)
+            is_nested = isinstance(weight, list | dict)
+            hint = " For sub-choices, add 'by: COLUMN'." if is_nested else ""
             raise ValueError(f"The weight of '{value}' must be a number, 0 or more.{hint}")
         weights[value] = weights.get(value, 0) + number
     if not any(weights.values()) or len(weights) > MOST_CHOICES:
@@ -123,7 +124,8 @@ class Check(_Part):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         takes_text = self.kind in ("pattern", "without", "schema_")
-        self.only(self.kind, "name", *["of"] * takes_text, *["min"] * (self.kind == "judge"))
+        own_keys = ["of"] if takes_text else ["min"] if self.kind == "judge" else []
+        self.only(self.kind, "name", *own_keys)
         if takes_text and not self.of:
             raise ValueError("Say what is to be checked, as in 'of: ticket'.")
         return self

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import count
+from math import ceil
 
 from pydantic import PrivateAttr
 
@@ -12,12 +13,12 @@ from synth.core.records import Document, Example, digest
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
+from synth.methods.self_qa.conflicts import Conflicts
 from synth.methods.self_qa.facts import Fact, facts_of
 from synth.methods.self_qa.options import SelfQAOptions
 from synth.methods.self_qa.other_kinds import OtherQuestions
-from synth.methods.shared.coverage import Conflicts
 from synth.methods.shared.passages import topic_of
-from synth.methods.shared.questions import bare_question, check_question, question_row
+from synth.methods.shared.questions import check_question, question_row
 from synth.methods.shared.visits import VisitingStrategy, Visits
 from synth.text.phrases import contains, words
 from synth.text.repeats import same_request
@@ -36,20 +37,17 @@ class FactQA(SelfQAOptions, VisitingStrategy):
         super().set_up_job(job)
         job.expected_yield = 0.7 * self.pairs_per_fact * _FACTS_IN_A_PASSAGE
 
-    async def make(self, item: Document, work: Work) -> None:
-        async with self.visit(item, work) as visits:
-            if visits.is_spent:
-                return
-            facts = await facts_of(self, item, work)
-            if visits.number:
-                work.results.clear()  # the first visit has counted the facts that it dropped
-            await work.each(partial(self.cover, item, visits), facts)
-            await work.each(OtherQuestions(self, item, visits).write, dict.fromkeys(self.kinds))
+    async def visit(self, passage: Document, visits: Visits, work: Work) -> None:
+        facts = await facts_of(self, passage, work)
+        if visits.number:
+            work.results.clear()  # the first visit has counted the facts that it dropped
+        await work.each(partial(self.cover, passage, visits), facts)
+        await work.each(OtherQuestions(self, passage, visits).write, dict.fromkeys(self.kinds))
 
     async def cover(self, passage: Document, visits: Visits, fact: Fact, work: Work) -> None:
-        """The fact is the answer to each of its questions. With none, it is asked once more."""
-        requests = -(-self.pairs_per_fact // _PAIRS_AT_ONCE)
-        wanted = -(-self.pairs_per_fact // requests)
+        """Write questions whose answer is `fact`. A first visit that gets none asks once more."""
+        requests = ceil(self.pairs_per_fact / _PAIRS_AT_ONCE)
+        wanted = ceil(self.pairs_per_fact / requests)
         # A student's questions must not be the ones that it was trained on.
         temperature = 1.0 if self.student_model else 0.9 if visits.number else 0.7
         for turn in count():
@@ -118,7 +116,7 @@ class FactQA(SelfQAOptions, VisitingStrategy):
         self._asked.add(asked)
         self.coverage.add_row(example, [extra["evidence"]] if "evidence" in extra else [])
         if "short_answer" in extra:
-            self._conflicts.flag(example, bare_question(example))
+            self._conflicts.flag(example)
 
     def add_to_manifest(self, manifest: Manifest) -> None:
         self.coverage.add_to(manifest, "ask about")

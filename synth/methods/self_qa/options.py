@@ -12,13 +12,13 @@ from synth.io.examples.example_reader import read_examples
 from synth.io.sources.rows import strictly
 from synth.llm.model import Model
 from synth.llm.runner.work import Work
-from synth.methods.shared.visits import PassageStrategy
+from synth.methods.shared.passages import CorpusStrategy
 
 Kind = Literal["how-to", "multi-passage", "unanswerable"]
 STYLES_SHOWN, USUAL_PAIRS = 5, 4
 
 
-class SelfQAOptions(PassageStrategy):
+class SelfQAOptions(CorpusStrategy):
     name = "self-qa"
     example = "--corpus manuals/ --pairs 4"
     rules = (

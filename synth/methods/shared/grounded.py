@@ -45,6 +45,7 @@ async def answer_from_passage(chat: Example, work: Work) -> str:
 
 
 def check_stands_alone(strategy: Strategy, chat: Example, text: str, lang: str) -> None:
+    """Reject a `text` of `chat` that speaks of the passage or captions, which a user never sees."""
     if chat.media:  # "the text" may be on a sign in the picture
         strategy.check("source_reference", said(wording(lang).caption_reference, text))
     else:
@@ -61,9 +62,8 @@ async def check_supported(strategy: Strategy, chat: Example, work: Work) -> None
     strategy.check("wrong_language", wrong_language(answer, work.lang, question))
     known = "\n".join(source.values())
     check_words(strategy, answer, known, work.lang, "\n".join([*earlier, question]))
-    await check_claim(
-        strategy, Claim(source["title"], source["passage"], answer, question), work, chat
-    )
+    claim = Claim(source["title"], source["passage"], answer, question)
+    await check_claim(strategy, claim, work, chat)
 
 
 async def check_claim(

@@ -1,20 +1,23 @@
 """Strategies that start from documents: passages in a seeded order, each with its place."""
 
 import re
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from pydantic import Field
+
 from synth.core.errors import SynthError
-from synth.core.options import Source
+from synth.core.options import Free, Source
 from synth.core.records import Document, Example, Meta, R, Reject, Rejection, digest
 from synth.io.documents.document_reader import Reading, read_document_file
 from synth.io.sources.paths import expand
 from synth.io.text import format_of
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
-from synth.text.chunks import Chunk, headings, is_first_of_several
+from synth.text.blobs import is_style_sheet, without_blobs
+from synth.text.chunks import Chunk, chunks, headings, is_first_of_several
 from synth.text.language_detection import language_of
 from synth.text.languages import profile
 from synth.text.pages import place_of
@@ -37,18 +40,33 @@ class CorpusStrategy(Strategy):
     corpus: Source
     """documents: files, folders, globs, a run folder or a Hugging Face dataset"""
     reading: Reading | None = None
+    min_chars: Free[int] = Field(100, ge=1)
+    """the shortest passage; Chinese limits are 0.35 times these"""
+    max_chars: int = Field(1500, ge=100)
+    """the longest passage"""
 
-    @abstractmethod
-    def cut(self, text: str, lang: str) -> Iterable[Chunk]:
-        """A document's candidate passages."""
+    def cut(self, text: str, lang: str) -> Iterator[Chunk]:
+        """A document's candidate passages. These end at headings and sentence ends."""
+        least, most = self.limits(lang)
+        for chunk in chunks(text, most, least, whole_code=True):
+            yield replace(chunk, text=without_blobs(chunk.text) or "…")
 
-    @abstractmethod
     def select(self, passage: Document) -> None:
         """Raise `Reject` for a passage that is not worth a request."""
+        size, least = len(passage.text), self.min_chars * profile(passage.meta.lang).length_scale
+        least /= 2 if passage.meta.extra.get("is_joined") else 1  # its headings say much
+        self.check("markup", is_style_sheet(passage.text) and "a style sheet")
+        detail = f"{size} characters < {least:.0f}; see --min-chars"
+        self.check("too_short", size < least and detail)
 
     def identity(self, passage: Document) -> str:
         """Passages that are equal in this are used once."""
-        return passage.id
+        return passage.id + topic_of(passage)  # two products' manuals may share a paragraph
+
+    def limits(self, lang: str) -> tuple[int, int]:
+        """The fewest and most characters of a passage in this language."""
+        scale = profile(lang).length_scale
+        return round(self.min_chars * scale), round(self.max_chars * scale)
 
     def items(self) -> Iterator[Document | Rejection]:
         files = expand(self.corpus)
@@ -95,7 +113,7 @@ class CorpusStrategy(Strategy):
 
 
 def usable(items: Iterable[R | Rejection], what: str) -> Iterator[R | Rejection]:
-    """Passes items on, and names the cause if all of them were rejections."""
+    """Yields `items`. If all were rejections, it then raises `SynthError` with their causes."""
     reasons: Counter[str] = Counter()
     details: dict[str, str] = {}
     found = False
@@ -118,6 +136,7 @@ def topic_of(passage: Document) -> str:
 
 
 def grounded_example(prompt: str, answer: str | None, passage: Document) -> Example:
+    """An example that records the passage it was made from, and where that is."""
     extra = {"passage": passage.text, "span": passage.meta.extra["span"]}
     example = Example.of(prompt, answer, title=topic_of(passage), **extra)
     example.meta.parent = passage.id
@@ -135,7 +154,7 @@ def _draws(document: Document) -> int:
 
 
 def _title(document: Document, lang: str) -> str:
-    """Failing a stated one, a first line that looks like one, or else the file's or row's name."""
+    """The stated title, else a first line that looks like one, else the file's or row's name."""
     title = str(document.meta.extra.get("title") or "")
     is_sure = format_of(Path(document.meta.source)) in _STATE_A_TITLE
     if title and (is_sure or not is_first_of_several(title, document.text)):

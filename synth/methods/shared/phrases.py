@@ -5,7 +5,7 @@ from synth.text.languages import LANGUAGES
 
 
 async def phrase_in_language(text: str, work: Work) -> str:
-    """The model translates each phrase once for the whole run."""
+    """`text` in the work's language. The journal makes it one request for the whole run."""
     if work.lang in LANGUAGES:
         return text
     return str(await work.ask("shape/translate", text=text, temperature=0, max_tokens=200))

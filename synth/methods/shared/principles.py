@@ -1,7 +1,6 @@
 """SELF-ALIGN's material: principles, exemplars and question types, shipped or the user's."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -41,7 +40,7 @@ class Guide:
     exemplars: list[Exemplar]
 
     def known(self, names: list[str]) -> list[str]:
-        """Those that are among the principles, as these spell them."""
+        """The `names` that are principles, each once, spelt as the principle is."""
         spellings = {name.lower(): name for name in self.principles}
         found = (spellings.get(name.strip().lower()) for name in names)
         return list(dict.fromkeys(filter(None, found)))
@@ -75,20 +74,18 @@ def read_principles(source: Location) -> dict[str, str]:
 
 
 def read_shaped(source: Location, shape: type[M]) -> list[M]:
-    rows = list(_shaped(source, shape))
-    if not rows:
-        raise SynthError(f"There is no row in {source}. Check the file.")
-    return rows
-
-
-def _shaped(source: Location, shape: type[M]) -> Iterator[M]:
+    """Every row of `source` as a `shape`. A bad row or an empty file raises `SynthError`."""
+    found = []
     for file in expand(source):
         for row in strictly(read_rows(file, shape.model_fields)):
             try:
-                yield shape.model_validate(row.data)
+                found.append(shape.model_validate(row.data))
             except ValidationError as error:
                 first = error.errors()[0]
                 raise SynthError(
                     f"{row.source}, {row.place}: {'.'.join(map(str, first['loc']))}: "
                     f"{first['msg']}. A row has {', '.join(shape.model_fields)}."
                 ) from None
+    if not found:
+        raise SynthError(f"There is no row in {source}. Check the file.")
+    return found

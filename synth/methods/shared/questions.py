@@ -20,13 +20,9 @@ FEWEST_QUESTION_WORDS = 3
 async def ask_questions(
     passage: Document, count: int, work: Work, styles: Sequence[str] = ()
 ) -> list[str]:
-    shown: dict[str, Any] = {
-        "title": topic_of(passage),
-        "passage": passage.text,
-        "count": count,
-        "styles": styles,
-    }
-    shown |= {"max_tokens": 40 + 60 * count, "temperature": 0.4}
+    """Up to `count` questions on a passage. Any more that the model writes are noted as drops."""
+    shown: dict[str, Any] = {"title": topic_of(passage), "passage": passage.text, "styles": styles}
+    shown |= {"count": count, "max_tokens": 40 + 60 * count, "temperature": 0.4}
     questions = await work.ask_list("self-qa/questions", "questions", TEXT, count + 2, **shown)
     for spare in questions[count:]:
         work.reject("too_many_questions", f"more than {count}", spare)
@@ -39,18 +35,17 @@ def check_question(strategy: Strategy, question: str, passage: Document, lang: s
     copied = question in passage.text and not question.endswith(("?", "？"))
     strategy.check("not_a_question", fragment or copied or question.endswith((":", "：")))
     strategy.check("wrong_language", wrong_language(question, lang))
-    strategy.check("source_reference", source_reference(question, lang))
+    reference = source_reference(question, lang)
+    strategy.check("source_reference", reference)
     title = passage.meta.extra["title"]
     strategy.check("no_subject", unnamed_subject(question, title, lang, passage.text))
-    strategy.check(
-        "no_subject", not source_reference(question, lang) and missing_input(question, lang)
-    )
+    strategy.check("no_subject", not reference and missing_input(question, lang))
 
 
 def question_row(
     question: str, answer: str | None, passage: Document, lang: str, **extra: Any
 ) -> Example:
-    """A question that lacks its document's subject gets the title in front, and is not lost."""
+    """A row on `passage`. A question that does not name its subject gets the title in front."""
     title, phrases = passage.meta.extra["title"], wording(lang)
     is_named = content_words(title, lang) & content_words(question, lang)
     needs_title = not is_named or unnamed_subject(question, title, lang, passage.text)
@@ -63,7 +58,3 @@ def question_row(
     row = grounded_example(question, answer, passage)
     row.meta.extra |= {"document": document_of(passage), "title": topic_of(passage), **extra}
     return row
-
-
-def bare_question(row: Example) -> str:
-    return str(row.meta.extra.get("bare_question", row.prompt))

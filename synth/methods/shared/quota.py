@@ -36,6 +36,7 @@ class Slot:
 
     @property
     def groups(self) -> list[Any]:
+        """The categories that it counts towards: each of its values, and all of them together."""
         return [*self.cell.items(), tuple(self.cell.items())]
 
 
@@ -108,10 +109,12 @@ class QuotaStrategy(Strategy):
             manifest.notes.append(self._shortfall())
 
     def _worth_another_try(self) -> list[Slot]:
+        """The empty slots that have tries left, outside the categories that always fail."""
         failed, passed = Counter[Any](), set[Any]()
         for slot in self._slots:
             failed.update(dict.fromkeys(slot.groups, len(slot.failures)))
-            passed.update(slot.groups * slot.is_filled)
+            if slot.is_filled:
+                passed.update(slot.groups)
         hopeless = {group for group, count in failed.items() if count >= self.tries} - passed
         return [
             slot

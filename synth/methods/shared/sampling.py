@@ -14,12 +14,13 @@ from synth.checks.scorers.expected import expected_of
 from synth.checks.scorers.scorers import ScorerOptions, Scorers, Test, scorer_files, scorer_names
 from synth.core.errors import SynthError
 from synth.core.options import Free, Source
-from synth.core.records import DESIRABLE, RANKED, Example, Message, Reject, Rejection
+from synth.core.records import DESIRABLE, RANKED, Example, Message, Reject
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.calls import MAIN
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, whole
 from synth.methods.shared.seeds import SeededStrategy
+from synth.methods.strategy import split_system
 from synth.text.language_detection import language_of
 
 _OF_THE_OLD_ANSWER = (
@@ -29,7 +30,7 @@ _OF_THE_OLD_ANSWER = (
 _ROWS_TRIED = 1000
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     turn: Message
     model: str
@@ -50,6 +51,7 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
     """store the model's reasoning in reasoning_content; implied by --samples and --verify"""
 
     def items(self) -> Iterator[Example]:
+        _ = self.scorers  # bad options show before anything is spent
         self._check_verifiable()
         return self.read_seeds()
 
@@ -59,7 +61,8 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
 
     def question_of(self, item: Example, work: Work) -> Example:
         """The row up to its answer, as the child of `item`."""
-        work.lang = self.lang or language_of(item)
+        lang = language_of(item)
+        work.lang = self.lang or lang
         if item.media:
             raise Reject("has_media", "the model is sent text only")
         turns = list(item.messages)
@@ -68,13 +71,12 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
         if all(turn.role == "system" for turn in turns):
             raise Reject("no_instruction")
         extra = without_scores(item.meta.extra, *_OF_THE_OLD_ANSWER)
-        lang = language_of(item)
         meta = item.meta.model_copy(update={"parent": item.id, "lang": lang, "extra": extra})
         return item.model_copy(update={"id": "", "messages": turns, "rejected": [], "meta": meta})
 
     async def answer(self, question: Example, work: Work, role: str = MAIN) -> Sample:
-        history = [turn for turn in question.messages if turn.role != "system"]
-        system = self.system or "\n\n".join(question.said_by("system"))
+        own_system, history = split_system(question)
+        system = self.system or own_system
         asked = work.reply("answer", history, system_prompt=system, tools=question.tools, role=role)
         reply = whole(await asked)
         keeps = self.keep_reasoning or self.samples > 1 or self.verify
@@ -85,7 +87,7 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
     async def draw(
         self, item: Example, question: Example, roles: list[str], work: Work
     ) -> list[Sample]:
-        """One verified answer from each of `roles`. One that is cut off or empty is noted."""
+        """One scored answer from each of `roles`, less those that are cut off or empty."""
         tests, drawn = self._tests_for(item), dict[int, Sample]()
 
         async def draw_one(number: int, work: Work) -> None:
@@ -118,7 +120,7 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
                 return
             except Reject as drop:
                 first = first or drop.located("", row)
-        if isinstance(first, Rejection):
+        if first:
             raise SynthError(f"No row has what --verify needs. At {first.detail}.")
 
     def add_to_manifest(self, manifest: Manifest) -> None:
@@ -137,7 +139,13 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
         return Scorers(self.verify, self)
 
 
+def distinct(samples: list[Sample]) -> list[Sample]:
+    """The first sample of each different answer."""
+    return [x for at, x in enumerate(samples) if all(x.turn != y.turn for y in samples[:at])]
+
+
 def answered(question: Example, sample: Sample, **extra: Any) -> Example:
+    """A copy of `question` that ends with the sample, and has `extra` in its metadata."""
     meta = {"model": sample.model, "extra": question.meta.extra | extra}
     update = {"messages": [*question.messages, sample.turn]}
     return question.model_copy(update=update | {"meta": question.meta.model_copy(update=meta)})

@@ -41,6 +41,7 @@ class Dealer:
         self.shares = dict(zip(self.values, self._weights / self._total, strict=True))
 
     def allowed(self) -> list[Any]:
+        """The values that may be drawn next."""
         weights, counts, total = self._weights, self._counts, self._total
         row = int(counts.sum()) + 1
         is_open = counts * total < row * weights
@@ -57,7 +58,7 @@ class Dealer:
 
 
 def cells(columns: Sequence[Shares], seed: int) -> Iterator[Cell]:
-    """Endless. Where the shares leave a choice, it goes to what the row's other values lack."""
+    """Rows without end. A free choice goes to the value that is rarest beside the row's others."""
     rng, dealers = random.Random(seed), dict[tuple[str, Any], Dealer]()
     seen: dict[Any, Counter[Any]] = defaultdict(Counter)
     while True:

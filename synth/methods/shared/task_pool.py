@@ -22,6 +22,7 @@ from synth.text.shapes import TEXT
 
 DEMONSTRATIONS, MACHINE_DEMONSTRATIONS = 8, 2
 LONGEST_DEMONSTRATION = 400  # characters; longer ones, fed back, would overflow the context
+_RULES = ("too_short", "too_long", "blocked_word", "leading_punctuation", "duplicate")
 _HABIT = 0.1  # of the seeds
 _OPENERS = "\"'“‘「《（(【[¿$"
 
@@ -29,13 +30,7 @@ _OPENERS = "\"'“‘「《（(【[¿$"
 class PoolStrategy(SeededStrategy):
     """Self-Instruct's pool of instructions (arXiv 2212.10560), which SELF-ALIGN uses too."""
 
-    rules: ClassVar[tuple[str, ...]] = (
-        "too_short",
-        "too_long",
-        "blocked_word",
-        "leading_punctuation",
-        "duplicate",
-    )
+    rules: ClassVar[tuple[str, ...]] = _RULES
     default_n: ClassVar[int | None] = 100
 
     threshold: Free[float] = Field(0.7, gt=0, le=1)
@@ -53,22 +48,21 @@ class PoolStrategy(SeededStrategy):
     # The paper's steps.
 
     async def new_instructions(self, work: Work, steering: Mapping[str, str] = {}) -> list[str]:
-        shown = self.demonstrations(work, work.random(work.index))
+        shown = self.demonstrations(work)
         asked: dict[str, Any] = {"tasks": shown, "steering": steering, "max_tokens": 400}
         candidates = await work.ask_list("self-instruct/tasks", "tasks", TEXT, 8, **asked)
         return await self.admit(candidates, work)
 
-    def demonstrations(self, work: Work, rng: random.Random) -> list[str]:
-        visible = bisect.bisect_left(self._accepted, (work.settled, ""))
-        picks = rng.sample(range(visible), min(visible, MACHINE_DEMONSTRATIONS))
-        shown = [self._accepted[pick][1] for pick in picks]
+    def demonstrations(self, work: Work) -> list[str]:
+        rng = work.random(work.index)
+        shown = sample_settled(self._accepted, MACHINE_DEMONSTRATIONS, rng, work)
         seeds = self._shown_seeds
         shown += rng.sample(seeds, min(len(seeds), DEMONSTRATIONS - len(shown)))
         rng.shuffle(shown)
         return shown
 
     async def admit(self, candidates: Iterable[str], work: Work) -> list[str]:
-        """Those that pass the screen and are new. They join the pool."""
+        """The candidates that pass the screen and are new. They are added to the pool."""
         admitted = []
         async with work.turn():
             for instruction in filter(None, candidates):
@@ -96,9 +90,8 @@ class PoolStrategy(SeededStrategy):
 
     def is_habit(self, findings: Iterable[object]) -> bool:
         """Whether many of the user's seeds have a finding. Then the new tasks may too."""
-        return bool(self.seeds) and sum(map(bool, findings)) >= max(
-            2, _HABIT * len(self.seed_tasks)
-        )
+        least = max(2, _HABIT * len(self.seed_tasks))
+        return bool(self.seeds) and sum(map(bool, findings)) >= least
 
     def _blocked_in(self, lang: str) -> list[str]:
         """The paper's words, less those that the seeds are about, as "file" for a file server."""
@@ -138,3 +131,11 @@ class PoolStrategy(SeededStrategy):
         written = [" ".join(instruction_and_input(seed)[0].split()) for seed in self.seed_tasks]
         short = [text for text in written if len(text) <= LONGEST_DEMONSTRATION]
         return short or [text[:LONGEST_DEMONSTRATION] for text in written]
+
+
+def sample_settled(
+    made: list[tuple[int, str]], most: int, rng: random.Random, work: Work
+) -> list[str]:
+    """Up to `most` of the texts, each listed after its item's index, that `work` may rely on."""
+    visible = bisect.bisect_left(made, (work.settled, ""))
+    return [made[pick][1] for pick in rng.sample(range(visible), min(visible, most))]

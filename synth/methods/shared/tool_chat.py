@@ -59,7 +59,8 @@ class ToolChat:
         """Each turn's role and text, with a call as one line of its own."""
         found = []
         for turn in self.example.messages:
-            found += [(str(turn.role), turn.content)] * bool(turn.content)
+            if turn.content:
+                found.append((str(turn.role), turn.content))
             for function in (call["function"] for call in turn.tool_calls):
                 found.append(("call", f"{function['name']} {_json(function['arguments'])}"))
         return found

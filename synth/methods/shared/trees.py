@@ -41,7 +41,7 @@ class Tree(NamedTuple):
 
 
 def evenly(size: int, number: int, tries: int, work: Work, *about: object) -> int:
-    """A place below `size`. No number gets one again until all have been given."""
+    """An index below `size`. Each cycle of numbers gets them all; a retry gets any."""
     if tries:
         return work.random(number, tries, *about).randrange(size)
     cycle, place = divmod(number, size)
