@@ -72,6 +72,15 @@ class _ExactFile(web.FileResponse):
         return await super().prepare(request.clone(headers=ranges))
 
 
+async def _page_file(request: web.Request) -> web.Response:
+    file, kind = _FILES[request.path.rpartition("/")[2]]
+    return web.Response(body=file.read_bytes(), content_type=kind, charset="utf-8")
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
 def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -> web.Application:
     """The page's server. No handler awaits while it uses `reviewed`, so that needs no lock."""
 
@@ -96,10 +105,6 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
 
     def answer(**values: Any) -> web.Response:
         return web.json_response(values | {"state": reviewed.state()})
-
-    async def page_file(request: web.Request) -> web.Response:
-        file, kind = _FILES[request.path.rpartition("/")[2]]
-        return web.Response(body=file.read_bytes(), content_type=kind, charset="utf-8")
 
     async def records(request: web.Request) -> web.Response:
         listing = _Listing.model_validate(dict(request.query))
@@ -130,12 +135,9 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
             raise web.HTTPNotFound(text="There is no such media file.")
         return _ExactFile(found[0], headers={"Content-Type": found[1]})
 
-    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(_HEADERS)
-
     app = web.Application(middlewares=[guard], client_max_size=256 << 20)
-    app.on_response_prepare.append(add_headers)
-    app.add_routes(web.get(f"/{token}/{name}", page_file) for name in _FILES)
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes(web.get(f"/{token}/{name}", _page_file) for name in _FILES)
     app.add_routes([web.get(f"/{token}/records", records), web.get(f"/{token}/media", media)])
     app.add_routes([web.post(f"/{token}/decide", decide), web.post(f"/{token}/undo", undo)])
     return app
