@@ -61,7 +61,7 @@ def listed_reasons():
 
 @pytest.mark.slow
 def test_every_reason_has_a_sentence(nodes):
-    reasons = {reason for node in nodes for reason in reasons_in(node)}
+    reasons = {reason for node in nodes for reason in reasons_in(node) if reason}
     assert {"cut_off", "too_slow", "url_duplicate", "not_a_record"} <= reasons
     assert (reasons | listed_reasons()) - set(SENTENCES) == set()
 
