@@ -1,6 +1,6 @@
 """Judges and the answer verifier beside people's labels.
 
-SYNTH_TEST_DATA=... python scripts/bench/judges.py verifier|entailment|support|pairwise --out DIR
+SYNTH_TEST_DATA=... python scripts/bench/judges.py PART... --out DIR [--halves reported]
 
 Each set is dealt into two halves. Settings come from the first, and the second is reported.
 """
@@ -9,12 +9,15 @@ import argparse
 import csv
 import json
 import os
+from collections import Counter
 from pathlib import Path
 
 import synth
+from synth.checks.entailment import Entailment
 from synth.checks.rules.filter_rules import RULES
 from synth.checks.rules.grounding import in_digits
 from synth.checks.scorers.mathematics import Mathematics, without_given
+from synth.checks.support import Claim
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"], "judging")
 ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
@@ -52,6 +55,60 @@ def support(half, **options):
     return synth.filter(rows[:1], labels=rows, label="good", judge=True, ask="supported", **options)
 
 
+class Checked(synth.Strategy):
+    """Keeps the rows that the methods' support check passes."""
+
+    rows: list[dict]
+
+    def items(self):
+        return self.rows
+
+    async def make(self, row, work):
+        claim = Claim("", row["passage"], row["output"], row["prompt"])
+        support = await self.support_check.support(claim, work)
+        self.check("unsupported", self.support_check.fault(support))
+        work.keep(synth.Example.of(row["prompt"], row["output"], good=row["good"]))
+
+
+def auto(half, **options):
+    rows = begin(half)
+    run = synth.generate(Checked, rows=rows, entailment_model="auto", **options)
+    good, right = sum(x["good"] for x in rows), sum(x.meta.extra["good"] for x in run.records())
+    return f"{run}\nOf {len(rows)} rows, {good} are supported, and {right} of those are kept."
+
+
+def strong_claims(lang, width):
+    """A strong model's answers, each with `width` characters or more round its evidence."""
+    documents, rows = (
+        map(json.loads, (DATA.parent / "strong" / lang / name).read_text().splitlines())
+        for name in ("documents.jsonl", "qa.jsonl")
+    )
+    texts = {document["id"]: document["text"] for document in documents}
+    for row in rows:
+        text, evidence = texts[row["document_id"]], row["evidence"]
+        if evidence and not row["declines"] and all(x in text for x in evidence):
+            start, end = (
+                min(map(text.index, evidence)),
+                max(text.index(x) + len(x) for x in evidence),
+            )
+            margin = max(0, (width - (end - start)) // 2)
+            if end - start <= 1.25 * width:
+                passage = text[max(0, start - margin) : end + margin]
+                yield Claim("", passage, row["answer"], row["question"])
+
+
+def strong(half, **_):
+    model, lines = Entailment(ENTAILMENT), []
+    for lang, width in (("en", 1200), ("zh", 400)):
+        counts = Counter()
+        for claim in list(strong_claims(lang, width))[half]:
+            chances = model(claim.passage, claim.text)._asdict()
+            sure = next((name for name, chance in chances.items() if chance >= 0.9), "unsure")
+            counts[f"{'bare' if claim.is_bare else 'sentences'}, {sure}"] += 1
+        lines.append(f"{lang}: {dict(sorted(counts.items()))}")
+    return "\n".join(lines)
+
+
 def pairwise(half, **options):
     pairs = [
         {"prompt": x["input"]}
@@ -62,12 +119,15 @@ def pairwise(half, **options):
 
 
 def main():
-    parts = {part.__name__: part for part in (verifier, entailment, support, pairwise)}
+    parts = {
+        part.__name__: part for part in (verifier, entailment, support, auto, strong, pairwise)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--base-url")
+    parser.add_argument("--halves", nargs="+", choices=HALVES, default=HALVES)
     options = parser.parse_args()
     model = synth.Model(
         name=options.model,
@@ -76,8 +136,8 @@ def main():
         extra_body={"chat_template_kwargs": {"enable_thinking": False}},
     )
     for part in options.parts:
-        for name, half in HALVES.items():
-            result = parts[part](half, out=options.out / f"{part}-{name}", model=model)
+        for name in options.halves:
+            result = parts[part](HALVES[name], out=options.out / f"{part}-{name}", model=model)
             print(f"== {part}, {name} half\n{result}", flush=True)
 
 

@@ -1,12 +1,17 @@
-"""How likely a passage is to entail a text, by a small NLI model."""
+"""How likely a passage is to entail or to contradict a text, by a small NLI model."""
 
 import threading
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from synth.core.errors import SynthError, require
 
 _MAX_TOKENS, _OVERLAP = 512, 64
+
+
+class Chances(NamedTuple):
+    entailed: float
+    contradicted: float
 
 
 class Entailment:
@@ -15,10 +20,10 @@ class Entailment:
     def __init__(self, name: str) -> None:
         self._name, self._lock = name, threading.RLock()
 
-    def __call__(self, passage: str, text: str) -> float:
+    def __call__(self, passage: str, text: str) -> Chances:
         """Of a long passage's parts the best counts, and of a long text's the worst."""
         with self._lock, require("torch", "local").inference_mode():
-            tokenizer, model, label = self._loaded
+            tokenizer, model, labels = self._loaded
             if len(tokenizer(text)["input_ids"]) <= _MAX_TOKENS // 2:
                 parts = tokenizer(
                     passage,
@@ -31,14 +36,17 @@ class Entailment:
                     return_tensors="pt",
                 ).to(model.device)
                 parts.pop("overflow_to_sample_mapping", None)
-                return float(model(**parts).logits.softmax(-1)[:, label].max())
+                chances = model(**parts).logits.softmax(-1)
+                named = {label: chances[:, at].tolist() for label, at in labels.items()}
+                return Chances(max(named["entailment"]), min(named.get("contradiction", [0])))
         middle = len(text) // 2
         cut = max(text.rfind(mark, middle // 2, middle * 3 // 2) for mark in ".。\n") + 1 or middle
-        return min(self(passage, text[:cut]), self(passage, text[cut:]))
+        halves = self(passage, text[:cut]), self(passage, text[cut:])
+        return Chances(min(x.entailed for x in halves), max(x.contradicted for x in halves))
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any, int]:
-        """The tokenizer, the model, and the index of its label for entailment."""
+    def _loaded(self) -> tuple[Any, Any, dict[str, int]]:
+        """The tokenizer, the model, and the index of each of its labels."""
         torch, transformers = require("torch", "local"), require("transformers", "local")
         transformers.logging.disable_progress_bar()
         loaders = transformers.AutoTokenizer, transformers.AutoModelForSequenceClassification
@@ -58,4 +66,4 @@ class Entailment:
                 f"{self._name} has no label 'entailment'. Name a model trained for NLI."
             )
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        return tokenizer, model.to(device).float().eval(), labels["entailment"]
+        return tokenizer, model.to(device).float().eval(), labels

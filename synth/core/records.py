@@ -42,6 +42,11 @@ class Meta(BaseModel):
     parent: str = ""  # the id of the example or passage that this one was made from
     extra: JsonText[dict[str, Any]] = Field(default_factory=dict)
 
+    @property
+    def where(self) -> str:
+        """The source and the place in it, as in "a.csv, line 3"."""
+        return ", ".join(filter(None, (self.source, self.place)))
+
 
 class Message(BaseModel):
     """One turn, in the shape that chat templates take."""
@@ -240,8 +245,7 @@ class Reject(SynthError):
 
     def located(self, stage: str, record: Record) -> Rejection:
         """The same, with the record's file and line before the detail."""
-        where = ", ".join(filter(None, (record.meta.source, record.meta.place)))
-        detail = f"{where}: {self.detail}" if where else self.detail
+        detail = f"{record.meta.where}: {self.detail}" if record.meta.where else self.detail
         return Rejection(stage=stage, reason=self.reason, detail=detail, record=record)
 
 

@@ -118,5 +118,5 @@ def _is_one_request(example: Example) -> bool:
 
 
 def _named(example: Example) -> str:
-    origin = ", ".join(filter(None, (example.meta.source, example.meta.place)))
+    origin = example.meta.where
     return f"{example.id} ({origin})" if origin else example.id

@@ -41,6 +41,8 @@ class Shape(NamedTuple):
 
 def shape_of(declared: Any) -> Shape:
     """From a JSON Schema, or from a Pydantic model or any other type that Pydantic takes."""
+    if isinstance(declared, Shape):
+        return declared
     if isinstance(declared, Mapping):
         return _from_schema(_as_json(dict(declared)))
     try:
@@ -59,6 +61,21 @@ def object_shape(*texts: str, **others: Schema) -> Schema:
     fields = dict.fromkeys(texts, TEXT) | others
     closed = {"required": list(fields), "additionalProperties": False}
     return {"type": "object", "properties": fields, **closed}
+
+
+def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
+    """An object with the list `name`, read as that list.
+
+    A server that ignores the schema may write words round it, or too many items. Both are cut.
+    """
+    listed = {"type": "array", "items": item, "minItems": least}
+    unbounded = shape_of(object_shape(**{name: listed}))
+
+    def validate(text: str) -> Any:
+        start, end = text.find("{"), text.rfind("}")
+        return unbounded.validate(text[start : end + 1] if 0 <= start < end else text)[name][:most]
+
+    return Shape(object_shape(**{name: listed | {"maxItems": most}}), validate)
 
 
 def finished_items(reply: str, name: str, item: Schema) -> list[Any]:

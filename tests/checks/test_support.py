@@ -29,7 +29,7 @@ def script(body):
     return teacher(
         questions={"questions": [ASKED if "Brindle" in shown(body, "Subject") else "Why?"]},
         grounded_answer=PRICE,
-        answer_with_quote={"quote": PRICE, "reasoning": "That is the fare.", "answer": "4 euros"},
+        answer_with_quote={"quote": PRICE, "reasoning": "That is the fare.", "answer": PRICE},
         facts={"facts": ["A Brindle ferry ticket costs 4 euros."]},
         ways={"items": ["Write a timeline."]},
         entity_list={"items": ["Oda Marsh", "Tarn quay"]},
@@ -45,7 +45,7 @@ def entailed(monkeypatch):
     def stand_in(name):
         def entailment(passage, text):
             calls.append(name)
-            return SUPPORT
+            return SUPPORT, 0
 
         return entailment
 
@@ -130,6 +130,32 @@ def test_the_default_is_the_entailment_model_where_it_is_installed(run_command, 
     assert "checked by the judge" in run_command("self-qa", "--judge-model", "mock", out="named")[1]
     # A folder keeps the check that it was made with.
     assert "checked by the judge" in run_command("self-qa", out="without")[1]
+
+
+@pytest.mark.parametrize(
+    ("chances", "kept", "is_judged"),
+    [((0.95, 0), 1, False), ((0.01, 0.95), 0, False), ((0.01, 0.5), 1, True)],
+)
+def test_by_default_the_judge_gets_what_the_entailment_model_cannot_tell(
+    run_command, monkeypatch, chances, kept, is_judged
+):
+    monkeypatch.setattr(support, "find_spec", lambda name: True)
+    monkeypatch.setattr(support, "Entailment", lambda name: lambda passage, text: chances)
+    run, summary, verdicts = run_command("self-qa")
+    assert (run.kept, bool(verdicts)) == (kept, is_judged)
+    assert ("where that could not tell, by the judge" in summary) == is_judged
+
+
+def test_a_bare_value_is_never_left_to_the_entailment_model(serve, tmp_path, entailed):
+    server = serve(lambda body: script(body) if script(body) != PRICE else "4 euros.")
+    options = {"entailment_model": NLI, "model": synth.Model(base_url=server.url)}
+    run = synth.generate(
+        "self-qa", corpus=corpus(tmp_path, FERRY)[1], out=tmp_path / "a", **options
+    )
+    assert ([row.answer for row in run.records()], entailed) == (["4 euros."], [])
+    rows = [ROW | {"output": answer} for answer in ("4 euros.", "5 euros.")]
+    run = synth.filter(rows, entailment_model=NLI, out=tmp_path / "b")
+    assert [row.answer for row in run.records()] == ["4 euros."]
 
 
 def test_a_skipped_check_runs_nothing_and_is_not_in_the_summary(run_command, entailed):

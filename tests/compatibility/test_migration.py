@@ -13,6 +13,8 @@ from synth.core.records import digest
 from synth.io.runs.journal_file import JournalFile
 from synth.io.runs.migration import upgrade_checkpoints, upgraded_manifest
 
+FULL = synth.Tuning(full=True, epochs=1)
+
 
 def folders(*names):
     found = [command for release in RELEASES for command in commands_of(release)]
@@ -56,6 +58,12 @@ def test_imputes_old_default_is_no_choice(command, stored):
     manifest = json.loads((command.out / "manifest.json").read_bytes())
     manifest["settings"]["threshold"] = 0.5
     assert upgraded_manifest(manifest)["settings"]["threshold"] == 0.5
+
+
+@folders("train")
+def test_a_tuned_folder_says_once_how_to_use_it(command, stored):
+    run = synth.train("inputs/tasks.jsonl", model="tiny-model", out=command.out, tuning=FULL)
+    assert str(run).count("Use it with --model") == 1
 
 
 def test_a_cleaning_measure_gets_the_drops_that_its_limits_imply():

@@ -36,7 +36,7 @@ REWORDED |= {"table-errors", "table-match", "table-schema"}
 REMADE = {"encode", "rounds-backtranslation", "rounds-waiting"}
 MIGRATED = (  # test_migration.py has what each becomes
     *("/format_version", "/hashes/prompts", "/settings/entailment_model", "/settings/threshold"),
-    "/stats/steps lacks {",
+    *("/stats/steps lacks {", "/notes lacks Use it with "),
 )
 
 

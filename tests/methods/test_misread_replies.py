@@ -31,12 +31,19 @@ def ask_about_ferry(generate, tmp_path):
         "```json\n{}\n```",
         "```\r\n{}\r\n```",
         "Here are the questions:\n\n```json\n{}\n```\n\nI hope that this helps!",
+        "Here are the questions: {} I hope that this helps!",
     ],
 )
 def test_json_is_read_without_what_surrounds_it(ask_about_ferry, form):
     run = ask_about_ferry(form.format(questions(f" {ASKED}\n")))
     assert ([row.prompt for row in run.kept], run.rejected) == ([ASKED], [])
     assert run.steps.count("questions") == 1
+
+
+def test_a_list_that_is_too_long_is_cut_and_not_bought_again(ask_about_ferry):
+    run = ask_about_ferry(questions(*[ASKED] * 30))
+    assert ([row.prompt for row in run.kept], run.steps.count("questions")) == ([ASKED], 1)
+    assert len(run.rejected) < 10
 
 
 @pytest.mark.parametrize(

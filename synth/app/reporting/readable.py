@@ -72,7 +72,3 @@ def opening_of(record: Record) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "…"
-
-
-def origin_of(record: Record) -> str:
-    return ", ".join(filter(None, (record.meta.source, record.meta.place)))

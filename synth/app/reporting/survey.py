@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
-from synth.app.reporting.readable import Turn, origin_of, shortened, turns_of
+from synth.app.reporting.readable import Turn, shortened, turns_of
 from synth.core.records import Document, Example, Record, Rejection, longer_side, preference_of
 from synth.io.media.media_types import MEDIA_MARK
 from synth.io.runs.run_records import (
@@ -180,6 +180,6 @@ def _excerpt(
     return Excerpt(
         [Turn(role=x.get("side", x["role"]), text=cut(x["text"], _SHOWN_CHARS)) for x in shown],
         len(turns) - len(shown),
-        "" if isinstance(record, str) else shortened(origin_of(record), _SHOWN_CHARS),
+        "" if isinstance(record, str) else shortened(record.meta.where, _SHOWN_CHARS),
         cut(detail, _SHOWN_CHARS),
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from synth.app.reporting.readable import is_unanswered, origin_of, turns_of
+from synth.app.reporting.readable import is_unanswered, turns_of
 from synth.core.records import RANKED, Document, Example, Record, digest
 from synth.io.runs.decisions import Decision
 from synth.io.runs.run_records import Place, status_of
@@ -36,7 +36,7 @@ def card_of(
         media = [("img" if kind == "image" else kind, path) for kind, path in record.media]
     if place and decision and decision.is_edit:
         context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
-    facts = {"source": origin_of(record), "strategy": meta.strategy, "model": meta.model}
+    facts = {"source": record.meta.where, "strategy": meta.strategy, "model": meta.model}
     facts |= {"language": meta.lang, "parent": meta.parent, "id": record.id}
     extra = {f"your {name}" if name in facts else name: value for name, value in extra.items()}
     return {

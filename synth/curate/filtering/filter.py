@@ -12,7 +12,7 @@ from synth.checks.rules.catalog import SENTENCES, skipped_rules
 from synth.checks.rules.filter_rules import RULES
 from synth.checks.rules.habits import Habits
 from synth.checks.support import Claim, SupportCheck, SupportOptions
-from synth.core.command import as_function
+from synth.core.command import Command, as_function
 from synth.core.errors import SynthError, require
 from synth.core.options import Columns, Input, Location, Source
 from synth.core.parallel.mapping import WorkerPool
@@ -109,6 +109,10 @@ class FilterRows(SupportOptions, WorkerPool, ModelStage):
         unused = () if self.judge else _JUDGE_OPTIONS
         return {name: value for name, value in super().settings().items() if name not in unused}
 
+    def inputs(self) -> list[Location]:
+        """Less --labels, which may be --out."""
+        return Command.inputs(self.model_copy(update={"labels": None}))
+
     def execute(self) -> Run:
         if self.dry_run and not self.judge:
             preview = Preview(self.out, self.name)
@@ -130,7 +134,6 @@ class FilterRows(SupportOptions, WorkerPool, ModelStage):
                 hashes={"source": hashes.pop("source"), "rubric": digest(judging.rubric)},
                 options={"ask": self.ask},
                 free_hashes=hashes,
-                inputs=self.model_copy(update={"labels": None}).inputs(),  # --labels may be --out
             )
             return self.run_job(job)
         with self.open_run() as run, filtering.around(run):
@@ -200,7 +203,7 @@ class _Filtering:
         options, labelled, scored = self._options, self.judging.labelled, self.judging.scored
         for row, mark in () if options.judge else labelled:
             with suppress(Reject):
-                scored.append((self._support.entailment(Claim.of(row)), mark))
+                scored.append((self._support.without_judge(Claim.of(row)).score, mark))
         flag, least = "--min-support", self._support.least()
         if options.judge and options.ask == "quality":
             flag, least = "--min-score", options.min_score
@@ -211,8 +214,9 @@ class _Filtering:
         if isinstance(row, Rejection) or preference_of(row) == "bad":
             return row
         try:
-            row.meta.extra["support"] = support = self._support.entailment(claim := Claim.of(row))
-            if fault := self._support.fault(claim, support):
+            support = self._support.without_judge(Claim.of(row))
+            row.meta.extra["support"] = support.score
+            if fault := self._support.fault(support):
                 raise Reject("unsupported", fault)
         except Reject as drop:
             return drop.rejection("filter", row)

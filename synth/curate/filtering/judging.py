@@ -8,7 +8,7 @@ from typing import Literal
 
 from synth.checks.calibration import comparison, comparison_line
 from synth.checks.judge import chance_of_better, evidence_of, scores, without_scores
-from synth.checks.support import Claim, SupportCheck
+from synth.checks.support import Claim, Support, SupportCheck
 from synth.core.records import Example, Reject, Rejection, longer_side, preference_of
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Counts, Manifest
@@ -74,8 +74,8 @@ class Judging:
         """The row's support or score, which is also written into its `meta.extra`."""
         if self.question == "supported":
             support = await self.support.support(Claim.of(example), work)
-            example.meta.extra["support"] = support
-            return support
+            example.meta.extra["support"] = support.score
+            return support.score
         found = await scores(example, work, self.rubric)
         example.meta.extra = without_scores(example.meta.extra) | found
         return found["score"]
@@ -90,7 +90,7 @@ class Judging:
                 raise Reject("low_score", f"{', '.join(shown)}; the minimum is {self.min_score:g}")
         elif preference_of(example) != "bad":
             support = await self._measure(example, work)
-            if fault := self.support.fault(Claim.of(example), support):
+            if fault := self.support.fault(Support(support, by_judge=True)):
                 raise Reject("unsupported", fault)
 
     async def _compare(self, pair: Example, work: Work) -> None:

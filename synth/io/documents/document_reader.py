@@ -153,7 +153,7 @@ def _rejection(error: Exception, meta: Meta) -> Rejection:
     lacks_extra = isinstance(error, SynthError) and isinstance(error.__cause__, ModuleNotFoundError)
     if lacks_extra or isinstance(error, InputChanged):
         raise error  # no fault of the file's content
-    where = ", ".join(filter(None, [meta.source, meta.place]))
+    where = meta.where
     reason, cause = "unreadable", str(error)
     if isinstance(error, Reject):
         reason, cause = error.reason, error.detail

@@ -111,8 +111,9 @@ class RunWriter:
 
     def _begin(self) -> None:
         # Until the swap, the manifest must go on describing the files that are there.
+        new = self.manifest
         standing = self.previous or Manifest(
-            command=self.manifest.command, stats=self.manifest.stats
+            command=new.command, settings=new.settings, stats=new.stats
         )
         standing.model_copy(update={"status": "running", "message": ""}).save(self.path)
 
@@ -269,7 +270,7 @@ def _write(run: RunWriter, kind: str | None) -> Iterator[RunWriter]:
 def _check_target(path: Path, inputs: Source) -> None:
     if path.is_file():
         raise SynthError(f"--out takes a folder, and {path} is a file.")
-    for source in as_list(inputs):
+    for source in map(os.fspath, as_list(inputs)):
         if Path(source).resolve() in (path.resolve(), path.resolve() / DATA):
             raise SynthError(f"{source} is both the input and --out. Use another --out.")
         if Path(source).resolve() in path.resolve().parents and not is_run(Path(source)):

@@ -113,6 +113,8 @@ class JobGuard:
         if self._is_inherited:
             changed = [name for name in changed if name in old and name in self._hashes]
         refuse_changes(changed, self._run.path)
+        if self._is_inherited and old:  # the manifest may be this release's at the next run
+            self._journal.remember(f"{self._place}hashes", self._hashes | old)
 
     def before_sending(self) -> None:
         """Refuse to pay for another option, or again for what another release had made."""

@@ -14,7 +14,7 @@ from synth.core.records import Document, Example, Message, Record, Reject, Rejec
 from synth.llm.request import UNANSWERED, Reply
 from synth.llm.runner.calls import JUDGE, Call, Setting, build_call
 from synth.llm.runner.ordering import Place, WaitingLine
-from synth.text.shapes import Schema, finished_items, object_shape, stripped
+from synth.text.shapes import Schema, finished_items, list_shape, stripped
 from synth.text.verdicts import rating, yes_probability
 
 T = TypeVar("T")
@@ -102,10 +102,9 @@ class Work:
         The limit `most` keeps a small model from running on. Texts come stripped. Of a reply that
         is cut off, the items that were finished are given, and the rest is noted as a drop.
         """
-        listed = {"type": "array", "items": item, "minItems": least, "maxItems": most}
-        shape = object_shape(**{name: listed})
+        shape = list_shape(name, item, least, most)
         try:
-            items = (await self.ask(step, shape=shape, **{"show_schema": False} | variables))[name]
+            items = await self.ask(step, shape=shape, **{"show_schema": False} | variables)
         except Reject as drop:
             if drop.reason != "cut_off" or not (items := finished_items(self._written, name, item)):
                 raise

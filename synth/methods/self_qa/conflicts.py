@@ -32,7 +32,7 @@ class Conflicts:
     def flag(self, row: Example) -> None:
         """Set `extra["conflict"]` if an earlier row disagrees."""
         extra, meta = row.meta.extra, row.meta
-        answer, place = extra["short_answer"], ", ".join(filter(None, [meta.source, meta.place]))
+        answer, place = extra["short_answer"], meta.where
         question = extra.get("bare_question", row.prompt)
         new = _Claim(meta.parent, question, answer, document_of(row), place)
         # A question that needed its title in front says too little to be compared without it.

@@ -72,9 +72,9 @@ async def check_claim(
     """Reject by the support check, unless it is skipped. A `row` that passes gets its support."""
     if "unsupported" not in strategy.skip:
         support = await strategy.support_check.support(claim, work)
-        strategy.check("unsupported", strategy.support_check.fault(claim, support))
+        strategy.check("unsupported", strategy.support_check.fault(support))
         if row:
-            row.meta.extra.setdefault("support", round(support, 2))
+            row.meta.extra.setdefault("support", round(support.score, 2))
 
 
 def check_words(

@@ -95,8 +95,8 @@ class Train(Stage):
         if self._tuning.tokens and "epochs" in self._tuning.model_fields_set:
             raise SynthError("Give --tokens or --epochs, not both.")
         require_trainer(self._tuning.trainer, self.method)
-        old = finished_manifest(Path(self.out))
-        if not (old and old.hashes.items() >= self._model_hashes.items()):
+        old, hashes = finished_manifest(Path(self.out)), self._model_hashes
+        if not (old and old.hashes.items() >= hashes.items()):
             self._sizing.choose()
             if self._sizing.student.parameters and lacks_weights(self._base):
                 raise SynthError(
@@ -189,6 +189,7 @@ class Train(Stage):
             options = self._encode_options | {"chat_template": template, "columns": columns}
             encode(source, tokenizer=self._base, out=step, seed=self.seed, **options)
         encoded = Run(step)
+        encoded.manifest.stats["tokenizer"] = str(self._base)  # the folders may have moved since
         if encoded.manifest.stats["chat_template"] and template != self.chat_template:
             run.manifest.notes.append("The model had no chat template, and gets a plain one.")
         return encoded
