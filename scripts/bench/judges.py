@@ -87,10 +87,8 @@ def strong_claims(lang, width):
     for row in rows:
         text, evidence = texts[row["document_id"]], row["evidence"]
         if evidence and not row["declines"] and all(x in text for x in evidence):
-            start, end = (
-                min(map(text.index, evidence)),
-                max(text.index(x) + len(x) for x in evidence),
-            )
+            start = min(map(text.index, evidence))
+            end = max(text.index(x) + len(x) for x in evidence)
             margin = max(0, (width - (end - start)) // 2)
             if end - start <= 1.25 * width:
                 passage = text[max(0, start - margin) : end + margin]

@@ -32,7 +32,7 @@ from synth.text.language_detection import detect_language, language_of
 from synth.text.languages import LANGUAGES, profile, profile_code
 from synth.text.repeats import Chat, Exchange, RepeatPool
 from synth.text.replies import one_item, whole_answer
-from synth.text.shapes import TEXT, object_shape
+from synth.text.shapes import TEXT, object_shape, prose_shape
 from synth.text.words import tokens
 
 TOPICS_PER_CALL = 3
@@ -155,7 +155,7 @@ class SelfAlign(PoolStrategy):
             earlier=earlier,
             question=question,
             kind=kind,
-            shape=_NOTED_ANSWER,
+            shape=prose_shape(_NOTED_ANSWER),
             show_schema=False,
             temperature=0.3,
         )

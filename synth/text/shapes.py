@@ -20,6 +20,7 @@ from synth.core.errors import SynthError
 from synth.text.allowance import OverLimit, Overruns
 
 _FENCED = re.compile(r"^```\w*[ \t]*\r?\n(.*)^```", re.S | re.M)
+_BROKEN_OFF = re.compile(r'[^\W\d_][,:]? "\s*[,}\]]')
 _MOST_ERRORS, _LONGEST_ERROR = 5, 200
 MOST_LEVELS, MOST_PARTS = 64, 20_000  # of the objects and lists in a schema
 _MOST_SAMPLED = 100_000
@@ -63,13 +64,28 @@ def object_shape(*texts: str, **others: Schema) -> Schema:
     return {"type": "object", "properties": fields, **closed}
 
 
+def prose_shape(schema: Schema) -> Shape:
+    """A shape whose texts are prose, so that none may end in a word and a space.
+
+    One that does broke off where the model opened a quotation, which the grammar took for its end.
+    """
+    shape = shape_of(schema)
+
+    def validate(text: str) -> Any:
+        if _BROKEN_OFF.search(text):
+            raise ValueError("a text breaks off at a quotation mark; inside a text, write ' for it")
+        return shape.validate(text)
+
+    return Shape(shape.schema, validate)
+
+
 def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
     """An object with the list `name`, read as that list.
 
     A server that ignores the schema may write words round it, or too many items. Both are cut.
     """
     listed = {"type": "array", "items": item, "minItems": least}
-    unbounded = shape_of(object_shape(**{name: listed}))
+    unbounded = prose_shape(object_shape(**{name: listed}))
 
     def validate(text: str) -> Any:
         start, end = text.find("{"), text.rfind("}")

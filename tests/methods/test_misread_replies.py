@@ -1,7 +1,15 @@
 """Replies and reruns that must not give wrong records with status 0."""
 
 import pytest
-from methods.scripted_steps import input_for, pairs, questions, typed, write_rows
+from methods.scripted_steps import (
+    input_for,
+    pairs,
+    principled,
+    questions,
+    script,
+    typed,
+    write_rows,
+)
 from mock_server import completion
 from scripted_model import self_instruct
 
@@ -50,6 +58,7 @@ def test_a_list_that_is_too_long_is_cut_and_not_bought_again(ask_about_ferry):
     "reply",
     [
         f"1. {ASKED}\n   Answer: 4 euros.",
+        typed(questions=["Why is the Brindle ferry called the "]),  # at an unescaped quotation mark
         typed(questions=[{"question": ASKED, "answer": "4 euros."}]),
         f"Here they are: {questions(ASKED)} I hope that this helps!",
         typed(questions=ASKED),
@@ -177,3 +186,10 @@ def test_a_follow_up_that_only_retells_the_caption_ends_the_chat(generate, tmp_p
     replies = {"pairs": pairs(("橘猫在做什么？", "晒太阳。")), "follow_up": "窗台上摆着两盆绿萝。"}
     run = generate("caption-qa", "--captions", tmp_path / "c.jsonl", "--turns", 2, **replies)
     assert [row.meta.extra["chat_ended"] for row in run.kept] == ["not_a_question"]
+
+
+def test_an_answer_that_broke_off_at_a_quotation_mark_is_asked_for_again(generate):
+    answers = iter(["The exercise is called the "])
+    model = script(principled=lambda *_: principled(next(answers, "It is called the 'burpee'.")))
+    run = generate("self-align", "--n", 2, "--red-team-share", 0, "--no-verbose-pass", model=model)
+    assert {row.answer for row in run.kept} == {"It is called the 'burpee'."}
