@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from synth.core.errors import SynthError
+from synth.core.extra import DESIRABLE
 from synth.core.options import Columns, Source
-from synth.core.records import DESIRABLE, Example, Reject, Rejection, swapped
+from synth.core.records import Example, Reject, Rejection, swapped
 from synth.core.statistics import auc, interval, threshold_for
 from synth.io.examples.columns import plain
 from synth.io.examples.example_reader import read_examples

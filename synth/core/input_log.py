@@ -42,7 +42,8 @@ def note_input(sentence: str, names: Iterable[str]) -> None:
 def input_notes() -> list[str]:
     notes = []
     for sentence, names in _LOG.get(_Log()).named.items():
-        listed = ", ".join(list(names)[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
+        listed = ", ".join(list(names)[:_MOST_NAMED])
+        listed += " and more" if len(names) > _MOST_NAMED else ""
         notes.append(sentence.replace("{}", listed))
     return notes
 

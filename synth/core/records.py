@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from synth.core.errors import SynthError
+from synth.core.extra import DESIRABLE
 
 
 def _from_json(value: Any) -> Any:
@@ -26,13 +27,13 @@ Role = Literal["system", "user", "assistant", "tool"]
 MEDIA = ("image", "video", "audio")  # each has a column, such as `images`, and a mark: <image>
 # A turn that opens with its reasoning: the opening tag, the thought, the closing tag, the rest.
 INLINE_REASONING = re.compile(r"(\s*<think>)(.*?)(</think>)(.*)", re.DOTALL)
-# Keys of `meta.extra`.
-RANKED = "ranked"  # every answer that a pair was chosen from, best first, as `text` and `score`
-DESIRABLE = "desirable"  # KTO's label
 
 
 class Meta(BaseModel):
-    """Where a record came from. Every key is always written, and never null."""
+    """Where a record came from. Every key is always written, and never null.
+
+    `extra` holds the user's columns, and the keys that `synth.core.extra` declares.
+    """
 
     source: str = ""
     place: str = ""  # within the source: "line 3", "page 2", "chars 120-900"

@@ -8,8 +8,9 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from synth.checks.judge import chance_of_better, evidence_of, shown_turns
 from synth.checks.rules.wording import refusal
+from synth.core.extra import RANKED
 from synth.core.options import Free, spelled
-from synth.core.records import RANKED, Example, longer_side, split_at_answer
+from synth.core.records import Example, longer_side, split_at_answer
 from synth.io.runs.manifest import Manifest
 from synth.llm.model import Model
 from synth.llm.runner.calls import JUDGE, MAIN

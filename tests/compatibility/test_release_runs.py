@@ -18,11 +18,15 @@ from compatibility.stored_commands import (
     journalled,
     run_synth,
 )
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
 
 import synth
+from synth.core.extra import Extra
 from synth.llm import prompts
 
 COMMANDS = [command for release in RELEASES for command in commands_of(release)]
+EXTRA = TypeAdapter(TypedDict("Extra", Extra.__annotations__, total=False))  # as Pydantic wants it
 ADDED = "Take care over each word."
 # Today's code asks otherwise than the release did, so only --update remakes or extends these.
 NOW_TYPED = {"self-instruct", "self-instruct-zh", "self-instruct-alpaca", "budget", "recipe"}
@@ -95,6 +99,8 @@ def test_it_opens_as_the_release_opened_it(command, stored):
     old = json.loads((stored / "opened" / f"{command.name}.json").read_bytes())
     old = {name: value for name, value in old.items() if value is not None}
     assert {name: as_opened(command.out)[name] for name in old} == old
+    for record in old.get("records", ()):
+        EXTRA.validate_json(record["meta"]["extra"], strict=True)
     manifest = json.loads((command.out / "manifest.json").read_bytes())
     changed = broken_promises(manifest, synth.Run(command.out).manifest.model_dump())
     assert [line for line in changed if not line.startswith(MIGRATED)] == []

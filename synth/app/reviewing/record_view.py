@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from synth.app.reporting.readable import is_unanswered, turns_of
-from synth.core.records import RANKED, Document, Example, Record, digest
+from synth.core.extra import RANKED
+from synth.core.records import Document, Example, Record, digest
 from synth.io.runs.decisions import Decision
 from synth.io.runs.run_records import Place, status_of
 from synth.training.evaluation.wording import remarks

@@ -3,7 +3,8 @@
 from statistics import fmean
 from typing import Any
 
-from synth.core.records import RANKED, Message, split_at_answer
+from synth.core.extra import RANKED
+from synth.core.records import Message, split_at_answer
 from synth.io.examples.columns import plain
 from synth.io.examples.messages import ChatBuilder
 from synth.io.tables.numbers import readings

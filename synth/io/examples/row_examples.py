@@ -8,8 +8,9 @@ import orjson
 from pydantic import ValidationError
 
 from synth.core.assets import SEEDS
+from synth.core.extra import DESIRABLE, RANKED
 from synth.core.input_log import note_input
-from synth.core.records import DESIRABLE, RANKED, Example, Message, Meta, Rejection, Role, digest
+from synth.core.records import Example, Message, Meta, Rejection, Role, digest
 from synth.io.examples.choices import choice_row, is_choice_column, is_choice_list
 from synth.io.examples.columns import Renames, fields_of, plain
 from synth.io.examples.logs import log_columns, refuse_failure, system_content, turns_in

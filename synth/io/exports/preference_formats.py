@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
+from synth.core.extra import RANKED
 from synth.core.records import (
-    RANKED,
     Example,
     Message,
     Reject,

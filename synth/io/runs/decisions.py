@@ -9,7 +9,8 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from synth.core.errors import SynthError
-from synth.core.records import RANKED, Document, Example, Message, R, split_at_answer
+from synth.core.extra import RANKED
+from synth.core.records import Document, Example, Message, R, split_at_answer
 from synth.io.runs.jsonl_writer import json_line
 from synth.text.pages import move_pages
 

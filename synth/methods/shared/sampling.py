@@ -13,8 +13,9 @@ from synth.checks.judge import without_scores
 from synth.checks.scorers.expected import expected_of
 from synth.checks.scorers.scorers import ScorerOptions, Scorers, Test, scorer_files, scorer_names
 from synth.core.errors import SynthError
+from synth.core.extra import DESIRABLE, RANKED
 from synth.core.options import Free, Source
-from synth.core.records import DESIRABLE, RANKED, Example, Message, Reject
+from synth.core.records import Example, Message, Reject
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.calls import MAIN
 from synth.llm.runner.job import Job
