@@ -13,7 +13,8 @@ from synth.io.examples.columns import plain
 from synth.io.examples.example_reader import read_examples
 from synth.io.examples.values import truth
 from synth.io.runs.decisions import read_decisions
-from synth.io.runs.run_records import is_run, locate, record_at
+from synth.io.runs.run_records import locate, record_at
+from synth.io.runs.run_state import is_run
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import strictly
 from synth.io.tables.table_reader import cell_text

@@ -36,7 +36,7 @@ from synth.io.examples.example_reader import check_columns, read_examples
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.jsonl_writer import json_line
 from synth.io.runs.manifest import Manifest
-from synth.io.runs.run_records import MIXED
+from synth.io.runs.run_state import MIXED
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer

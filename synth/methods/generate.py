@@ -17,7 +17,7 @@ from synth.core.options import Flag, Positional, flags
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import stored_manifest
+from synth.io.runs.run_state import stored_manifest
 from synth.llm.model import Model, ModelChoice
 from synth.llm.prompts import Prompts
 from synth.llm.runner.calls import JUDGE

@@ -14,7 +14,7 @@ from synth.core.records import Example, Ids, Meta, Record, digest
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import UNUSED, finished_manifest, is_run
+from synth.io.runs.run_state import UNUSED, finished_manifest, is_run
 from synth.llm.model import Model
 from synth.llm.prompts import Prompts
 from synth.llm.runner.budget import Budget

@@ -16,7 +16,7 @@ from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.core.records import Reject
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run_records import DATA, is_run, run_kind
+from synth.io.runs.run_state import DATA, is_run, run_kind
 from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
 from synth.llm.model import Model

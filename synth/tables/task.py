@@ -17,7 +17,7 @@ from synth.core.records import Example, Ids, Message, Meta, Reject, Rejection
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA
+from synth.io.runs.run_state import DATA
 from synth.io.sources.paths import fingerprint, read_texts
 from synth.io.tables.sheet import Sheet
 from synth.llm.prompts import Prompts

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from synth.io.runs.decisions import Decision, append_decision, read_decisions
-from synth.io.runs.run_records import DATA, is_run, locate, tally
+from synth.io.runs.review_notes import tally
+from synth.io.runs.run_records import locate
+from synth.io.runs.run_state import DATA, is_run
 
 
 def hand_down(recipe: Path, step: Path, is_last: bool) -> None:

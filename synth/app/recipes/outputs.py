@@ -7,8 +7,10 @@ from synth.app.recipes.decisions import restored_in
 from synth.app.recipes.step import Step
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.review_notes import decisions_hash
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA, RECORD_KINDS, REJECTED, UNUSED, decisions_hash, read_run
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import DATA, RECORD_KINDS, REJECTED, UNUSED
 from synth.io.runs.stage import Stage
 
 

@@ -22,7 +22,7 @@ from synth.core.records import digest
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.migration import RECIPE_STEP
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA, REJECTED
+from synth.io.runs.run_state import DATA, REJECTED
 from synth.llm.model import Model, ModelChoice
 from synth.llm.runner.budget import Budget
 from synth.llm.runner.preview import Preview

@@ -11,7 +11,7 @@ from synth.core.in_memory import InMemory
 from synth.core.options import as_list
 from synth.core.records import digest
 from synth.io.runs.migration import RECIPE_STEP
-from synth.io.runs.run_records import finished_manifest, is_run
+from synth.io.runs.run_state import finished_manifest, is_run
 from synth.io.sources.paths import fingerprint
 
 

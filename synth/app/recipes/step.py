@@ -9,7 +9,7 @@ from synth.app.commands import find_command
 from synth.core.command import Command, Output
 from synth.core.options import Flag, nest
 from synth.io.runs.manifest import Manifest
-from synth.io.runs.run_records import stored_manifest
+from synth.io.runs.run_state import stored_manifest
 from synth.io.runs.stage import Stage
 from synth.llm.model import Model
 

@@ -19,7 +19,9 @@ from synth.app.reporting.status import RunStatus, spending
 from synth.app.reporting.survey import Excerpt, Survey
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.manifest import Counts, Manifest
-from synth.io.runs.run_records import REJECTED, UNUSED, is_run, locate, status_of, tally
+from synth.io.runs.review_notes import status_of, tally
+from synth.io.runs.run_records import locate
+from synth.io.runs.run_state import REJECTED, UNUSED, is_run
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from synth.app.reporting.survey import Reservoir
-from synth.io.runs.run_records import DATA, Place, lines_of, parse_record
+from synth.io.runs.run_records import Place, lines_of, parse_record
+from synth.io.runs.run_state import DATA
 
 _SHOWN = 30
 # By whether the model, and then the one it is set against, was right.

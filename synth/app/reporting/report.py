@@ -19,7 +19,8 @@ from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.options import Incidental, Location, Positional, Rows, Seed
 from synth.io.runs.progress import duration, money
-from synth.io.runs.run_records import is_run, review_notes
+from synth.io.runs.review_notes import review_notes
+from synth.io.runs.run_state import is_run
 from synth.text.local_paths import folder_hider, is_rooted, map_texts
 from synth.training.evaluation import wording
 

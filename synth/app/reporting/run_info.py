@@ -8,7 +8,7 @@ from synth.checks.rules.catalog import SENTENCES
 from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.io.runs.manifest import MANIFEST, Manifest
-from synth.io.runs.run_records import RECORD_FILES, is_run
+from synth.io.runs.run_state import RECORD_FILES, is_run
 from synth.io.runs.stage import Stage
 
 PAGES = Path(__file__).parent / "pages"

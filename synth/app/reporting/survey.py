@@ -13,15 +13,8 @@ import orjson
 from synth.app.reporting.readable import Turn, shortened, turns_of
 from synth.core.records import Document, Example, Record, Rejection, longer_side, preference_of
 from synth.io.media.media_types import MEDIA_MARK
-from synth.io.runs.run_records import (
-    DATA,
-    RECORD_KINDS,
-    REJECTED,
-    Place,
-    damaged,
-    lines_of,
-    read_run,
-)
+from synth.io.runs.run_records import Place, damaged, lines_of, read_run
+from synth.io.runs.run_state import DATA, RECORD_KINDS, REJECTED
 from synth.text.language_detection import detect_language
 from synth.text.pii import blotted
 

@@ -9,7 +9,8 @@ from synth.app.reporting.readable import is_unanswered, turns_of
 from synth.core.extra import RANKED
 from synth.core.records import Document, Example, Record, digest
 from synth.io.runs.decisions import Decision
-from synth.io.runs.run_records import Place, status_of
+from synth.io.runs.review_notes import status_of
+from synth.io.runs.run_records import Place
 from synth.training.evaluation.wording import remarks
 
 Card = dict[str, Any]

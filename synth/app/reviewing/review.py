@@ -21,7 +21,7 @@ from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.options import Location, Positional, Rows
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import RECORD_KINDS, is_run, run_kind
+from synth.io.runs.run_state import RECORD_KINDS, is_run, run_kind
 
 
 class Review(Command):

@@ -18,17 +18,9 @@ from synth.core.records import Record, swapped
 from synth.io.runs.decisions import REVIEW, Decision, Verdict, append_decision, read_decisions
 from synth.io.runs.drops import content_id
 from synth.io.runs.manifest import MANIFEST, Manifest
-from synth.io.runs.run_records import (
-    DATA,
-    RECORD_FILES,
-    REJECTED,
-    UNUSED,
-    Place,
-    is_whole,
-    locate,
-    parse_record,
-    tally,
-)
+from synth.io.runs.review_notes import tally
+from synth.io.runs.run_records import Place, is_whole, locate, parse_record
+from synth.io.runs.run_state import DATA, RECORD_FILES, REJECTED, UNUSED
 
 View = Literal["kept", "undecided", "dropped", "unused", "decided", "gone"]
 PAGE = 50

@@ -39,7 +39,7 @@ from synth.curate.cleaning.shards import Pass
 from synth.io.documents.document_reader import Reading
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import finished_manifest
+from synth.io.runs.run_state import finished_manifest
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import chosen, expand, file_hash, fingerprint
 

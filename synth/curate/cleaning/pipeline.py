@@ -28,7 +28,7 @@ from synth.curate.cleaning.stats import StepStats
 from synth.io.batching import batches
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Counts
-from synth.io.runs.run_records import DATA, REJECTED
+from synth.io.runs.run_state import DATA, REJECTED
 
 _MOST_CRASHES = 8  # in one shard; with more, the cause is not the documents
 

@@ -20,7 +20,8 @@ from synth.curate.cleaning.operators import Filter, Measure, Share
 from synth.io.documents.document_reader import Reading, read_documents
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.run_records import is_run, locate, record_at
+from synth.io.runs.run_records import locate, record_at
+from synth.io.runs.run_state import is_run
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 from synth.text.repetition import word_hashes

@@ -19,7 +19,8 @@ from synth.io.examples.groups import GroupBy, lacks
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import is_run, read_run
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import is_run
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 

@@ -13,7 +13,8 @@ from synth.io.documents.formats import module_for
 from synth.io.documents.from_rows import row_document, table_items, text_names
 from synth.io.documents.reading import Reading
 from synth.io.documents.warc import captures
-from synth.io.runs.run_records import read_run, refuse_mixed, run_kind
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import refuse_mixed, run_kind
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import JSON_FORMATS, Row, read_rows
 from synth.io.tables.table_reader import TABLE_FORMATS

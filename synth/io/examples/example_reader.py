@@ -10,7 +10,8 @@ from synth.core.records import Example, Ids, R, Rejection
 from synth.io.examples.choices import unless_unreadable, with_choices
 from synth.io.examples.columns import plain, renames_of
 from synth.io.examples.row_examples import examples_of
-from synth.io.runs.run_records import read_run, refuse_mixed, run_kind
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import refuse_mixed, run_kind
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import ABOVE_HEADER, ROW_FORMATS, Row, read_rows
 from synth.io.text import format_of

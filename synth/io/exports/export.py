@@ -24,7 +24,8 @@ from synth.io.exports.openai_rows import OPENAI
 from synth.io.exports.preference_formats import FOR_FACTORY, PREFERENCE_FORMATS, every_pair
 from synth.io.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
 from synth.io.runs.manifest import Counts
-from synth.io.runs.run_records import refuse_own_file, rerun_notes, run_folder
+from synth.io.runs.review_notes import rerun_notes
+from synth.io.runs.run_state import refuse_own_file, run_folder
 from synth.io.runs.swap import Swap
 from synth.io.sources.paths import expand
 from synth.io.text import read_text

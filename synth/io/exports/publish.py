@@ -19,7 +19,7 @@ from synth.io.exports.hub_rows import SOURCE_TEXT, SUBSETS, choose, hub_row, oth
 from synth.io.exports.hub_update import plan_update
 from synth.io.runs.flat_rows import arrow_table
 from synth.io.runs.manifest import Manifest
-from synth.io.runs.run_records import DATA, is_run, run_folder
+from synth.io.runs.run_state import DATA, is_run, run_folder
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import strictly
 from synth.text.listing import listed

@@ -10,7 +10,8 @@ from synth.io.examples.columns import plain
 from synth.io.media.media_types import medium_of
 from synth.io.media.speech import SUBTITLES, dialogue_scenes, subtitle_scenes
 from synth.io.runs.flat_rows import flat_row
-from synth.io.runs.run_records import is_run, read_run
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import is_run
 from synth.io.sources.paths import expand
 from synth.io.sources.rows import Row, read_rows
 

@@ -23,7 +23,7 @@ from synth.io.runs.jsonl_writer import JsonlWriter
 from synth.io.runs.manifest import MANIFEST, LostManifest, Manifest, this_release
 from synth.io.runs.migration import upgrade_checkpoints
 from synth.io.runs.progress import Progress
-from synth.io.runs.run_records import DATA, MIXED, REJECTED, UNUSED, is_run, records_held
+from synth.io.runs.run_state import DATA, MIXED, REJECTED, UNUSED, is_run, records_held
 from synth.io.runs.swap import STAGING, Swap, commit, finish_swap, is_pending
 
 _OPEN: ContextVar[tuple["RunWriter", ...]] = ContextVar("open_runs", default=())

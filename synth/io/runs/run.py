@@ -10,7 +10,9 @@ from synth.core.records import Record, Rejection
 from synth.io.runs.flat_rows import arrow_table, flat_row
 from synth.io.runs.manifest import Manifest, Usage
 from synth.io.runs.progress import duration, money
-from synth.io.runs.run_records import REJECTED, read_run, review_notes
+from synth.io.runs.review_notes import review_notes
+from synth.io.runs.run_records import read_run
+from synth.io.runs.run_state import REJECTED
 
 
 class Run:

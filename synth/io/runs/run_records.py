@@ -2,9 +2,7 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,18 +11,20 @@ import orjson
 
 from synth.core.errors import SynthError
 from synth.core.records import Document, Example, Meta, Record, digest
-from synth.io.runs.decisions import REVIEW, Decision, read_decisions
+from synth.io.runs.decisions import read_decisions
 from synth.io.runs.drops import content_id, drop_id
-from synth.io.runs.journal_file import JOURNAL, journal_folder
-from synth.io.runs.manifest import MANIFEST, Manifest
-from synth.io.runs.swap import finish_swap
+from synth.io.runs.manifest import Manifest
+from synth.io.runs.run_state import (
+    DATA,
+    MIXED,
+    RECORD_FILES,
+    RECORD_KINDS,
+    REJECTED,
+    is_run,
+    records_held,
+    run_kind,
+)
 
-DATA = "data.jsonl"
-REJECTED = "rejected.jsonl"
-UNUSED = "unused.jsonl"
-RECORD_FILES = (DATA, UNUSED, REJECTED)  # an id that is in two of them belongs to the first
-MIXED = "mixed"  # the kind of a file that holds both examples and documents
-RECORD_KINDS = ("example", "document", MIXED)
 _RECORD = b',"record":'
 # Finds most ids several times faster than parsing does.
 _ID_BEFORE = {
@@ -36,92 +36,6 @@ _ID_BEFORE = {
 class Place(NamedTuple):
     file: str
     offset: int
-
-
-def is_run(path: Path) -> bool:
-    finish_swap(path)
-    manifest = path / MANIFEST
-    if manifest.is_file() and b'"format_version"' in manifest.read_bytes()[:100]:
-        return True
-    if path.is_dir() and journal_folder(path):  # it may have lost its manifest
-        with suppress(SynthError):
-            return bool(Manifest.load(path))
-    return (path / JOURNAL).is_file() and (path / REJECTED).is_file()
-
-
-def run_folder(item: Path | str) -> Path:
-    """The folder of a data.jsonl, which stands for its run. Any other path stays as it is."""
-    return Path(item).parent if Path(item).name == DATA else Path(item)
-
-
-def run_kind(folder: Path) -> str:
-    """What data.jsonl holds: one of RECORD_KINDS, another kind, or "" if there is none."""
-    return Manifest.load(folder).outputs.get(DATA, "")
-
-
-def records_held(folder: Path, manifest: Manifest) -> int:
-    """How many of the kept records data.jsonl still has."""
-    if manifest.outputs.get(DATA) not in RECORD_KINDS:
-        return manifest.counts.kept
-    if not (folder / DATA).is_file():
-        return 0
-    lines, block = 0, b""
-    with (folder / DATA).open("rb") as file:
-        for block in iter(lambda: file.read(1 << 20), b""):
-            lines += block.count(b"\n")
-    return min(lines + block.endswith(b"}"), manifest.counts.kept)
-
-
-def is_finished(folder: Path, manifest: Manifest) -> bool:
-    """Whether a run is done, and it and the runs inside it still have all that they wrote."""
-    inner = ((step, Manifest.load(step)) for step in folder.glob("steps/*") if is_run(step))
-    return manifest.status == "done" and all(
-        records_held(path, own) == own.counts.kept and all((path / x).exists() for x in own.outputs)
-        for path, own in [(folder, manifest), *inner]
-    )
-
-
-def stored_manifest(folder: Path) -> Manifest | None:
-    """The manifest of the run in `folder`, or None if it has none that can be read."""
-    with suppress(SynthError):
-        return Manifest.load(folder) if is_run(folder) else None
-    return None
-
-
-def finished_manifest(folder: Path) -> Manifest | None:
-    """The manifest of the run in `folder`, or None unless the run `is_finished`."""
-    manifest = stored_manifest(folder)
-    return manifest if manifest and is_finished(folder, manifest) else None
-
-
-def refuse_own_file(path: Path) -> None:
-    """For a command that writes a single file: it must be none that a run keeps."""
-    folder, name = path.resolve().parent, path.resolve().name.lower()
-    own = (*RECORD_FILES, REVIEW, MANIFEST, JOURNAL)
-    if is_run(folder) and (name in own or name in Manifest.load(folder).outputs):
-        raise SynthError(f"{path} belongs to a run. Use another --out.")
-
-
-def refuse_mixed(item: Path | str, wanted: str) -> None:
-    """For a reader of one kind: refuse a run of both, or its data.jsonl."""
-    if is_run(folder := run_folder(item)) and run_kind(folder) == MIXED:
-        raise SynthError(
-            f"The run {folder} holds both examples and documents, and only {wanted} are taken "
-            f"here. Give the {wanted} that it was made from."
-        )
-
-
-def run_if_reviewed(path: Path) -> Path:
-    """The run's folder for a reviewed run's data.jsonl, so that decisions apply; else `path`."""
-    if path.name == DATA and path.with_name(REVIEW).is_file() and is_run(path.parent):
-        return path.parent
-    return path
-
-
-def run_files(folder: Path) -> list[Path]:
-    """The files that decide what `read_run` gives."""
-    names = (*RECORD_FILES, REVIEW) if (folder / REVIEW).is_file() else (DATA,)
-    return [folder / name for name in names if (folder / name).is_file()]
 
 
 def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
@@ -155,7 +69,7 @@ def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
             record.id, record.meta.extra["restored"] = decision.id, True
             yield decision.applied_to(record)
     if gone := len(decisions) - len(decided):
-        _warn_once(_gone_note(folder, gone))
+        _warn_once(gone_note(folder, gone))
 
 
 def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
@@ -234,53 +148,8 @@ def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
     return alike | exact
 
 
-def status_of(decision: Decision | None, place: Place | None) -> str:
-    """What a decision does to its record. Rejecting what the run dropped does nothing."""
-    if decision is None or place is None:
-        return "gone" if decision else ""
-    if decision.verdict == "reject":
-        return {DATA: "rejected", UNUSED: "ruled out"}.get(place.file, "")
-    return "restored" if place.file != DATA else "edited" if decision.is_edit else "accepted"
-
-
-def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Counter[str]:
-    return Counter(filter(None, (status_of(d, places.get(id)) for id, d in decisions.items())))
-
-
-def review_notes(folder: Path) -> list[str]:
-    """Lines for a run's summary. There are none if it has no decisions."""
-    if not (decisions := read_decisions(folder)):
-        return rerun_notes(folder)
-    counts = tally(decisions, locate(folder, decisions))
-    gone = counts.pop("gone", 0)
-    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
-    notes = [f"In review: {done}."] if done else []
-    if gone:
-        notes.append(_gone_note(folder, gone))
-    return notes + rerun_notes(folder)
-
-
-def decisions_hash(recipe: Path) -> str:
-    """A hash of the decisions in force on a recipe and its steps. Empty if there are none."""
-    files = [recipe / REVIEW, *sorted(recipe.glob(f"steps/**/{REVIEW}"))]
-    made = (x for file in files for x in read_decisions(file.parent).values())
-    found = sorted(decision.model_dump_json(exclude={"time"}) for decision in made)
-    return digest(found) if found else ""
-
-
-def rerun_notes(folder: Path) -> list[str]:
-    """A note if `folder` is a recipe, or a step of one, that has not run since a decision."""
-    recipe = folder
-    while not (is_run(recipe) and Manifest.load(recipe).command == "run"):
-        if (recipe := recipe.resolve()).parent.name != "steps":
-            return []
-        recipe = recipe.parent.parent
-    if Manifest.load(recipe).stats.get("decisions", "") == decisions_hash(recipe):
-        return []
-    return [f"Review decisions have not reached every step of {recipe}. Run its recipe again."]
-
-
-def _gone_note(folder: Path, count: int) -> str:
+def gone_note(folder: Path, count: int) -> str:
+    """What to say of `count` decisions whose records the run no longer has."""
     return (
         f"Review decisions whose record is gone from {folder}: {count:,}. "
         "They have no effect; 'synth review' lists them."

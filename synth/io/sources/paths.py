@@ -14,7 +14,7 @@ from synth.core.in_memory import InMemory, with_rows_named
 from synth.core.input_log import note_input, remember_state
 from synth.core.options import Location, Source, as_list
 from synth.core.records import digest
-from synth.io.runs.run_records import is_run, run_files, run_if_reviewed
+from synth.io.runs.run_state import is_run, run_files, run_if_reviewed
 from synth.io.sources import hub
 from synth.io.text import read_text
 

@@ -11,7 +11,7 @@ from synth.core.records import digest
 from synth.io.runs.folder import RunWriter, as_json
 from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.journal_file import JOURNAL
-from synth.io.runs.run_records import DATA, is_finished
+from synth.io.runs.run_state import DATA, is_finished
 from synth.llm.journal import Journal
 from synth.llm.prompts import Prompts
 from synth.llm.runner.calls import MAIN

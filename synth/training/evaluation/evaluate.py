@@ -19,7 +19,7 @@ from synth.io.examples.example_reader import read_tests
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import DATA
+from synth.io.runs.run_state import DATA
 from synth.io.sources.paths import fingerprint
 from synth.llm.model import Model, ModelChoice
 from synth.llm.prompts import Prompts

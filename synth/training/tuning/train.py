@@ -27,7 +27,7 @@ from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import duration
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import finished_manifest, is_run
+from synth.io.runs.run_state import finished_manifest, is_run
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer

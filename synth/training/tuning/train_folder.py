@@ -20,7 +20,7 @@ from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.migration import RECIPE_STEP
 from synth.io.runs.run import Run
-from synth.io.runs.run_records import REJECTED
+from synth.io.runs.run_state import REJECTED
 from synth.text.local_paths import folder_hider, map_texts
 from synth.training.tuning.options import Tuning
 

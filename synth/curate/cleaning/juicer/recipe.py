@@ -10,7 +10,7 @@ from synth.core.errors import SynthError
 from synth.core.records import Record
 from synth.io.runs.flat_rows import arrow_table
 from synth.io.runs.jsonl_writer import json_line
-from synth.io.runs.run_records import refuse_own_file
+from synth.io.runs.run_state import refuse_own_file
 from synth.io.sources.rows import JSON_FORMATS, Row, read_rows
 from synth.io.text import format_of
 
