@@ -4,10 +4,11 @@ A field's type says what it is: a `Source` names rows, and a `Location` another 
 annotations `Positional`, `Rows`, `NameOrPath`, `Free`, `Incidental` and `Common` say the rest.
 """
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from types import UnionType
@@ -20,6 +21,7 @@ from synth.core.errors import SynthError
 from synth.core.in_memory import with_rows_named
 
 T = TypeVar("T")
+_TEXTS = (str, str | None, list[str])
 
 
 class Mark(Enum):
@@ -78,6 +80,8 @@ class Options(BaseModel):
 
     def __init__(self, /, **values: Any) -> None:
         for name, info in type(self).model_fields.items():
+            if info.annotation in _TEXTS and isinstance(values.get(name), os.PathLike):
+                values[name] = os.fspath(values[name])  # a recipe gives its steps' folders
             if get_origin(info.annotation) is list and isinstance(values.get(name), str):
                 values[name] = [values[name]]
         try:
@@ -116,6 +120,12 @@ class Flag:
 
     def has(self, mark: Mark) -> bool:
         return mark in self.info.metadata
+
+    def with_mark(self, mark: Mark, has: bool = True) -> "Flag":
+        """A copy that has `mark`, or that lacks it."""
+        info = copy.copy(self.info)
+        info.metadata = [x for x in info.metadata if x is not mark] + ([mark] if has else [])
+        return replace(self, info=info)
 
     @property
     def names_files(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from synth.core.errors import unknown
+from synth.core.errors import SynthError, unknown
 from synth.core.options import flags, nest
 from synth.core.plugins import load_plugin, plugin_names
 from synth.methods.alpaca import Alpaca
@@ -53,6 +53,8 @@ def find_strategy(name: str | type[Strategy]) -> type[Strategy]:
 def build_strategy(name: str | type[Strategy], options: Mapping[str, Any]) -> Strategy:
     """A strategy from flat options. Those of self-qa and self-instruct choose the algorithm."""
     kind = find_strategy(name)
+    for method in sorted(kind.__abstractmethods__):
+        raise SynthError(f"{kind.__name__} needs a method '{method}'. See docs/plugins.md.")
     known = {*kind.model_fields, *(flag.name for flag in flags(kind))}
     for option in options.keys() - known:
         raise unknown(f"option of {kind.name or kind.__name__}:", option, known)

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from synth.checks.support import best_installed_check
+from synth.checks.support import SupportOptions, best_installed_check
 from synth.core.command import as_function
 from synth.core.errors import SynthError
-from synth.core.options import Flag, Positional, flags
+from synth.core.options import Flag, Mark, Positional, flags
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.guard import changes, refuse_changes
 from synth.io.runs.run import Run
@@ -50,7 +50,7 @@ class Generate(ModelStage):
     strategy: Positional[str | type[Strategy]]
     """a strategy's name, or FILE.py:Class"""
     n: int | None = Field(None, ge=1)
-    """examples to keep (default: all that the input gives, or 100)"""
+    """examples to keep (default: all that the input gives, or 100 where it has no end)"""
     train: bool = False
     """fine-tune between the steps, as backtranslation and self-align can"""
     judge_model: ModelChoice = None
@@ -131,7 +131,12 @@ class Generate(ModelStage):
         kind = find_strategy(given["strategy"])
         listed = [x.name for x in input_flags(kind) if not x.names_files]
         own = (replace(x, is_input=x.name in listed) for x in flags(kind))
-        return (*own, *flags(cls))
+        # The strategy's name is the one positional argument.
+        found = [*(flag.with_mark(Mark.POSITIONAL, False) for flag in own), *flags(cls)]
+        # --help leaves out what has little or no bearing on this strategy.
+        minor = set() if "unsupported" in kind.rules else set(SupportOptions.model_fields)
+        minor |= set() if issubclass(kind, HasRounds) else {"train"}
+        return tuple(x.with_mark(Mark.COMMON) if x.name in minor else x for x in found)
 
     @classmethod
     def help_with(cls, given: Mapping[str, Any]) -> tuple[str, str]:

@@ -30,7 +30,7 @@ class Respond(SamplingStrategy):
     example = "--seeds problems.jsonl --samples 4 --verify reference"
 
     keep: Free[Literal["best", "all", "majority"]] = "best"
-    """of the --samples that pass: the best, each different one, or one that most agree with"""
+    """of the --samples that pass: the highest scored, each different one, or the majority's"""
 
     async def make(self, item: Example, work: Work) -> None:
         question = self.question_of(item, work)

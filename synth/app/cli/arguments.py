@@ -1,6 +1,7 @@
 """Builds a command's flags from its options."""
 
 import argparse
+import difflib
 import json
 import time
 from collections.abc import Iterator
@@ -24,7 +25,10 @@ def run_command(name: str, command: type[Command], words: list[str]) -> Any:
     parsed, unknown = parser.parse_known_intermixed_args(list(_one_address_a_flag(words)))
     if unknown:  # a value is not shown, since that of --api-key would be a key
         names = [word.partition("=")[0] for word in unknown if word.startswith("-")]
-        parser.error(f"unrecognized arguments: {' '.join(names or unknown)}")
+        known = [spelled(flag.name) for flag in command.flags_with(given)]
+        near = difflib.get_close_matches(names[0], known, n=1, cutoff=0.75) if names else []
+        hint = f". Did you mean '{near[0]}'?" if near else ""
+        parser.error(f"unrecognized arguments: {' '.join(names or unknown)}{hint}")
     values, started = vars(parsed), time.time()
     try:
         return command(**nest(command, values)).run()

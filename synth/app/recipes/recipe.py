@@ -162,7 +162,8 @@ def _preview(steps: list[Step], out: Location) -> Preview:
             continue
         model = f" --model {step.options['model']}" if step.options.get("model") else ""
         place = step.options["out"] if step.output == "page" else step.folder
-        preview.manifest.notes.append(f"{step.name}: synth {step.command}{model} -> {place}")
+        command = " ".join([step.command, step.options.get("strategy", "")]).strip()
+        preview.manifest.notes.append(f"{step.name}: synth {command}{model} -> {place}")
         if (raw := uncleaned.get(str(step.options.get("corpus")))) is not None:
             step.options["corpus"] = raw
             preview.manifest.notes.append("Its prompts show the documents before cleaning.")

@@ -91,6 +91,8 @@ class RunWriter:
     def _write_record(self, name: str, record: Record) -> None:
         """A file is of the kind of its records, whatever kind it was opened as."""
         kind = type(record).__name__.lower()
+        if not hasattr(record, "to_row"):
+            raise SynthError(f"A {kind} was kept. Keep a synth.Example or a synth.Document.")
         self.rows(name, kind).write(record.to_row())
         if self._kinds.setdefault(name, kind) != kind:
             self._kinds[name] = MIXED

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
 from synth.core.command import Command, Output
+from synth.core.errors import SynthError
 from synth.core.options import Out, flags
 from synth.io.runs.folder import RunWriter, open_run
 from synth.io.runs.manifest import Manifest
@@ -41,7 +42,11 @@ class Stage(Command):
 
     def execute(self) -> Run:
         with self.open_run() as run:
-            self.write(run)
+            if self.write(run) is not None:  # type: ignore[func-returns-value]
+                raise SynthError(
+                    f"{type(self).__name__}.write must be a plain method that passes its records "
+                    "to run.keep. It must not return or yield them, or be async."
+                )
         return Run(self.out)
 
     def open_run(self, replays: bool = False) -> AbstractContextManager[RunWriter]:

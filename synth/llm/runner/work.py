@@ -217,7 +217,7 @@ class Work:
         except Reject as drop:
             self.reject(drop.reason, drop.detail, drop.record or record)
 
-    async def each(self, do: Callable[[T, "Work"], Awaitable[None]], things: Iterable[T]) -> None:
+    async def each(self, do: Callable[[T, "Work"], Awaitable[Any]], things: Iterable[T]) -> None:
         """Run `do` on all things at once. Each fails alone, and results keep their order."""
         line = WaitingLine(self._place)
 
@@ -227,7 +227,9 @@ class Work:
             work._place, work._written, work.draw = place, self._written, self.draw
             try:
                 with work.attempt():
-                    await do(thing, work)
+                    made = await do(thing, work)
+                    if isinstance(made, Example) and made not in work.results:
+                        raise SynthError("work.each got an example back. Pass it to work.keep.")
             except BaseException:
                 line.may_end_outer = False  # the item failed: later ones must not pass it
                 raise

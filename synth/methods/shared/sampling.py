@@ -49,7 +49,7 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
     verify: Free[list[str]] = Field(default_factory=list)
     """scorers that answers must pass, such as reference, schema, sql, code or FILE.py:FUNCTION"""
     keep_reasoning: Free[bool] = False
-    """store the model's reasoning in reasoning_content; implied by --samples and --verify"""
+    """store the model's reasoning in reasoning_content, as --verify or several --samples do"""
 
     def items(self) -> Iterator[Example]:
         _ = self.scorers  # bad options show before anything is spent

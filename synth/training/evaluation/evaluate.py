@@ -120,6 +120,7 @@ class Evaluate(ScorerOptions, ModelStage):
             around=evaluation.around,
             missed=partial(_missed, Path(self.out)),
             hashes={"source": fingerprint(self.source)},
+            free_hashes={file.name: fingerprint(file) for file in self.linked_files()},
             options=wording | {"columns": self.columns},
         )
         with closing(scorers):

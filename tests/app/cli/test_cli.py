@@ -31,7 +31,8 @@ def test_help_all_has_what_help_leaves_out(cli):
     short, full = (cli("generate", "preferences", flag)[1] for flag in ("--help", "--help-all"))
     assert short.partition("options:\n")[2].startswith("  --seeds ")
     assert short.count("\n  --weaker-") == short.count("\n  --judge-") == 1
-    assert "--top-p" in full and "--top-p" not in short
+    for flag in ("--top-p", "--train ", "--min-support"):
+        assert flag in full and flag not in short
 
 
 def test_the_overview_imports_nothing_heavy():

@@ -63,17 +63,68 @@ def test_a_bad_option_of_its_own_stops_the_recipe_before_any_step(cli):
     assert (status, "Did you mean 'most'?" in errors, Path("run").exists()) == (2, True, False)
 
 
-def test_a_scorer_and_a_method_of_ones_own_are_steps_too(cli, serve):
+def test_the_pages_commands_python_and_recipe_run_as_they_stand(cli, serve, monkeypatch):
     server = serve(lambda body: "Round and sweet." if "fruit" in last(body) else "Tall. " * 40)
-    steps = (
-        {"command": "generate riddles.py:Riddles"},
-        {"command": "eval", "source": "in.jsonl", "metric": "brief.py:brief"},
-    )
-    status, _, errors = cli(*recipe(*steps), "--base-url", server.url)
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.partition("### Run them")[2], re.S))
+    for line in blocks["sh"].splitlines():
+        model = [] if "Short" in line else ["--base-url", server.url]
+        status, _, errors = cli(*line.split()[1:], *model)
+        assert status == 0, errors
+    monkeypatch.syspath_prepend(".")
+    exec(blocks["python"].replace("http://localhost:8000/v1", server.url).replace("runs/", "py/"))
+    Path("recipe.yaml").write_text(blocks["yaml"])
+    status, _, errors = cli("run", "recipe.yaml", "--out", "run", "--base-url", server.url)
     assert status == 0, errors
-    assert answers("run") == [answer for _, answer in ROWS]
-    (scores,) = synth.Run("run/steps/eval").manifest.stats["scores"].values()
-    assert list(scores.values()) == [0.5]
+    for made in ("runs/riddles", "py/riddles", "run"):
+        assert answers(made) == [answer for _, answer in ROWS]
+    for scored in ("runs/brief", "py/brief", "run/steps/eval"):
+        (scores,) = synth.Run(scored).manifest.stats["scores"].values()
+        assert list(scores.values()) == [0.5]
+
+
+def test_an_edited_scorer_scores_again_after_an_upgrade(cli, serve, monkeypatch):
+    words = ["--metric", "brief.py:brief", "--out", "run", "--base-url", serve(lambda _: "So.").url]
+    assert cli("eval", "in.jsonl", *words)[0] == 0
+    Path("brief.py").write_text(FILES["brief.py"].replace("<=", ">"))
+    monkeypatch.setattr("synth.io.runs.manifest.this_release", lambda: "later")
+    assert cli("eval", "in.jsonl", *words)[0] == 0
+    (scores,) = synth.Run("run").manifest.stats["scores"].values()
+    assert list(scores.values()) == [0]
+
+
+def test_a_methods_input_is_a_flag_though_it_is_declared_as_a_stages(cli, serve):
+    code = FILES["riddles.py"].replace("seeds: str", "seeds: Input")
+    Path("riddles.py").write_text(f"from synth import Input\n{code}")
+    words = ["--seeds", "in.jsonl", "--out", "run", "--base-url", serve(lambda _: "What?").url]
+    assert cli("generate", "riddles.py:Riddles", *words)[0] == 0
+    assert len(answers("run")) == len(ROWS)
+
+
+EACH = """await work.each(self.one, [riddle])
+
+    async def one(self, riddle, work):
+        return Example.of(riddle, "So.")"""
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "says"),
+    [
+        ("short.py", "run.keep(row)", "yield row", "must not return or yield"),
+        ("short.py", "def write", "def run_it", "needs a method write"),
+        ("short.py", "run.keep(row)", "run.keep(row.answer)", "A str was kept"),
+        ("short.py", "most", "mosts", "Did you mean '--mosts'?"),
+        ("riddles.py", "def make", "def process", "needs a method 'make'"),
+        ("riddles.py", "work.keep(Example.of(riddle, row.answer))", EACH, "Pass it to work.keep"),
+    ],
+)
+def test_a_beginners_slip_is_named(cli, serve, file, old, new, says):
+    Path(file).write_text(FILES[file].replace(old, new))
+    words = ["short.py:Short", "in.jsonl", "--most", 99]
+    if file == "riddles.py":
+        words = ["generate", "riddles.py:Riddles", "--seeds", "in.jsonl"]
+        words += ["--base-url", serve(lambda _: "What?").url]
+    status, _, errors = cli(*words, "--out", "run")
+    assert (status, says in errors) == (2, True), errors
 
 
 def test_only_what_waits_for_a_person_or_prints_is_no_step():
