@@ -97,8 +97,9 @@ def one_new_task(messages, rng):
     if "open-ended" in asked:
         return "No" if rng.random() < 0.2 else "Yes"
     if asked.startswith("Task:"):
-        return f"Input: {sentence(rng)}\nOutput: {sentence(rng, 40)}"
-    return f"{messages[-2]['content'].splitlines()[0]}\n2. {sentence(rng)}"
+        answer = "label" if '"label"' in messages[-2]["content"] else "output"
+        return json.dumps({"examples": [{"input": sentence(rng), answer: sentence(rng, 40)}]})
+    return json.dumps({"tasks": [json.loads(messages[-2]["content"])["tasks"][0], sentence(rng)]})
 
 
 def pool(scratch, count=50_000, slowdown=lambda _: 1):
@@ -122,8 +123,10 @@ def slow(scratch, count=50_000):
 
 
 def whole_tasks(_, rng):
-    task = "Instruction: {}\nInput: None\nOutput: {}"
-    return "\n\n".join(task.format(sentence(rng), sentence(rng, 40)) for _ in range(20))
+    tasks = [
+        {"instruction": sentence(rng), "input": "", "output": sentence(rng, 40)} for _ in range(20)
+    ]
+    return json.dumps({"tasks": tasks})
 
 
 def memory(scratch, count=500_000):

@@ -32,7 +32,8 @@ PER_ROW = {
 
 def generate(strategy, address, out, *options):
     server = ["--base-url", f"{address}/v1", "--model", "sim", "--concurrency", SLOTS]
-    return measure("generate", strategy, "--out", out, *server, *options)
+    judged = ["--entailment-model", "judge"]  # so that the server has all the work
+    return measure("generate", strategy, "--out", out, *server, *judged, *options)
 
 
 def utilisation(scratch, *strategies):
