@@ -214,10 +214,22 @@ def test_a_new_folder_gets_the_reworded_prompts(command, stored, server, reworde
     assert server.requests and all(ADDED in json.dumps(body) for body in server.requests)
 
 
-@commands(lambda command: command.asks_model and (keeps_prompts(command) or not command.status))
+@commands(lambda command: command.asks_model and keeps_prompts(command))
 @pytest.mark.slow
 def test_reworded_prompts_cost_nothing_that_was_paid_for(command, stored, server, reworded):
     assert_rerun_is_free(command, stored, server)
-    if goes_on_unasked(command) and keeps_prompts(command):
+    if goes_on_unasked(command):
         assert_only_new_requests_are_bought(command, stored, server)
         assert ADDED not in json.dumps(server.requests)
+
+
+@commands(lambda command: command.asks_model and not (keeps_prompts(command) or command.status))
+@pytest.mark.slow
+def test_a_folder_without_its_prompts_is_left_or_refused(command, stored, server, reworded):
+    status, errors = command.run(server)
+    assert not server.requests
+    assert status == 0 or (status == 2 and "--update" in errors), errors
+    old, new = as_written(stored / command.out), as_written(command.out)
+    assert (
+        command.name in REMADE or contents(new) == contents(old) or (command.reread and not status)
+    )

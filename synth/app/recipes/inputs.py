@@ -54,9 +54,9 @@ def _name_folders(step: Step, earlier: list[Step]) -> None:
         step.uses.append(maker.folder)
         return str(maker.folder)
 
-    models = step.model_flags()
+    models = {flag.name for flag in step.model_flags()}
     for name, flag in step.flags.items():
-        if name in step.options and (flag in models or (flag.names_files and not flag.names_rows)):
+        if name in step.options and (name in models or (flag.names_files and not flag.names_rows)):
             step.options[name] = folder_for(step.options[name])
 
 

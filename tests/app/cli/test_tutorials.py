@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from curate.media.test_media import picture, sound
 from methods import teacher
-from methods.scripted_steps import script, step_of, words
+from methods.scripted_steps import pairs, script, step_of, typed, words
 from mock_server import last
 from training.tuning.test_train import make_model
 
@@ -116,7 +116,7 @@ def test_seeds_grown(follow):
     rng = random.Random(0)
     model = script(
         classify="Yes",
-        input_first=lambda _: f"Output: {words(rng, 'en')}.",
+        input_first=lambda _: typed(examples=[{"input": "", "output": f"{words(rng, 'en')}."}]),
         answer=lambda _: f"It is the {words(rng, 'en')}.",
     )
     follow("seeds.md", model, {"1000": "20", "300": "5"})
@@ -194,11 +194,10 @@ def test_audio_and_images(follow, tmp_path):
         picture(tmp_path / f"photos/{name}.jpg", seed)
     (tmp_path / "captions.csv").write_text(dict(blocks("media.md"))["csv"])
 
-    def pairs(body):
-        caption = re.search(r"^- (.*)", last(body), re.M)[1]
-        return f"Q: What is happening here?\nA: {caption}"
+    def about_the_caption(body):
+        return pairs(("What is happening here?", re.search(r"^- (.*)", last(body), re.M)[1]))
 
-    follow("media.md", script(pairs=pairs), review=reject_the_first)
+    follow("media.md", script(pairs=about_the_caption), review=reject_the_first)
     assert len(list(Path("runs/clips/clips").iterdir())) == 3
     (row,) = json.loads(Path("data/photos.json").read_text())
     assert row["conversations"][0]["value"].startswith("<image>")
