@@ -82,14 +82,14 @@ def prose_shape(schema: Schema) -> Shape:
 def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
     """An object with the list `name`, read as that list.
 
-    A server that ignores the schema may write words round it, or too many items. Both are cut.
+    A server that ignores the schema may write words round it, or over `most` items. Both pass.
     """
     listed = {"type": "array", "items": item, "minItems": least}
     unbounded = prose_shape(object_shape(**{name: listed}))
 
     def validate(text: str) -> Any:
         start, end = text.find("{"), text.rfind("}")
-        return unbounded.validate(text[start : end + 1] if 0 <= start < end else text)[name][:most]
+        return unbounded.validate(text[start : end + 1] if 0 <= start < end else text)[name]
 
     return Shape(object_shape(**{name: listed | {"maxItems": most}}), validate)
 

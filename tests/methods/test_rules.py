@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 
 import pytest
 from methods.scripted_steps import principled, prose, questions, typed, write_rows
@@ -270,6 +271,12 @@ def test_a_faulty_follow_up_ends_the_chat(rule, english, chinese, lang, attempt)
 @pytest.mark.slow
 def test_a_malformed_reply_is_rejected(strategy, step, reply, reason, lang, attempt):
     assert reason in attempt(strategy, {step: reply(lang)}).reasons
+
+
+def test_a_list_that_ignores_its_schema_is_accounted_for_in_full(lang, attempt):
+    run = attempt("self-qa", {"questions": f"Certainly: {questions(*[ASKED[lang]] * 9)} Enjoy!"})
+    reasons = Counter(row["reason"] for row in run.rejected)
+    assert (len(run.kept), reasons) == (1, {"duplicate": 2, "too_many_questions": 6})
 
 
 @pytest.mark.parametrize(
