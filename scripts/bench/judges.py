@@ -9,11 +9,9 @@ import argparse
 import csv
 import json
 import os
-from collections import Counter
 from pathlib import Path
 
 import synth
-from synth.checks.entailment import Entailment
 from synth.checks.rules.filter_rules import RULES
 from synth.checks.rules.grounding import in_digits
 from synth.checks.scorers.mathematics import Mathematics, without_given
@@ -77,7 +75,7 @@ def auto(half, **options):
     return f"{run}\nOf {len(rows)} rows, {good} are supported, and {right} of those are kept."
 
 
-def strong_claims(lang, width):
+def strong_rows(lang, width):
     """A strong model's answers, each with `width` characters or more round its evidence."""
     documents, rows = (
         map(json.loads, (DATA.parent / "strong" / lang / name).read_text().splitlines())
@@ -92,18 +90,17 @@ def strong_claims(lang, width):
             margin = max(0, (width - (end - start)) // 2)
             if end - start <= 1.25 * width:
                 passage = text[max(0, start - margin) : end + margin]
-                yield Claim("", passage, row["answer"], row["question"])
+                yield {"prompt": row["question"], "output": row["answer"], "passage": passage}
 
 
-def strong(half, **_):
-    model, lines = Entailment(ENTAILMENT), []
+def strong(half, out, **options):
+    lines = []
     for lang, width in (("en", 1200), ("zh", 400)):
-        counts = Counter()
-        for claim in list(strong_claims(lang, width))[half]:
-            chances = model(claim.passage, claim.text)._asdict()
-            sure = next((name for name, chance in chances.items() if chance >= 0.9), "unsure")
-            counts[f"{'bare' if claim.is_bare else 'sentences'}, {sure}"] += 1
-        lines.append(f"{lang}: {dict(sorted(counts.items()))}")
+        rows = [row | {"good": True} for row in strong_rows(lang, width)][half]
+        for check in ("judge", ENTAILMENT, "auto"):  # they share one journal
+            given = {"rows": rows, "entailment_model": check, "lang": lang, "update": True}
+            run = synth.generate(Checked, out=out / lang, **given, **options)
+            lines.append(f"{lang}, {check}: kept {run.kept} of {len(rows)}")
     return "\n".join(lines)
 
 

@@ -74,7 +74,8 @@ def main():
         lost = sum(counts.reasons.get(reason, 0) for reason in LOST_TO_FORM)
         print(
             f"{name}: {rows} rows of {rows + counts.rejected} candidates, {lost} lost to their "
-            f"form, {usage.requests} requests, {usage.output_tokens / rows:.0f} tokens a row",
+            f"form, {usage.requests} requests, and for each row {usage.input_tokens / rows:.0f} "
+            f"tokens in and {usage.output_tokens / rows:.0f} out",
             flush=True,
         )
 
