@@ -99,7 +99,8 @@ class SelfInstruct(PoolStrategy):
         self, instances: list[Instance], work: Work, is_classification: bool | None = None
     ) -> None:
         extra = {} if is_classification is None else {"is_classification": is_classification}
-        answered = {(i.input, i.output) for i in instances if i.input and i.output}
+        # Unlike the paper, an empty input counts too: its outputs are often parts of one answer.
+        answered = {(i.input, i.output) for i in instances if i.output}
         conflict = len(answered) > len(dict(answered))
         kept: list[str] = []
         for instance in instances:

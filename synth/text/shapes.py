@@ -4,6 +4,7 @@ A reader raises `ValueError` with a sentence that the model is shown when it is 
 One whose check takes too long raises `Reject`, or `OverLimit` if it keeps doing so.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -88,10 +89,22 @@ def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
     unbounded = prose_shape(object_shape(**{name: listed}))
 
     def validate(text: str) -> Any:
-        start, end = text.find("{"), text.rfind("}")
-        return unbounded.validate(text[start : end + 1] if 0 <= start < end else text)[name]
+        return unbounded.validate(_object_in(text))[name]
 
     return Shape(object_shape(**{name: listed | {"maxItems": most}}), validate)
+
+
+def _object_in(text: str) -> str:
+    """Its one object as strict JSON, or else the text from its first brace on.
+
+    Bare line breaks in a string, and braces left over at the end, are not worth a second request.
+    """
+    text = text[max(text.find("{"), 0) :]
+    with suppress(ValueError, RecursionError):
+        value, end = json.JSONDecoder(strict=False).raw_decode(text)
+        if "{" not in text[end:]:
+            return json.dumps(value, ensure_ascii=False)
+    return text
 
 
 def finished_items(reply: str, name: str, item: Schema) -> list[Any]:

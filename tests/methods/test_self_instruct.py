@@ -87,6 +87,12 @@ def test_a_seed_or_an_earlier_task_of_the_reply_is_a_duplicate(first_task, lang)
             examples(("甲", "乙"), ("甲", "丙")),
         ),
         (
+            ["conflicting_outputs"] * 2,
+            0,
+            examples(("", "Cats purr."), ("", "Dogs, on the other hand, wag.")),
+            examples(("", "猫会打呼噜。"), ("", "而狗会摇尾巴。")),
+        ),
+        (
             ["too_many_instances"],
             5,
             examples(*((str(n), "x") for n in range(6))),
