@@ -48,10 +48,10 @@ def test_json_is_read_without_what_surrounds_it(ask_about_ferry, form):
     assert run.steps.count("questions") == 1
 
 
-def test_a_list_that_is_too_long_is_cut_and_not_bought_again(ask_about_ferry):
+def test_a_list_that_is_too_long_is_accounted_for_and_not_bought_again(ask_about_ferry):
     run = ask_about_ferry(questions(*[ASKED] * 30))
     assert ([row.prompt for row in run.kept], run.steps.count("questions")) == ([ASKED], 1)
-    assert len(run.rejected) < 10
+    assert len(run.rejected) == 29
 
 
 @pytest.mark.parametrize(
