@@ -16,6 +16,7 @@ from synth.core.errors import SynthError
 from synth.core.options import Flag, Mark, Positional, flags
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.guard import changes, refuse_changes
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.io.runs.run_state import stored_manifest
 from synth.llm.model import Model, ModelChoice
@@ -89,6 +90,9 @@ class Generate(ModelStage):
 
     def linked_files(self) -> list[Path]:
         return self.method.linked_files()
+
+    def recipe_notes(self, manifest: Manifest) -> list[str]:
+        return manifest.notes
 
     @property
     def _rounds(self) -> Rounds | None:

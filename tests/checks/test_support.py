@@ -172,3 +172,11 @@ def test_an_image_is_checked_by_the_judge_at_min_support(serve, tmp_path, entail
     run = synth.generate("caption-qa", captions=captions, show_image=True, model=model, **options)
     assert (unsupported(run), entailed) == (["the judge's yes is 0.80"], [])
     assert "Support was checked by the judge, at --min-support 0.85." in str(run)
+
+
+def test_a_recipe_says_which_check_ran(serve, tmp_path, entailed):
+    step = {"command": "generate self-qa", "entailment_model": NLI, "min_support": 0.75}
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text(json.dumps({"input": str(corpus(tmp_path, FERRY)[1]), "steps": [step]}))
+    run = synth.run(recipe, model=synth.Model(base_url=serve(script).url), out=tmp_path / "run")
+    assert f"checked by the entailment model {NLI}, at --min-support 0.75." in str(run)
