@@ -15,7 +15,7 @@ class Chances(NamedTuple):
 
 
 class Entailment:
-    """The model is loaded at the first call, so a run that its journal answers needs none."""
+    """The model is loaded when first needed, so a run that its journal answers needs none."""
 
     def __init__(self, name: str) -> None:
         self._name, self._lock = name, threading.RLock()
@@ -44,6 +44,10 @@ class Entailment:
         halves = self(passage, text[:cut]), self(passage, text[cut:])
         return Chances(min(x.entailed for x in halves), max(x.contradicted for x in halves))
 
+    def load(self) -> None:
+        with self._lock:
+            _ = self._loaded
+
     @cached_property
     def _loaded(self) -> tuple[Any, Any, dict[str, int]]:
         """The tokenizer, the model, and the index of each of its labels."""
@@ -66,4 +70,19 @@ class Entailment:
                 f"{self._name} has no label 'entailment'. Name a model trained for NLI."
             )
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        return tokenizer, model.to(device).float().eval(), labels
+        return tokenizer, _computing_in_float32(model.to(device).eval()), labels
+
+
+def _computing_in_float32(model: Any) -> Any:
+    """Widen all but the table of words, whose rows are widened as they are looked up.
+
+    It is two thirds of a multilingual model, and stays in its mapped file.
+    """
+    words = model.get_input_embeddings().weight
+    stored, words.data = words.data, words.data[:0]
+    model.float()
+    words.data = stored
+    for module in model.modules():
+        if getattr(module, "weight", None) is words:
+            module.register_forward_hook(lambda _module, _ids, rows: rows.float())
+    return model

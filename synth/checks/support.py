@@ -79,6 +79,11 @@ class SupportCheck:
         self._entailment = Entailment(self._model)
         self._used: set[bool] = set()  # for each way that has run, whether it is the judge
 
+    def load(self) -> None:
+        """Load the entailment model now, so that a local teacher leaves it its room in memory."""
+        if self._model != JUDGE:
+            self._entailment.load()
+
     def least(self, by_judge: bool = False) -> float:
         """The lowest passing support: --min-support, or else the default of the check in use."""
         if self._least is not None:

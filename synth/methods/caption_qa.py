@@ -51,6 +51,8 @@ class CaptionQA(Strategy):
 
     def set_up_job(self, job: Job) -> None:
         job.most_yield, job.expected_yield = self.questions, self.questions * 0.7
+        if self.show_image:  # the judge checks an image
+            job.warm_up = None
 
     # The paper's one step.
 

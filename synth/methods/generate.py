@@ -63,6 +63,8 @@ class Generate(ModelStage):
         """The strategy. Unless a support check is named, it has the one that made the folder."""
         method = build_strategy(self.strategy, self.model_extra or {})
         earlier = stored_manifest(Path(self.out))
+        if earlier and earlier.status == "failed" and not earlier.usage:
+            earlier = None  # it bought nothing, and its check may be mistyped
         usual = (earlier and earlier.settings.get("entailment_model")) or best_installed_check()
         method.entailment_model = method.entailment_model or (JUDGE if self.judge_model else usual)
         return method

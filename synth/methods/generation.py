@@ -73,6 +73,8 @@ def generation_job(
         options=_guarded_options(method),
         free_hashes={file.name: fingerprint(file) for file in code},
     )
+    if "unsupported" in kind.rules and "unsupported" not in method.skip:
+        job.warm_up = method.support_check.load
     method.set_up_job(job)
     job.settings = {**job.settings, "n": job.n}
     return job

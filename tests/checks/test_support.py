@@ -1,6 +1,7 @@
 """The one support check obeys its options in every command that uses it."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from methods.teacher import FERRY, MILL, OTHERS, corpus, shown, step_of, teacher
@@ -47,7 +48,7 @@ def entailed(monkeypatch):
             calls.append(name)
             return SUPPORT, 0
 
-        return entailment
+        return Mock(side_effect=entailment)
 
     monkeypatch.setattr(support, "Entailment", stand_in)
     return calls
@@ -140,7 +141,7 @@ def test_by_default_the_judge_gets_what_the_entailment_model_cannot_tell(
     run_command, monkeypatch, chances, kept, is_judged
 ):
     monkeypatch.setattr(support, "find_spec", lambda name: True)
-    monkeypatch.setattr(support, "Entailment", lambda name: lambda passage, text: chances)
+    monkeypatch.setattr(support, "Entailment", lambda name: Mock(return_value=chances))
     run, summary, verdicts = run_command("self-qa")
     assert (run.kept, bool(verdicts)) == (kept, is_judged)
     assert ("where that could not tell, by the judge" in summary) == is_judged
@@ -180,3 +181,15 @@ def test_a_recipe_says_which_check_ran(serve, tmp_path, entailed):
     recipe.write_text(json.dumps({"input": str(corpus(tmp_path, FERRY)[1]), "steps": [step]}))
     run = synth.run(recipe, model=synth.Model(base_url=serve(script).url), out=tmp_path / "run")
     assert f"checked by the entailment model {NLI}, at --min-support 0.75." in str(run)
+
+
+def test_an_entailment_model_that_cannot_load_is_refused_before_any_request(serve, tmp_path):
+    pytest.importorskip("transformers")
+    server, empty = serve(script), tmp_path / "empty"
+    empty.mkdir()
+    options = {"corpus": corpus(tmp_path, FERRY)[1], "out": tmp_path / "run"}
+    options["model"] = synth.Model(base_url=server.url)
+    with pytest.raises(synth.SynthError, match="could not be loaded"):
+        synth.generate("self-qa", entailment_model=str(empty), **options)
+    assert server.requests == []
+    assert synth.generate("self-qa", **options).kept == 1  # the folder does not keep that name

@@ -128,9 +128,15 @@ async def _ask(
             await identify_weights(probed, keeper, job.missed, update, run.manifest.notes)
             guard, keeper = guard_and_keeper()
             leave_if_finished(run, update)
+
+        def before_sending() -> None:
+            guard.before_sending()
+            if job.warm_up:
+                job.warm_up()
+
         ledger = keeper.ledger
         cleanup.callback(lambda: run.manifest.notes.extend([*keeper.notes, *ledger.notes()]))
-        dispatcher = Dispatcher(endpoints, keeper, job.seed, guard.before_sending)
+        dispatcher = Dispatcher(endpoints, keeper, job.seed, before_sending)
         names = {
             role: x.model.name or x.identity.partition("@")[0] for role, x in endpoints.items()
         }
