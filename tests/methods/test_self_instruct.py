@@ -12,6 +12,7 @@ from synth.methods.self_instruct import SelfInstruct
 from synth.text.rouge_pool import RougePool
 
 GOOD = {"en": "Suggest a name for a quiet seaside hotel.", "zh": "给一家安静的海边旅馆起个名字。"}
+WHOLE = {"en": "1. The Still Tide\n2. Low Water House", "zh": "1. 静潮小筑\n2. 听海居"}
 
 
 def examples(*pairs):
@@ -32,6 +33,8 @@ def first_task(serve, tmp_path):
                 return "Yes"
             if len(server.requests) == 1:
                 return typed(tasks=[task] * times)
+            if last(body) == task:
+                return WHOLE[lang]
             if last(body).endswith(task):
                 return instances or answering("Fine, then.")
             if step_of(body["messages"]) == "tasks":
@@ -87,10 +90,10 @@ def test_a_seed_or_an_earlier_task_of_the_reply_is_a_duplicate(first_task, lang)
             examples(("甲", "乙"), ("甲", "丙")),
         ),
         (
-            ["conflicting_outputs"] * 2,
+            ["conflicting_outputs"] * 3,
             0,
-            examples(("", "Cats purr."), ("", "Dogs, on the other hand, wag.")),
-            examples(("", "猫会打呼噜。"), ("", "而狗会摇尾巴。")),
+            examples(("", "Cats purr."), ("", "Dogs, on the other hand, wag."), ("a", "b")),
+            examples(("", "猫会打呼噜。"), ("", "而狗会摇尾巴。"), ("甲", "乙")),
         ),
         (
             ["too_many_instances"],
@@ -211,3 +214,10 @@ def test_what_the_users_seeds_do_is_no_fault(first_task, lang, seed, sorry, task
     kept, reasons = first_task(lang, f"{task} {other}", seeds=seeds)
     assert (kept, reasons[0]) == ([], "blocked_word")
     assert first_task(lang, GOOD[lang], answering(sorry)) == ([], ["apology"])
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_an_answer_spread_over_the_list_is_asked_for_whole(first_task, lang):
+    parts = examples(*(("", line) for line in WHOLE[lang].splitlines()))
+    kept, reasons = first_task(lang, GOOD[lang], parts)
+    assert ([row.answer for row in kept], reasons) == ([WHOLE[lang]], [])
