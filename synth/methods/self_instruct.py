@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from synth.checks.rules.wording import apology, asks_for_input, missing_input, refusal
-from synth.core.records import Example, Message, Reject, digest
+from synth.core.records import Example, Reject, digest
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.seeds import join_input
@@ -95,7 +95,7 @@ class SelfInstruct(PoolStrategy):
         instances = [Instance.written(instruction, **one) for one in written]
         if len(set(instances)) > 1 and not any(x.input for x in instances):
             # A small model spreads one long answer over the list, so ask for it as plain text.
-            turns = [Message(role="user", content=instruction)]
+            turns = Example.of(instruction).messages
             instances = [Instance(instruction, "", await work.ask("answer", turns))]
         self.keep_sound(instances, work, is_classification)
 

@@ -27,25 +27,22 @@ from synth.io.runs.folder import RunWriter
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import duration
 from synth.io.runs.run import Run
-from synth.io.runs.run_state import finished_manifest, is_run
+from synth.io.runs.run_state import finished_manifest
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand, fingerprint
-from synth.io.tokenizers import load_tokenizer
 from synth.llm.weights import lacks_weights, weights_identity
-from synth.training.encoding.encode import Encode, encode
+from synth.training.encoding.encode import encode
 from synth.training.encoding.fitting import Overflow
 from synth.training.encoding.samples import TrainOn
-from synth.training.encoding.vocabulary import take_bos
-from synth.training.tuning import train_folder, train_pairs
+from synth.training.tuning import train_folder, train_pairs, train_rows
 from synth.training.tuning.launch import launch, require_trainer
 from synth.training.tuning.machine import this_machine
-from synth.training.tuning.options import PLAIN_TEMPLATE, Plan, Tuning
+from synth.training.tuning.options import Plan, Tuning
 from synth.training.tuning.sizing import USUAL_ROW, Sizing
 from synth.training.tuning.student import read_student
 from synth.training.tuning.train_folder import CHECKPOINTS, TunedRun
 
-_MASK_OPTIONS = ("template_vars", "train_on", "max_length", "overflow")
-_ENCODE_OPTIONS = ("validation", "chat_template", *_MASK_OPTIONS)
+_ENCODE_OPTIONS = ("validation", "chat_template", *train_rows.MASK_OPTIONS)
 
 
 class Train(Stage):
@@ -104,7 +101,7 @@ class Train(Stage):
                 )
 
     def execute(self) -> Run:
-        encoded, is_dpo = _encoded_run(self.source), self.method == "dpo"
+        encoded, is_dpo = train_rows.encoded_run(self.source), self.method == "dpo"
         if encoded and self._encode_options:
             option = spelled(min(self._encode_options))
             raise SynthError(f"{encoded.path} is encoded already. Give {option} to encode.")
@@ -171,7 +168,9 @@ class Train(Stage):
             is_file = Path(template).is_file()
             chosen["chat_template"] = fingerprint(template) if is_file else str(template)
         read = {"data": self.source, "--held-out": self.held_out}
-        hashes = {name: _fingerprint(source) for name, source in read.items() if source}
+        hashes = {
+            name: train_rows.data_fingerprint(source) for name, source in read.items() if source
+        }
         hashes |= self._model_hashes | {spelled(x): digest(y) for x, y in chosen.items() if y}
         return hashes | {"--method": "dpo"} if is_dpo else hashes
 
@@ -184,7 +183,7 @@ class Train(Stage):
     def _encoded(self, source: Source, columns: Columns, resumes: bool, run: RunWriter) -> Run:
         """A training that resumes keeps the rows, and the validation split, that it began with."""
         step = run.path / "steps" / "encode"
-        template = self.chat_template or _template_if_none(self._base, run)
+        template = self.chat_template or train_rows.template_if_none(self._base, run)
         if not (resumes and finished_manifest(step)):
             options = self._encode_options | {"chat_template": template, "columns": columns}
             encode(source, tokenizer=self._base, out=step, seed=self.seed, **options)
@@ -204,26 +203,28 @@ class Train(Stage):
                 held_out = train_pairs.write_sides(held_out, columns, steps / "held-out-sides")
             columns = None
         encoded = encoded or self._encoded(source, columns, resumes, run)
-        _check_rows(encoded, self._base)
+        train_rows.check_rows(encoded, self._base)
         for rejection in train_pairs.lost_pairs(sides, encoded) if is_dpo else encoded.rejections():
             run.reject(train_folder.without_text(rejection))
         run.manifest.counts.kept = encoded.kept
         run.manifest.counts.unused = encoded.manifest.counts.unused
-        files, notes = _token_files(encoded), train_folder.notes_without_text(encoded)
+        files, notes = train_rows.token_files(encoded), train_folder.notes_without_text(encoded)
         if held_out:
-            measured = _encoded_run(held_out) or _encode_like(encoded, held_out, run, columns)
-            _check_rows(measured, self._base)
-            files[1:] = _token_files(measured)
-            notes.append(_held_out_note(measured))
+            measured = train_rows.encoded_run(held_out) or train_rows.encode_like(
+                encoded, held_out, run, columns
+            )
+            train_rows.check_rows(measured, self._base)
+            files[1:] = train_rows.token_files(measured)
+            notes.append(train_rows.held_out_note(measured))
         if is_dpo:
             files = train_pairs.join_all(files, run, has_own_held_out=bool(held_out))
         else:
             run.manifest.notes += notes
-        stats, longest = encoded.manifest.stats, _longest_row(encoded)
+        stats, longest = encoded.manifest.stats, train_rows.longest_row(encoded)
         return Plan(
             model=self._base,
             tokenizer=stats["tokenizer"],
-            chat_template=_template_to_save(encoded, run),
+            chat_template=train_rows.template_to_save(encoded, run),
             template_vars=stats.get("template_vars") or {},
             stop_token_ids=stats["stop_token_ids"],
             longest=longest,
@@ -238,93 +239,6 @@ class Train(Stage):
 
 
 train = as_function(Train, "train")
-
-
-def _longest_row(encoded: Run) -> int:
-    """Packed rows fill the maximum length. The lengths of documents are from before their cuts."""
-    stats = encoded.manifest.stats
-    longest, limit = stats["length_percentiles"]["max"], stats["max_length"]
-    return int(limit if stats["packed"] else min(longest, limit or longest))
-
-
-def _held_out_note(measured: Run) -> str:
-    reasons = f" ({measured.manifest.counts.commonest()})" if measured.rejected else ""
-    return f"Held out: kept {measured.kept:,}, rejected {measured.rejected:,}{reasons}."
-
-
-def _encoded_run(source: Source) -> Run | None:
-    items = expand(source)
-    runs = [Run(item) for item in items if isinstance(item, Path) and is_run(item)]
-    encoded = [run for run in runs if run.manifest.command == Encode.name]
-    if encoded and len(items) > 1:
-        raise SynthError(f"{encoded[0].path} is encoded, so it must be the only input.")
-    if encoded and encoded[0].manifest.status != "done":
-        raise SynthError(f"{encoded[0].path} is unfinished. Run synth encode again.")
-    if encoded and "data.bin" in encoded[0].manifest.outputs:
-        raise SynthError(f"{encoded[0].path} is in Megatron's format. Give its documents instead.")
-    return next(iter(encoded), None)
-
-
-def _token_files(encoded: Run) -> list[Path]:
-    """The training rows, then any validation rows."""
-    return [encoded.path / name for name in encoded.manifest.stats["rows"]]
-
-
-def _fingerprint(source: Source) -> str:
-    encoded = _encoded_run(source)
-    return fingerprint(_token_files(encoded) if encoded else source)
-
-
-def _template_if_none(base: str, run: RunWriter) -> Path | None:
-    tokenizer = load_tokenizer(base)
-    if tokenizer.chat_template:
-        return None
-    start = "{{- bos_token }}\n" if take_bos(tokenizer) else ""
-    return _template_file(start + PLAIN_TEMPLATE.read_text(encoding="utf-8"), run)
-
-
-def _template_file(template: str, run: RunWriter) -> Path:
-    path = run.path / CHECKPOINTS / "chat_template.jinja"
-    path.write_text(template, encoding="utf-8")
-    return path
-
-
-def _check_rows(encoded: Run, base: str) -> None:
-    stats, reasons = encoded.manifest.stats, encoded.manifest.counts.commonest()
-    if not all(stats["rows"].values()):
-        first = next((f" The first: {drop.detail[:300]}." for drop in encoded.rejections()), "")
-        raise SynthError(f"No usable row is left ({reasons or 'the input is empty'}).{first}")
-    if Path(stats["tokenizer"]).resolve() != Path(base).resolve():
-        used, own = (load_tokenizer(name).get_vocab() for name in (stats["tokenizer"], base))
-        if not used.items() >= own.items():  # an extended tokenizer keeps every id
-            raise SynthError(
-                f"{encoded.path} was encoded with {stats['tokenizer']}, whose ids are not the "
-                f"model's. Encode again with --tokenizer {base}."
-            )
-
-
-def _encode_like(encoded: Run, source: Source, run: RunWriter, columns: Columns) -> Run:
-    """The held-out rows get the same template and kind of mask as the training rows."""
-    settings, stats = encoded.manifest.settings, encoded.manifest.stats
-    template: Any = settings["chat_template"]
-    if template not in (None, "chatml", "baichuan2") and stats["chat_template"]:
-        template = _template_file(stats["chat_template"], run)  # the user's may have changed
-    return encode(
-        source,
-        tokenizer=stats["tokenizer"],
-        out=run.path / "steps" / "held-out",
-        chat_template=template,
-        columns=columns,
-        **{name: settings[name] for name in (*_MASK_OPTIONS, "per_turn")},
-    )
-
-
-def _template_to_save(encoded: Run, run: RunWriter) -> str | None:
-    template: str = encoded.manifest.stats["chat_template"]
-    if template == "baichuan2":
-        run.manifest.notes.append("Baichuan2's format is no Jinja template, so none is saved.")
-        return ""
-    return template if template and encoded.manifest.settings["chat_template"] else None
 
 
 def _fit(plan: Plan, run: RunWriter) -> None:
