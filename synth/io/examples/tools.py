@@ -15,9 +15,9 @@ Json = dict[str, Any]
 _GROUPS = ("functiondeclarations", "toolspec", "tools", "functions")  # Gemini's, Bedrock's, MCP's
 _SCHEMA_KEY = re.compile(r".*(?:param|input|arg|参数).*|(?:json)?schema")
 _RESULT_KEY = re.compile(r"output|response|return|result")
-_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
-_TYPES |= {"list": "array", "dict": "object"}
-_TYPES |= {name: name for name in _TYPES.values()}
+TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+TYPES |= {"list": "array", "dict": "object"}
+TYPES |= {name: name for name in TYPES.values()}
 _VALUES = ("default", "const", "enum", "examples")  # in a schema, these hold data
 _CALL_KEYS = {
     "name": "name toolname functionname function tool",
@@ -161,10 +161,16 @@ def _function(given: Json, *dropped: str) -> Json:
     return function
 
 
+def by_name(value: Any) -> Any:
+    """A list of named arguments as a mapping. Anything else passes through."""
+    if isinstance(value, list) and all(isinstance(x, dict) and "name" in x for x in value):
+        return {str(x["name"]): {k: v for k, v in x.items() if k != "name"} for x in value}
+    return value
+
+
 def _schema(value: Any, key: str) -> Json:
     """A JSON Schema, or one made of a description for each argument, as Cohere has them."""
-    if isinstance(value, list) and all(isinstance(x, dict) and "name" in x for x in value):
-        value = {str(x["name"]): {k: v for k, v in x.items() if k != "name"} for x in value}
+    value = by_name(value)
     if isinstance(value, dict) and value.keys() == {"json"}:  # Bedrock
         value = decoded(value["json"])
     if isinstance(value, dict) and ("properties" in value or isinstance(value.get("type"), str)):
@@ -189,5 +195,5 @@ def _typed(schema: Any) -> Any:
         key: x if key in _VALUES and "type" in schema else _typed(x) for key, x in schema.items()
     }
     if isinstance(kind := schema.get("type"), str):
-        typed["type"] = _TYPES.get(kind.lower().partition("[")[0], kind)
+        typed["type"] = TYPES.get(kind.lower().partition("[")[0], kind)
     return typed
