@@ -32,9 +32,10 @@ def last(body):
 class MockServer:
     """`script(body)` gives a text, a `completion` or a `refusal`. It may be async."""
 
-    def __init__(self, script, models=("mock",), routes=()):
+    def __init__(self, script, models=("mock",), routes=(), owner=None):
         self.script = script
         self.models = models
+        self.owner = owner
         self.requests = []
         self.headers = []
         self.at_once = self.most_at_once = 0
@@ -50,7 +51,8 @@ class MockServer:
         self._thread.start()
 
     async def _list(self, _):
-        return web.json_response({"data": [{"id": name} for name in self.models]})
+        owned = {"owned_by": self.owner} if self.owner else {}
+        return web.json_response({"data": [{"id": name} | owned for name in self.models]})
 
     async def _chat(self, request):
         body = await request.json()

@@ -145,8 +145,10 @@ class OpenAIBackend(Backend):
         return request
 
     def _body(self, request: Request, dialect: Dialect) -> bytes:
-        body = dialect.body(self._as_sent(request), self._name)
-        return orjson.dumps(body | self._model.extra_body)
+        body = dialect.body(self._as_sent(request), self._name) | self._model.extra_body
+        if body.get("temperature") == 0 and self._replicas.has_default_penalty:
+            body.setdefault("repetition_penalty", 1.0)  # as in process, where greedy has none
+        return orjson.dumps(body)
 
     async def _ask(self, request: Request, key: str) -> Reply:
         started = time.monotonic()

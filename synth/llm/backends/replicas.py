@@ -13,6 +13,7 @@ from synth.llm.settings import ModelSettings
 _FAILURES_IN_A_ROW = 3
 _SHORTEST_REST, _LONGEST_REST = 0.5, 30.0
 _BLOCK, _LONGEST_PREFIX, _MOST_PREFIXES = 256, 8192, 200_000
+_PENALIZING = ("vllm", "sglang")  # as `owned_by` in their lists of models
 
 
 @dataclass(eq=False)
@@ -50,8 +51,14 @@ class Replicas:
         self.url = ", ".join(replica.server.url for replica in self.all)
         self.refuses_key = False
         self._name = model.name
+        self._penalize: list[bool] = []  # for each that answered when asked for its models
         self._listing: asyncio.Task[list[str]] | None = None
         self._owners: dict[int, Replica] = {}  # by the checksum of a prefix that it has cached
+
+    @property
+    def has_default_penalty(self) -> bool:
+        """Whether all take a repetition_penalty, and apply the model's own if none is sent."""
+        return bool(self._penalize) and all(self._penalize)
 
     def choose(self, body: bytes, key: str, tried: Collection[Replica]) -> Replica | None:
         """The one that last read the longest part of `body`, unless it is clearly the busier."""
@@ -102,11 +109,13 @@ class Replicas:
             found = parse_json(response.body)
             entries = found["data"] if isinstance(found, dict) else found
             replica.models = [str(entry["id"]) for entry in entries]
+            own = next((entry for entry in entries if entry["id"] == self._name), entries[0])
+            self._penalize.append(own.get("owned_by") in _PENALIZING)
         except NoResponse:
             replica.failed(is_dead=True)
             return False
         except (ValueError, TypeError, LookupError):
-            pass
+            self._penalize.append(False)
         return True
 
     async def close(self) -> None:
