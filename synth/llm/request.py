@@ -9,6 +9,7 @@ import orjson
 
 from synth.core.records import Message
 from synth.io.media.image_files import Image
+from synth.llm.backends.reasoning_tokens import from_native_markers
 
 TOP_TOKENS = 10
 UNANSWERED = "unanswered"  # the finish of a request out of retries, which is never journalled
@@ -95,6 +96,7 @@ class Reply:
 
         Some models that think also put `<answer>` tags around what follows. Those go too.
         """
+        content = from_native_markers(content, bool(reasoning))
         thought, closed, answer = content.partition("</think>")
         opened = content.lstrip().startswith("<think>")
         # A pair of tags later in the text is the answer talking about them.

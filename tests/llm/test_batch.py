@@ -116,6 +116,12 @@ def test_files_are_split_at_the_limits(serve, respond, monkeypatch, limit, value
     assert (len(api.batches), len(api.asked), api.server.requests) == (files, 20, [])
 
 
+def test_native_thinking_is_no_part_of_the_answer(serve, respond):
+    run = respond(Batches(serve, lambda body: f"[THINK]Hm.[/THINK]{echo(body)}"))
+    assert run.kept == 20
+    assert not any("Hm." in record.answer for record in run.records())
+
+
 @pytest.mark.parametrize("route", ["create", "poll"])
 def test_a_restart_collects_rather_than_resubmits(serve, respond, route):
     api = Batches(serve, echo)

@@ -32,6 +32,18 @@ def respond(cli, tmp_path):
         completion("Four.", reasoning_content="Add them."),
         completion("<think>\nAdd them.\n</think>\n\nFour."),
         completion("Add them.</think>Four."),
+        completion("[THINK]Add them.[/THINK]Four."),
+        completion("\n<seed:think>Add them.</seed:think>\nFour."),
+        completion("Add them.</seed:think>Four."),
+        completion("◁think▷Add them.◁/think▷Four."),
+        completion("<|channel>thought\nAdd them.<channel|>Four."),
+        completion(
+            "<|START_THINKING|>Add them.<|END_THINKING|><|START_RESPONSE|>Four.<|END_RESPONSE|>"
+        ),
+        completion(
+            "<|channel|>analysis<|message|>Add them.<|end|>"
+            "<|start|>assistant<|channel|>final<|message|>Four.<|return|>"
+        ),
         completion(
             [
                 {"type": "thinking", "thinking": [{"type": "text", "text": "Add them."}]},
@@ -45,9 +57,24 @@ def test_reasoning_is_separated(sent):
     assert (reply.reasoning, reply.text) == ("Add them.", "Four.")
 
 
-def test_an_answer_about_think_tags_stays_whole():
-    text = "Models write <think>...</think> first."
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Models write <think>...</think> first.",
+        "Magistral writes [THINK]...[/THINK] first.",
+        "Where one has <think>, another ends with ◁/think▷.",
+        "It starts with <|channel|>analysis<|message|> and ends with <|end|>.",
+        "<|channel|> is a token of gpt-oss.",
+    ],
+)
+def test_an_answer_about_think_tags_stays_whole(text):
     assert parse_completion(completion(text), REQUEST).text == text
+    assert parse_completion(completion(f"[THINK]Hm.[/THINK]{text}"), REQUEST).text == text
+
+
+def test_a_closing_marker_is_text_once_the_server_has_separated_the_reasoning():
+    text = "It ends with [/THINK]."
+    assert parse_completion(completion(text, reasoning="Hm."), REQUEST).text == text
 
 
 @pytest.mark.parametrize(
@@ -57,6 +84,7 @@ def test_an_answer_about_think_tags_stays_whole():
         (completion("It starts and", tokens=(5, 1024)), "cut_off"),
         (completion(None), "empty_reply"),
         (completion("<think>Hmm, and", "length"), "only_thinking"),
+        (completion("[THINK]Hmm, and", "length"), "only_thinking"),
         (completion(None, "length", reasoning="Hmm"), "only_thinking"),
         (completion("Half", "content_filter"), "refused"),
         (completion(None, refusal="No."), "refused"),

@@ -2,18 +2,20 @@
 
 import re
 
-# Gemma 4, Magistral, Seed-OSS and Command A.
+# Gemma 4, Magistral, Seed-OSS, Command A and Kimi.
 _PAIRS = {
     "<|channel>": "<channel|>",
     "[THINK]": "[/THINK]",
     "<seed:think>": "</seed:think>",
     "<|START_THINKING|>": "<|END_THINKING|>",
+    "◁think▷": "◁/think▷",
     "<think>": "</think>",
 }
 _CHANNEL, _MESSAGE, _END = "<|channel|>", "<|message|>", "<|end|>"  # gpt-oss
 _RECIPIENT = re.compile(r"to=functions\.([\w.-]+)")
 MARKERS = {*_PAIRS, *_PAIRS.values(), _CHANNEL, _MESSAGE}
 CHANNEL_MARKERS = {_CHANNEL, _MESSAGE, _END}
+_FIRST_MARKER = re.compile("|".join(map(re.escape, sorted(MARKERS))))
 
 
 def with_think_tags(text: str, prompt: str) -> str:
@@ -27,6 +29,28 @@ def with_think_tags(text: str, prompt: str) -> str:
             thought, _, answer = text.lstrip().removeprefix(opening).partition(closing)
             return _tagged(thought.removeprefix("thought\n"), answer)
     return text
+
+
+def from_native_markers(text: str, has_reasoning: bool) -> str:
+    """`text` with <think> tags, if it opens with another marker or its first is a closing one.
+
+    The prompt, which is not known here, may have held the opening one.
+    """
+    if not (first := _FIRST_MARKER.search(text)):
+        return text
+    marker, before, after = first[0], text[: first.start()], text[first.end() :]
+    if marker in ("<think>", "</think>"):
+        return text
+    if marker == _CHANNEL and not before.strip() and _MESSAGE in after:
+        return _from_channels(text.rstrip().removesuffix("<|return|>").removesuffix("<|call|>"))
+    if marker in _PAIRS and not before.strip():
+        thought, _, answer = after.partition(_PAIRS[marker])
+    elif marker in _PAIRS.values() and not has_reasoning:
+        thought, answer = before, after
+    else:
+        return text
+    answer = answer.strip().removeprefix("<|START_RESPONSE|>").removesuffix("<|END_RESPONSE|>")
+    return _tagged(thought.removeprefix("thought\n"), answer)
 
 
 def _from_channels(text: str) -> str:
