@@ -1,4 +1,4 @@
-"""Judges and the answer verifier beside people's labels.
+"""Judges beside people's labels.
 
 SYNTH_TEST_DATA=... python scripts/bench/judges.py PART... --out DIR [--halves reported]
 
@@ -13,24 +13,11 @@ from pathlib import Path
 
 import synth
 from synth.checks.rules.filter_rules import RULES
-from synth.checks.rules.grounding import in_digits
-from synth.checks.scorers.mathematics import Mathematics, without_given
 from synth.checks.support import Claim
 
 DATA = Path(os.environ["SYNTH_TEST_DATA"], "judging")
 ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 HALVES = {"tuning": slice(0, None, 2), "reported": slice(1, None, 2)}
-
-
-def verifier(half, **_):
-    rows = map(json.loads, (DATA / "gsm8k_solutions.jsonl").read_text().splitlines()[half])
-    marked = [(row, x) for row in rows for x in row.values() if isinstance(x, dict)]
-    mathematics, agreed = Mathematics(), 0
-    for row, x in marked:
-        asked, *texts = map(in_digits, (row["question"], row["ground_truth"], x["solution"]))
-        agreed += mathematics.same(*(without_given(y, asked) for y in texts)) == x["is_correct"]
-    mathematics.close()
-    return f"{agreed} of {len(marked)} verdicts agree"
 
 
 def begin(half):
@@ -114,9 +101,7 @@ def pairwise(half, **options):
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (verifier, entailment, support, auto, strong, pairwise)
-    }
+    parts = {part.__name__: part for part in (entailment, support, auto, strong, pairwise)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)

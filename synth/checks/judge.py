@@ -42,10 +42,17 @@ async def chance_of_better(pair: Example, work: Work, evidence: dict[str, str]) 
         raise Reject("no_pair")
     asked, *sides = sides_of(pair)
     chosen, rejected = ("\n".join(map(Message.with_calls, side)) for side in sides)
+    return await chance_of_beating(asked, chosen, rejected, work, evidence)
+
+
+async def chance_of_beating(
+    asked: Iterable[Message], answer: str, other: str, work: Work, evidence: dict[str, str]
+) -> list[float]:
+    """The judge's chance that `answer` is better than `other`, when it comes first and second."""
     shown = {"turns": shown_turns(asked), **evidence}
     first, second = await all_of(
         work.verdict("filter/better", shown | {"first": a, "second": b}, chance_of_a)
-        for a, b in ((chosen, rejected), (rejected, chosen))
+        for a, b in ((answer, other), (other, answer))
     )
     return [first, 1 - second]
 

@@ -46,12 +46,21 @@ class Journal(JournalFile):
     def __init__(self, folder: Path, writer: Path | None = None) -> None:
         super().__init__(folder)
         self.writer = self.place(writer or folder)
+        self._limits: dict[str, list[int]] = {}
         for table in _TABLES:
             self.execute(f"CREATE TABLE IF NOT EXISTS {table}")
 
     def get(self, key: str) -> Reply | None:
         rows = self.execute("SELECT reply FROM replies WHERE key = ?", key)
         return Reply(**orjson.loads(rows[0][0])) if rows else None
+
+    def limits(self, step: str) -> list[int]:
+        """The reply limits that a step had been asked with, when this was first called."""
+        if step not in self._limits:
+            limit = "json_extract(request, '$.max_tokens')"
+            query = f"SELECT DISTINCT {limit} FROM replies WHERE step = ?"
+            self._limits[step] = sorted(found for (found,) in self.execute(query, step))
+        return self._limits[step]
 
     def put(
         self, key: str, model: str, step: str, request: Request, reply: Reply, seconds: float

@@ -139,6 +139,7 @@ class Backend:
 
     concurrency: int
     in_process = False
+    takes_base_models = False  # in process, one with no chat template is given a plain one
     status = ""  # what a long wait is for
     observer = Observer()
 

@@ -59,7 +59,9 @@ class Preferences(SamplingStrategy):
             roles = [MAIN, *(x for x in _MORE_MODELS if getattr(self, f"{x}_model"))]
             roles = (roles * self.samples)[: self.samples]
             samples = await self.draw(item, question, roles, work)
-        samples = distinct(samples)
+        for sample in (x for x in samples if x.is_undecided):  # it may be right, so it cannot lose
+            work.reject("undecided", sample.fault, answered(question, sample))
+        samples = distinct([sample for sample in samples if not sample.is_undecided])
         is_judged = not (self.weaker_model or self.verify)
         ratings = {}
         if is_judged and samples[1:]:

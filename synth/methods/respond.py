@@ -9,9 +9,9 @@ from typing import Literal
 from pydantic import PrivateAttr
 
 from synth.checks.judge import answer_score
-from synth.checks.scorers.expected import Expected, expected_of
+from synth.checks.scorers.expected import expected_of
 from synth.core.options import Free
-from synth.core.records import Example, Message, Reject
+from synth.core.records import Example, Reject
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.calls import MAIN
 from synth.llm.runner.job import Job
@@ -40,6 +40,8 @@ class Respond(SamplingStrategy):
         samples = await self.draw(item, question, [MAIN] * self.samples, work)
         passing = [sample for sample in samples if not sample.fault]
         facts = self.count(item, len(passing))
+        if undecided := sum(sample.is_undecided for sample in samples):
+            self._tally["undecided"] += undecided
         chosen, reason, detail = passing, "duplicate", ""
         if self.keep == "majority":
             agreeing = await self.largest_agreement(item, passing)
@@ -53,7 +55,9 @@ class Respond(SamplingStrategy):
         for sample in samples:
             example = answered(question, sample, **facts)
             if sample.fault:
-                work.reject("failed_check", sample.fault, example)
+                work.reject(
+                    "undecided" if sample.is_undecided else "failed_check", sample.fault, example
+                )
             elif sample in kept:
                 work.keep(example)
             else:
@@ -89,17 +93,12 @@ class Respond(SamplingStrategy):
         expected, groups = expected_of(row), list[list[Sample]]()
         for sample in samples:
             for group in groups:
-                if await self._agree(expected, group[0].turn, sample.turn):
+                if await self.scorers.agree(expected, group[0].turn, sample.turn):
                     group.append(sample)
                     break
             else:
                 groups.append([sample])
         return max(groups, key=len, default=[])
-
-    async def _agree(self, expected: Expected, first: Message, second: Message) -> bool:
-        if first.tool_calls or second.tool_calls:
-            return _calls(first) == _calls(second)
-        return await self.scorers.agree(expected, first.content, second.content)
 
     def set_up_job(self, job: Job) -> None:
         super().set_up_job(job)
@@ -113,9 +112,11 @@ class Respond(SamplingStrategy):
                 f"Verified: {tally['passed']:,} of {tally['drawn']:,} answers passed, "
                 f"for {tally['solved']:,} of {tally['rows']:,} prompts."
             )
+        if count := tally["undecided"]:
+            remedy = "" if self._has_judge else "add --judge-model and --update, or "
+            manifest.notes.append(
+                f"Undecided, and so not kept: {count:,}. To keep the right ones, {remedy}restore "
+                "them in 'synth review'."
+            )
 
     _tally: Counter[str] = PrivateAttr(default_factory=Counter)
-
-
-def _calls(turn: Message) -> list[object]:
-    return [call["function"] for call in turn.tool_calls]

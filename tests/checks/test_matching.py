@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.checks.scorers.matching import chosen, exact, json_value, same_calls
+from synth.checks.scorers.closed_sets import chosen
+from synth.checks.scorers.json_answers import json_value, same_calls
+from synth.checks.scorers.matching import exact
 from synth.text.phrases import contains, words
 
 CHOICES = {"A": "red", "B": "red wine", "C": "green tea", "D": "14"}
@@ -89,8 +91,8 @@ def test_only_a_whole_object_or_array_is_json(text):
 @given(st.lists(st.dictionaries(st.text(), st.integers() | st.text())), st.randoms())
 def test_calls_match_in_any_order_and_by_number(arguments, random):
     calls = [{"name": "f", "arguments": x} for x in arguments]
-    assert same_calls(random.sample(json.loads(json.dumps(calls)), len(calls)), calls)
-    assert same_calls(calls + calls[:1], calls) == (not calls)
+    assert same_calls(random.sample(json.loads(json.dumps(calls)), len(calls)), calls, {})
+    assert same_calls(calls + calls[:1], calls, {}) == (not calls)
 
 
 @pytest.mark.parametrize(
@@ -117,4 +119,4 @@ def test_calls_match_in_any_order_and_by_number(arguments, random):
     ],
 )
 def test_the_choice_that_an_answer_names(answer, letter):
-    assert chosen(answer, CHOICES) == letter
+    assert chosen(answer, CHOICES) == (letter or "")

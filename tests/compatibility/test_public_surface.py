@@ -14,6 +14,7 @@ CORRECTED_DEFAULTS = (
     *("/filter/--similarity/default", "/filter/similarity/default"),
     *("/select/--similarity/default", "/select/similarity/default"),
     *("/table impute/--threshold/default", "/table_impute/threshold/default"),
+    "/eval/--against/adds up",  # given twice, it left the first model out
 )
 # A plug-in defines these, and no program calls them. test_method_state.py has one that does.
 OPTIONAL_METHODS = ("/Strategy/members/plan_rounds", "/Strategy/members/run_rounds")

@@ -90,6 +90,8 @@ def assert_only_new_requests_are_bought(command, stored, server):
     assert len(journalled(command.out)) == len(paid) + len(sent) - probes
     if command.more.startswith(("--n ", "--max-total-tokens ")):
         old, new = (as_written(root / command.out)["data.jsonl"] for root in (stored, Path()))
+        if command.name == "eval":  # its answers get today's verdicts
+            old, new = ([(row["id"], row["messages"]) for row in rows] for rows in (old, new))
         assert len(new) > len(old) and new[: len(old)] == old
 
 

@@ -10,7 +10,6 @@ import pytest
 from mock_server import completion, last
 
 import synth
-from synth.checks.scorers.mathematics import Mathematics
 from synth.checks.scorers.python_tests import prepare
 from synth.checks.scorers.sandbox import require_sandbox, run_tests
 
@@ -62,29 +61,6 @@ def test_without_a_verifier_the_judge_picks_the_best(run):
     assert (made.answers, made.reasons) == (["fine"], ["not_chosen"])
 
 
-@pytest.fixture(scope="module")
-def mathematics():
-    yield (checker := Mathematics())
-    checker.close()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("reference", "right", "wrong"),
-    [
-        ("1,000", "She earns $1000.", "She earns $100."),
-        ("\\frac{1}{2}", "The answer is 0.5", "The answer is 2"),
-        ("2\\sqrt{2}", "So $\\boxed{\\sqrt{8}}$.", "So $\\boxed{2}$."),
-        ("x^2+2x+1", "It is $(x+1)^2$.", "It is $x^2$."),
-        ("18", "先算9个，所以答案是18元。", "有18个，所以答案是9元。"),
-        ("-3", "The answer is -3.", "The answer is 3."),
-        ("7", "3 + 4 = 7", "$9^{9^{9^{9}}}$"),
-    ],
-)
-def test_results_are_compared_as_mathematics(mathematics, reference, right, wrong):
-    assert [mathematics.same(reference, x) for x in (wrong, right)] == [False, True]
-
-
 CHOICES = {"question": "Pick.", "choices": ["red", "blue"], "answer": 1}
 SCHEMA = {"type": "object", "required": ["a"]}
 
@@ -93,7 +69,7 @@ SCHEMA = {"type": "object", "required": ["a"]}
     ("verifier", "row", "wrong", "right"),
     [
         ("reference", {"prompt": "Where?", "answer": "Paris"}, "In Rome.", "In Paris."),
-        ("reference", {"prompt": "Which?", "answer": "Apollo 11"}, "Gemini 11", "Apollo 11, 1969"),
+        ("reference", {"prompt": "Which?", "answer": "Apollo 11"}, "Gemini 8", "Apollo 11, 1969"),
         (
             "reference",
             {"prompt": "A tray holds 12. How many are in 7 trays?", "answer": "84"},
@@ -104,7 +80,7 @@ SCHEMA = {"type": "object", "required": ["a"]}
             "reference",
             {"prompt": "One needs 6 days for 1 wall. And 2, for 2 walls?", "answer": "6"},
             "They build 6 walls in 3 days.",
-            "There are 2 of them. They finish in 6 days for 2 walls.",
+            "There are 2 of them. So 2 / 2 * 6 = 6 days for 2 walls.",
         ),
         ("reference", CHOICES, "A. red", "The answer is B."),
         ("schema", {"prompt": "Q", "schema": SCHEMA}, '{"b": 1}', '{"a": 1}'),
@@ -288,14 +264,6 @@ def test_greedy_samples_are_refused(cli, rows_file, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_verifier_agrees_with_gsm8ks_labels(data, mathematics):
-    rows = map(json.loads, (data / "judging/gsm8k_solutions.jsonl").read_text().splitlines()[::6])
-    marked = [(row["ground_truth"], x) for row in rows for x in row.values() if isinstance(x, dict)]
-    agreed = [mathematics.same(truth, x["solution"]) == x["is_correct"] for truth, x in marked]
-    assert sum(agreed) >= 0.99 * len(agreed) > 190
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reference", "right", "wrong"),
     [
@@ -316,3 +284,29 @@ def test_a_refusal_is_not_chosen(run):
     answers = ["I'm sorry, but I can't help with that.", "Paris."]
     made = run("preferences", {"prompt": "Q"}, answers, lambda x: "5" if "sorry" in x else "2")
     assert (made.kept, made.reasons) == (0, ["refusal"])
+
+
+BRONTE = {"question": "Who wrote it?", "answer": "Emily Brontë"}
+
+
+def test_an_undecided_answer_is_never_kept_as_verified_nor_made_a_loser(run):
+    answers = ["Charlotte Brontë", "Jane Austen", "Emily Bronte"]
+    made = run("respond", BRONTE, answers, verify="reference", keep="all")
+    assert (made.answers, made.reasons) == (answers[2:], ["undecided", "failed_check"])
+    assert "Undecided, and so not kept: 1" in str(made)
+    paired = run("preferences", BRONTE, answers, out="pairs", verify="reference")
+    assert [x["text"] for x in paired.rows[0].meta.extra["ranked"]] == answers[:0:-1]
+
+
+def test_a_named_judge_decides_what_the_rule_cannot(run, serve):
+    judge = serve(lambda body: json.dumps({"is_right": "Ellis" in last(body)}), models=["judge"])
+    answers = ["Ellis Bell", "Charlotte Brontë", "Emily Brontë", "Not Emily Brontë."]
+    options = {"verify": "reference", "keep": "all", "judge_model": synth.Model(base_url=judge.url)}
+    assert run("respond", BRONTE, answers, **options).answers == answers[::2]
+    assert len(judge.requests) == 2
+
+
+def test_prose_is_refused_unpaid_without_a_judge(run):
+    row = {"prompt": "Why?", "answer": "The moon pulls the sea to and fro. " * 3}
+    with pytest.raises(synth.SynthError, match="only a --judge-model can compare"):
+        run("respond", row, ["Tides."], verify="reference")

@@ -4,7 +4,7 @@ import argparse
 import difflib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ def run_command(name: str, command: type[Command], words: list[str]) -> Any:
         print(help_text(name, command, given, in_full="--help-all" in asked))
         raise SystemExit(0)
     parser = build_parser(name, command, given)
-    parsed, unknown = parser.parse_known_intermixed_args(list(_one_address_a_flag(words)))
+    several = [spelled(x.name) for x in command.flags_with(given) if x.is_role and x.takes_many]
+    parsed, unknown = parser.parse_known_intermixed_args(list(_one_value_a_flag(words, several)))
     if unknown:  # a value is not shown, since that of --api-key would be a key
         names = [word.partition("=")[0] for word in unknown if word.startswith("-")]
         known = [spelled(flag.name) for flag in command.flags_with(given)]
@@ -39,18 +40,27 @@ def run_command(name: str, command: type[Command], words: list[str]) -> Any:
         raise
 
 
-def _one_address_a_flag(words: list[str]) -> Iterator[str]:
-    """--base-url takes the addresses that follow it, and leaves an input after them alone."""
+def _one_value_a_flag(words: list[str], names_models: Collection[str]) -> Iterator[str]:
+    """--base-url takes the addresses that follow it, and a flag in `names_models` the models.
+
+    Both leave an input after them alone.
+    """
     flag, has_value = "", False
     for word in words:
+        is_address = flag.endswith("base-url") and word.startswith(("http://", "https://"))
         if word.startswith("--"):
             flag, equals, _ = word.partition("=")
             has_value = bool(equals)
-        elif has_value and flag.endswith("base-url") and word.startswith(("http://", "https://")):
+        elif has_value and (is_address or (flag in names_models and not _is_input(word))):
             yield flag
         else:
             flag, has_value = "" if has_value else flag, True
         yield word
+
+
+def _is_input(word: str) -> bool:
+    """A file, a glob, or a folder that holds no model."""
+    return "*" in word or (Path(word).exists() and not Path(word, "config.json").exists())
 
 
 def build_parser(
@@ -74,7 +84,9 @@ def build_parser(
 
 def _argument_settings(flag: Flag) -> dict[str, Any]:
     if bool in flag.types:
-        return {"action": argparse.BooleanOptionalAction if flag.default else "store_true"}
+        return {
+            "action": argparse.BooleanOptionalAction if flag.default is not False else "store_true"
+        }
     if flag.has(Mark.POSITIONAL):
         many, one = ("+", None) if flag.info.is_required() else ("*", "?")
         return {"nargs": many if flag.takes_many else one, "metavar": flag.name.upper()}
@@ -82,7 +94,7 @@ def _argument_settings(flag: Flag) -> dict[str, Any]:
     if dict in flag.types:
         as_text = dict[str, str] in flag.alternatives
         return settings | {"action": _TextPairs if as_text else _Pairs, "nargs": "+"}
-    if flag.field == "base_url":
+    if flag.field == "base_url" or (flag.is_role and flag.takes_many):
         return settings | {"action": "append"}
     return settings | ({"action": "extend", "nargs": "+"} if flag.takes_many else {})
 

@@ -23,7 +23,7 @@ def give_models(step: Step, earlier: list[Step], teacher: Model, budget: Budget)
     if step.output == "scores":
         _set_up_eval(step, trainings, teacher)
     for flag in step.model_flags():
-        is_trained = str(options.get(flag.name)) in trainings
+        is_trained = any(str(name) in trainings for name in as_list(options.get(flag.name)))
         if is_trained or (flag.parameter in step.students and flag.name in options):
             _as_student(step, flag, is_priced=budget.max_cost is not None)
     shared = {} if "model" in step.students else _shared(teacher, "model", options)
@@ -44,7 +44,9 @@ def _set_up_eval(step: Step, trainings: dict[str, Step], teacher: Model) -> None
     if (trained := trainings.get(str(options.get("model")))) and "against" not in step.written:
         step.scored = trained
         options["against"] = os.path.expanduser(trained.options["model"])  # noqa: PTH111
-    is_judged = "judge_model" in options or "judge" in as_list(options.get("metric", []))
+    is_judged = "judge_model" in options or bool(
+        {"judge", "win-rate"} & {*as_list(options.get("metric", []))}
+    )
     has_own = options.keys() & {"judge_backend", "judge_base_url"}
     if is_judged and not has_own and str(options.get("judge_model")) not in trainings:
         # Said in full, or the judge would be the student, or be reached as it is.

@@ -72,7 +72,8 @@ class RunRecipe(Command):
             course = _Course(steps, reports, writer, self.update)
             for count, step in enumerate(steps, 1):
                 _reach_target(steps[:count], course)
-                if (made := step.manifest()) and made.outputs.get(DATA) == "document":
+                made = step.manifest()
+                if made and made.outputs.get(DATA) in ("document", "example" if count == 1 else ""):
                     refuse_unfit_student(Run(step.folder), steps)
             gather(steps, course.ran, writer)
             due = [report for report in reports if _is_due(report, steps, bool(course.ran), writer)]

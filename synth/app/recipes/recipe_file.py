@@ -59,7 +59,7 @@ def load_recipe(
         loaded = Recipe([], Model(**_overruled(given, model)), Budget(**_overruled(caps, budget)))
     for number, entry in enumerate(entries, 1):
         with _blamed(f"{path}, step {number}"):
-            step = _step(_spelt_alike(entry), out, loaded.steps, changes)
+            step = _step(_spelt_alike(entry), out, loaded.steps, changes, entries[number:])
             connect(step, loaded.steps, source)
             if step.output == "model" and path in BUILT_IN.values() and "model" in entry:
                 step.has_default_student = "model" not in _own_changes(step.name, changes)
@@ -84,7 +84,11 @@ def _overruled(written: dict[str, Any], options: Model | Budget | None) -> dict[
 
 
 def _step(
-    entry: dict[str, Any], out: Path, earlier: list[Step], changes: Mapping[str, Any]
+    entry: dict[str, Any],
+    out: Path,
+    earlier: list[Step],
+    changes: Mapping[str, Any],
+    later: list[Any],
 ) -> Step:
     command, words = split_name(str(entry.pop("command", "")).split())
     stage = find_command(command)
@@ -103,7 +107,7 @@ def _step(
     written = _overlaid(entry, own)
     options = {key: value for key, value in written.items() if value is not None}
     if not isinstance(enabled := options.pop("enabled", True), bool):
-        enabled = _earlier(enabled, earlier, "enabled").enabled
+        enabled = _is_enabled(enabled, earlier, later, changes)
     target = options.pop("target", None)
     if target is not None:
         takes_n = stage.output == "rows" and "n" in stage.model_fields
@@ -130,6 +134,18 @@ def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """A training's length in tokens replaces one in epochs, and the other way round."""
     replaced = {"epochs", "tokens"} if over.get("epochs") or over.get("tokens") else set()
     return {key: value for key, value in under.items() if key not in replaced} | over
+
+
+def _is_enabled(
+    name: Any, earlier: list[Step], later: list[Any], changes: Mapping[str, Any]
+) -> bool:
+    """Whether the step `name` is. A later one must have that `name`, and be plainly on or off."""
+    for entry in later:
+        if isinstance(entry, dict) and entry.get("name") == name:
+            switch = (entry | _own_changes(name, changes)).get("enabled", True)
+            if isinstance(switch, bool):
+                return switch
+    return _earlier(name, earlier, "enabled").enabled
 
 
 def _earlier(name: Any, earlier: list[Step], key: str) -> Step:

@@ -79,4 +79,5 @@ class Step:
 
     def model_flags(self) -> list[Flag]:
         """One for each model that the step may ask: the flag that holds its name."""
-        return [x for x in self.flags.values() if x.field == "name" and x.group is Model]
+        named = (x for x in self.flags.values() if x.field == "name")
+        return [x for x in named if x.group and issubclass(x.group, Model)]

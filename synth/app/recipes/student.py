@@ -1,4 +1,4 @@
-"""A built-in recipe's own student knows only English, so other documents need another."""
+"""A built-in recipe's own student knows only English, so other languages need another."""
 
 from collections import Counter
 
@@ -12,19 +12,19 @@ from synth.text.languages import ASCII_LANGUAGE, profile
 _SMALL_CAPABLE_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 
 
-def refuse_unfit_student(cleaned: Run, steps: list[Step]) -> None:
-    """Raise if a student that the user did not choose is yet to learn documents it cannot read."""
+def refuse_unfit_student(made: Run, steps: list[Step]) -> None:
+    """Raise if a student that the user did not choose is yet to learn rows that it cannot read."""
     trainings = [x for x in steps if x.has_default_student and not x.folder.exists()]
     if not trainings:
         return
     lengths = Counter({ASCII_LANGUAGE: 0})
-    for record in cleaned.records():
-        if isinstance(record, Document):
-            lengths[language_of(record)] += len(record.text.encode())
+    for record in made.records():
+        text = record.text if isinstance(record, Document) else record.prompt
+        lengths[language_of(record)] += len(text.encode())
     if (code := max(lengths, key=lengths.__getitem__)) != ASCII_LANGUAGE:
         step = trainings[0]
         raise SynthError(
-            f"The documents are in {profile(code).name}, and the default student, "
-            f"{step.options['model']}, knows only English. Name one that knows their language, as "
+            f"The data is in {profile(code).name}, and the default student, "
+            f"{step.options['model']}, knows only English. Name one that knows that language, as "
             f"in --set {step.name}.model={_SMALL_CAPABLE_MODEL}"
         )

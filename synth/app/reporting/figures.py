@@ -22,6 +22,8 @@ from synth.io.runs.manifest import Counts, Manifest
 from synth.io.runs.review_notes import status_of, tally
 from synth.io.runs.run_records import locate
 from synth.io.runs.run_state import REJECTED, UNUSED, is_run
+from synth.training.evaluation.results import GENERAL
+from synth.training.evaluation.reviewed import Rescorer, stored_rows
 
 _YIELD_WINDOWS = 30
 _MOST_EMPTY_BINS = 25
@@ -78,7 +80,10 @@ class Figures:
         self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
         self.coverage = coverage(self.stats)
         self.is_scored = self.section == "scores" and "scores" in self.stats
-        self.outcomes = outcomes(folder, self.stats, seed) if self.is_scored else {}
+        if self.is_scored and (rescorer := Rescorer.of(folder, self.manifest)):
+            rescorer.put_scores(decisions, general := stored_rows(folder, GENERAL))
+            self.outcomes = outcomes(rescorer.rows(decisions), self.stats, seed)
+            self.general = general and outcomes(general, self.stats["general"], seed)
         # An evaluation's other notes are its scores, which have sections.
         self.notes = self.stats["cautions"] if self.is_scored else self.manifest.notes
 

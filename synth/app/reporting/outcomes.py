@@ -1,42 +1,42 @@
 """The questions of an evaluation, sorted by how they came out."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from synth.app.reporting.survey import Reservoir
-from synth.io.runs.run_records import Place, lines_of, parse_record
-from synth.io.runs.run_state import DATA
+from synth.training.evaluation.questions import LIKELIHOOD, WIN_RATE
+from synth.training.evaluation.results import Scored
 
 _SHOWN = 30
-# By whether the model, and then the one it is set against, was right.
-_NAMES = {
-    (True, False): "Won",
-    (False, True): "Lost",
-    (False, False): "Both wrong",
-    (True, True): "Both right",
-    (False,): "Wrong",
-    (True,): "Right",
-}
+_ORDER = (
+    *("Undecided", "Won", "Lost", "Both wrong", "Both right", "Tied"),
+    *("Wrong", "Partly right", "Right", "All", "Not answered"),
+)
+_ALONE = {0.0: "Wrong", 1.0: "Right"}
 
-Outcomes = dict[str, Reservoir[dict[str, Any]]]
+Outcomes = dict[str, Reservoir[Scored]]
 
 
-def outcomes(folder: Path, stats: Mapping[str, Any], seed: int) -> Outcomes:
-    """Samples of `meta.extra.eval`, by the leading metric. Like the scores, they ignore reviews."""
-    names, metric = list(stats["models"].values()), stats["metric"]
-    found: Outcomes = {name: Reservoir(_SHOWN, seed) for name in [*_NAMES.values(), "Tied", "All"]}
-    for offset, line in lines_of(folder, DATA):
-        row = parse_record(folder, Place(DATA, offset), line, "example").meta.extra["eval"]
-        scores = [row["answers"][name]["scores"].get(metric) for name in names]
-        if None not in scores:
-            found[_outcome(scores, metric)].offer(dict, row)
+def outcomes(rows: Iterable[Scored], stats: dict[str, Any], seed: int) -> Outcomes:
+    """Samples by the leading metric, for --model beside the first other one."""
+    names, metric = list(stats["models"].values())[:2], stats["metric"]
+    found: Outcomes = {name: Reservoir(_SHOWN, seed) for name in _ORDER}
+    for row in rows:
+        if metric in row.metrics:
+            found[_outcome(row, names, metric)].offer(lambda kept: kept, row)
     return {name: sample for name, sample in found.items() if sample.seen}
 
 
-def _outcome(scores: list[float], metric: str) -> str:
-    if metric != "likelihood":
-        return _NAMES[tuple(map(bool, scores))]
-    if len(scores) == 1:
-        return "All"
-    return "Won" if scores[0] > scores[1] else "Lost" if scores[0] < scores[1] else "Tied"
+def _outcome(row: Scored, names: Sequence[str], metric: str) -> str:
+    if row.is_undecided(metric):
+        return "Undecided"
+    own, *other = scores = [row.answers[name].scores[metric] for name in names]
+    if own is None or None in scores:
+        return "Not answered"
+    if not other:
+        return "All" if metric == LIKELIHOOD else _ALONE.get(own, "Partly right")
+    theirs = other[0] or 0.0
+    own = 1 - theirs if metric == WIN_RATE else own
+    if own != theirs:
+        return "Won" if own > theirs else "Lost"
+    return f"Both {_ALONE[own].lower()}" if own in _ALONE else "Tied"

@@ -107,7 +107,7 @@ def _templates() -> jinja2.Environment:
         "measure_charts": figures.measure_charts,
         "difference": figures.difference,
         "flat": _flat,
-        "remarks": wording.remarks,
+        "wording": wording,
         "SAMPLED_CHARS": survey.SAMPLED_CHARS,
         "COMPARED_TOKENS": diversity.COMPARED_TOKENS,
     }

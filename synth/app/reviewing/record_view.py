@@ -1,7 +1,7 @@
 """What the review page is told of a record."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,25 +11,35 @@ from synth.core.records import Document, Example, Record, digest
 from synth.io.runs.decisions import Decision
 from synth.io.runs.review_notes import status_of
 from synth.io.runs.run_records import Place
-from synth.training.evaluation.wording import remarks
+from synth.training.evaluation.questions import MACRO_F1, WIN_RATE
+from synth.training.evaluation.results import Answer, Scored
+from synth.training.evaluation.reviewed import Rescorer, is_markable
+from synth.training.evaluation.wording import mark_of, remarks
 
 Card = dict[str, Any]
 _CONTEXT = {"passage": "Source passage", "parent_prompt": "Parent", "brief_answer": "Brief answer"}
-_EVAL_KEYS = {"question", "references", "answers"}  # a user's own column may be called "eval"
 _UNSHOWN = ("instruction", "input", "span", "edited")  # the page says these in other ways
 
 
 def card_of(
-    original: Record, place: Place | None, decision: Decision | None, rejection: Mapping[str, Any]
+    original: Record,
+    place: Place | None,
+    decision: Decision | None,
+    rejection: Mapping[str, Any],
+    rescorer: Rescorer | None = None,
 ) -> Card:
-    """A record as JSON for the page, with the decision's edit applied."""
+    """A record as JSON for the page, with the decision applied. An evaluation has a `rescorer`."""
     record = decision.applied_to(original) if decision else original
     meta = record.meta
     extra = {name: value for name, value in meta.extra.items() if name not in _UNSHOWN}
     context = {title: extra.pop(name, "") for name, title in _CONTEXT.items()}
-    if isinstance(scored := extra.get("eval"), dict) and scored.keys() == _EVAL_KEYS:
-        context = _answers(extra.pop("eval"), record) | context
-    media = []
+    media, answers = [], []
+    if isinstance(original, Example) and (row := Scored.of(original)):
+        del extra["eval"]
+        row = rescorer.decided(row, decision) if rescorer and decision else row
+        answers = _answers(row, rescorer.metric if rescorer else "")
+        asked = "" if row.question in original.said_by("user") else row.question
+        context = {"Asked as": asked, "Retrieved": "\n\n".join(row.passages)} | context
     if isinstance(record, Example):
         context["Tools"] = "\n".join(
             f"```\n{_indented(x.get('function', x))}\n```" for x in record.tools
@@ -51,6 +61,7 @@ def card_of(
         "edit": edit_hash(decision),
         "is_unanswered": is_unanswered(record),
         "media": media,
+        "answers": answers,
         "context": _as_texts(context),
         "facts": _as_texts(extra | facts),
     }
@@ -74,15 +85,29 @@ def _indented(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def _answers(scored: Mapping[str, Any], record: Record) -> dict[str, str]:
-    """What each model of an evaluation said, and the question if it was put in other words."""
-    is_reworded = isinstance(record, Example) and scored["question"] not in record.said_by("user")
-    boxes = {"Asked as": scored["question"]} if is_reworded else {}
-    for name, answer in scored["answers"].items():
-        marks = [f"{metric} {round(score, 3):g}" for metric, score in answer["scores"].items()]
-        parts = [answer.get("text"), " · ".join([*marks, *remarks(answer)]), answer.get("detail")]
-        boxes[f"Answer of {name}"] = "\n\n".join(filter(None, parts))
-    return boxes
+def _answers(row: Scored, metric: str) -> list[Card]:
+    """What each model of an evaluation said, and how it fared by the row's leading metric."""
+    leading = row.leading(metric)
+    choices = ["Better", "Worse"] if leading == WIN_RATE else ["Right", "Wrong"]
+    return [
+        {
+            "model": name,
+            "text": answer.text or "",
+            "mark": mark_of(answer, leading),
+            "score": answer.scores[leading],
+            "remarks": " · ".join(
+                filter(None, [*remarks(answer), answer.detail, *_other_scores(answer, leading)])
+            ),
+            "choices": choices if is_markable(row, name, metric) else [],
+        }
+        for name, answer in row.answers.items()
+    ]
+
+
+def _other_scores(answer: Answer, leading: str) -> Iterator[str]:
+    for metric, score in answer.scores.items():
+        if metric not in (leading, MACRO_F1) and score is not None:
+            yield f"{metric} {round(score, 3):g}"
 
 
 def _ranking(answers: Any) -> Any:
@@ -105,6 +130,7 @@ def gone_card(decision: Decision, is_cleared: bool = False) -> Card:
 def holds(card: Card, terms: Sequence[str]) -> bool:
     """Whether the card's text has every search term."""
     texts = [turn["text"] for turn in card["turns"]] + [path for _, path in card["media"]]
+    texts += [answer[part] for answer in card["answers"] for part in ("text", "remarks")]
     texts += [text for title, text in card["context"].items() if title != "Before the edit"]
     whole = "\n".join([*texts, *card["facts"].values(), card["reason"], card["detail"]]).lower()
     return all(term in whole for term in terms)

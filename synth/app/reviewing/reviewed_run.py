@@ -1,7 +1,7 @@
 """A run under review: pages of its records, and decisions on them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,13 +14,16 @@ from synth.app.reporting.run_info import sentences_of, stage_of
 from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds
 from synth.app.reviewing.search import candidates, terms_of
 from synth.core.errors import SynthError
-from synth.core.records import Record, swapped
-from synth.io.runs.decisions import REVIEW, Decision, Verdict, append_decision, read_decisions
+from synth.core.records import Example, Record, swapped
+from synth.io.runs.decisions import REVIEW, Decision, Mark, Verdict, append_decision, read_decisions
 from synth.io.runs.drops import content_id
 from synth.io.runs.manifest import MANIFEST, Manifest
 from synth.io.runs.review_notes import tally
 from synth.io.runs.run_records import Place, is_whole, locate, parse_record
 from synth.io.runs.run_state import DATA, RECORD_FILES, REJECTED, UNUSED
+from synth.training.evaluation.results import Scored
+from synth.training.evaluation.reviewed import Rescorer
+from synth.training.evaluation.wording import UNDECIDED
 
 View = Literal["kept", "undecided", "dropped", "unused", "decided", "gone"]
 PAGE = 50
@@ -39,7 +42,7 @@ class EditedElsewhere(SynthError):
 class ReviewedRun:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._stamp: object = None
+        self._stamp: list[object] = []
         self._history: list[Decision] = []  # what undoes each decision
         self._order: dict[str, None] = {}  # ids only join it, so that a page's cursor holds
         self._shown: dict[str, Record] = {}  # the latest, in case a rerun takes one from an edit
@@ -54,6 +57,7 @@ class ReviewedRun:
             self._places = locate(self.folder, self._decisions)
             self._ids = {place: id for id, place in self._places.items()}
             self._order |= dict.fromkeys(self._decisions)
+            self._rescorer = Rescorer.of(self.folder, self._manifest)
             self._stamp = stamp
 
     def state(self) -> dict[str, Any]:
@@ -66,7 +70,12 @@ class ReviewedRun:
             "decided": done.total() - done["gone"],
             "gone": done["gone"],
         }
+        scores = ""
+        if self._rescorer:
+            views["undecided"] = self._rescorer.undecided(self._decisions)
+            scores = self._manifest.stats["result"]
         return {
+            "scores": scores,
             "name": self.folder.resolve().name,
             "views": views,
             "reasons": counts.reasons,
@@ -93,8 +102,12 @@ class ReviewedRun:
         texts: list[str] | None = None,
         swap: bool = False,
         seen_edit: str | None = None,
+        marks: Mapping[str, bool] | None = None,
     ) -> Card:
-        """Save a decision and give the new card. Only clearing drops an earlier edit."""
+        """Save a decision and give the new card. Only clearing drops an earlier edit or mark.
+
+        In an evaluation, `marks` says whether a model's answer is right.
+        """
         before = self._decisions.get(id) or Decision(id=id, verdict="clear")
         if place is None and verdict != "clear" and texts is None:
             raise SynthError("This record is gone, so its decision can only be cleared.")
@@ -118,6 +131,8 @@ class ReviewedRun:
             record = swapped(record) if texts is None else with_texts(record, texts)
             content = record.content() if record.content() != original.content() else {}
             decision = Decision.model_validate({"id": id, "verdict": verdict, **content})
+        if isinstance(record, Example) and isinstance(original, Example) and verdict != "clear":
+            decision.marks = before.marks | _new_marks(original, record, marks or {})
         if verdict == "accept" and is_left_out:
             is_written = texts is not None or before.is_edit
             self._check_restorable(record, rejection, is_written)
@@ -143,11 +158,14 @@ class ReviewedRun:
     def _save(self, decision: Decision, before: Decision | None) -> Card:
         decision.time = datetime.now(UTC).isoformat(timespec="seconds")
         append_decision(self.folder, decision)
-        self._stamp = self._read_stamp()
+        is_current = self._read_stamp()[:2] == self._stamp[:2]
         self._history += [before] if before else []
         self._decisions.pop(decision.id, None)
         if decision.verdict != "clear":
             self._decisions[decision.id], self._order[decision.id] = decision, None
+        if self._rescorer and is_current:  # else a rerun has written the folder, and applies it
+            self._rescorer.save(self.folder, self._decisions)
+        self._stamp = self._read_stamp() if is_current else []
         if place := self._places.get(decision.id):
             return self._card(place)
         is_cleared = bool(before and decision.verdict == "clear")
@@ -199,7 +217,7 @@ class ReviewedRun:
         self._shown[original.id] = original
         if len(self._shown) > _REMEMBERED:
             del self._shown[next(iter(self._shown))]
-        card = card_of(original, place, decision, rejection)
+        card = card_of(original, place, decision, rejection, self._rescorer)
         return card | {"sentence": self._sentences.get(card["reason"], "")}
 
     def _read(self, place: Place, line: bytes = b"") -> tuple[Record, Card]:
@@ -218,12 +236,30 @@ class ReviewedRun:
                 raise SynthError(_CHANGED)
             return file.readline()
 
-    def _read_stamp(self) -> object:
-        paths = [self.folder / name for name in (MANIFEST, REVIEW, DATA)]
-        return [(p.stat().st_mtime_ns, p.stat().st_size) for p in paths if p.is_file()]
+    def _read_stamp(self) -> list[object]:
+        paths = [self.folder / name for name in (MANIFEST, DATA, REVIEW)]
+        return [p.is_file() and (p.stat().st_mtime_ns, p.stat().st_size) for p in paths]
+
+
+def _new_marks(original: Example, edited: Example, marks: Mapping[str, bool]) -> dict[str, Mark]:
+    """Refuses an edit of what an evaluation's models were asked."""
+    if not (row := Scored.of(original)):
+        return {}
+    if any(original.said_by(role) != edited.said_by(role) for role in ("system", "user")):
+        raise SynthError(
+            "The models answered the question as it stands. Correct only its reference here, or "
+            "reject it."
+        )
+    if not marks.keys() <= row.answers.keys():
+        raise SynthError(_CHANGED)
+    return {
+        x: Mark(is_right=is_right, answer=row.answers[x].digest) for x, is_right in marks.items()
+    }
 
 
 def _belongs(card: Card, view: View, reason: str) -> bool:
+    if view == "undecided" and card["answers"]:
+        return card["status"] != "rejected" and any(x["mark"] == UNDECIDED for x in card["answers"])
     if view == "undecided":
         return not card["status"]
     return bool(card["status"] if view == "decided" else reason in ("", card["reason"]))

@@ -62,6 +62,7 @@ class _Deciding(BaseModel):
     texts: list[str] | None = None
     swap: bool = False
     seen_edit: str | None = None  # the card's `edit`
+    marks: dict[str, bool] | None = None
 
 
 class _ExactFile(web.FileResponse):
@@ -116,7 +117,7 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         reviewed.refresh()
         place = Place(**dict(asked.place)) if asked.place else None
         card = reviewed.decide(
-            asked.id, place, asked.verdict, asked.texts, asked.swap, asked.seen_edit
+            asked.id, place, asked.verdict, asked.texts, asked.swap, asked.seen_edit, asked.marks
         )
         return answer(card=card)
 

@@ -113,6 +113,7 @@ _METHODS = {
     "not_an_answer": "The answer meets the constraints, but the judge finds the request unmet.",
     # Several answers to one prompt
     "failed_check": "The answer did not pass --verify.",
+    "undecided": "Neither a rule nor a judge could tell whether the answer is right.",
     "not_chosen": "Another answer to the same prompt was kept.",
     "no_majority": "No result was reached by over half of the --samples.",
     "tie": "No answer is clearly worse than the best one.",

@@ -8,10 +8,9 @@ from functools import cache, lru_cache
 from pydantic import BaseModel
 
 from synth.text.languages import LANGUAGES, profile
+from synth.text.numerals import DIGITS, number_pattern, number_words, value_of
 from synth.text.words import tokens
 
-_AFTER_A_PREFIX = tuple("克米瓦卡焦帕升")  # 5千克 is 5 kilograms
-_DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
 _NAME = re.compile(r"(?:(?<=[a-z,] )|(?<=[\u4e00-\u9fff]))[A-Z][a-z]{2,}")
 _LIST_MARK = re.compile(r"^[^\S\n]*\d{1,2}[.)、](?!\d)", re.M)
 # A model or version in a title: X200, 3.12, 2024. A leading "3.1" numbers a section.
@@ -32,8 +31,6 @@ class GroundingPhrases(BaseModel):
     has_number: re.Pattern[str]
     under_title: str
     not_known: list[str]
-    numerals: dict[str, int]
-    multipliers: dict[str, int]
 
 
 def wording(lang: str) -> GroundingPhrases:
@@ -68,33 +65,18 @@ def unsupported_number(answer: str, source: str, spelled: bool = False) -> str |
     also counts its own points: "for two reasons".
     """
     known, lowered = _numbers(source), source.lower()
-    known_units = {word for word in _number_words()[1] if word in lowered}
-    for run in _number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
-        written = [_digits(number) for number in re.findall(_DIGITS, run[0])]
+    known_units = {word for word in number_words()[1] if word in lowered}
+    for run in number_pattern().finditer(_LIST_MARK.sub("", _plain(answer))):
+        written = [value_of(number) for number in re.findall(DIGITS, run[0])]
         is_figure = spelled or any(wording(x).unit.match(run.string, run.end()) for x in LANGUAGES)
-        if is_figure and not written and _value(run[0]) > 1:  # "one" is often no count
-            written = [_value(run[0])]
+        if is_figure and not written and value_of(run[0]) > 1:  # "one" is often no count
+            written = [value_of(run[0])]
         # A table may give its unit once, far from the figure: "in millions".
-        units = [word for word in _number_words()[1] if word in run[0]]
+        units = [word for word in number_words()[1] if word in run[0]]
         in_parts = known.issuperset(written) and known_units.issuperset(units)
-        if written and not in_parts and _value(run[0]) not in known:
+        if written and not in_parts and value_of(run[0]) not in known:
             return run[0].strip(" -")
     return None
-
-
-def in_digits(text: str) -> str:
-    """With "3 million" and "3万" as plain numbers, and numerals too if the text has no digit."""
-    text = re.sub("[０-９．]", lambda found: unicodedata.normalize("NFKC", found[0]), text)
-    has_digits = bool(re.search(r"\d", text))
-
-    def plain(run: re.Match[str]) -> str:
-        first, *rest = _number_pattern(run=False).findall(run[0])
-        is_scaled = first[0].isdigit() and rest and rest[0] in _number_words()[1]
-        if has_digits and (not is_scaled or text.startswith(_AFTER_A_PREFIX, run.end())):
-            return run[0]
-        return f"{_value(run[0]):.15g}" + run[0].removeprefix(run[0].rstrip(" -"))
-
-    return _number_pattern().sub(plain, text)
 
 
 def has_number(text: str, lang: str) -> bool:
@@ -137,50 +119,14 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", spaced).lower()
 
 
-@cache
-def _number_words() -> tuple[dict[str, int], dict[str, int]]:
-    """Numerals and multipliers, of every language: a source may be in another one."""
-    found = [wording(lang) for lang in LANGUAGES]
-    return (
-        {word: value for each in found for word, value in each.numerals.items()},
-        {word: value for each in found for word, value in each.multipliers.items()},
-    )
-
-
-@cache
-def _number_pattern(run: bool = True) -> re.Pattern[str]:
-    words = "|".join(word for table in _number_words() for word in table)
-    part = rf"{_DIGITS}|(?<![a-z])(?:{words})(?![a-z])"
-    return re.compile(rf"(?:(?:{part})[ -]?){{1,12}}" if run else part)
-
-
 @lru_cache(1024)
 def _numbers(source: str) -> frozenset[float]:
-    return frozenset(n for run in _number_pattern().findall(_plain(source)) for n in _readings(run))
+    return frozenset(n for run in number_pattern().findall(_plain(source)) for n in _readings(run))
 
 
 def _readings(run: str) -> Iterator[float]:
     """Each value that a run of number words may stand for: the whole, and its parts."""
-    parts = _number_pattern(run=False).findall(run)
-    yield from map(_value, [run, *parts])
-    if all(_value(part) < 10 and not part[0].isdigit() for part in parts):  # 二〇〇八
-        yield float("".join(str(int(_value(part))) for part in parts))
-
-
-def _value(run: str) -> float:
-    """The value of words and digits such as "two hundred five", "三万二千" or "1.5 million"."""
-    numerals, multipliers = _number_words()
-    terms: list[float] = []
-    for part in _number_pattern(run=False).findall(run):
-        if scale := multipliers.get(part):
-            smaller = 0.0
-            while terms and (terms[-1] < scale or not smaller):
-                smaller += terms.pop()
-            terms.append((smaller or 1) * scale)
-        else:
-            terms.append(numerals[part] if part in numerals else _digits(part))
-    return round(sum(terms), 6)
-
-
-def _digits(number: str) -> float:
-    return float(number.replace(",", ""))
+    parts = number_pattern(run=False).findall(run)
+    yield from map(value_of, [run, *parts])
+    if all(value_of(part) < 10 and not part[0].isdigit() for part in parts):  # 二〇〇八
+        yield float("".join(str(int(value_of(part))) for part in parts))

@@ -4,16 +4,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from synth.checks.rules.answering import UNANSWERABLE
 from synth.checks.rules.constraints import Constraint, constraints_of
-from synth.checks.scorers.matching import chosen, json_value
+from synth.checks.scorers.closed_sets import chosen
+from synth.checks.scorers.declining import refuses_alone
+from synth.checks.scorers.json_answers import json_value
 from synth.core.records import Example, Message, Reject
 from synth.io.examples.choices import best_reading, choice_row
 from synth.io.examples.columns import plain
-from synth.io.examples.values import alternatives
+from synth.io.examples.sendable import tools_to_send
+from synth.io.examples.values import alternatives, truth
 from synth.io.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 
-_NO_KEY_PHRASE = ("how-to", "unanswerable")  # kinds of row that Synth writes without one
+_NO_KEY_PHRASE = ("how-to", UNANSWERABLE)  # kinds of row that Synth writes without one
+_LONGEST_REFUSAL = 120  # characters; a longer reference that opens with one goes on to answer
 
 
 @dataclass
@@ -30,6 +35,33 @@ class Expected:
     def text(self) -> str:
         """The last user turn."""
         return next(turn.content for turn in reversed(self.turns) if turn.role == "user")
+
+    @property
+    def references(self) -> list[str]:
+        """The texts of which a right answer gives one."""
+        return self.accepted or list(filter(None, [self.reference]))
+
+    @cached_property
+    def is_unanswerable(self) -> bool:
+        """Whether the right answer is to decline, as a column or the reference itself says."""
+        marks = self.column("unanswerable", "isimpossible", "declines"), self.column("answerable")
+        if self.column("kind") == UNANSWERABLE or truth(marks[0]) or truth(marks[1]) is False:
+            return True
+        is_short = 0 < len(self.reference) <= _LONGEST_REFUSAL and self.calls is None
+        return is_short and not self.choices and refuses_alone(self.reference)
+
+    @cached_property
+    def defaults(self) -> dict[str, dict[str, Any]]:
+        """By tool, the arguments that have a default."""
+        tools, found = self.example.tools, {}
+        for own, sent in zip(tools, tools_to_send(tools), strict=True):
+            if isinstance(function := sent.get("function"), dict):
+                fields = function.get("parameters", {}).get("properties", {}).items()
+                given = {
+                    x: y["default"] for x, y in fields if isinstance(y, dict) and "default" in y
+                }
+                found[own["function"]["name"]] = given
+        return found
 
     @cached_property
     def constraints(self) -> list[Constraint]:
@@ -56,7 +88,7 @@ class Expected:
         if row := choice_row(example):
             self.choices = row.lettered
             letter = row.right_letter(reading or best_reading([row])) or chosen(text, self.choices)
-            self.reference = letter or ""
+            self.reference = letter
             return
         if turn and turn.tool_calls:
             self.calls = [call["function"] for call in turn.tool_calls]
@@ -80,7 +112,7 @@ def expected_of(example: Example) -> Expected:
     expected = Expected(example, example.messages[:-1] if is_answered else example.messages)
     expected.read_reference()
     if given := _texts(expected.column("reference")):
-        letter = chosen(given[0], expected.choices) or ""
+        letter = chosen(given[0], expected.choices)
         expected.reference = letter if expected.choices else given[0]
         expected.accepted = [] if expected.choices else given
     return expected

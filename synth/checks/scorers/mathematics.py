@@ -1,4 +1,4 @@
-"""Whether two texts end in the same number or formula, by Math-Verify.
+"""Compares two formulas, by Math-Verify's parser and SymPy.
 
 SymPy can take any time and memory on a model's text, and Math-Verify's time limits need a main
 thread. So it runs in a process of its own, which is this file.
@@ -11,37 +11,26 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from fractions import Fraction
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
-from synth.core.errors import require
-
 _MEMORY_BYTES = 2 << 30
-_LAST_CHARS = 4000  # a final answer is near the end
-_CALCULATOR = re.compile(r"<<[^<>]*>>")  # GSM8K's notes
-_DENIED = re.compile(r"(?:\bnot|n't|不是|而非) ?\$?-?\d[\d,]*(?:\.\d+)?(?=\W*\Z)")
-_HEDGED = re.compile(r"\d ?(?:or|或者?) ?\$?\d+\W*\Z")
-_IS_MATHS = re.compile(r"\d|\\[a-z]{2}|\$.+\$")
-_CIRCUMSTANCE = re.compile(
-    r" (?:in|for|after|over|across|during|within|per|from|among)(?: the| all| those)?"
-    r" (\d[\d,.]* [a-z]+)[^\d\n]*\Z"
-)
-
-
-def without_given(answer: str, question: str) -> str:
-    """Less a closing phrase that repeats the question, as in "84 seedlings in 7 trays"."""
-    text = answer[-_LAST_CHARS:].rstrip()
-    while (found := _CIRCUMSTANCE.search(text)) and f" {found[1]}" in f" {question}":
-        text = text[: found.start()]
-        if not any(map(str.isdigit, re.split(r"[.!?] |\n", text)[-1])):
-            break  # its sentence has no other number, so this one is the result
-        answer = text
-    return answer
-
-
-def has_mathematics(text: str) -> bool:
-    return bool(_IS_MATHS.search(text))
+_LONGEST = 2000  # characters of a formula
+_SECONDS = 5
+_DIGITS = 30
+_AS_LATEX = {
+    r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*)\)|([\d.]+|\w))": r"\\sqrt{\1\2}",
+    r"π|(?<![\\a-z])pi\b": r"\\pi ",
+    r"(?<![\\a-z])(sin|cos|tan|ln|log)\b": r"\\\1",
+    r"(?:\^|\*\*)(?:\(([^()]*)\)|(-?\d+))": r"^{\1\2}",
+    r"[×·]|(?<=\d) x (?=\d)": r"\\times ",
+    "÷": "/",
+    "≤": r"\\le ",
+    "≥": r"\\ge ",
+    "∞": r"\\infty ",
+}
 
 
 class Mathematics:
@@ -50,15 +39,17 @@ class Mathematics:
         self._process: subprocess.Popen[str] | None = None
 
     @staticmethod
-    def require() -> None:
-        if not find_spec("math_verify"):  # importing it takes seconds
-            require("math_verify", "verify")
+    def is_installed() -> bool:
+        return bool(find_spec("math_verify"))  # importing it takes seconds
 
-    def same(self, reference: str, answer: str) -> bool:
-        """False too if either has no result, or the comparison runs past its limits."""
-        self.require()
-        if _HEDGED.search(answer) and not _HEDGED.search(reference):
-            return False
+    def compare(self, said: str, wanted: str) -> tuple[Fraction, Fraction] | bool | None:
+        """The values of two formulas if both are real numbers, or else whether they are equal.
+
+        None if either cannot be read, the comparison runs past its limits, or the `verify` extra is
+        missing.
+        """
+        if max(len(said), len(wanted)) > _LONGEST or not (self._process or self.is_installed()):
+            return None
         with self._lock:
             process = self._process = self._process or subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
@@ -69,10 +60,11 @@ class Mathematics:
             )
             assert process.stdin and process.stdout
             with suppress(BrokenPipeError):
-                print(json.dumps([reference, answer]), file=process.stdin, flush=True)
-            if not (verdict := process.stdout.readline()):
+                print(json.dumps([said, wanted]), file=process.stdin, flush=True)
+            if not (line := process.stdout.readline()):
                 self.close()
-            return verdict.strip() == "True"
+        found: list[str] | bool | None = json.loads(line or "null")
+        return (Fraction(found[0]), Fraction(found[1])) if isinstance(found, list) else found
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -82,24 +74,33 @@ class Mathematics:
 
 
 @lru_cache(256)
-def _result(text: str) -> Any:
-    from math_verify import parse
+def _parsed(formula: str) -> Any:
+    from latex2sympy2_extended import NormalizationConfig, latex2sympy
 
-    text = _DENIED.sub("", _CALCULATOR.sub("", text[-_LAST_CHARS:])).strip()
-    text = text.rpartition("####")[2] if re.search(r"####[^\n]*\d[^\n]*\Z", text) else text
-    # A bare formula, as reference columns have them, is not parsed without its dollars.
-    is_bare = not re.search(r"\$|\\boxed|\\[(\[]|(?<![\\A-Za-z])[^\W\d]{3}|[^\0-\x7f]|\n", text)
-    return (is_bare and parse(f"${text}$", fallback_mode="no_fallback")) or parse(_spaced(text))
+    for pattern, latex in _AS_LATEX.items():
+        formula = re.sub(pattern, latex, formula)
+    # With `units`, it would drop a closing m or s.
+    return latex2sympy(formula, normalization_config=NormalizationConfig(units=False))
 
 
-def _spaced(text: str) -> str:
-    """Math-Verify finds a number only between spaces or Western punctuation."""
-    text = re.sub(r"(?<=\d)，", " ", text)
-    return re.sub(r"[\u3000-\u9fff\uff00-\uffef]+", " ", text)
+def _compare(said: str, wanted: str) -> list[str] | bool:
+    import sympy
+    from math_verify import verify
+
+    both = _parsed(said), _parsed(wanted)
+    if all(isinstance(x, sympy.Expr) and not x.is_Matrix and x.is_number for x in both):
+        values = [x.doit().evalf(_DIGITS) for x in both]
+        if all(x.is_real and x.is_finite for x in values):
+            # Past this, a value would take long to write out.
+            is_huge = any(x and abs(sympy.log(abs(x), 10)) > 1000 for x in values)
+            return values[0] == values[1] if is_huge else list(map(str, values))
+    limits = {"float_rounding": _DIGITS, "numeric_precision": _DIGITS, "timeout_seconds": None}
+    return bool(verify(both[1], both[0], raise_on_error=True, **limits))
 
 
 def _serve() -> None:
-    from math_verify import verify
+    from math_verify.errors import TimeoutException
+    from math_verify.utils import timeout
 
     logging.disable()
     with suppress(ImportError, ValueError):  # Windows and macOS set no such limit
@@ -107,7 +108,11 @@ def _serve() -> None:
 
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
     for line in sys.stdin:
-        print(verify(*map(_result, json.loads(line))), flush=True)
+        try:
+            result = timeout(_SECONDS)(_compare)(*json.loads(line))
+        except (Exception, TimeoutException):  # the parser raises a bare Exception
+            result = None
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,44 +7,48 @@ row that lacks what it needs.
 import asyncio
 import copy
 import math
-import re
-import tempfile
-import textwrap
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from synth.checks.rules.grounding import in_digits
-from synth.checks.scorers import matching
+from synth.checks.scorers import json_answers, matching
 from synth.checks.scorers.expected import Expected
-from synth.checks.scorers.mathematics import Mathematics, has_mathematics, without_given
+from synth.checks.scorers.json_answers import json_value
+from synth.checks.scorers.kinds import Kind, Rules, code_blocks
+from synth.checks.scorers.marking import judge_verdict
+from synth.checks.scorers.mathematics import Mathematics
+from synth.checks.scorers.numbers import wanted_amounts
 from synth.checks.scorers.python_tests import prepare
+from synth.checks.scorers.queries import Queries
+from synth.checks.scorers.reading import without_thinking
 from synth.checks.scorers.sandbox import require_sandbox, run_tests
-from synth.core.errors import SynthError, unknown
+from synth.checks.scorers.verdict import Verdict, unless
+from synth.core.errors import SynthError, require, unknown
 from synth.core.options import Free, Location, Options, Source, spelled
 from synth.core.plugins import call_function, load_function
 from synth.core.records import Message, Reject
 from synth.io.runs.flat_rows import flat_row
 from synth.io.sources.json_values import json_file
-from synth.io.sources.paths import expand
-from synth.io.tables.database import Database
 from synth.io.tables.table_reader import cell_text
+from synth.llm.runner.calls import JUDGE
 from synth.llm.runner.work import Work, unless_dry_run
 from synth.text.allowance import OverLimit
-from synth.text.phrases import words
 from synth.text.shapes import shape_of
 
-NAMES = (
-    *("contains", "exact", "reference", "choice", "json", "schema"),
-    *("tool-call", "constraints", "sql", "code", "judge"),
-)
-_FENCED = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)^[ \t]*```", re.S | re.M)
+# `reference` suits any kind of question. These are the same scorer, for one kind alone.
+OF_ONE_KIND = {
+    "label": Kind.LABEL,
+    "choice": Kind.CHOICE,
+    "tool-call": Kind.CALL,
+    "declines": Kind.UNANSWERABLE,
+}
+# These need no model, database or code, so they can follow a reference that a person corrects.
+BY_RULE = ("reference", *OF_ONE_KIND, "fields", "contains", "exact", "json")
+NAMES = (*BY_RULE, "schema", "constraints", "sql", "code", "judge")
 _TEST_COLUMNS = ("tests", "test", "testlist", "testcases", "unittests")
-_MOST_ROWS, _SHORT_REFERENCE = 10_000, 12
 _NO_ANSWER = "it has no answer; name one with --columns reference=NAME"
 
 
@@ -57,12 +61,18 @@ class ScorerOptions(Options):
     """the time limit of one query, or of one answer's tests"""
 
 
-class Verdict(NamedTuple):
-    score: float  # it passes above 0
-    fault: str = ""
+class Said(NamedTuple):
+    """An answer to be scored."""
+
+    turn: Message
+    is_cut_off: bool = False
+
+    @property
+    def text(self) -> str:
+        return without_thinking(self.turn.content)
 
 
-Test = Callable[[Message, Work], Awaitable[Verdict]]  # it raises `Reject` if it cannot tell
+Test = Callable[[Said, Work], Awaitable[Verdict]]
 
 
 def scorer_names(given: Iterable[str], also: Iterable[str] = ()) -> list[str]:
@@ -82,96 +92,100 @@ def scorer_files(names: Iterable[str]) -> list[Path]:
 
 
 class Scorers:
-    """For one run, which uses the scorers `names`. Close it at the end."""
+    """For one run, which uses the scorers `names`. Close it at the end.
+
+    A judge that the user has named is asked about what a rule leaves open.
+    """
 
     def __init__(self, names: list[str], options: ScorerOptions) -> None:
-        self._names, self._options, self._mathematics = names, options, Mathematics()
+        self._names, self._options = names, options
         self._functions = {name: load_function(name) for name in names if ".py" in name}
-        for option, name in (("schema_file", "schema"), ("database", "sql")):
-            if getattr(options, option) and name not in names:
-                raise SynthError(f"{spelled(option)} is for the scorer '{name}'. Add that.")
+        self.rules = Rules()
+        for option, users in (("schema_file", ["schema"]), ("database", ["sql", "reference"])):
+            if getattr(options, option) and set(users).isdisjoint(names):
+                raise SynthError(f"{spelled(option)} is for the scorer '{users[0]}'. Add that.")
         if "code" in names:
             require_sandbox()
 
+    def use_labels(self, labels: Sequence[str]) -> None:
+        """Those of the test set. Call it before any test is made."""
+        self.rules = Rules(labels)
+
     def close(self) -> None:
-        self._mathematics.close()
+        self.rules.close()
 
     def test(self, name: str, expected: Expected) -> Test:
         if name in self._functions:
             return self._function(self._functions[name], expected)
-        test: Test = getattr(self, f"_{name.replace('-', '_')}")(expected)
+        if (
+            name == "reference"
+            and self._options.database
+            and self.rules.kind_of(expected) == Kind.SQL
+        ):
+            name = "sql"
+        if name not in BY_RULE:
+            own: Test = getattr(self, f"_{name}")(expected)
+            return own
+        rule = self.rule(name, expected)
+        may_wait = self.rules.kind_of(expected) == Kind.NUMBER  # for SymPy
+
+        async def test(answer: Said, work: Work) -> Verdict:
+            verdict = await asyncio.to_thread(rule, answer) if may_wait else rule(answer)
+            if verdict.is_open and work.setting.has_model(JUDGE):
+                return await judge_verdict(expected, answer.turn, work)
+            return verdict
+
         return test
 
-    async def agree(self, expected: Expected, first: str, second: str) -> bool:
+    def rule(self, name: str, expected: Expected) -> Callable[[Said], Verdict]:
+        """One of `BY_RULE`, with no judge."""
+        kind, accepted = self.rules.kind_of(expected), expected.accepted
+        if name in ("contains", "exact"):
+            _require(accepted, _NO_ANSWER)
+            compare = matching.holds if name == "contains" else matching.exact
+            lack = f"the reference ends: {accepted[0][-60:]}"
+            return lambda x: unless("" if any(compare(x.text, y) for y in accepted) else lack)
+        if name == "json":
+            _require(not (expected.calls or expected.choices), "it asks for a call or a choice")
+            return lambda x: unless("it is not JSON" if json_value(x.text) is None else "")
+        if name == "fields":
+            _require(kind == Kind.JSON, "its answer is not JSON")
+            return partial(_fields_verdict, json_value(expected.references[0]))
+        if name == "reference":
+            _require(kind, _NO_ANSWER)
+        else:
+            _require(
+                kind == OF_ONE_KIND[name], f"it is no question of the kind '{OF_ONE_KIND[name]}'"
+            )
+        return lambda answer: self.rules.verdict(expected, *answer)
+
+    def require_rule(self, expected: Expected) -> None:
+        """Raise `Reject` for a row whose every answer `reference` would leave undecided."""
+        kind = self.rules.kind_of(expected)
+        remedies = {
+            Kind.LONG: "its answer is prose, which only a --judge-model can compare",
+            Kind.CODE: "its answer is code; use --verify code, or a --judge-model",
+            Kind.SQL: "" if self._options.database else "its answer is a query; add --database",
+        }
+        if lack := kind and remedies.get(kind):
+            raise Reject("no_reference", lack)
+        amounts = wanted_amounts(expected.references[0]) if kind == Kind.NUMBER else ()
+        if any(x.value is None for x in amounts) and not Mathematics.is_installed():
+            require("math_verify", "verify")
+
+    async def agree(self, expected: Expected, first: Message, second: Message) -> bool:
         """Whether two answers come to the same result."""
+        if first.tool_calls or second.tool_calls:
+            calls = ([call["function"] for call in x.tool_calls] for x in (first, second))
+            return json_answers.same_calls(next(calls), next(calls), expected.defaults)
         if "sql" in self._names:
-            return not await asyncio.to_thread(self._query_fault, first, second)
-        if expected.choices:
-            letters = {matching.chosen(text, expected.choices) for text in (first, second)}
-            return len(letters) == 1 and None not in letters
-        if matching.exact(second, first):
-            return True
-        if not has_mathematics(first) or matching.json_value(first) is not None:
-            return False
-        question = in_digits(expected.example.prompt)
-        texts = [without_given(in_digits(x), question) for x in (first, second)]
-        return await asyncio.to_thread(self._mathematics.same, *texts)
-
-    def _contains(self, expected: Expected, compare: Callable[..., bool] = matching.holds) -> Test:
-        _require(accepted := expected.accepted, _NO_ANSWER)
-        return _rule(lambda x: any(compare(x.content, y) for y in accepted), _shown(expected))
-
-    def _exact(self, expected: Expected) -> Test:
-        return self._contains(expected, matching.exact)
-
-    def _reference(self, expected: Expected) -> Test:
-        """As suits the reference: the same choice, number, formula or JSON, or its words."""
-        if expected.choices:
-            return self._choice(expected)
-        _require(references := expected.accepted, _NO_ANSWER)
-        if any(map(has_mathematics, references)):
-            Mathematics.require()
-        elif all(map(_is_prose, references)):
-            raise Reject("no_reference", "its answer is prose, which no rule can compare")
-
-        async def matches(answer: str, reference: str) -> bool:
-            if _is_result(reference) or matching.json_value(reference) is not None:
-                return await self.agree(expected, reference, answer)
-            return matching.holds(answer, reference)
-
-        async def test(answer: Message, work: Work) -> Verdict:
-            is_right = any([await matches(answer.content, x) for x in references])
-            return _verdict("" if is_right else _shown(expected))
-
-        return test
-
-    def _choice(self, expected: Expected) -> Test:
-        _require(expected.choices and expected.reference, "it has no choices with one right one")
-
-        def is_right(answer: Message) -> bool:
-            if not (letter := matching.chosen(answer.content, expected.choices)):
-                raise Reject("unparsed", "it names no one choice")
-            return letter == expected.reference
-
-        return _rule(is_right, _shown(expected))
-
-    def _json(self, expected: Expected) -> Test:
-        _require(not (expected.calls or expected.choices), "it asks for a call or a choice")
-        return _rule(lambda x: matching.json_value(x.content) is not None, "it is not JSON")
-
-    def _tool_call(self, expected: Expected) -> Test:
-        _require(expected.calls is not None, "it has no tools or calls")
-
-        def is_right(answer: Message) -> bool:
-            made = [call["function"] for call in answer.tool_calls]
-            return matching.same_calls(made, expected.calls or [])
-
-        return _rule(is_right, "its calls are not the reference's")
+            return not await asyncio.to_thread(self._queries.fault, first.content, second.content)
+        return await asyncio.to_thread(self.rules.agree, expected, first.content, second.content)
 
     def _schema(self, expected: Expected) -> Test:
         own = expected.column("schema", "jsonschema")
         declared = own or self._shared_schema
-        declared = matching.json_value(declared) if isinstance(declared, str) else declared
+        declared = json_value(declared) if isinstance(declared, str) else declared
         if not isinstance(declared, dict):
             raise Reject("no_reference", "it has no 'schema' column, and there is no --schema-file")
         try:
@@ -181,25 +195,25 @@ class Scorers:
                 raise SynthError(f"{self._options.schema_file}: {error}") from None
             raise Reject("no_reference", str(error)) from None
 
-        async def test(answer: Message, work: Work) -> Verdict:
+        async def test(answer: Said, work: Work) -> Verdict:
             try:
-                shape.read(answer.content)
+                shape.read(answer.text)
             except ValueError as error:
-                return _verdict(str(error))
+                return unless(str(error))
             except OverLimit as error:
                 if own:  # other rows have other schemas
                     raise Reject("over_limit", str(error)) from None
                 raise
-            return _verdict("")
+            return unless("")
 
         return test
 
     def _constraints(self, expected: Expected) -> Test:
         _require(expected.constraints, "it has no 'instruction_id_list' column")
 
-        async def test(answer: Message, work: Work) -> Verdict:
-            broken = ", ".join(x.type for x in expected.constraints if not x.holds(answer.content))
-            return _verdict(broken and f"it breaks {broken}")
+        async def test(answer: Said, work: Work) -> Verdict:
+            broken = ", ".join(x.type for x in expected.constraints if not x.holds(answer.text))
+            return unless(broken and f"it breaks {broken}")
 
         return test
 
@@ -207,12 +221,12 @@ class Scorers:
         query = expected.column("sql") or expected.reference
         _require(query, "it has no query to compare with")
         try:
-            self._rows(query)
+            self._queries.rows(query)
         except Reject as drop:
             raise Reject("no_reference", f"its own query is {drop.reason} {drop.detail}") from None
 
-        async def test(answer: Message, work: Work) -> Verdict:
-            return _verdict(await asyncio.to_thread(self._query_fault, query, answer.content))
+        async def test(answer: Said, work: Work) -> Verdict:
+            return unless(await asyncio.to_thread(self._queries.fault, query, answer.text))
 
         return test
 
@@ -224,40 +238,29 @@ class Scorers:
         except ValueError as error:
             raise Reject("no_reference", str(error)) from None
 
-        async def test(answer: Message, work: Work) -> Verdict:
-            code = "\n".join(_blocks(answer.content, "python", "py", "python3"))
+        async def test(answer: Said, work: Work) -> Verdict:
+            code = "\n".join(code_blocks(answer.text, "python", "py", "python3"))
             seconds = self._options.verify_seconds
             run = partial(run_tests, code, tests, seconds)
-            return _verdict(await work.once([code, *tests, seconds], run))
+            return unless(await work.once([code, *tests, seconds], run))
 
         return test
 
     def _judge(self, expected: Expected) -> Test:
         _require(expected.reference and not expected.choices, _NO_ANSWER)
-
-        async def test(answer: Message, work: Work) -> Verdict:
-            yes = await work.confirm(
-                "eval/judge",
-                passage=expected.passage,
-                question=expected.text,
-                references=list(dict.fromkeys([expected.reference, *expected.accepted])),
-                answer=answer.with_calls(),
-            )
-            return _verdict("" if yes > 0.5 else f"the judge's yes is {yes:.2f}")
-
-        return test
+        return lambda answer, work: judge_verdict(expected, answer.turn, work)
 
     def _function(self, function: Callable[..., Any], expected: Expected) -> Test:
         """A user's own: it takes the answer's text and the row, and gives a score or a bool."""
         reference = next(iter(expected.accepted), expected.reference)
         row = flat_row(expected.example) | {"prompt": expected.text, "reference": reference}
 
-        async def test(answer: Message, work: Work) -> Verdict:
-            call = partial(call_function, function, answer.content, copy.deepcopy(row))
+        async def test(answer: Said, work: Work) -> Verdict:
+            call = partial(call_function, function, answer.turn.content, copy.deepcopy(row))
             try:
                 score = unless_dry_run(call, 1)
             except Reject as drop:
-                return _verdict(drop.detail or drop.reason)
+                return unless(drop.detail or drop.reason)
             if not (hasattr(score, "__float__") and math.isfinite(score)):
                 raise SynthError(
                     f"{function.__name__} returned {score!r:.60}. Return True, False or a score."
@@ -267,26 +270,11 @@ class Scorers:
 
         return test
 
-    def _query_fault(self, reference: str, answer: str) -> str:
-        try:
-            wanted, found = self._rows(reference), self._rows(answer)
-        except Reject as drop:
-            return f"{drop.reason} {drop.detail}".strip()
-        is_ordered = re.search(r"(?i)\border\s+by\b(?![^(]*\))", reference)
-        is_same = found == wanted if is_ordered else Counter(found) == Counter(wanted)
-        return "" if is_same else "its result differs from the reference's"
-
-    def _rows(self, text: str) -> list[tuple[Any, ...]]:
-        query = _blocks(text, "sql", "sqlite")[-1].strip().strip("`").rstrip("；")
-        _, rows = self._database.run(query, _MOST_ROWS, self._options.verify_seconds)
-        return list(map(tuple, rows))
-
     @cached_property
-    def _database(self) -> Database:
+    def _queries(self) -> Queries:
         if not self._options.database:
             raise SynthError("The scorer 'sql' needs --database, an SQLite file or tables.")
-        self._scratch = tempfile.TemporaryDirectory()
-        return Database(expand(self._options.database), None, Path(self._scratch.name, "copy"))
+        return Queries(self._options.database, self._options.verify_seconds)
 
     @cached_property
     def _shared_schema(self) -> Any:
@@ -298,41 +286,12 @@ def _require(given: object, lack: str) -> None:
         raise Reject("no_reference", lack)
 
 
-def _verdict(fault: str) -> Verdict:
-    """A pass if `fault` is empty, or else a score of 0."""
-    return Verdict(float(not fault), fault)
-
-
-def _rule(is_right: Callable[[Message], bool], fault: str) -> Test:
-    async def test(answer: Message, work: Work) -> Verdict:
-        return _verdict("" if is_right(answer) else fault)
-
-    return test
-
-
-def _shown(expected: Expected) -> str:
-    return f"the reference ends: {next(iter(expected.accepted), expected.reference)[-60:]}"
+def _fields_verdict(wanted: Any, answer: Said) -> Verdict:
+    said = json_answers.fields_in(answer.text, wanted)
+    score = json_answers.fields_f1(said, json_answers.fields_of(wanted))
+    return Verdict(score, "" if score == 1 else f"the F1 of its fields is {score:.2f}")
 
 
 def _lines(value: Any) -> list[Any]:
-    listed = matching.json_value(value) if isinstance(value, str) else value
+    listed = json_value(value) if isinstance(value, str) else value
     return listed if isinstance(listed, list) else [value] if value else []
-
-
-def _is_prose(reference: str) -> bool:
-    return len(words(reference)) > _SHORT_REFERENCE and matching.json_value(reference) is None
-
-
-def _is_result(reference: str) -> bool:
-    """A number, a formula or a worked solution, and not a name such as "Apollo 11"."""
-    is_phrase = re.match(r"[^\W\d]{2}", reference) and len(words(reference)) <= 4
-    is_date = re.fullmatch(r"\d{4}[-/年]\d\d?[-/月].*|\d\d? [A-Z][a-z]+ \d{4}", reference)
-    return has_mathematics(reference) and not (is_date or (is_phrase and "=" not in reference))
-
-
-def _blocks(text: str, *languages: str) -> list[str]:
-    """Its code blocks in one of these languages, else its unnamed ones, else the whole text."""
-    blocks = _FENCED.findall(text)  # one that starts with a prompt only shows a use
-    found = [(name.lower(), code) for name, code in blocks if not code.lstrip().startswith(">>>")]
-    named = [textwrap.dedent(code) for name, code in found if name in languages]
-    return named or [textwrap.dedent(code) for name, code in found if not name] or [text]

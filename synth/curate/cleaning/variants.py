@@ -13,10 +13,10 @@ from typing import NamedTuple
 from pydantic import BaseModel
 from rapidfuzz.distance import Levenshtein
 
-from synth.checks.rules.grounding import wording
 from synth.curate.cleaning.language_limits import SENTENCE_ENDS
 from synth.curate.cleaning.typos import without_typos
 from synth.text.languages import LANGUAGES, every_language, profile
+from synth.text.numerals import number_words
 from synth.text.quantities import quantities
 
 _MOST_EDITS = 5000  # words; texts further apart are not compared
@@ -231,5 +231,5 @@ def _words(name: str) -> frozenset[str]:
         return frozenset(word for code in LANGUAGES for word in profile(code).stop_words)
     words = {word for each in _wordings() for word in getattr(each, name)}
     if name == "figures":
-        words.update(*({*wording(x).numerals, *wording(x).multipliers} for x in LANGUAGES))
+        words.update(*number_words())
     return frozenset(words)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from synth.core.errors import SynthError
+from synth.core.records import Message, Reject
 from synth.io.examples.tools import TYPES, Json, by_name
 from synth.io.examples.values import truth
 from synth.text.shapes import shape_of
@@ -53,6 +54,28 @@ def sendable_tools(tools: list[Json]) -> list[Json]:
             tool = tool | {"function": function}
         sendable.append(tool)
     return sendable
+
+
+def tools_to_send(tools: list[Json]) -> list[Json]:
+    """As `sendable_tools`, but tools that cannot be converted reject their row."""
+    try:
+        return sendable_tools(tools)
+    except ValueError as error:
+        raise Reject("malformed_row", str(error)) from None
+
+
+def renamed_calls(turn: Message, tools: list[Json], back: bool = False) -> Message:
+    """The turn with its calls under the names that `tools` are sent by, or `back` under theirs."""
+    own = (
+        str(tool["function"]["name"]) for tool in tools if isinstance(tool.get("function"), dict)
+    )
+    names = {sendable_name(x): x for x in own} if back else {x: sendable_name(x) for x in own}
+    calls = [
+        call | {"function": function | {"name": names.get(function["name"], function["name"])}}
+        for call in turn.tool_calls
+        for function in [call["function"]]
+    ]
+    return turn.model_copy(update={"tool_calls": calls}) if calls else turn
 
 
 def _parameters(given: Any, name: str) -> Any:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from synth.core.errors import SynthError
 from synth.core.extra import RANKED
@@ -18,6 +18,13 @@ REVIEW = "review.jsonl"
 Verdict = Literal["accept", "reject", "clear"]
 
 
+class Mark(BaseModel):
+    """A person's verdict on one model's answer in an evaluation."""
+
+    is_right: bool
+    answer: str  # a digest of that answer, since other weights may give another
+
+
 class Decision(BaseModel):
     """Accepting a record that the run dropped restores it."""
 
@@ -26,6 +33,7 @@ class Decision(BaseModel):
     messages: list[Message] | None = None  # an example, as edited
     rejected: list[Message] | None = None  # and its worse answer, if it is a pair
     text: str | None = None  # a document, as edited
+    marks: dict[str, Mark] = Field(default_factory=dict)  # by model
     excerpt: str = ""  # tells what this was about once the record is gone
     time: str = ""
     from_recipe: bool = False  # it was made on the folder of the recipe whose step this is
@@ -42,10 +50,13 @@ class Decision(BaseModel):
             old, record.text = record.text, record.text if self.text is None else self.text
             move_pages(record, old)
         else:
+            old_answer = record.said_by("assistant")[-1:]
             old, record.messages = record.prompt, self.messages or record.messages
             if record.prompt != old:  # these are the old prompt in two parts
                 record.meta.extra.pop("instruction", None)
                 record.meta.extra.pop("input", None)
+            if record.said_by("assistant")[-1:] != old_answer:
+                record.meta.extra.pop("short_answer", None)  # it was the old answer's
             if record.rejected:
                 _rank_anew(record, self.rejected or record.rejected)
         record.meta.extra["edited"] = True

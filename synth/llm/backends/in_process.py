@@ -9,9 +9,12 @@ from typing import Any, Protocol
 from synth.core.errors import StoppedEarly, SynthError, require
 from synth.core.memory import return_freed_memory
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
+from synth.llm.base_models import own_turn, plain_template
 from synth.llm.request import Backend, Reply, Request
 from synth.llm.settings import DEFAULT_MODEL, ModelSettings
 from synth.llm.weights import hub_options, weights_identity
+
+_IS_BASE = "{} has no chat template, so it is given the plain one that synth train would use."
 
 
 class Engine(Protocol):
@@ -42,6 +45,7 @@ class InProcessBackend(Backend):
         self._thread = ThreadPoolExecutor(1)
         self._engine: Engine | None = None
         self._chat: ChatFormat
+        self._is_base = False
         self._running: dict[str, tuple[EnginePrompt, Request]] = {}
         self._arrivals: list[tuple[str, Request, int]] = []
         self._replies: dict[str, asyncio.Future[Reply]] = {}
@@ -62,6 +66,8 @@ class InProcessBackend(Backend):
             while self._replies:
                 arrivals, self._arrivals = self._arrivals, []
                 ended = await asyncio.wrap_future(self._thread.submit(self._step, arrivals))
+                if self._is_base:
+                    self.observer.note(_IS_BASE.format(self._name))
                 for key, reply in ended.items():
                     if not (waiter := self._replies.pop(key)).done():
                         waiter.set_result(reply)
@@ -89,7 +95,7 @@ class InProcessBackend(Backend):
                 reply = self._chat.with_calls(reply, prompt, written, request.tools)
             elif request.scored is None:
                 reply = self._chat.with_reasoning(reply, prompt, written)
-            ended[key] = reply
+            ended[key] = own_turn(reply) if self._is_base else reply
         return ended
 
     def _prompt(self, engine: Engine, request: Request) -> EnginePrompt | Reply:
@@ -116,6 +122,10 @@ class InProcessBackend(Backend):
             cause = str(error).strip().partition("\n")[0]
             raise SynthError(f"Cannot load {self._name} ({cause}). Check --engine.") from error
         load_processor = self._load_processor if engine.takes_images else None
+        has_template = load_processor or getattr(engine.tokenizer, "chat_template", True)
+        if self.takes_base_models and not has_template:
+            has_bos = engine.tokenizer.bos_token_id in engine.tokenizer.encode("a")[:1]
+            engine.tokenizer.chat_template, self._is_base = plain_template(has_bos), True
         self._chat = ChatFormat(self._name, engine.tokenizer, load_processor, variables)
         return engine
 

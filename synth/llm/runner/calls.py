@@ -47,6 +47,9 @@ class Setting:
         """A role that has no model of its own is played by the main one."""
         return self.model_names.get(role) or self.model_names.get(MAIN, "")
 
+    def has_model(self, role: str) -> bool:
+        return role in self.model_names
+
     def render(self, step: str, lang: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
         named = {"language": profile(lang).name}
         return self.prompts.render(step, lang, {**named, **self.variables, **variables})
@@ -64,6 +67,7 @@ class Call:
     toolbox: Toolbox | None = None
     draw: str = ""  # what tells this item's sampled replies from others', if not its place
     lang: str = ASCII_LANGUAGE  # of the work that it belongs to
+    any_limit: bool = False  # it is greedy, and a reply that ended under another limit will do
 
     def role_among(self, roles: Container[str]) -> str:
         """Its own role if that has a model, or else the main one."""

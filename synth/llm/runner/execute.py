@@ -43,7 +43,8 @@ def execute(
         other = Model.of(job.roles[role])
         models[role] = other.with_connection_of(main) if role == JUDGE else other.as_peer_of(main)
     roles = tuple({MAIN, JUDGE, *job.roles})
-    setting = Setting(job.name, job.prompts, job.variables, job.seed, roles)
+    names = dict.fromkeys(models, "")  # known once the models are connected
+    setting = Setting(job.name, job.prompts, job.variables, job.seed, roles, names)
     if dry_run:
         prompts = kept_prompts(job.prompts, Path(out), store=False)
         return preview_job(job, replace(setting, prompts=prompts), out, models)
@@ -107,6 +108,7 @@ async def _ask(
         endpoints = {}
         for role, model in models.items():
             backend = model.connect(journal)
+            backend.takes_base_models = role in job.scored_roles
             cleanup.push_async_callback(backend.close)
             endpoints[role] = Endpoint(model, backend, await backend.identify())
         probed = {

@@ -1,11 +1,12 @@
 """The keys under which the journal holds replies. They are stored, so they must not change."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from synth.core.records import digest
-from synth.llm.request import Request
+from synth.llm.journal import Journal
+from synth.llm.request import Reply, Request
 from synth.llm.runner.calls import Call
 from synth.llm.settings import ModelSettings
 
@@ -14,6 +15,23 @@ def request_key(identity: str, request: Request, extra_body: dict[str, Any]) -> 
     options = [request.max_tokens, float(request.temperature), request.top_p, request.logprobs]
     extras = [found] if (found := request.extras()) else []
     return digest([identity, request.messages, options, extra_body, *extras], size=16)
+
+
+def under_another_limit(
+    journal: Journal, call: Call, model: ModelSettings, identity: str
+) -> Reply | None:
+    """A journalled reply to a call with `any_limit`, which would be the same under its own."""
+    for limit in journal.limits(call.step) if call.any_limit else ():
+        request = call.sent_to(model)
+        other = replace(request, max_tokens=limit)
+        reply = journal.get(request_key(identity, other, model.extra_body))
+        if (
+            reply
+            and reply.finish == "stop"
+            and min(limit, reply.output_tokens) < request.max_tokens
+        ):
+            return reply
+    return None
 
 
 @dataclass(slots=True)

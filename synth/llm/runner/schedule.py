@@ -18,7 +18,7 @@ from synth.llm.runner.endpoint import Asker
 from synth.llm.runner.english_only import EnglishOnly
 from synth.llm.runner.event_loop import WatchedLoop
 from synth.llm.runner.job import PAUSE, Job, settled_before
-from synth.llm.runner.keys import SampleKeys
+from synth.llm.runner.keys import SampleKeys, under_another_limit
 from synth.llm.runner.ordering import WaitingLine
 from synth.llm.runner.stall import StallGuard
 from synth.llm.runner.work import Item, Work, count_records
@@ -54,7 +54,11 @@ class _RunningItem(Item):
         role = call.role_among(dispatcher.roles)
         endpoint = dispatcher.roles[role]
         request, key = self.keys.next(call, endpoint.model, endpoint.identity)
-        if not (reply := dispatcher.lookup(endpoint, key)):
+        reply = dispatcher.lookup(endpoint, key)
+        reply = reply or under_another_limit(
+            dispatcher.journal, call, endpoint.model, endpoint.identity
+        )
+        if not reply:
             self.english_only.check(call, role, endpoint.model, self.index)
             self.waiting += 1
             try:

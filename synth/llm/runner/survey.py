@@ -14,7 +14,7 @@ from synth.llm.model import Model
 from synth.llm.request import Reply
 from synth.llm.runner.calls import MAIN, Call, Setting
 from synth.llm.runner.job import PAUSE, Job, settled_before
-from synth.llm.runner.keys import SampleKeys
+from synth.llm.runner.keys import SampleKeys, under_another_limit
 from synth.llm.runner.work import Item, Work
 
 SAMPLE = 40
@@ -60,8 +60,9 @@ class _ReplayedItem(Item):
     async def call(self, call: Call) -> Reply:
         role = call.role_among(self.replay.models)
         model = self.replay.models[role]
-        _, key = self.keys.next(call, model, self.replay.identity(role))
-        reply = self.replay.journal.get(key)
+        journal, identity = self.replay.journal, self.replay.identity(role)
+        _, key = self.keys.next(call, model, identity)
+        reply = journal.get(key) or under_another_limit(journal, call, model, identity)
         if not reply or (reply.has_failed and model.retry_failed):
             raise _NotJournalled
         self.answered_calls += 1

@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 
 from synth.checks.rules.answering import misses_question, repeats_question
 from synth.checks.scorers.expected import expected_of
-from synth.checks.scorers.scorers import ScorerOptions, Scorers
+from synth.checks.scorers.scorers import Said, ScorerOptions, Scorers
 from synth.core.records import Document, Example, digest
 from synth.io.runs.manifest import Manifest
 from synth.llm.runner.job import Job
@@ -104,9 +104,10 @@ class FactQA(SelfQAOptions, VisitingStrategy):
             asking = work.reply(
                 "answer", expected.turns, role="student", max_tokens=64, temperature=0
             )
-            said = (await asking).message()
-            verdict = await Scorers([], ScorerOptions()).test("contains", expected)(said, work)
-            self.check("already_known", verdict.score and said.content[:200])
+            reply = await asking
+            said = Said(reply.message(), is_cut_off=reply.finish == "length")
+            verdict = await self._scorers.test("reference", expected)(said, work)
+            self.check("already_known", verdict.score and reply.text[:200])
         work.keep(row)
 
     def accept(self, example: Example) -> None:
@@ -121,8 +122,10 @@ class FactQA(SelfQAOptions, VisitingStrategy):
     def add_to_manifest(self, manifest: Manifest) -> None:
         self.coverage.add_to(manifest, "ask about")
         self._conflicts.add_to(manifest)
+        self._scorers.close()
 
     # The state of one run.
 
     _asked: set[str] = PrivateAttr(default_factory=set)
+    _scorers: Scorers = PrivateAttr(default_factory=lambda: Scorers([], ScorerOptions()))
     _conflicts: Conflicts = PrivateAttr(default_factory=Conflicts)

@@ -1,23 +1,33 @@
 """Strategies that answer given prompts several times, and may verify each answer."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, PrivateAttr, field_validator
 
 from synth.checks.judge import without_scores
 from synth.checks.scorers.expected import expected_of
-from synth.checks.scorers.scorers import ScorerOptions, Scorers, Test, scorer_files, scorer_names
+from synth.checks.scorers.kinds import labels_of
+from synth.checks.scorers.scorers import (
+    Said,
+    ScorerOptions,
+    Scorers,
+    Test,
+    scorer_files,
+    scorer_names,
+)
 from synth.core.errors import SynthError
 from synth.core.extra import DESIRABLE, RANKED
 from synth.core.options import Free, Source
 from synth.core.records import Example, Message, Reject
+from synth.io.examples.sendable import renamed_calls, tools_to_send
 from synth.io.runs.manifest import Manifest
-from synth.llm.runner.calls import MAIN
+from synth.llm.runner.calls import JUDGE, MAIN
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work, whole
 from synth.methods.shared.seeds import SeededStrategy
@@ -36,7 +46,8 @@ class Sample:
     turn: Message
     model: str
     score: float = 1
-    fault: str = ""  # why it failed its verifier
+    fault: str = ""  # why it failed its verifier, or was left undecided
+    is_undecided: bool = False
 
 
 class SamplingStrategy(SeededStrategy, ScorerOptions):
@@ -53,12 +64,13 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
 
     def items(self) -> Iterator[Example]:
         _ = self.scorers  # bad options show before anything is spent
-        self._check_verifiable()
         return self.read_seeds()
 
     def set_up_job(self, job: Job) -> None:
         job.total, job.most_yield = self.seed_languages.total(), 1
         job.draws_samples = self.samples > 1
+        self._has_judge = bool(job.roles.get(JUDGE))
+        self._check_verifiable()
 
     def question_of(self, item: Example, work: Work) -> Example:
         """The row up to its answer, as the child of `item`."""
@@ -78,10 +90,13 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
     async def answer(self, question: Example, work: Work, role: str = MAIN) -> Sample:
         own_system, history = split_system(question)
         system = self.system or own_system
-        asked = work.reply("answer", history, system_prompt=system, tools=question.tools, role=role)
-        reply = whole(await asked)
+        tools = tools_to_send(question.tools)
+        history = [renamed_calls(turn, question.tools) for turn in history]
+        reply = whole(
+            await work.reply("answer", history, system_prompt=system, tools=tools, role=role)
+        )
         keeps = self.keep_reasoning or self.samples > 1 or self.verify
-        turn = reply.message()
+        turn = renamed_calls(reply.message(), question.tools, back=True)
         turn.reasoning_content = reply.reasoning if keeps else ""
         return Sample(turn, work.setting.model_name(role))
 
@@ -94,28 +109,40 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
         async def draw_one(number: int, work: Work) -> None:
             sample = await self.answer(question, work, roles[number])
             for test in tests:  # its score is the product of theirs
-                try:
-                    score, fault = await test(sample.turn, work)
-                except Reject as drop:
-                    if drop.reason != "unparsed":
-                        raise
-                    score, fault = 0, drop.detail
-                if not self.passes("failed_check", fault):
-                    sample.score, sample.fault = score, fault
+                verdict = await test(Said(sample.turn), work)
+                if verdict.score is None:
+                    sample.fault, sample.is_undecided = verdict.fault, True
+                elif not self.passes("failed_check", verdict.fault):
+                    sample.score, sample.fault, sample.is_undecided = (
+                        verdict.score,
+                        verdict.fault,
+                        False,
+                    )
                     break
-                sample.score *= score
+                else:
+                    sample.score *= verdict.score
             drawn[number] = sample
 
         await work.each(draw_one, range(len(roles)))
         return [drawn[number] for number in sorted(drawn)]
 
     def _tests_for(self, row: Example) -> list[Test]:
-        return [self.scorers.test(name, expected_of(row)) for name in self.verify]
+        if not self.verify:
+            return []
+        expected = expected_of(row)
+        if "reference" in self.verify and not self._has_judge:
+            self.scorers.require_rule(expected)
+        return [self.scorers.test(name, expected) for name in self.verify]
 
     def _check_verifiable(self) -> None:
         """Refuse now an input whose every row would be rejected for the same lack."""
-        first = None
-        for row in islice(self.read_seeds(), _ROWS_TRIED) if self.verify else ():
+        first, rows = None, list(islice(self.read_seeds(), _ROWS_TRIED)) if self.verify else []
+        readable = []
+        for row in rows:
+            with suppress(Reject):
+                readable.append(expected_of(row))
+        self.scorers.use_labels(labels_of(readable, is_asked="label" in self.verify))
+        for row in rows:
             try:
                 self._tests_for(row)
                 return
@@ -138,6 +165,8 @@ class SamplingStrategy(SeededStrategy, ScorerOptions):
     @cached_property
     def scorers(self) -> Scorers:
         return Scorers(self.verify, self)
+
+    _has_judge: bool = PrivateAttr(False)
 
 
 def distinct(samples: list[Sample]) -> list[Sample]:

@@ -1,45 +1,49 @@
 """Reads examples as questions: what a model is asked, and what counts as right."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from jinja2 import StrictUndefined, Template, TemplateError
 
 from synth.checks.scorers.expected import Expected
-from synth.checks.scorers.matching import json_value
+from synth.checks.scorers.kinds import SHORT_REFERENCE, Kind, labels_of, word_count
 from synth.checks.scorers.scorers import Scorers
 from synth.core.errors import SynthError
 from synth.core.records import Example, Message, Reject, Rejection
 from synth.io.examples.choices import ChoiceRow, best_reading, choice_row
 from synth.io.examples.columns import plain
-from synth.io.examples.groups import group_keys
+from synth.io.examples.sendable import tools_to_send
 from synth.io.tables.table_reader import cell_text
 from synth.text.user_templates import BoundedJinja
 
-LIKELIHOOD = "likelihood"  # the one metric that is no scorer: it needs no answer
+# The metrics that are no scorers: one needs no answer, one two answers, and one all the rows.
+LIKELIHOOD, WIN_RATE, MACRO_F1 = "likelihood", "win-rate", "macro-f1"
+_USUAL_METRICS: dict[Kind | None, tuple[str, ...]] = {
+    Kind.CALL: ("tool-call",),
+    Kind.CHOICE: ("choice",),
+    Kind.LABEL: ("label", MACRO_F1, "exact", LIKELIHOOD),
+    Kind.UNANSWERABLE: ("declines",),
+    Kind.JSON: ("reference", "fields", "json", "exact"),
+    Kind.SQL: ("reference", LIKELIHOOD),
+    Kind.CODE: ("reference", LIKELIHOOD),
+    None: (),
+}
+_FOR_TEXT = ("reference", "contains", "exact", LIKELIHOOD)
+_FOR_ANY_KIND = {"reference", "label", "choice", "tool-call"}  # what `reference` can stand for
 
 
 @dataclass
 class Question(Expected):
     shows_input: bool = False  # the prompt holds the row's input or context column
+    has_no_answers: bool = False  # its list of them is empty
     metrics: list[str] = field(default_factory=list)
+    is_general: bool = False  # one of the built-in requests, and not of the test set
 
-    @property
-    def group(self) -> str:
-        """A key that all questions on one passage share."""
-        named = cell_text(self.example.meta.extra.get("passage_id"))
-        return named or group_keys(self.example, "passage")[0]
 
-    def usual_metrics(self) -> tuple[str, ...]:
-        if self.constraints:
-            return ("constraints",)
-        if self.choices or self.calls is not None:
-            return ("choice", "tool-call")
-        if self.accepted == [self.reference] and json_value(self.reference) is not None:
-            return ("json", "exact")
-        return ("contains", "exact", "likelihood")
+def scorer_for(metric: str) -> str:
+    return "label" if metric == MACRO_F1 else metric
 
 
 def question_template(source: str) -> Template:
@@ -58,7 +62,6 @@ class QuestionReader:
 
     scorers: Scorers
     asked: Sequence[str]  # the metrics that the user named, if any
-    added: Sequence[str] = ()  # for every row that can have them
     unavailable: Sequence[str] = ()  # never chosen by default
     closed_book: bool = False
     template: str = ""
@@ -68,25 +71,52 @@ class QuestionReader:
         self._template = question_template(self.template)
 
     def read(self, rows: Iterable[Example | Rejection]) -> list[Question | Rejection]:
-        """One question or rejection for each row, in order."""
+        """One question or rejection for each row, in order. The scorers learn the set's labels."""
+        found = list(self._questions(rows))
+        questions = [x for x in found if isinstance(x, Question)]
+        if any(x.references for x in questions):  # in SQuAD 2.0, an empty list means no answer
+            for question in (x for x in questions if x.has_no_answers):
+                question.is_unanswerable = True
+        is_asked = not {"label", MACRO_F1}.isdisjoint(self.asked)
+        self.scorers.use_labels(labels_of(questions, is_asked))
+        usual = {id(x): self._usual_metrics(x) for x in questions}
+        if not any(usual.values()) and WIN_RATE not in self.unavailable:
+            usual = {key: [WIN_RATE] for key in usual}
+        is_mixed = len({x[0] for x in usual.values() if x} & _FOR_ANY_KIND) > 1
+        for at, row in enumerate(found):
+            if not isinstance(row, Question):
+                continue
+            own = usual[id(row)]
+            own = ["reference", *own] if is_mixed and _FOR_ANY_KIND.intersection(own) else own
+            wanted = dict.fromkeys(self.asked or own)
+            row.metrics = [name for name in wanted if self._can_score(name, row)]
+            if not row.metrics:
+                lack = (
+                    f"it has nothing for {' or '.join(wanted)} to go by"
+                    if wanted
+                    else "it has no answer"
+                )
+                found[at] = Reject("no_reference", lack).located("eval", row.example)
+        return found
+
+    def _questions(self, rows: Iterable[Example | Rejection]) -> Iterator[Question | Rejection]:
         paired = [(row, choice_row(row) if isinstance(row, Example) else None) for row in rows]
         by_file = defaultdict(list)
         for row, choices in paired:
             if choices and isinstance(row, Example):
                 by_file[row.meta.source].append(choices)
         readings = {file: best_reading(found) for file, found in by_file.items()}
-        questions: list[Question | Rejection] = []
         for row, choices in paired:
             if isinstance(row, Rejection):
-                questions.append(row)
+                yield row
                 continue
             try:
-                questions.append(self._question(row, choices, readings.get(row.meta.source, "")))
+                yield self.question(row, choices, readings.get(row.meta.source, ""))
             except Reject as drop:
-                questions.append(drop.located("eval", row))
-        return questions
+                yield drop.located("eval", row)
 
-    def _question(self, example: Example, choices: ChoiceRow | None, reading: str) -> Question:
+    def question(self, example: Example, choices: ChoiceRow | None, reading: str) -> Question:
+        """One row, without its metrics. `reading` is how its file's keys name their choices."""
         if example.media:
             raise Reject("has_media", "the model is sent text only")
         at = self._reference_turn(example.messages)
@@ -97,14 +127,25 @@ class QuestionReader:
             raise Reject("no_reference", f"the answer '{choices.key}' names no one choice")
         # For a test, the reader gives a column of several answers as compact JSON.
         wants_json = any("json" in turn.content.lower() for turn in question.turns)
-        question.read_reference(reading, may_be_several=not (wants_json or "json" in self.asked))
+        is_json = wants_json or not {"json", "fields"}.isdisjoint(self.asked)
+        question.read_reference(reading, may_be_several=not is_json)
+        is_empty = not (question.reference or question.choices or question.calls is not None)
+        question.has_no_answers = is_empty and any(x.content for x in example.messages[at:][:1])
+        tools_to_send(example.tools)
         self._word(question, choices.stem if choices else question.text)
-        usual = [x for x in question.usual_metrics() if x not in self.unavailable]
-        wanted = dict.fromkeys([*(self.asked or usual), *self.added])
-        question.metrics = [name for name in wanted if self._can_score(name, question)]
-        if not question.metrics:
-            raise Reject("no_reference", f"it has nothing for {' or '.join(wanted)} to go by")
         return question
+
+    def _usual_metrics(self, question: Question) -> list[str]:
+        try:
+            if question.constraints:
+                return ["constraints"]
+        except Reject:
+            return []
+        kind = self.scorers.rules.kind_of(question)
+        usual = _USUAL_METRICS.get(kind, _FOR_TEXT)
+        if kind == Kind.NUMBER and has_long_reference(question):  # a worked solution
+            usual = ("reference", LIKELIHOOD)
+        return [name for name in usual if name not in self.unavailable]
 
     def _reference_turn(self, turns: list[Message]) -> int:
         """The last answer's index, or that of the first call on the way to it."""
@@ -117,10 +158,10 @@ class QuestionReader:
         return calls[0] if calls and (not self.asked or "tool-call" in self.asked) else answers[-1]
 
     def _can_score(self, metric: str, question: Question) -> bool:
-        if metric == LIKELIHOOD:
-            return bool(question.reference)
+        if metric in (LIKELIHOOD, WIN_RATE):
+            return metric == WIN_RATE or bool(question.reference)
         with suppress(Reject):
-            self.scorers.test(metric, question)
+            self.scorers.test(scorer_for(metric), question)
             return True
         return False
 
@@ -150,3 +191,7 @@ class QuestionReader:
         if self.system:
             rest = [turn for turn in question.turns if turn.role != "system"]
             question.turns = [Message(role="system", content=self.system), *rest]
+
+
+def has_long_reference(question: Question) -> bool:
+    return min(map(word_count, question.references), default=0) > SHORT_REFERENCE

@@ -1,135 +1,134 @@
 """Asks one model one question, and scores what it says."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
-from synth.checks.scorers import matching
-from synth.checks.scorers.scorers import Scorers
+from synth.checks.judge import chance_of_beating
+from synth.checks.scorers.reading import without_thinking
+from synth.checks.scorers.scorers import Said, Scorers
+from synth.checks.scorers.verdict import Verdict
 from synth.core.errors import SynthError
-from synth.core.records import Reject
+from synth.core.records import Message, Reject
+from synth.io.examples.sendable import renamed_calls, tools_to_send
 from synth.llm.backends.tool_call_text import split_calls
 from synth.llm.request import Reply
 from synth.llm.runner.calls import Call, build_call
 from synth.llm.runner.work import Work, all_of
-from synth.text.languages import guess_language, profile
 from synth.text.shapes import Toolbox
-from synth.training.evaluation.questions import LIKELIHOOD, Question
+from synth.training.evaluation.questions import LIKELIHOOD, WIN_RATE, Question, scorer_for
+from synth.training.evaluation.results import Answer
 
-SHORT_REFERENCE = 12  # words; a longer one is a sentence, which a right answer need not repeat
-SHORT_LIMIT, LONG_LIMIT = 64, 512  # tokens of an answer
+# Tokens of an answer. They ignore the metrics and other rows, so a change there buys no reply.
+USUAL_LIMIT = 1024
 CONSTRAINED_LIMIT = 1280  # IFEval asks for answers of up to about 900 words
+_TIE = 0.05  # a mean chance that is this near to a half
 
 
-@dataclass
-class Answer:
-    """What one model made of one question. A metric that could not be had is 0."""
-
-    scores: dict[str, float]
-    text: str | None = None  # None if no metric needs it
-    cut_off: bool = False
-    loss: float | None = None  # nats per token of the reference
-    reference_tokens: int = 0
-    met: list[bool] = field(default_factory=list)  # for each constraint; empty if there is no text
-    # For the answer itself, and for each metric that gave nothing: the reason.
-    failures: dict[str, str] = field(default_factory=dict)
-    detail: str = ""  # of the latest failure
-
-    def fail(self, step: str, drop: Reject) -> None:
-        self.failures[step], self.detail = drop.reason, drop.detail
-
-    def to_row(self) -> dict[str, Any]:
-        """As `meta.extra.eval` stores it, without the fields that are not set."""
-        results = {"text": self.text, "scores": self.scores, "loss": self.loss}
-        faults = {"cut_off": self.cut_off, "failures": self.failures, "detail": self.detail}
-        row: dict[str, Any] = {name: x for name, x in results.items() if x is not None}
-        return row | {name: x for name, x in (faults | {"constraints_met": self.met}).items() if x}
-
-
-def word_count(text: str) -> float:
-    return profile(guess_language(text)).word_count(text)
-
-
-def has_long_reference(question: Question) -> bool:
-    return min(map(word_count, question.accepted), default=math.inf) > SHORT_REFERENCE
-
-
-def with_choices(question: Question, work: Work) -> Question:
-    """The question with its choices, if it has any, written into the last user turn."""
-    if not question.choices:
-        return question
-    variables = {"question": question.text, "choices": list(question.choices.items())}
-    text = work.setting.render("choices", work.lang, variables)[-1]["content"]
-    last = question.turns[-1].model_copy(update={"content": text})
-    return replace(question, turns=[*question.turns[:-1], last])
+def with_last_turn(question: Question, step: str, work: Work, **variables: object) -> Question:
+    """The question with its last user turn as the template `step` words it."""
+    text = work.setting.render(step, work.lang, {"question": question.text, **variables})
+    turns = [turn.model_copy() for turn in question.turns]
+    next(x for x in reversed(turns) if x.role == "user").content = text[-1]["content"]
+    return replace(question, turns=turns)
 
 
 async def answer(
-    question: Question, scorers: Scorers, role: str, limit: int | None, work: Work
+    question: Question,
+    turns: list[Message],
+    scorers: Scorers,
+    role: str,
+    limit: int | None,
+    work: Work,
 ) -> Answer:
-    """The answer of the model in `role`, scored by each of the question's metrics."""
-    result, steps = Answer(dict.fromkeys(question.metrics, 0.0)), []
+    """The answer of the model in `role` to `turns`, scored by each of the question's metrics."""
+    result, steps = Answer(dict.fromkeys(question.metrics)), []
+    turns = [renamed_calls(turn, question.example.tools) for turn in turns]
     if LIKELIHOOD in result.scores:
-        steps.append(_score_reference(question, role, work, result))
+        fixed = {"max_tokens": 1, "temperature": 0, "scored": question.reference}
+        call = build_call(work.setting, work.lang, "answer", turns, {"role": role}, fixed)
+        steps.append(_score_reference(replace(call, step=LIKELIHOOD), question, work, result))
     if result.scores.keys() - {LIKELIHOOD}:
-        limit = limit or _usual_limit(question)
-        steps.append(_score_answer(question, scorers, role, limit, work, result))
+        limit = limit or (
+            CONSTRAINED_LIMIT
+            if "instruction_id_list" in question.example.meta.extra
+            else USUAL_LIMIT
+        )
+        options = {"role": role, "max_tokens": limit, "temperature": 0}
+        call = build_call(work.setting, work.lang, "answer", turns, options)
+        steps.append(_score_answer(replace(call, any_limit=True), question, scorers, work, result))
     await all_of(steps)
     result.failures = dict(sorted(result.failures.items()))
     return result
 
 
-def _usual_limit(question: Question) -> int:
-    """The reply limit. It ignores the metrics and other rows, so a change there buys no reply."""
-    is_free = question.example.tools or matching.json_value(question.reference) is not None
-    if question.constraints:
-        return CONSTRAINED_LIMIT
-    is_short = question.choices or not (is_free or has_long_reference(question))
-    return SHORT_LIMIT if is_short else LONG_LIMIT
-
-
 async def _score_answer(
-    question: Question, scorers: Scorers, role: str, limit: int, work: Work, result: Answer
+    call: Call, question: Question, scorers: Scorers, work: Work, result: Answer
 ) -> None:
-    options = {"role": role, "max_tokens": limit, "temperature": 0}
+    metrics = [name for name in question.metrics if name not in (LIKELIHOOD, WIN_RATE)]
     try:
-        call = build_call(work.setting, work.lang, "answer", question.turns, options)
         reply = await _send(call, question, work)
     except Reject as drop:
-        result.text = ""
+        result.text, result.cut_off = "", drop.reason == "only_thinking"
         result.fail("answer", drop)
+        result.scores |= dict.fromkeys(metrics, 0.0 if drop.reason == "empty_reply" else None)
         return
     if question.calls and not question.example.tools:  # the prompt's text describes them
         prose, written = split_calls(reply.text, [{"function": x} for x in question.calls])
         reply = replace(reply, text=prose, tool_calls=written)
-    said = reply.message()
-    result.text, result.cut_off = said.with_calls(), reply.finish == "length"
-    result.met = [constraint.holds(reply.text) for constraint in question.constraints]
-    for name in (name for name in question.metrics if name != LIKELIHOOD):
+    turn = renamed_calls(reply.message(), question.example.tools, back=True)
+    said = Said(turn, is_cut_off=reply.finish == "length")
+    result.text, result.cut_off = turn.with_calls(), said.is_cut_off
+    if "constraints" in metrics:
+        result.constraints_met = [x.holds(said.text) for x in question.constraints]
+    for name in metrics:
         try:
-            result.scores[name] = score = (await scorers.test(name, question)(said, work)).score
+            verdict = await scorers.test(scorer_for(name), question)(said, work)
         except Reject as drop:
             result.fail(name, drop)
             continue
-        if not 0 <= score <= 1:
-            raise SynthError(f"{name} returned {score:g}. A metric gives a score from 0 to 1.")
+        if not 0 <= (verdict.score or 0) <= 1:
+            raise SynthError(
+                f"{name} returned {verdict.score:g}. A metric gives a score from 0 to 1."
+            )
+        result.note(name, verdict)
 
 
-async def _score_reference(question: Question, role: str, work: Work, result: Answer) -> None:
-    fixed = {"max_tokens": 1, "temperature": 0, "scored": question.reference}
-    call = build_call(work.setting, work.lang, "answer", question.turns, {"role": role}, fixed)
+async def _score_reference(call: Call, question: Question, work: Work, result: Answer) -> None:
     try:
-        logprobs = (await _send(replace(call, step="likelihood"), question, work)).token_logprobs
+        logprobs = (await _send(call, question, work)).token_logprobs
     except Reject as drop:
-        result.fail("likelihood", drop)
+        result.fail(LIKELIHOOD, drop)
         return
     result.loss, result.reference_tokens = max(0.0, -fmean(logprobs)), len(logprobs)
-    result.scores["likelihood"] = math.exp(-result.loss)
+    result.scores[LIKELIHOOD] = math.exp(-result.loss)
 
 
 async def _send(call: Call, question: Question, work: Work) -> Reply:
     """The first reply as it is. `work.reply` would let a model correct a wrong tool call."""
-    if tools := question.example.tools:  # sent as the test has them, valid schemas or not
+    if tools := tools_to_send(question.example.tools):
         call = replace(call, request=replace(call.request, tools=tools), toolbox=Toolbox([]))
     return await work.send(call)
+
+
+async def contest(question: Question, own: Answer, other: Answer, work: Work) -> None:
+    """Score `other` against --model's answer: 1 for a win, 0 for a loss, and a half for a tie.
+
+    The judge sees them in both orders, and its two chances are averaged.
+    """
+    if any(x.failures.get("answer", "empty_reply") != "empty_reply" for x in (own, other)):
+        return
+    first, second = (without_thinking(x.text or "") for x in (other, own))
+    if first == second or not (first and second):
+        other.scores[WIN_RATE] = 0.5 if first == second else float(bool(first))
+        return
+    evidence = {"passage": question.passage, "reference": " / ".join(question.references)}
+    evidence = {x: text for x, text in evidence.items() if text and text not in question.text}
+    try:
+        chances = await chance_of_beating(question.turns, first, second, work, evidence)
+    except Reject as drop:
+        other.fail(WIN_RATE, drop)
+        other.note(WIN_RATE, Verdict(None, "the judge gave no verdict"))
+        return
+    other.orders, lead = [round(x, 3) for x in chances], fmean(chances) - 0.5
+    other.scores[WIN_RATE] = 0.5 if abs(lead) < _TIE else float(lead > 0)

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field, field_validator
 
 from synth.core.options import Options
 
-PLAIN_TEMPLATE = Path(__file__).with_name("plain_template.jinja")
 PASS_TOKENS = 1024  # in one pass of joined rows, unless one row is longer
 JOINED_LOGITS = 1 << 28  # the most that such a pass may hold at once
 SIDES = ("chosen", "rejected")  # of a preference pair

@@ -10,9 +10,9 @@ from synth.io.runs.run import Run
 from synth.io.runs.run_state import is_run
 from synth.io.sources.paths import expand, fingerprint
 from synth.io.tokenizers import load_tokenizer
+from synth.llm.base_models import plain_template
 from synth.training.encoding.encode import Encode, encode
 from synth.training.encoding.vocabulary import take_bos
-from synth.training.tuning.options import PLAIN_TEMPLATE
 from synth.training.tuning.train_folder import CHECKPOINTS
 
 MASK_OPTIONS = ("template_vars", "train_on", "max_length", "overflow")
@@ -57,8 +57,7 @@ def template_if_none(base: str, run: RunWriter) -> Path | None:
     tokenizer = load_tokenizer(base)
     if tokenizer.chat_template:
         return None
-    start = "{{- bos_token }}\n" if take_bos(tokenizer) else ""
-    return _template_file(start + PLAIN_TEMPLATE.read_text(encoding="utf-8"), run)
+    return _template_file(plain_template(bool(take_bos(tokenizer))), run)
 
 
 def _template_file(template: str, run: RunWriter) -> Path:

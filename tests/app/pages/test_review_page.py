@@ -96,3 +96,16 @@ def test_code_tables_and_tools_are_laid_out_as_inert_text(page, review):
     assert '\n  "name": "f",\n' in page.locator("#beside pre").inner_text()
     assert page.locator("#record b, #record i").count() == 0
     assert page.locator("#record").bounding_box()["width"] > 600
+
+
+def test_a_click_overrules_a_verdict_and_the_score_follows(page, make_run, launch):
+    answers = {"m": {"text": "Anne Kern", "scores": {"reference": None}}}
+    scored = {"question": "Who?", "references": ["Emily Kern"], "answers": answers}
+    stats = {"scores": {}, "metric": "reference", "models": {"model": "m"}, "result": "None yet."}
+    stats |= {"cautions": []}
+    run = make_run(Example.of("Who?", "Emily Kern", eval=scored), command="eval", stats=stats)
+    page.goto(launch(run).address)
+    expect(page.locator(".answer .badge")).to_have_text("undecided")
+    page.get_by_label("Right: m").click()
+    expect(page.locator("#scores")).to_contain_text("m scores 100%")
+    assert Run(run).manifest.stats["scores"] == {"m": {"reference": 1}}

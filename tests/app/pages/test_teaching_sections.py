@@ -52,10 +52,11 @@ def test_an_eval_step_shows_scores_documents_and_questions(evaluate, tmp_path):
         evaluate(recipe / "steps" / "eval", against="old")
     assert "eval : new scores 60% and old scores 40%" in section(recipe, "run")
     results = section(recipe, "results")
-    assert "won 2, lost 1 · not beyond chance" in results and "new 60% 23.1% to 88.2%" in results
+    assert "won 2, lost 1; the difference of +20 points is not beyond chance" in results
+    assert "new 60% 23.1% to 88.2%" in results
     assert section(recipe, "documents").endswith(f"{SCRIPT} 2 0% 50% 渡轮 3 100% 33.3%")
     questions = section(recipe, "questions")
-    assert f"Lost 1 20.0% question Part 3 reference p3 model {SCRIPT} against p3 Both" in questions
+    assert f"Lost 1 20.0% question Part 3 reference p3 model {SCRIPT} (wrong; it " in questions
     assert "Won 2 40.0% question Part 0" in questions
 
 
@@ -63,8 +64,9 @@ def test_one_model_and_likelihood_alone(evaluate, tmp_path):
     assert "Wrong 2 40.0%" in section(evaluate(), "questions")
     assert "All 5 100.0%" in section(evaluate(metric="likelihood"), "questions")
     both = evaluate(tmp_path / "both", metric="likelihood", against="old")
-    assert "Lost 5 100.0% question Part 0 reference p0 model (loss 3.00)" in section(
-        both, "questions"
+    assert (
+        "Lost 5 100.0% question Part 0 reference p0 model (likelihood 0.05; loss 3.00)"
+        in section(both, "questions")
     )
 
 
@@ -80,11 +82,9 @@ def test_review_shows_and_searches_each_models_answer(evaluate):
     reviewed.refresh()
     cards = reviewed.page("kept", "alert")["cards"]
     assert len(cards) == 4 and "eval" not in cards[0]["facts"]
-    assert cards[0]["context"] == {
-        "Asked as": "Name Part 0",
-        "Answer of new": "p0\n\ncontains 1 · exact 1",
-        "Answer of old": f"{SCRIPT}\n\ncontains 0 · exact 0",
-    }
+    assert cards[0]["context"] == {"Asked as": "Name Part 0"}
+    shown = [(x["model"], x["text"], x["mark"]) for x in cards[0]["answers"]]
+    assert shown == [("new", "p0", "right"), ("old", SCRIPT, "wrong")]
 
 
 def test_coverage_lists_the_least_covered_first_and_conflicts_give_places(make_run):

@@ -36,7 +36,8 @@ steps:
 def teach(body):
     if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return json.dumps(typed(body, *schema["properties"]))
-    return f"It is in room {re.search(r'[0-9]+', last(body))[0]}."
+    number = re.search(r"[0-9]+", last(body))  # a general request may have none
+    return f"It is in room {number[0] if number else 0}."
 
 
 def typed(body, field):
@@ -125,7 +126,8 @@ def test_it_ends_with_the_score_and_the_teachers_cost_and_a_rerun_does_nothing(s
         f"after, on {len(test)} questions by 'contains'"
     )
     assert re.search(r"cost 600 teacher tokens \(0.60* at your prices\) and 20 ?s of tr", lines[-1])
-    assert len(school.teacher.requests) == 40 and len(school.student.requests) == 2 * len(test)
+    assert len(school.teacher.requests) == 40
+    assert len(school.student.requests) == 2 * (len(test) + 40)  # with the general requests
     assert keys("mix") == set(range(40)) - test
     assert synth.Run("run").manifest.outputs["data.jsonl"] == "mixed"
     assert "run/steps/train" in Path("run/report.html").read_text()
@@ -256,3 +258,14 @@ def test_documents_become_a_scored_model(cli, tmp_path):
     assert (tmp_path / "run/report.html").is_file()
     again = cli(*words)[1]
     assert again.splitlines()[-1] == sentence and again.count("(unchanged)") == 9
+
+
+def test_seeds_to_dataset_trains_and_scores_only_if_asked(tmp_path):
+    def steps(**changes):
+        plan = load_recipe("seeds-to-dataset", tmp_path, [], changes, Model(name="teacher"), None)
+        return {step.name: step.options for step in plan.steps if step.enabled}
+
+    assert list(steps()) == ["grow", "evolve", "filter"]
+    scoring = steps(**{"train.enabled": True})["eval"]
+    assert (scoring["metric"], scoring["judge_model"]) == ("win-rate", "teacher")
+    assert (scoring["against"], scoring["source"]) == (SMALL, tmp_path / "steps/split/steps/test")

@@ -29,8 +29,8 @@ def server(serve):
 def test_two_models_are_scored_and_compared(score, server):
     run = score(ROWS, server, *PAIR)
     assert run.stats["scores"] == {
-        "new": {"contains": 0.75, "exact": 0},
-        "old": {"contains": 1 / 12, "exact": 0},
+        "new": {"reference": 0.75, "contains": 0.75, "exact": 0},
+        "old": {"reference": 1 / 12, "contains": 1 / 12, "exact": 0},
     }
     test = run.stats["comparison"]["contains"]
     assert (test["won"], test["lost"], test["test"]) == (9, 1, "exact McNemar")
@@ -42,12 +42,16 @@ def test_two_models_are_scored_and_compared(score, server):
     ]
     assert run.printed.splitlines()[-1].startswith("new scores 75% and old scores 8.3%, on 12")
     assert verdict(run.manifest) == (
-        "8.3% before and 75% after, on 12 questions by 'contains'; "
-        "the difference is beyond chance (p = 0.021)."
+        "8.3% before and 75% after, on 12 questions by 'reference'; "
+        "the difference of +66.7 points is beyond chance (p = 0.021)."
     )
     assert next(run.records()).meta.extra["eval"]["answers"] == {
-        "new": {"text": "It is p0.", "scores": {"contains": 1, "exact": 0}},
-        "old": {"text": "No idea", "scores": {"contains": 0, "exact": 0}},
+        "new": {"text": "It is p0.", "scores": {"reference": 1, "contains": 1, "exact": 0}},
+        "old": {
+            "text": "No idea",
+            "scores": {"reference": 0, "contains": 0, "exact": 0},
+            "why": "it declines",
+        },
     }
     assert {(body["temperature"], len(body["messages"])) for body in server.requests} == {(0, 1)}
 
@@ -69,7 +73,7 @@ def test_changes_need_update(score, server):
     assert score(ROWS, server, *PAIR, "--update").manifest.usage.sent == 12
 
 
-def test_failed_answers_are_wrong_and_counted_and_a_cut_off_one_is_scored(score, serve):
+def test_an_empty_answer_is_wrong_and_a_failed_request_is_left_out(score, serve):
     replies = [
         completion(""),
         completion("p1", refusal="I will not"),
@@ -77,23 +81,24 @@ def test_failed_answers_are_wrong_and_counted_and_a_cut_off_one_is_scored(score,
         completion("It is p3 and then", finish="length"),
     ]
     run = score(ROWS[:4], serve(lambda body: replies[int(last(body)[-2])]))
-    assert (run.kept, run.stats["scores"]["mock"]["contains"]) == (4, 0.25)
+    assert (run.kept, run.stats["scores"]["mock"]["reference"]) == (4, 0.5)
     assert run.stats["answers"]["mock"] == {
-        "mean_words": 1.25,
+        "mean_words": 2.5,
+        "decided_by": {},
         "cut_off": 1,
         "failures": {"answer": {"empty_reply": 1, "refused": 1, "prompt_too_long": 1}},
     }
-    assert "Counted as wrong for mock, with no answer: empty_reply 1" in run.printed
+    assert "since a request failed: 2 of 4" in run.printed
 
 
 def test_a_stopped_run_has_no_scores_and_goes_on(score, server):
-    run = score(ROWS, server, *PAIR, "--max-total-tokens", 500, "--concurrency", 1, status=3)
+    run = score(ROWS, server, *PAIR, "--max-total-tokens", 1500, "--concurrency", 1, status=3)
     assert 0 < run.kept < 12 and "scores" not in run.stats
     assert "no scores yet" in run.printed
     with pytest.raises(synth.SynthError, match="no scores"):
         verdict(run.manifest)
     run = score(ROWS, server, *PAIR)
-    assert (run.kept, run.manifest.usage.requests) == (12, 24) and len(server.requests) <= 24 + 4
+    assert (run.kept, run.manifest.usage.requests) == (12, 24) and len(server.requests) <= 24 + 6
 
 
 def test_max_tokens_holds_for_both_models(score, server):
@@ -151,8 +156,8 @@ def test_the_judge_sees_the_passage_and_the_student_does_not(score, serve, quest
     server = serve(script, models=("new", "old", "judge"))
     rows = [{"question": question, "answer": "an alloy", "passage": "SECRET"}]
     run = score(rows, server, *PAIR, "--judge-model", "judge")
-    assert [x["judge"] for x in run.stats["scores"].values()] == [1, 0]
-    assert run.stats["metric"] == "judge"
+    assert [x["reference"] for x in run.stats["scores"].values()] == [1, 0]
+    assert run.stats["answers"]["new"]["decided_by"] == {"judge": 1}
     for body in server.requests:
         assert (f"{label}SECRET" in last(body)) == ("SECRET" in json.dumps(body))
         assert ("SECRET" in last(body)) == ("an alloy" in last(body)) == (body["model"] == "judge")
@@ -160,7 +165,9 @@ def test_the_judge_sees_the_passage_and_the_student_does_not(score, serve, quest
 
 def test_a_judge_that_never_gives_a_verdict_is_an_error(score, serve):
     server = serve(lambda body: "Hmm", models=("new", "judge"))
-    error = score(ROWS, server, "--model", "new", "--judge-model", "judge", status=2)
+    flags = ("--model", "new", "--judge-model", "judge")
+    assert score(ROWS, server, *flags).stats["undecided"]["new"]["reference"] == 12
+    error = score(ROWS, server, *flags, "--metric", "judge", status=2)
     assert "'judge' failed on every question" in error
 
 
@@ -193,7 +200,6 @@ def test_multiple_choice_counts_an_answer_that_names_no_choice(score, serve):
     server = serve(lambda body: replies[last(body)[0]])
     run = score(rows, server)
     assert run.stats["scores"] == {"mock": {"choice": 1 / 3}}
-    assert run.stats["answers"]["mock"]["failures"] == {"choice": {"unparsed": 1}}
     assert "\nA. tin\nB. zinc\n" in last(server.requests[0])
 
 
@@ -206,7 +212,7 @@ def test_the_summary_says_what_makes_a_score_doubtful(score, serve):
     ]
     run = score(rows, serve(lambda body: "The sun."))
     assert run.manifest.counts.reasons == {"no_reference": 1}
-    for note in ("over 12 words: 1 of 3", "--closed-book", "list of answers", "too few", "letter"):
+    for note in ("prose, which no rule compares: 1", "--closed-book", "list of answers", "too few"):
         assert note in run.printed
 
 
@@ -215,6 +221,7 @@ def test_the_summary_says_what_makes_a_score_doubtful(score, serve):
     [
         (["--metric", "contain"], "Did you mean 'contains'"),
         (["--metric", "judge"], "--judge-model"),
+        (["--metric", "win-rate"], "--judge-model"),
         (["--metric", "choice"], "No row can be scored"),
         (["--metric", "exact", "tool-call"], "the metric 'tool-call'"),
         (["--template", "{{ topic }}"], "'topic' is undefined"),

@@ -5,8 +5,8 @@ from synth.checks.scorers.matching import holds
 from synth.checks.scorers.scorers import ScorerOptions, Scorers
 from synth.io.examples.example_reader import read_tests
 from synth.text.language_detection import language_of
-from synth.training.evaluation.questions import QuestionReader
-from synth.training.evaluation.scoring import has_long_reference
+from synth.training.evaluation.questions import QuestionReader, has_long_reference
+from synth.training.evaluation.results import Scored
 
 METALS = ["tin", "zinc", "iron"]
 LETTERED = dict(zip("ABC", METALS, strict=True))
@@ -15,12 +15,16 @@ OBJECTS = [{"label": label, "text": text} for label, text in LETTERED.items()]
 
 def read_file(path, asked=(), **options):
     scorers = Scorers(list(asked), ScorerOptions())
-    return QuestionReader(scorers, asked, **options).read(read_tests(path, None))
+    return QuestionReader(scorers, asked, ["win-rate"], **options).read(read_tests(path, None))
 
 
 @pytest.fixture
 def read(write):
     return lambda *rows, **options: read_file(write(rows), **options)
+
+
+def group(question):
+    return Scored(question.example, "", [], {}).group
 
 
 def chat(*texts):
@@ -93,7 +97,10 @@ def test_a_list_holds_acceptable_answers(read, answers):
 def test_json_that_is_the_answer_stays_whole(read):
     rows = [("List them as JSON.", '["a","b"]'), ("List them.", '["a", "b"]'), ("Who?", '{"a":1}')]
     for found, (_, answer) in zip(read(*({"q": q, "a": a} for q, a in rows)), rows, strict=True):
-        assert (found.accepted, found.metrics) == ([answer], ["json", "exact"])
+        assert (found.accepted, found.metrics) == (
+            [answer],
+            ["reference", "fields", "json", "exact"],
+        )
 
 
 def test_the_last_answer_of_a_chat_is_the_reference(read):
@@ -121,7 +128,7 @@ def test_a_context_column_is_shown_unless_the_book_is_closed(read):
     (shown,), (closed,) = read(row), read(row, closed_book=True)
     assert (shown.text, shown.shows_input) == ("Which?\n\nIt is tin.", True)
     assert (closed.text, closed.passage) == ("Which?", "It is tin.")
-    assert shown.group == closed.group
+    assert group(shown) == group(closed)
     assert closed.example.prompt == shown.text
 
 
@@ -133,7 +140,7 @@ def test_synths_own_rows(read):
     fact.meta.parent = how.meta.parent = "passage"
     first, second = read(fact.to_row(), how.to_row(), closed_book=True)
     assert (first.text, first.reference, first.accepted) == ("Which?", "It is tin.", ["tin"])
-    assert (second.metrics, second.group) == (["likelihood"], first.group)
+    assert (second.metrics, group(second)) == (["reference", "likelihood"], group(first))
 
 
 def test_a_rows_text_is_never_run_as_a_template(read):
@@ -147,7 +154,7 @@ def test_peoples_questions_are_all_read(data, name, lang):
     assert all(x.accepted and not x.shows_input for x in found)
     assert sum(language_of(x.example) == lang for x in found) > 0.95 * len(found)
     assert sum(map(has_long_reference, found)) < 0.5 * len(found)
-    assert len({x.group for x in found}) == {"en": 100, "zh": 40}[lang]
+    assert len(set(map(group, found))) == {"en": 100, "zh": 40}[lang]
 
 
 def test_lists_and_short_answers_as_a_table_holds_them(read):

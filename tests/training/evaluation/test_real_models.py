@@ -45,3 +45,13 @@ def test_a_served_model_against_a_folder_that_is_trained_again(score, serve, tmp
     save_tiny_model(folder, seed=1)
     assert "against model" in score(ROWS, server, *flags, status=2)
     assert score(ROWS, server, *flags, "--update").manifest.usage.sent == 2  # the folder's alone
+
+
+def test_a_base_model_is_asked_in_the_plain_template_and_is_still_no_teacher(write, tmp_path):
+    save_tiny_model(folder := tmp_path / "base", seed=0)
+    (folder / "chat_template.jinja").unlink()
+    model = synth.Model(name=str(folder), max_tokens=3)
+    run = synth.evaluate(write(ROWS), model=model, out=tmp_path / "run")
+    assert run.kept == 2 and "has no chat template, so it is given the plain one" in str(run)
+    with pytest.raises(synth.SynthError, match="Choose an instruct model"):
+        synth.generate("respond", seeds=write(ROWS), model=model, out=tmp_path / "rows")

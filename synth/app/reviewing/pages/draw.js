@@ -69,8 +69,21 @@ function laidOut(turns, draw) {
 export function record(card, terms) {
   const rule = card.sentence && el("p", { className: "sentence soft text" }, `${card.reason}: ${card.sentence}`);
   const why = card.detail && el("p", { className: "warning text" }, card.detail);
-  const turns = laidOut(card.turns, (turn) => box(turn.role, turn.role, turn.json ? code(turn.json, terms) : prose(turn.text, terms)));
-  return [rule, why, ...turns].filter(Boolean);
+  const label = (turn) => (card.answers.length && turn === card.turns.at(-1) && turn.role === "assistant" ? "reference" : turn.role);
+  const turns = laidOut(card.turns, (turn) => box(label(turn), turn.role, turn.json ? code(turn.json, terms) : prose(turn.text, terms)));
+  return [rule, why, ...turns, ...card.answers.map((one) => answer(one, terms))].filter(Boolean);
+}
+
+// A model's answer in an evaluation, with the buttons that overrule its verdict.
+function answer({ model, text, mark, score, remarks, choices }, terms) {
+  const buttons = choices.map((name, i) => {
+    const button = el("button", { ariaLabel: `${name}: ${model}`, ariaPressed: score === 1 - i }, name);
+    Object.assign(button.dataset, { model, isRight: !i });
+    return button;
+  });
+  const verdict = el("span", { className: `badge ${{ 0: "rejected", 1: "accepted" }[score] ?? ""}` }, mark);
+  const head = el("div", { className: "marking" }, el("b", {}, model), verdict, buttons);
+  return el("section", { className: "card answer" }, head, prose(text, terms), el("p", { className: "soft text" }, marked(remarks, terms)));
 }
 
 export function editor(card) {

@@ -53,10 +53,11 @@ async function ask(address, body) {
   return answer;
 }
 
-function showState({ name, views, reasons, result }) {
+function showState({ name, views, reasons, result, scores }) {
   document.title = `${name} · Synth review`;
   $("name").textContent = name;
   $("result").textContent = `${count(result)} after review`;
+  Object.assign($("scores"), { textContent: scores, hidden: !scores });
   for (const button of $("views").children) {
     const view = button.dataset.view;
     button.lastChild.textContent = count(views[view]);
@@ -149,10 +150,10 @@ function replace(card) {
   return list.cards.findIndex(isSame);
 }
 
-async function decide(verdict, texts, swap) {
+async function decide(verdict, texts, swap, marks) {
   const own = list;
   const { id, place, edit } = own.cards[own.at];
-  const { card, conflict } = await ask("decide", { id, place, verdict, texts, swap, seen_edit: edit });
+  const { card, conflict } = await ask("decide", { id, place, verdict, texts, swap, marks, seen_edit: edit });
   own.cards[own.at].place = card.place; // a rerun may have moved it
   replace(card);
   if (conflict) {
@@ -161,7 +162,7 @@ async function decide(verdict, texts, swap) {
   }
   isEditing = false;
   say(`Saved: ${card.status || "cleared"}`);
-  if (own === list) await go(list.at + (verdict === "clear" || texts || swap ? 0 : 1));
+  if (own === list) await go(list.at + (verdict === "clear" || texts || swap || marks ? 0 : 1));
 }
 
 async function undo() {
@@ -285,7 +286,9 @@ document.addEventListener("click", ({ target, detail: clicks }) => {
   const item = target.closest(".item");
   const key = target.closest("[data-key]")?.dataset.key;
   if (item) inTurn(() => go([...$("list").children].indexOf(item)));
+  const { model, isRight } = target.closest("[data-model]")?.dataset ?? {};
   if (key) $("list").focus(), press(key);
+  if (model) $("list").focus(), inTurn(() => decide("accept", undefined, false, { [model]: isRight === "true" }));
 });
 $("save").onclick = () => typedAhead || changeMode(save);
 $("cancel").onclick = () => edit(false);
