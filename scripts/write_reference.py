@@ -19,6 +19,7 @@ from synth.checks.rules.filter_rules import RULES
 from synth.core.options import flags, spelled
 from synth.methods.built_in import BUILT_IN
 from synth.methods.strategy import Strategy
+from synth.training.evaluation.tested_models import Models
 
 DOCS = Path(__file__).parents[1] / "docs"
 RULE_TABLE = re.compile(r"^(<!-- rules: (.+) -->)\n(?:\n?\|.*\n)*", re.M)
@@ -44,7 +45,8 @@ def reference():
 
     def section(heading, target, inherited=()):
         options = [flag for flag in flags(target) if flag.name not in inherited]
-        shared = {flag.group: flag.parameter for flag in reversed(options) if flag.group}
+        grouped = (x for x in reversed(options) if x.group and x.group is not Models)
+        shared = {flag.group: flag.parameter for flag in grouped}
         for group, parameter in shared.items():
             groups.setdefault(group, [flag for flag in options if flag.parameter == parameter])
         names = sorted(group.__name__.lower() for group in shared)

@@ -62,7 +62,7 @@ def agreement(rows, out, judge=None):
 
 
 def speed(rows):
-    """Verdicts a CPU second, without either one's start."""
+    """Verdicts a CPU second. The first rows only load what each needs."""
     from math_verify import parse, verify
 
     def own(row):
@@ -74,10 +74,10 @@ def speed(rows):
 
     rules, rates = Rules(), []
     for check in (own, peer):
-        check(rows[0])
+        list(map(check, rows[:400]))
         start = time.process_time()
-        list(map(check, rows))
-        rates.append(len(rows) / (time.process_time() - start))
+        list(map(check, rows[400:]))
+        rates.append(len(rows[400:]) / (time.process_time() - start))
     rules.close()
     return f"{rates[0]:,.0f} verdicts a CPU second, {rates[0] / rates[1]:.1f} times Math-Verify's"
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from synth.text.languages import every_language
 
 DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+_PIECE = re.compile(r"[a-z]+|[^\0-\x7f]")  # each number word is one
 _AFTER_A_PREFIX = tuple("克米瓦卡焦帕升")  # 5千克 is 5 kilograms
 
 
@@ -51,6 +52,11 @@ def value_of(run: str) -> float:
     return round(sum(terms), 6)
 
 
+def has_number_words(text: str) -> bool:
+    pieces = set(_PIECE.findall(text.lower()))
+    return any(not pieces.isdisjoint(table) for table in number_words())
+
+
 def in_digits(text: str) -> str:
     """With "Forty-five", 四十五, "3 million" and "3万" as plain numbers."""
     numerals, multipliers = number_words()
@@ -73,7 +79,7 @@ def in_digits(text: str) -> str:
             value += numerals[run[-1]] * (multipliers[run[-2]] // 10 - 1)
         return f"{value:.15g}{found[0][len(run) :]}"
 
-    return _any_case().sub(plain, text)
+    return _any_case().sub(plain, text) if has_number_words(text) else text
 
 
 @cache

@@ -54,7 +54,7 @@ def spelling(flag: Flag) -> str:
         return flag.name.upper() + dots
     name = spelled(flag.name)
     if bool in flag.types:
-        return f"{name}, --no-{name[2:]}" if flag.default else name
+        return f"{name}, --no-{name[2:]}" if flag.default is not False else name
     return f"{name} {_placeholder(flag)}{dots}"
 
 

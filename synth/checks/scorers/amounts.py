@@ -8,7 +8,7 @@ import regex
 
 from synth.checks.scorers.reading import answer_words, cue, sentences_of
 from synth.checks.scorers.units import converted, unit_at
-from synth.text.numerals import DIGITS, in_digits
+from synth.text.numerals import DIGITS, has_number_words, in_digits
 
 _CURRENCY = "[$€£¥]"
 _FORMULA = regex.compile(
@@ -36,6 +36,7 @@ _PLAIN = regex.compile(
       | (?P<digits>{DIGITS}|\.\d+)(?:[eE](?P<power>[-+]?\d{{1,3}}))? )""",
     regex.X,
 )
+_SIGN, _BRACKETED = regex.compile(_CURRENCY), regex.compile(r"\([^,()]*\)")
 _CLOCK = regex.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 _UNIT_LETTER = regex.compile(r"(?<=\d)[gmshlLVWAJNK](?:\^\d|/[sh](?:\^\d)?)?\Z")
 _EQUALS = regex.compile(r"(?<![<>])=|≈|\\approx")
@@ -70,22 +71,23 @@ def with_digits(text: str) -> str:
     """With numbers in digits. Beside other numbers, a lone "one" is left as prose."""
 
     def rewritten(sentence: str) -> str:
-        has_digits = regex.search(r"\d", _YEAR.sub("", sentence))
+        has_digits = any(map(str.isdigit, _YEAR.sub("", sentence)))
         parts = cue("(<no_number>|<one>)" if has_digits else "(<no_number>)").split(sentence)
         parts[::2] = map(in_digits, parts[::2])
         return "".join(parts)
 
-    text = "".join(rewritten(text[start:end]) for start, end in sentences_of(text))
+    if has_number_words(text):
+        text = "".join(rewritten(text[start:end]) for start, end in sentences_of(text))
     for language in answer_words():
         for pattern, plain in language.rewrites.items():
             text = cue(pattern).sub(plain, text)
     return text
 
 
-def amounts_in(text: str) -> list[Amount]:
+def amounts_in(text: str, start: int = 0) -> list[Amount]:
     """In a text that has been through `with_digits`. "1 hour 30 minutes" is one amount."""
     amounts: list[Amount] = []
-    for amount in _separate_amounts(text):
+    for amount in _separate_amounts(text, start):
         last = amounts[-1] if amounts else amount._replace(unit="")
         is_next = last.unit and amount.unit and text[last.end : amount.start] in ("", " ", " and ")
         scale = converted(Fraction(1), amount.unit, last.unit) if is_next else None
@@ -96,10 +98,9 @@ def amounts_in(text: str) -> list[Amount]:
     return amounts
 
 
-def _separate_amounts(text: str) -> Iterator[Amount]:
+def _separate_amounts(text: str, end: int) -> Iterator[Amount]:
     steps = {found.start(1) for found in _STEP.finditer(text)} if "\n" in text else set()
-    end = 0
-    for found in _FORMULA.finditer(text):
+    for found in _FORMULA.finditer(text, end):
         whole, start = found[0].strip(), found.start()
         if start < end or start in steps or not _IS_MATHS.search(whole):
             continue
@@ -107,9 +108,9 @@ def _separate_amounts(text: str) -> Iterator[Amount]:
         whole = whole[: letters.start()] if letters else whole
         unit, end = unit_at(text, start + len(whole))
         formula = _EQUALS.split(whole)[-1].strip()
-        sign = regex.search(_CURRENCY, formula)
-        formula, whole = (regex.sub(_CURRENCY, "", x) for x in (formula, whole))
-        if regex.fullmatch(r"\([^,()]*\)", formula):
+        sign = _SIGN.search(formula)
+        formula, whole = _SIGN.sub("", formula), _SIGN.sub("", whole)
+        if _BRACKETED.fullmatch(formula):
             formula = _EQUALS.split(formula[1:-1])[-1].strip()
         value = _value(formula)
         if clock := _CLOCK.fullmatch(formula):  # in minutes, on a dial of twelve hours

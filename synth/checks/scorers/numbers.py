@@ -51,7 +51,8 @@ def number_verdict(
         is_sure = found.reading.declines or found.amounts
         return (wrong if is_sure else wrong_unless_reworded)("it gives no number")
     given = found.listed() if wanted[1:] else found.given()
-    if (unit := _asked_unit(question)) and any(x.unit != unit and is_unit(x.unit) for x in given):
+    unit = _asked_unit(question) if any(x.unit for x in given) else ""
+    if unit and any(x.unit not in ("", unit) and is_unit(x.unit) for x in given):
         wanted = tuple(x._replace(unit=x.unit or unit) for x in wanted)
     if given[1:] and not wanted[1:] and regex.fullmatch(r"\(.*,.*\)", wanted[0].formula):
         point = f"({', '.join(x.formula for x in given)})"  # from "x = 2, y = 5"
@@ -79,12 +80,17 @@ class _Amounts:
 
     def __init__(self, reply: str, question: str, with_years: bool = True) -> None:
         reading = self.reading = Reading(reply, question, lambda x: _unchecked(with_digits(x)))
-        self.amounts = [
-            x
-            for x in amounts_in(reading.text)
-            if with_years or not (_is_year(x) and cue(r"<dates>\Z").search(reading.before(x)))
-        ]
-        self.live, self.is_announced = reading.standing(self.amounts)
+        # Most replies end by announcing their answer, and then their working need not be read.
+        last = [x.start for x in reading.announcements[-1:] if x.start >= reading.corrected_from]
+        for start in (*last, 0):
+            self.amounts = [
+                x
+                for x in amounts_in(reading.text, start)
+                if with_years or not (_is_year(x) and cue(r"<dates>\Z").search(reading.before(x)))
+            ]
+            self.live, self.is_announced = reading.standing(self.amounts)
+            if self.is_announced:
+                break
 
     def given(self) -> list[Amount]:
         """What the reply gives as its answer: several amounts if a rule cannot tell which."""
@@ -135,7 +141,8 @@ class _Amounts:
         reading, amounts = self.reading, self._beside(amount)
 
         def prefer(test: Callable[[Amount], object]) -> None:
-            amounts[:] = list(filter(test, amounts)) or amounts
+            if amounts[1:]:
+                amounts[:] = list(filter(test, amounts)) or amounts
 
         prefer(lambda x: not reading.is_aside(x))
         prefer(lambda x: not regex.search(r"\([^)]*\Z", reading.before(x)))

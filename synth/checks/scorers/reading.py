@@ -40,7 +40,7 @@ _PLAINER = [
         r"\\[dt]frac": r"\\frac",
         r"−|(?<![\w%] ?)–(?=\d)|(?<=[a-z] )–(?=\d)": "-",
         "⁄": "/",
-        r"[^\S\n]+": " ",
+        r"[^\S\n]{2,}|[^\S\n ]": " ",
     }.items()
 ]
 _SENTENCE_END = regex.compile(
@@ -98,8 +98,9 @@ def without_thinking(reply: str) -> str:
 
 def plain_text(text: str) -> str:
     """Without Markdown's emphasis, LaTeX's wrappers and full-width forms."""
-    text = regex.sub("[⁰¹²³⁴-⁹⁻]+", lambda x: f"^{x[0].translate(_SUPERSCRIPTS)}", text)
-    text = regex.sub("[¼-¾⅐-⅞]", r" \g<0>", text).replace("，", ", ")
+    if not text.isascii():
+        text = regex.sub("[⁰¹²³⁴-⁹⁻]+", lambda x: f"^{x[0].translate(_SUPERSCRIPTS)}", text)
+        text = regex.sub("[¼-¾⅐-⅞]", r" \g<0>", text).replace("，", ", ")
     text = _with_closed_brackets(unicodedata.normalize("NFKC", text))
     for pattern, plain in _PLAINER:
         text = pattern.sub(plain, text)
@@ -233,13 +234,13 @@ class Reading:
 
 
 def _own_words(text: str, question: str) -> str:
-    asked = [tokens(line) for line in question.splitlines()[-20:]] + [tokens(question)]
-    echoed = next((x for x in sentences_of(text)[:3] if text[x.start : x.end].endswith("?")), None)
-    said = tokens(text[: echoed.end]) if echoed else []
-    if echoed and any(x[2:] and said[-len(x) :] == x for x in asked):
-        text = text[echoed.end :].lstrip()
+    echo, mark, rest = text.partition("?")
+    if mark and len(sentences_of(echo)) <= 3:
+        said, asked = tokens(echo), map(tokens, [question, *question.splitlines()[-20:]])
+        text = rest.lstrip() if any(x[2:] and said[-len(x) :] == x for x in asked) else text
     first_line = text.find("\n") + 1 or len(text)
-    ends = [found.start() for found in _OWN_QUESTION.finditer(text, first_line)]
+    has_choices = "\nB" in text or "\n(B" in text
+    ends = [x.start() for x in _OWN_QUESTION.finditer(text, first_line)] if has_choices else []
     for line in _LABELLED_LINE.finditer(text, first_line):  # as the question's own parts are
         is_asked = f"{line[1]}:" in question.replace("：", ":") and not cue("<announces>").match(
             line[0]
