@@ -130,6 +130,9 @@ def test_the_questions_numbers_and_unit_are_heeded():
         ("Which version?", "3.10", ["Python 3.10"], ["3.1", "3.10.2"]),
         ("Which size?", "A4", ["Use A4 paper, 80 g."], ["A3", "4"]),
         ("How long?", "10-12 years", ["10 to 12 years", "10–12 years"], ["8-10 years"]),
+        ("When?", "44 BC", ["In 44 BCE."], ["?In 44 AD."]),
+        ("Which post?", "president", ["President"], ["?Vice President"]),
+        ("什么职务？", "教授", ["他是教授。"], ["?他是副教授。"]),
         ("Which state?", "Virginia", [], ["?West Virginia"]),
         ("Which ocean?", "the Pacific Ocean", ["The Pacific."], ["The Atlantic Ocean."]),
         ("Which country?", "United Kingdom", ["The U.K."], ["Ukraine"]),
@@ -161,6 +164,14 @@ def test_yes_or_no():
     wrong = ["Yes. No one minds.", "No idea.", "Yes and no.", "是的，不用担心。", "?It would sink."]
     check(row("No"), right, wrong)
     check(row("是"), ["对。", "答案：是"], ["不是的。", "否", "不知道。"])
+
+
+def test_a_verdict_in_the_questions_own_words():
+    check(
+        row("可以", "这件商品可以退货吗？"), ["可以退货。"], ["不可以退货。", "?退货，要看情况。"]
+    )
+    wrong = ["The Earth does not orbit the Sun.", "?The Sun orbits the Earth."]
+    check(row("Yes", "Does the Earth orbit the Sun?"), ["The Earth orbits the Sun."], wrong)
 
 
 def test_choices():

@@ -13,6 +13,7 @@ from synth.app.reporting.readable import is_unanswered, opening_of, shortened, w
 from synth.app.reporting.run_info import sentences_of, stage_of
 from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds
 from synth.app.reviewing.search import candidates, terms_of
+from synth.checks.scorers.json_answers import json_value
 from synth.core.errors import SynthError
 from synth.core.records import Example, Record, swapped
 from synth.io.runs.decisions import REVIEW, Decision, Mark, Verdict, append_decision, read_decisions
@@ -250,6 +251,12 @@ def _new_marks(original: Example, edited: Example, marks: Mapping[str, bool]) ->
             "The models answered the question as it stands. Correct only its reference here, or "
             "reject it."
         )
+    if (
+        edited.messages != original.messages
+        and "fields" in row.metrics
+        and json_value(edited.messages[-1].content) is None
+    ):
+        raise SynthError("The reference was JSON, and this is not. Check its brackets and quotes.")
     if not marks.keys() <= row.answers.keys():
         raise SynthError(_CHANGED)
     return {

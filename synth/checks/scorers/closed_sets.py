@@ -8,6 +8,7 @@ from typing import NamedTuple
 import regex
 
 from synth.checks.scorers.reading import Reading, Span, cue, plain_text
+from synth.checks.scorers.text_words import key_words, words_of
 from synth.checks.scorers.verdict import Verdict, right, undecided, wrong, wrong_unless_reworded
 from synth.text.numerals import in_digits
 from synth.text.words import UNSPACED, tokens
@@ -77,9 +78,30 @@ def yes_or_no_verdict(reply: str, question: str, wanted: str) -> Verdict:
         r"(?:(<no>)|<yes>)(?=\ ?(?:$|[^\w\s'’?-])|\ -|\ ?<either>|\ ?<both>|<after_verdict>)"
     )
     named = [Named(*x.span(), NO if x[1] else YES) for x in alone.finditer(reading.text)]
+    named = named or _restated(reading)
     if not named and not reading.declines and reading.text:
         return undecided("it says neither yes nor no in so many words")
     return _verdict(reading, named, wanted, "verdict")
+
+
+def _restated(reading: Reading) -> list[Named]:
+    """A verdict that is given by opening with the question's own words, as in "Ice floats"."""
+    sentence = reading[reading.sentences[0]]
+    clause, asked = sentence.partition(",")[0], key_words(words_of(reading.question))
+    said = [
+        x.stem
+        for x in words_of(cue("<negation>|没").sub(" ", clause))
+        if x.sort == "han" or not x.is_stop
+    ]
+    is_denied = bool(cue("<negation>").search(clause))
+    stems = iter(x.stem for x in words_of(reading.question))
+    is_restated = (
+        said[2 - is_denied :] and asked and asked[-1].stem in said and all(x in stems for x in said)
+    )
+    is_plain = not cue("<negation>|<either>").search(reading.question) and not reading.declines
+    if not (is_restated and is_plain) or (not is_denied and cue("<negation>").search(sentence)):
+        return []
+    return [Named(0, len(clause), NO if is_denied else YES)]
 
 
 def yes_or_no(reference: str) -> str:

@@ -101,6 +101,8 @@ class Expected:
         may_be_list = may_be_several and cell_text(value) == text
         listed = alternatives(value, "answers") if may_be_list else None
         answers = _texts(text) if listed is None else listed
+        if isinstance(others := self.column("answers"), list):  # beside a column `answer`
+            answers = list(dict.fromkeys(answers + (alternatives(others, "answers") or [])))
         short = _texts(self.column("shortanswer"))
         self.reference = next(iter(answers or short), "")
         self.accepted = short or ([] if extra.get("kind") in _NO_KEY_PHRASE else answers)

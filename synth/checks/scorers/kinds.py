@@ -15,7 +15,7 @@ from synth.checks.scorers.numbers import number_verdict, stated_amounts, wanted_
 from synth.checks.scorers.reading import Reading, cue, without_thinking
 from synth.checks.scorers.short_text import text_verdict
 from synth.checks.scorers.text_places import Places
-from synth.checks.scorers.verdict import Verdict, right, undecided, unless, wrong
+from synth.checks.scorers.verdict import CUT_OFF, Verdict, right, undecided, unless, wrong
 from synth.core.records import Message, Reject
 from synth.text.languages import guess_language, profile
 
@@ -26,7 +26,10 @@ _QUERY = re.compile(r"(?is)(?:```\w*\s*)?(?:select\b.*\bfrom\b|with\s+\w+\s+as\s
 _CODE = re.compile(r"(?m)^(?:```|(?:def|class|function|import) \w+(?:[(:.]|$))")
 # These would pass for amounts.
 _DATE = r"\D{0,8}(?:1\d|20)\d\d(?: ?年|s)\W?|\d\d?/\d\d?/\d{4}|\d{4}/\d+/\d+|.*\d ?月(?!$).*"
-_ORDINAL, _RANGE = r"\d+(?:st|nd|rd|th)\b.*", r"\d[\d.]*(?:[-–~]\d[\d.]*)+(?: ?[^\W\d]+)?"
+_ORDINAL, _RANGE = (
+    r"\d+(?:st|nd|rd|th| ?BCE?| ?AD| ?CE)\b.*",
+    r"\d[\d.]*(?:[-–~]\d[\d.]*)+(?: ?[^\W\d]+)?",
+)
 _NAME = r"[A-Za-z]+\d[\w.]*|[A-Z]-\d+|\d+(?:\.\d+){2,}|0\d+"  # B12, 3.12.1, 0086
 _NO_AMOUNT = re.compile("|".join((_DATE, _ORDINAL, _RANGE, _NAME)))
 
@@ -47,6 +50,11 @@ class Kind(StrEnum):
 
 def word_count(text: str) -> float:
     return profile(guess_language(text)).word_count(text)
+
+
+def is_looping(text: str) -> bool:
+    """Then more tokens would add nothing."""
+    return bool(loop(text, guess_language(text)))
 
 
 def code_blocks(text: str, *languages: str) -> list[str]:
@@ -121,13 +129,9 @@ class Rules:
     def verdict(self, expected: Expected, answer: Message, is_cut_off: bool = False) -> Verdict:
         """Of an answer that `is_cut_off`, only what it had stated by then counts."""
         verdict = self._verdict(expected, answer)
-        if (
-            is_cut_off
-            and not verdict.found
-            and not loop(answer.content, guess_language(answer.content))
-        ):
-            return Verdict(None, "it was cut off before it gave an answer")
-        return verdict
+        return (
+            CUT_OFF if is_cut_off and not (verdict.found or is_looping(answer.content)) else verdict
+        )
 
     def agree(self, expected: Expected, first: str, second: str) -> bool:
         """Whether two answers come to the same result."""

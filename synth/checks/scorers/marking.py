@@ -11,7 +11,7 @@ from synth.llm.runner.work import Work
 from synth.text.shapes import Shape, object_shape, shape_of
 from synth.text.verdicts import yes_probability
 
-BY_JUDGE = "the judge's verdict"  # what such a verdict has as `found`
+_NO_VERDICT = Verdict(None, "the judge gave no verdict")
 _MARK = object_shape(is_right={"type": "boolean"})
 
 
@@ -24,8 +24,10 @@ def _read_mark(reply: str) -> bool:
     return yes > 0.5
 
 
-async def judge_verdict(expected: Expected, answer: Message, work: Work) -> Verdict:
-    """Undecided if the judge fails, or gives no verdict."""
+async def judge_verdict(
+    expected: Expected, answer: Message, work: Work, by_rule: Verdict = _NO_VERDICT
+) -> Verdict:
+    """If the judge fails, or gives no verdict, that `by_rule` stands."""
     question, references = expected.text, [expected.reference, *expected.accepted]
     if expected.choices:
         references = [f"{expected.reference}. {expected.choices[expected.reference]}"]
@@ -43,5 +45,5 @@ async def judge_verdict(expected: Expected, answer: Message, work: Work) -> Verd
             max_tokens=64,
         )
     except Reject as drop:
-        return Verdict(None, f"the judge gave no verdict ({drop.reason}: {drop.detail})", BY_JUDGE)
-    return Verdict(float(is_right), "" if is_right else "the judge marks it wrong", BY_JUDGE)
+        return by_rule._replace(judge_fault=f"{drop.reason}: {drop.detail}")
+    return Verdict(float(is_right), "" if is_right else "the judge marks it wrong", is_judged=True)

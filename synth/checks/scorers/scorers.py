@@ -17,7 +17,7 @@ from pydantic import Field
 from synth.checks.scorers import json_answers, matching
 from synth.checks.scorers.expected import Expected
 from synth.checks.scorers.json_answers import json_value
-from synth.checks.scorers.kinds import Kind, Rules, code_blocks
+from synth.checks.scorers.kinds import Kind, Rules, code_blocks, is_looping
 from synth.checks.scorers.marking import judge_verdict
 from synth.checks.scorers.mathematics import Mathematics
 from synth.checks.scorers.numbers import wanted_amounts
@@ -25,7 +25,7 @@ from synth.checks.scorers.python_tests import prepare
 from synth.checks.scorers.queries import Queries
 from synth.checks.scorers.reading import without_thinking
 from synth.checks.scorers.sandbox import require_sandbox, run_tests
-from synth.checks.scorers.verdict import Verdict, unless
+from synth.checks.scorers.verdict import CUT_OFF, Verdict, unless
 from synth.core.errors import SynthError, require, unknown
 from synth.core.options import Free, Location, Options, Source, spelled
 from synth.core.plugins import call_function, load_function
@@ -70,6 +70,11 @@ class Said(NamedTuple):
     @property
     def text(self) -> str:
         return without_thinking(self.turn.content)
+
+    def settled(self, verdict: Verdict) -> Verdict:
+        """The verdict, unless it is a failure that more tokens might have mended."""
+        is_unfinished = self.is_cut_off and verdict.score == 0 and not is_looping(self.text)
+        return CUT_OFF if is_unfinished else verdict
 
 
 Test = Callable[[Said, Work], Awaitable[Verdict]]
@@ -116,7 +121,7 @@ class Scorers:
 
     def test(self, name: str, expected: Expected) -> Test:
         if name in self._functions:
-            return self._function(self._functions[name], expected)
+            return _unless_cut_off(self._function(self._functions[name], expected))
         if (
             name == "reference"
             and self._options.database
@@ -124,15 +129,14 @@ class Scorers:
         ):
             name = "sql"
         if name not in BY_RULE:
-            own: Test = getattr(self, f"_{name}")(expected)
-            return own
+            return _unless_cut_off(getattr(self, f"_{name}")(expected))
         rule = self.rule(name, expected)
         may_wait = self.rules.kind_of(expected) == Kind.NUMBER  # for SymPy
 
         async def test(answer: Said, work: Work) -> Verdict:
             verdict = await asyncio.to_thread(rule, answer) if may_wait else rule(answer)
             if verdict.is_open and work.setting.has_model(JUDGE):
-                return await judge_verdict(expected, answer.turn, work)
+                return await judge_verdict(expected, answer.turn, work, verdict)
             return verdict
 
         return test
@@ -147,7 +151,9 @@ class Scorers:
             return lambda x: unless("" if any(compare(x.text, y) for y in accepted) else lack)
         if name == "json":
             _require(not (expected.calls or expected.choices), "it asks for a call or a choice")
-            return lambda x: unless("it is not JSON" if json_value(x.text) is None else "")
+            return lambda x: x.settled(
+                unless("it is not JSON" if json_value(x.text) is None else "")
+            )
         if name == "fields":
             _require(kind == Kind.JSON, "its answer is not JSON")
             return partial(_fields_verdict, json_value(expected.references[0]))
@@ -289,7 +295,15 @@ def _require(given: object, lack: str) -> None:
 def _fields_verdict(wanted: Any, answer: Said) -> Verdict:
     said = json_answers.fields_in(answer.text, wanted)
     score = json_answers.fields_f1(said, json_answers.fields_of(wanted))
-    return Verdict(score, "" if score == 1 else f"the F1 of its fields is {score:.2f}")
+    verdict = Verdict(score, "" if score == 1 else f"the F1 of its fields is {score:.2f}")
+    return answer.settled(verdict) if said is None else verdict
+
+
+def _unless_cut_off(test: Test) -> Test:
+    async def settled(answer: Said, work: Work) -> Verdict:
+        return answer.settled(await test(answer, work))
+
+    return settled
 
 
 def _lines(value: Any) -> list[Any]:

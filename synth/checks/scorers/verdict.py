@@ -8,10 +8,15 @@ class Verdict(NamedTuple):
     fault: str = ""  # why it fails, or is undecided
     found: str = ""  # what the reply was taken to give as its answer, if it gave one
     is_open: bool = False  # a judge, where there is one, has the last word
+    is_judged: bool = False
+    judge_fault: str = ""  # why the judge that was asked gave none
 
     def rank(self) -> tuple[float, bool]:
         """Higher for a better one. Undecided lies between right and wrong."""
         return 0.5 if self.score is None else self.score, self.is_open
+
+
+CUT_OFF = Verdict(None, "it was cut off before it gave an answer")
 
 
 def right(found: str = "") -> Verdict:

@@ -35,6 +35,7 @@ _GIVEN = ("input", "context", "question")  # after the instruction, in this orde
 _LOSS_MARKS = ("train", "loss", "weight")
 _USED_AS_THEY_ARE = (  # by the verifiers, or as the row's name
     *("id", "tests", "testlist", "testcases", "entrypoint", "instructionidlist", "kwargs"),
+    *("unanswerable", "isimpossible"),
 )
 _META_KEYS = Meta.model_fields.keys()
 _LEFT_OUT = (
@@ -64,6 +65,8 @@ def _examples(
     data: dict[str, Any], row: Row, renames: Renames, is_test: bool
 ) -> list[Example | Rejection]:
     whole = _Columns.of(data, renames)
+    if is_test and (labelled := _as_classification(whole)):
+        whole = _Columns.of(data, labelled + renames)
     if _PROMPTS.isdisjoint(whole.values) and (logged := log_columns(data)):
         whole = _Columns.of(data, logged + renames)
     if _PROMPTS.isdisjoint(whole.values) and _PROMPTS.isdisjoint(fields_of(tuple(data), renames)):
@@ -85,6 +88,19 @@ def _examples(
         return [row.rejected("malformed_row", f"{first['loc'][0]}: {first['msg']}")]
     except (ValueError, orjson.JSONEncodeError) as error:
         return [row.rejected("malformed_row", str(error))]
+
+
+def _as_classification(columns: "_Columns") -> Renames:
+    """In a test, a `label` with no answer or choices beside it is the answer to its `text`."""
+    values = columns.values
+    if "label" not in values or {"output", "messages"} & values.keys():
+        return ()
+    if any(is_choice_column(name) for name in columns.others) or not isinstance(
+        values["label"], str | int
+    ):
+        return ()
+    text = [x for x in columns.others if plain(x) == "text" and _PROMPTS.isdisjoint(values)]
+    return (("output", columns.names["label"]), *(("instruction", name) for name in text))
 
 
 @dataclass

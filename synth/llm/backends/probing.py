@@ -213,8 +213,10 @@ class Prober:
                 f"{url} does not serve chats with {model} ({text}). Check --model, and the "
                 f"URL, which usually ends in /v1. {offer}"
             )
+        whose = f" for {self._model.name}" if self._model.name else ""
         return SynthError(
-            f"{url} refuses every request ({text}). Check the account and the options. {offer}"
+            f"{url} refuses every request{whose} ({text}). "
+            f"Check the account and the options. {offer}"
         )
 
     def bad_key(self, text: str) -> SynthError:

@@ -141,12 +141,19 @@ class Evaluation:
                 f"Every request failed ({every[0].failures['answer']}: {every[0].detail}), so "
                 "there is nothing to score. Mend that, and add --retry-failed."
             )
-        for metric in (LIKELIHOOD, "judge", WIN_RATE):
+        unmarked = [x for x in every if "judge" in x.failures]
+        if unmarked[1:] and not any(x.decided_by for x in every):
+            cause = unmarked[0].detail or unmarked[0].failures["judge"]
+            raise SynthError(
+                f"The judge gave no verdict on any of {len(unmarked):,} answers "
+                f"({cause}). Name another, and add --update."
+            )
+        for metric in (LIKELIHOOD, WIN_RATE):
             for name in self._names().values():
                 answers = (row.answers[name] for row in self._scored)
                 tried = [x for x in answers if metric in x.scores and "answer" not in x.failures]
-                cause = tried and (tried[0].detail or tried[0].why)
-                if cause and all(x.scores[metric] is None for x in tried):
+                if tried and all(metric in x.failures for x in tried):
+                    cause = f"{tried[0].failures[metric]}: {tried[0].detail}"
                     raise SynthError(
                         f"The metric '{metric}' failed on every question for {name} ({cause}). "
                         "Use another model for it, or leave it out."

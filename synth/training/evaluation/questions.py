@@ -185,7 +185,7 @@ class QuestionReader:
             except Exception as error:  # a user's template can fail in any way
                 raise SynthError(
                     f"--template fails on {meta.source}, {meta.place} ({error}). "
-                    f"That row has: {', '.join(columns)}."
+                    f"That row has: {', '.join(columns)}. Write its prompt as 'question'."
                 ) from None
         next(turn for turn in reversed(question.turns) if turn.role == "user").content = text
         if self.system:

@@ -7,10 +7,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from synth.checks.scorers.marking import BY_JUDGE
 from synth.checks.scorers.verdict import Verdict
 from synth.core.records import Example, Reject, digest
-from synth.io.examples.groups import group_keys
+from synth.io.examples.groups import named_groups, own_key
 from synth.io.tables.table_reader import cell_text
 from synth.training.evaluation.questions import LIKELIHOOD, MACRO_F1, WIN_RATE
 
@@ -65,10 +64,12 @@ class Answer:
     def note(self, metric: str, verdict: Verdict) -> None:
         self.scores[metric] = verdict.score
         if metric in ("label", MACRO_F1):
-            self.found = "" if verdict.found == BY_JUDGE else verdict.found
+            self.found = verdict.found
         if metric in VERDICTS or verdict.score is None:
             self.why = verdict.fault
-            self.decided_by = "judge" if verdict.found == BY_JUDGE else ""
+            self.decided_by = "judge" if verdict.is_judged else ""
+        if verdict.judge_fault:
+            self.failures["judge"], _, self.detail = verdict.judge_fault.partition(": ")
 
     def fail(self, step: str, drop: Reject) -> None:
         self.failures[step], self.detail = drop.reason, drop.detail
@@ -114,9 +115,11 @@ class Scored:
 
     @cached_property
     def group(self) -> str:
-        """A key that all questions on one passage share."""
-        named = cell_text(self.example.meta.extra.get("passage_id"))
-        return named or group_keys(self.example, "passage")[0]
+        """A key that all questions on one passage share, or else those on one document."""
+        own, document = (
+            cell_text(self.example.meta.extra.get(x)) for x in ("passage_id", "document_id")
+        )
+        return own or [*named_groups(self.example, "passage"), document or own_key(self.example)][0]
 
     def leading(self, metric: str) -> str:
         """The metric that this row goes by, in a run that goes by `metric`."""

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from pathlib import Path
 
+from synth.checks.scorers.declining import refuses_alone
 from synth.checks.scorers.scorers import BY_RULE, Said, ScorerOptions, Scorers
 from synth.checks.scorers.verdict import Verdict
 from synth.core.options import as_list
@@ -120,12 +121,20 @@ class Rescorer:
                 question = Question(edited, [])
             else:
                 question.turns[-1].content = row.question
+                question.is_unanswerable = refuses_alone(question.reference)  # whatever it was
             if self._labels:  # the correction may bring a new one
                 scorers.use_labels([*question.accepted[:1], *self._labels])
             if (references := references_of(question, scorers)) == row.references:
                 return
             row.references = references or row.references
+            is_judged_by_rule = not {"declines", "reference", "label"}.isdisjoint(row.metrics)
+            changes_kind = is_judged_by_rule and question.is_unanswerable != (
+                "declines" in row.metrics
+            )
+            usual = "label" if self._labels else "reference"
             for answer in row.answers.values():
+                if changes_kind and question.turns:
+                    answer.scores = {"declines" if question.is_unanswerable else usual: None}
                 if not answer.is_missing:
                     _score_again(answer, question, scorers)
 

@@ -19,6 +19,7 @@ _REMEDIES = {
     Kind.CODE: "code, which no rule compares: {:,}. --metric code runs the rows' tests.",
     Kind.SQL: "SQL, which no rule compares: {:,}. Add --database to compare the queries' results.",
 }
+_LACKING = {"answer": "answer from", "judge": "verdict from the judge on"}
 _MOST_LISTED = 12  # labels and fields in the summary
 
 
@@ -149,7 +150,7 @@ def _answer_lines(stats: Stats) -> Iterator[str]:
             yield f"Answers of {name}: {'; '.join(facts)}."
         for step, reasons in answers["failures"].items():
             listed = ", ".join(f"{reason} {count:,}" for reason, count in reasons.items())
-            yield f"No {step if step == 'answer' else f'{step} score'} from {name}: {listed}."
+            yield f"No {_LACKING.get(step, f'{step} score for')} {name}: {listed}."
 
 
 def reading_notes(
@@ -188,9 +189,7 @@ def _cautions(rows: Sequence[Scored], stats: Stats) -> Iterator[str]:
         yield "The models split the references into different tokens: do not compare likelihoods."
     answers = (x for row in rows if metric in row.metrics for x in row.answers.values())
     still_open = [x for x in answers if x.scores[metric] is None and not x.is_missing]
-    if count := sum(
-        (x.cut_off and "cut off" in x.why) or "answer" in x.failures for x in still_open
-    ):
+    if count := sum("cut off" in x.why or "answer" in x.failures for x in still_open):
         yield f"Answers that were cut off before they gave one: {count:,}. Raise --max-tokens."
     if len(still_open) > count and metric not in (LIKELIHOOD, WIN_RATE):
         has_judge = any(x["decided_by"].get("judge") for x in stats["answers"].values())

@@ -83,7 +83,8 @@ def by_field(rows: Sequence[Scored], name: str) -> dict[str, dict[str, Any]]:
     """A value counts if it is the reference's for that field. A list has one for each item."""
     hits, given, wanted = Counter[str](), Counter[str](), Counter[str]()
     for row in rows:
-        if (value := json_value(row.references[0])) is None:
+        value = json_value(row.references[0])
+        if value is None or row.answers[name].scores["fields"] is None:
             continue
         answer, right = row.answers[name], fields_of(value)
         said = (

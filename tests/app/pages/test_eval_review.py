@@ -82,3 +82,14 @@ def test_an_edited_answer_loses_its_short_answer_and_an_edited_question_does_not
     decide(reviewed, 0, texts=["Where is a?", "It is in Rye."])
     decide(reviewed, 1, texts=["Where lies b?", "It is in Ely."])
     assert [x.meta.extra.get("short_answer") for x in synth.Run(folder).records()] == [None, "Ely"]
+
+
+def test_a_correction_can_make_a_question_unanswerable_or_give_it_an_answer(serve, tmp_path):
+    rows = [{"question": "Whose cat?", "unanswerable": True}, *ROWS[:1]]
+    server = serve(lambda body: "Tom's." if "cat" in last(body) else "I don't know.")
+    run = synth.evaluate(rows, model=synth.Model(base_url=server.url), out=tmp_path / "run")
+    reviewed = ReviewedRun(run.path)
+    decide(reviewed, 0, texts=["Whose cat?", "Tom"])
+    decide(reviewed, 1, texts=["Who?", "The passage does not say."])
+    scores = synth.Run(run.path).manifest.stats["scores"]["mock"]
+    assert (scores["reference"], scores["declines"]) == (1, 1)

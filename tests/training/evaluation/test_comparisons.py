@@ -270,3 +270,41 @@ def test_the_test_set_may_follow_the_models(cli, serve, write, tmp_path):
         "eval", *flags, "--model", "new", "--against", "old", "third", write(TICKETS)
     )
     assert status == 0 and "third scores 33.3%" in printed
+
+
+def test_cut_off_json_is_undecided_for_every_metric(score, serve):
+    rows = [{"input": f"Note {n}", "output": '{"town": "Ely"}'} for n in range(3)]
+    cut = completion('{"town": "E', finish="length")
+    stats = score(rows, serve(lambda body: '{"town": "Ely"}' if number(body) else cut)).stats
+    assert [stats["scores"]["mock"][x] for x in ("reference", "fields", "json")] == [1, 1, 1]
+    assert stats["fields"]["mock"]["town"]["recall"] == 1
+
+
+def test_where_the_judge_fails_the_rules_verdict_stands(score, serve):
+    def script(body):
+        if body["model"] != "judge":
+            return "Tom"
+        return '{"is_right": true}' if "Kern0" in str(body["messages"]) else "Hmm"
+
+    run = score(PARTS[:4], serve(script, models=MODELS), "--model", "new", "--judge-model", "judge")
+    assert run.stats["scores"]["new"]["reference"] == 0.25
+    assert "1 marked by judge" in run.printed and "judge on new: invalid_shape 3" in run.printed
+
+
+def test_a_reply_that_says_the_request_back_loses_unjudged(score, serve):
+    server = serve(lambda body: last(body) if body["model"] == "old" else "Roses.", models=MODELS)
+    flags = ("--model", "new", "--against", "old", "--judge-model", "judge")
+    run = score([{"prompt": "Write a poem.\n\nOn flowers"}], server, *flags)
+    assert (run.stats["scores"]["new"]["win-rate"], len(server.requests)) == (1, 2)
+
+
+@pytest.mark.parametrize("header", ["text,label", "Text,Label", "input,label"])
+def test_a_table_of_texts_and_labels_is_a_test_set(score, serve, tmp_path, header):
+    lines = [header, *(f"{row['input']},{row['output']}" for row in TICKETS)]
+    (table := tmp_path / "test.csv").write_text("\n".join(lines))
+    assert score(table, serve(lambda _: "refund")).stats["scores"]["mock"]["label"] == 1 / 3
+
+
+def test_questions_on_one_document_count_as_one_group(score, serve):
+    rows = [row | {"document_id": n // 2} for n, row in enumerate(PARTS)]
+    assert score(rows, serve(lambda _: "Tom")).stats["groups"]["reference"] == 15

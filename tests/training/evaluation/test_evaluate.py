@@ -165,10 +165,8 @@ def test_the_judge_sees_the_passage_and_the_student_does_not(score, serve, quest
 
 def test_a_judge_that_never_gives_a_verdict_is_an_error(score, serve):
     server = serve(lambda body: "Hmm", models=("new", "judge"))
-    flags = ("--model", "new", "--judge-model", "judge")
-    assert score(ROWS, server, *flags).stats["undecided"]["new"]["reference"] == 12
-    error = score(ROWS, server, *flags, "--metric", "judge", status=2)
-    assert "'judge' failed on every question" in error
+    error = score(ROWS, server, "--model", "new", "--judge-model", "judge", status=2)
+    assert "no verdict on any of 12 answers" in error
 
 
 def test_a_wrong_tool_call_gets_no_second_try(score, serve):

@@ -94,6 +94,11 @@ def test_a_list_holds_acceptable_answers(read, answers):
     assert (found.reference, found.accepted) == ("tin", ["tin", "4"])
 
 
+def test_a_list_beside_the_answer_holds_further_ones(read):
+    (found,) = read({"question": "Which?", "answer": "tin", "answers": ["Sn", "tin"]})
+    assert found.accepted == ["tin", "Sn"]
+
+
 def test_json_that_is_the_answer_stays_whole(read):
     rows = [("List them as JSON.", '["a","b"]'), ("List them.", '["a", "b"]'), ("Who?", '{"a":1}')]
     for found, (_, answer) in zip(read(*({"q": q, "a": a} for q, a in rows)), rows, strict=True):
