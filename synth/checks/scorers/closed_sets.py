@@ -58,10 +58,8 @@ def choice_verdict(reply: str, question: str, choices: Mapping[str, str], wanted
             one = one._replace(start=named.pop().start)
         named.append(one)
     if not named and not reading.declines:
-        said = set(tokens(reading.text))
-        has_sign = cue("<ordinal>").search(reading.text) or said & set(
-            tokens(choices.get(wanted, ""))
-        )
+        shared = set(tokens(reading.text)).intersection(tokens(choices.get(wanted, "")))
+        has_sign = shared or cue("<ordinal>").search(reading.text)
         return (undecided if has_sign else wrong_unless_reworded)("it names no choice")
     return _verdict(reading, named, wanted, "choice", {letter.start for letter in letters})
 
@@ -85,23 +83,19 @@ def yes_or_no_verdict(reply: str, question: str, wanted: str) -> Verdict:
 
 
 def _restated(reading: Reading) -> list[Named]:
-    """A verdict that is given by opening with the question's own words, as in "Ice floats"."""
-    sentence = reading[reading.sentences[0]]
-    clause, asked = sentence.partition(",")[0], key_words(words_of(reading.question))
-    said = [
-        x.stem
-        for x in words_of(cue("<negation>|没").sub(" ", clause))
-        if x.sort == "han" or not x.is_stop
-    ]
-    is_denied = bool(cue("<negation>").search(clause))
-    stems = iter(x.stem for x in words_of(reading.question))
-    is_restated = (
-        said[2 - is_denied :] and asked and asked[-1].stem in said and all(x in stems for x in said)
-    )
-    is_plain = not cue("<negation>|<either>").search(reading.question) and not reading.declines
-    if not (is_restated and is_plain) or (not is_denied and cue("<negation>").search(sentence)):
+    """A verdict in the question's own words, as in "Ice floats on water"."""
+    sentence, asked = reading[reading.sentences[0]], words_of(reading.question)
+    clause, _, rest = sentence.partition(",")
+    affirmed, denials = cue("<negation>|没").subn(" ", clause)
+    is_tangled = cue("<negation>|<either>").search(reading.question) or denials > 1
+    if is_tangled or reading.declines or (not denials and cue("<negation>").search(rest)):
         return []
-    return [Named(0, len(clause), NO if is_denied else YES)]
+    said = [word.stem for word in words_of(affirmed) if word.sort == "han" or not word.is_stop]
+    in_order = iter(word.stem for word in asked)
+    has_last = any(word.stem in said for word in key_words(asked)[-1:])
+    if len(said) + denials < 3 or not has_last or not all(stem in in_order for stem in said):
+        return []
+    return [Named(0, len(clause), NO if denials else YES)]
 
 
 def yes_or_no(reference: str) -> str:

@@ -12,15 +12,21 @@ from synth.text.shapes import Shape, object_shape, shape_of
 from synth.text.verdicts import yes_probability
 
 _NO_VERDICT = Verdict(None, "the judge gave no verdict")
-_MARK = object_shape(is_right={"type": "boolean"})
+# A judge that has first written the answer down accepts fewer wrong ones.
+_MARK = object_shape("students_answer", is_right={"type": "boolean"})
+_ENOUGH = {
+    "type": "object",
+    "properties": {"is_right": {"type": "boolean"}},
+    "required": ["is_right"],
+}
 
 
 def _read_mark(reply: str) -> bool:
     """A server that ignores the schema, or a user's own prompt, may give a plain yes or no."""
     with suppress(ValueError):
-        return bool(shape_of(_MARK).read(reply)["is_right"])
+        return bool(shape_of(_ENOUGH).read(reply)["is_right"])
     if (yes := yes_probability(reply, {})) is None:
-        raise ValueError('it is neither {"is_right": true} nor {"is_right": false}')
+        raise ValueError('it is no JSON object whose "is_right" is true or false')
     return yes > 0.5
 
 
@@ -42,7 +48,7 @@ async def judge_verdict(
             show_schema=False,
             role=JUDGE,
             temperature=0,
-            max_tokens=64,
+            max_tokens=200,
         )
     except Reject as drop:
         return by_rule._replace(judge_fault=f"{drop.reason}: {drop.detail}")

@@ -155,7 +155,7 @@ def _without_it(reply: Places, key: list[Word]) -> Verdict:
     lacking = {word.sort for word in key if word not in found} & {"number", "month"}
     others = (x for x in reply.said if x.stem not in reply.asked and not any(map(x.is_like, key)))
     if lacking and any(word.sort in lacking for word in others):
-        return wrong_unless_reworded("it gives another number or date")
+        return wrong("it gives another number or date")
     if len(found) >= max(_LEAST_SHARE * len(key), 2 if key[0].sort == "han" else 1):
         return undecided("it has a part of the reference")
     # A name or a date has few other forms, but an explanation may say anything in other words.

@@ -60,12 +60,7 @@ class Rescorer:
         self._manifest, self._rows = manifest, rows
         self.metric: str = manifest.stats["metric"]
         self._asked = as_list(manifest.settings.get("metric") or [])
-        labelled = (x for x in rows if {"label", "macro-f1"}.intersection(x.metrics))
-        self._labels = list(
-            dict.fromkeys(
-                [*manifest.stats.get("label_set", []), *(x.references[0] for x in labelled)]
-            )
-        )
+        self._labels: list[str] = manifest.stats.get("label_set", [])
 
     @classmethod
     def of(cls, folder: Path, manifest: Manifest) -> "Rescorer | None":
@@ -112,31 +107,32 @@ class Rescorer:
 
     def _correct(self, row: Scored, edited: Example) -> None:
         with closing(Scorers([], ScorerOptions())) as scorers:
-            reader, choices = QuestionReader(scorers, self._asked), choice_row(edited)
-            try:
-                question = reader.question(
-                    edited, choices, best_reading([choices]) if choices else ""
-                )
-            except Reject:
-                question = Question(edited, [])
-            else:
-                question.turns[-1].content = row.question
-                question.is_unanswerable = refuses_alone(question.reference)  # whatever it was
+            question = _reread(row, edited, QuestionReader(scorers, self._asked))
             if self._labels:  # the correction may bring a new one
                 scorers.use_labels([*question.accepted[:1], *self._labels])
             if (references := references_of(question, scorers)) == row.references:
                 return
-            row.references = references or row.references
-            is_judged_by_rule = not {"declines", "reference", "label"}.isdisjoint(row.metrics)
-            changes_kind = is_judged_by_rule and question.is_unanswerable != (
-                "declines" in row.metrics
-            )
-            usual = "label" if self._labels else "reference"
+            row.references, metrics = references or row.references, list(row.metrics)
+            if question.is_unanswerable and {"reference", "label"}.intersection(metrics):
+                metrics = ["declines"]
+            elif question.reference and not question.is_unanswerable and "declines" in metrics:
+                metrics = ["label" if self._labels else "reference"]
             for answer in row.answers.values():
-                if changes_kind and question.turns:
-                    answer.scores = {"declines" if question.is_unanswerable else usual: None}
+                answer.scores = {metric: answer.scores.get(metric) for metric in metrics}
                 if not answer.is_missing:
                     _score_again(answer, question, scorers)
+
+
+def _reread(row: Scored, edited: Example, reader: QuestionReader) -> Question:
+    """The row with its new reference, or with none if that cannot be read."""
+    choices, asked = choice_row(edited), [Message(role="user", content=row.question)]
+    try:
+        question = reader.question(edited, choices, best_reading([choices]) if choices else "")
+    except Reject:
+        question = Question(edited, asked)
+    question.turns = asked
+    question.is_unanswerable = refuses_alone(question.reference)  # whatever its columns say
+    return question
 
 
 def _score_again(answer: Answer, question: Question, scorers: Scorers) -> None:
@@ -145,7 +141,7 @@ def _score_again(answer: Answer, question: Question, scorers: Scorers) -> None:
     for metric in (x for x in answer.scores if x not in _WITHOUT_REFERENCE):
         name = "reference" if metric == "judge" else scorer_for(metric)
         verdict = Verdict(None, "its reference was corrected")
-        if name in BY_RULE and question.turns and question.calls is None:
+        if name in BY_RULE and question.calls is None:
             with suppress(Reject):
                 verdict = scorers.rule(name, question)(said)
         if metric == LIKELIHOOD:

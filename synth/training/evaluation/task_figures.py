@@ -71,11 +71,13 @@ def _macro_f1(cells: Pairs, counts: Any) -> Any:
 
 
 def by_label(pairs: Pairs) -> dict[str, dict[str, Any]]:
-    wanted, given = (Counter(side) for side in zip(*pairs, strict=True))
+    """Of the decided answers."""
+    wanted = Counter(one for one, other in pairs if other != UNDECIDED)
+    given = Counter(other for _, other in pairs)
     hits = Counter(one for one, other in pairs if one == other)
     return {
         name: _precision_and_recall(hits[name], given[name], wanted[name])
-        for name in sorted(wanted)
+        for name in sorted({one for one, _ in pairs})
     }
 
 
@@ -102,7 +104,7 @@ def _precision_and_recall(hits: int, given: int, wanted: int) -> dict[str, Any]:
         "precision": hits / given if given else None,
         "recall": hits / wanted if wanted else None,
     }
-    return shares | {"f1": 2 * hits / (given + wanted), "wanted": wanted, "given": given}
+    return shares | {"f1": 2 * hits / (given + wanted or 1), "wanted": wanted, "given": given}
 
 
 def by_constraint(rows: Sequence[Scored], name: str) -> dict[str, dict[str, int]]:

@@ -114,7 +114,7 @@ def test_failed_requests_lose_no_comparison(score, serve, failing, is_named):
 def test_undecided_answers_give_a_range_until_a_judge_marks_them(score, serve):
     def script(body):
         if body["model"] == "judge":
-            assert body["response_format"]["json_schema"]["schema"]["required"] == ["is_right"]
+            assert "is_right" in body["response_format"]["json_schema"]["schema"]["required"]
             return '{"is_right": false}'
         n, is_new = number(body), body["model"] == "new"
         return (
