@@ -110,7 +110,7 @@ def test_the_questions_numbers_and_unit_are_heeded():
                 *("It was never Lima.", "Cusco, Lima or Puno", "Lima is not the capital."),
                 *("Many think it is Lima, but it is Cusco.", "Limassol", "Cusco instead of Lima"),
                 *("?It is Cusco. Lima lies on the coast.", "?Lima. Wait, no: Cusco."),
-                "?Cusco, Puno, Lima, Ica, Tacna",
+                *("?Cusco, Puno, Lima, Ica, Tacna", "?1. Cusco\n2. Lima\nI cannot say which."),
             ],
         ),
         (
@@ -131,6 +131,7 @@ def test_the_questions_numbers_and_unit_are_heeded():
         ("Which size?", "A4", ["Use A4 paper, 80 g."], ["A3", "4"]),
         ("How long?", "10-12 years", ["10 to 12 years", "10–12 years"], ["8-10 years"]),
         ("When?", "44 BC", ["In 44 BCE."], ["?In 44 AD."]),
+        ("Which property?", "color", ["Use `color`."], ["?Use `border-color`."]),
         ("Which post?", "president", ["President"], ["?Vice President"]),
         ("什么职务？", "教授", ["他是教授。"], ["?他是副教授。"]),
         ("Which state?", "Virginia", [], ["?West Virginia"]),
@@ -163,6 +164,7 @@ def test_yes_or_no():
     right = ["No it cannot.", "The answer is no.", "That is false.", "不可以，会进水。", "Nope."]
     wrong = ["Yes. No one minds.", "No idea.", "Yes and no.", "是的，不用担心。", "?It would sink."]
     check(row("No"), right, wrong)
+    check(row("Yes"), [], ["?Yes. Hang on, that cannot be."])
     check(row("是"), ["对。", "答案：是"], ["不是的。", "否", "不知道。"])
 
 
@@ -178,7 +180,7 @@ def test_choices():
     choices = {"choices": ["tin", "zinc", "iron", "lead"]}
     right = ["Not A. I pick **B**.", "Zinc, of course.", "A and C are wrong, so B.", "排除A，选B。"]
     wrong = ["B or C", "B is wrong.", "The answer is D, not B.", "Who knows?", "?The second one."]
-    check(row("B", **choices), right, wrong)
+    check(row("B", **choices), right, [*wrong, "C\n\nQ2. Which is grey?\nAnswer: B"])
     check(row("B", "Which is not magnetic?", **choices), ["Zinc is not magnetic."], [])
 
 

@@ -126,6 +126,8 @@ def _verdict(
     if not is_announced and reading.declines:
         return undecided(f"it declines, and yet names a {what}")
     found = live[0].value
+    if reading.corrected_from > live[0].start:
+        return undecided(f"it gives {found}, and then corrects itself")
     if (last := _last_word(reading, named)) and last.value != found and last.start > live[0].start:
         return undecided(f"it gives {found}, and ends on {last.value}")
     return right(found) if found == wanted else wrong(f"it gives {found}, not {wanted}", found)

@@ -65,7 +65,10 @@ def number_verdict(
         matches = [same_amount(x, wanted[0], algebra) for x in given]
     if all(matches):
         is_hedged = not given[1:] and found.reading.is_one_of_two(given[0])
-        return undecided("it offers another answer too") if is_hedged else right(stated)
+        is_hedged |= not found.is_announced and found.reading.is_taken_back(given[-1])
+        return (
+            undecided("it does not stand by the reference's value") if is_hedged else right(stated)
+        )
     if any(matches) and found.are_listed(given):
         return wrong("it gives more than one number", stated)
     if any(x is not False for x in matches):

@@ -49,7 +49,9 @@ _SENTENCE_END = regex.compile(
 )
 _CLAUSE_END = regex.compile(r"[,;:](?!\d)|[()—]|\bbut\b|但是?|而是")
 _OWN_QUESTION = regex.compile(r"(?m)^.*(?:\?|\( ?\)|__)\W*\n\W?A[.)、].*\n\W?B[.)、]")
-_LABELLED_LINE = regex.compile(r"(?m)(?<=\n\n|^(?=Q|问))((?:\w+ )?\w{1,12} ?\d*):.{0,9}")
+_LABELLED_LINE = regex.compile(
+    r"(?m)(?<=\n\n|^(?=Q|问))((?:\w+ )?\w{1,12} ?\d*)(?::|(?<=\d)\.).{0,9}"
+)
 
 
 class _Answers(BaseModel):
@@ -183,6 +185,13 @@ class Reading:
         asking = [self.question[start:end] for start, end in sentences_of(self.question)]
         return any(cue("<negation>").search(x) for x in asking if cue("<asks_which>").search(x))
 
+    def is_taken_back(self, place: Place) -> bool:
+        """Whether a correction follows it, or a refusal such as "I can't say which"."""
+        end = self.sentence_of(place).end + _NEAR
+        return self.corrected_from > place.start or bool(
+            cue("<declines>").search(self.text, place.end, end)
+        )
+
     def is_denied(self, place: Place) -> bool:
         """As in "not Paris" and "B is wrong"."""
         if self._asks_in_negative:  # then "B is not a tree" may choose B
@@ -202,7 +211,7 @@ class Reading:
 
     def is_one_of_two(self, place: Place) -> bool:
         """Whether an "or" joins it to something else."""
-        before, after = cue(r"<either>\W*(?:(?:in|an?|the|是)\ ?)?\Z"), cue(r"\W*<either>")
+        before, after = cue(r"<either>\W*(?:(?:in|at|on|by|an?|the|是)\ ?)?\Z"), cue(r"\W*<either>")
         return bool(before.search(self.before(place)) or after.match(self.after(place)))
 
     def standing(self, places: Sequence[P]) -> tuple[list[P], bool]:

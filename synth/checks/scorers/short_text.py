@@ -70,7 +70,7 @@ def _among_others(reply: Places, place: Span, key: list[Word], items: int) -> Ve
     if is_longer or (is_bare and others > 2):
         return undecided("it lists more than the reference does")
     before, after = reading.before(place), reading.after(place)
-    if cue(r"<alters>\Z").search(before) or cue("<relative>").match(after):
+    if cue(r"(?:<alters>|[a-z]-)\Z").search(before) or cue("<relative>").match(after):
         return undecided("it has the reference as a part of something else")
     return None
 
@@ -78,11 +78,13 @@ def _among_others(reply: Places, place: Span, key: list[Word], items: int) -> Ve
 def _in_passing(reply: Places, place: Span, key: list[Word], items: int) -> Verdict | None:
     """The verdict on a reference that the reply may mention without giving it as its answer."""
     reading = reply.reading
-    if max([reading.corrected_from, *(x.start for x in reading.announcements)]) > place.start:
-        return undecided("it names the reference, and then gives another answer")
+    if reading.is_taken_back(place) or any(x.start > place.start for x in reading.announcements):
+        return undecided("it names the reference, and then may take it back")
     if reading.is_aside(place) or (items == 1 and _answers_otherwise(reply, place, key)):
         return undecided("it may name the reference only in passing")
-    if _is_offered(reply, key) and (reading.declines or not _comes_first(reply, place, key)):
+    if _is_offered(reply, key) and (
+        reading.declines or reading.is_one_of_two(place) or not _comes_first(reply, place, key)
+    ):
         return undecided("it may only repeat the question's words")
     return None
 
@@ -145,7 +147,8 @@ def _list_around(reading: Reading, place: Span) -> Span:
     after = reading.after(place)
     while found := cue(rf"{_COMMA}{_ITEM}(?={_COMMA}|\W*\Z)").match(after):
         end, after = end + len(found[0]), after[found.end() :]
-    return Span(start, end)
+    either = cue(r"\W*<either>").match(after) if end > place.end else None
+    return Span(start, end + (either.end() if either else 0))
 
 
 def _without_it(reply: Places, key: list[Word]) -> Verdict:

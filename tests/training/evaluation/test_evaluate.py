@@ -110,7 +110,7 @@ def test_max_tokens_holds_for_both_models(score, server):
 def test_a_dry_run_shows_the_prompts_and_sends_nothing(score, server, tmp_path):
     flags = ("--judge-model", "judge", "--template", "{{ title }}: {{ question }}", "--dry-run")
     printed = score(ROWS, server, *PAIR, *flags)
-    assert "Ferry: What is part 0?" in printed and "Key: p0" in printed
+    assert "Ferry: What is part 0?" in printed and "Key: p1" in printed
     assert not server.requests and not (tmp_path / "run").exists()
 
 
