@@ -300,7 +300,12 @@ def test_an_undecided_answer_is_never_kept_as_verified_nor_made_a_loser(run):
 
 def test_a_named_judge_decides_what_the_rule_cannot(run, serve):
     judge = serve(lambda body: json.dumps({"is_right": "Ellis" in last(body)}), models=["judge"])
-    answers = ["Ellis Bell", "Charlotte Brontë", "Emily Brontë", "Not Emily Brontë."]
+    answers = [
+        "Ellis Brontë, to use her pen name",
+        "Charlotte Brontë",
+        "Emily Brontë",
+        "Not Emily Brontë.",
+    ]
     options = {"verify": "reference", "keep": "all", "judge_model": synth.Model(base_url=judge.url)}
     assert run("respond", BRONTE, answers, **options).answers == answers[::2]
     assert len(judge.requests) == 2

@@ -161,7 +161,9 @@ def _without_it(reply: Places, key: list[Word]) -> Verdict:
         return wrong("it gives another number or date")
     if len(found) >= max(_LEAST_SHARE * len(key), 2 if key[0].sort == "han" else 1):
         return undecided("it has a part of the reference")
-    # A name or a date has few other forms, but an explanation may say anything in other words.
+    # A name or a date has few other forms, and a small judge takes another name for one of them.
+    if key[-1].sort not in ("word", "han"):
+        return wrong("it lacks the reference")
     if key[-1].sort == "word" and len(reply.said) > _EXPLANATION:
         return undecided("it may give the reference in other words")
     return wrong_unless_reworded("it lacks the reference")

@@ -286,7 +286,8 @@ def test_where_the_judge_fails_the_rules_verdict_stands(score, serve):
             return "Tom"
         return '{"is_right": true}' if "Kern0" in str(body["messages"]) else "Hmm"
 
-    run = score(PARTS[:4], serve(script, models=MODELS), "--model", "new", "--judge-model", "judge")
+    rows = [{"question": f"What is Kern{n} made of", "answer": "an alloy"} for n in range(4)]
+    run = score(rows, serve(script, models=MODELS), "--model", "new", "--judge-model", "judge")
     assert run.stats["scores"]["new"]["reference"] == 0.25
     assert "1 marked by judge" in run.printed and "judge on new: invalid_shape 3" in run.printed
 

@@ -109,8 +109,8 @@ def test_max_tokens_holds_for_both_models(score, server):
 
 def test_a_dry_run_shows_the_prompts_and_sends_nothing(score, server, tmp_path):
     flags = ("--judge-model", "judge", "--template", "{{ title }}: {{ question }}", "--dry-run")
-    printed = score(ROWS, server, *PAIR, *flags)
-    assert "Ferry: What is part 0?" in printed and "Key: p1" in printed
+    printed = score(ROWS, server, *PAIR, *flags, "--metric", "judge")
+    assert "Ferry: What is part 0?" in printed and "Key: p0" in printed
     assert not server.requests and not (tmp_path / "run").exists()
 
 
@@ -165,7 +165,8 @@ def test_the_judge_sees_the_passage_and_the_student_does_not(score, serve, quest
 
 def test_a_judge_that_never_gives_a_verdict_is_an_error(score, serve):
     server = serve(lambda body: "Hmm", models=("new", "judge"))
-    error = score(ROWS, server, "--model", "new", "--judge-model", "judge", status=2)
+    flags = ("--model", "new", "--judge-model", "judge", "--metric", "judge")
+    error = score(ROWS, server, *flags, status=2)
     assert "no verdict on any of 12 answers" in error
 
 
