@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synth.llm.request import Reply
 
-_NEXT_TURN = re.compile(r"(?m)^### (?:User:|\w+:$)")
+_NEXT_TURN = re.compile(r"(?m)^### (?:User:|[\w ]+:$)")
 
 
 def plain_template(has_bos: bool) -> str:

@@ -96,6 +96,7 @@ def test_formulas(reference, right, wrong):
 def test_the_questions_numbers_and_unit_are_heeded():
     check(row("14", "Mia has 2 jars of 7 figs. How many figs?"), ["14 figs fill her 2 jars."], [])
     check(row("90", "How many minutes is it?"), ["1.5 hours", "90 overall"], ["90 hours"])
+    check(row("9", "What is 15 - 6?"), ["15 - 6 = 9"], ["?15 - 6"])
     check(row("1, 2, 3", "Sort 3, 1 and 2."), ["1, 2, 3"], ["?3, 2, 1"])
 
 
@@ -158,6 +159,21 @@ def test_the_questions_numbers_and_unit_are_heeded():
 )
 def test_short_texts_and_lists(question, reference, right, wrong):
     check(row(reference, question), right, wrong)
+
+
+@pytest.mark.parametrize(
+    ("question", "reference", "reply"),
+    [
+        ("Ida has a cat. It is Tom. It is old. It is grey. What is its name?", "Tom", None),
+        ("What is the opposite of hot?", "cold", "What is the opposite of cold?"),
+        ("What is 7 + 5?", "12", None),
+        ("这只猫叫小花。它叫什么？", "小花", None),
+    ],
+)
+def test_a_question_said_back_is_wrong_whatever_a_judge_would_say(question, reference, reply):
+    said = Message(role="assistant", content=reply or question)
+    verdict = RULES.verdict(row(reference, question), said)
+    assert (verdict.score, verdict.is_open) == (0, False)
 
 
 def test_yes_or_no():

@@ -12,7 +12,7 @@ from synth.checks.scorers.expected import Expected
 from synth.checks.scorers.matching import exact
 from synth.checks.scorers.mathematics import Mathematics
 from synth.checks.scorers.numbers import number_verdict, stated_amounts, wanted_amounts
-from synth.checks.scorers.reading import Reading, cue, without_thinking
+from synth.checks.scorers.reading import Reading, cue, only_asks, unless_echo, without_thinking
 from synth.checks.scorers.short_text import text_verdict
 from synth.checks.scorers.text_places import Places
 from synth.checks.scorers.verdict import CUT_OFF, Verdict, right, undecided, unless, wrong
@@ -148,7 +148,11 @@ class Rules:
 
     def _verdict(self, expected: Expected, answer: Message) -> Verdict:
         reply, question = answer.content, expected.text
-        match self.kind_of(expected):
+        kind = self.kind_of(expected)
+        is_worded = kind not in (None, Kind.CALL, Kind.UNANSWERABLE)
+        if is_worded and _is_no_answer(reply, expected):
+            return wrong("it gives no answer")
+        match kind:
             case None:
                 raise Reject("no_reference", "it has no answer")
             case Kind.CALL:
@@ -195,6 +199,13 @@ class Rules:
         if not reading.text or (reading.declines and not reading.sentences[2:]):
             return wrong("it gives no answer")
         return undecided(f"no rule compares {kind}")
+
+
+def _is_no_answer(reply: str, expected: Expected) -> bool:
+    """A small judge would take a question for its answer, or answer it itself."""
+    text = unless_echo(reply, expected.text)
+    asks = only_asks(text) and not expected.reference.endswith(("?", "？"))
+    return (asks or not text) and not exact(reply, expected.reference)
 
 
 def _kind_of(reference: str, question: str) -> Kind:

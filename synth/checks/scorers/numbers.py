@@ -65,6 +65,7 @@ def number_verdict(
         matches = [same_amount(x, wanted[0], algebra) for x in given]
     if all(matches):
         is_hedged = not given[1:] and found.reading.is_one_of_two(given[0])
+        is_hedged |= given[0].value is None and not found.is_new(given[0])  # "15 - 6", as asked
         is_hedged |= not found.is_announced and found.reading.is_taken_back(given[-1])
         return (
             undecided("it does not stand by the reference's value") if is_hedged else right(stated)
@@ -100,7 +101,7 @@ class _Amounts:
         reading, last = self.reading, self.live[-1]
         if self.is_announced or cue("<concludes>").search(reading[reading.sentence_of(last)]):
             return self._result_beside(last)
-        new = [x for x in self.live if self._is_new(x)] or self.live
+        new = [x for x in self.live if self.is_new(x)] or self.live
         first, closing = reading.sentence_of(new[0]), self._result_beside(new[-1])
         # A reply that opens with a statement may have answered at once, and then explained.
         if first != reading.sentences[0] or first.holds(new[-1]) or "=" in reading[first]:
@@ -126,7 +127,7 @@ class _Amounts:
             opening = reading.sentences[0]
             is_statement = not cue("=|<concludes>").search(reading[opening])
             claims = [x for x in claims if is_statement and opening.holds(x)]
-        return [x for x in claims if self._is_new(x) and not reading.is_aside(x)]
+        return [x for x in claims if self.is_new(x) and not reading.is_aside(x)]
 
     def are_listed(self, amounts: list[Amount]) -> bool:
         """As in "17 or 18", and in "1, 2, 3"."""
@@ -155,13 +156,13 @@ class _Amounts:
         if self.are_listed(amounts):
             return amounts
         prefer(lambda x: self.is_announced or cue("<concludes>").search(reading.before(x)))
-        prefer(lambda x: self._is_new(x, by_unit=True))
+        prefer(lambda x: self.is_new(x, by_unit=True))
         if self.is_announced:
             return amounts[:1]
-        prefer(self._is_new)
+        prefer(self.is_new)
         return amounts
 
-    def _is_new(self, amount: Amount, by_unit: bool = False) -> bool:
+    def is_new(self, amount: Amount, by_unit: bool = False) -> bool:
         """Whether it is worked out, or not in the question. `by_unit`, the unit counts too."""
         asked = _asked(self.reading.question)
         same = (x for x in asked if (x.value or x.whole) == (amount.value or amount.whole))

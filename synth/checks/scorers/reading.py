@@ -98,6 +98,21 @@ def without_thinking(reply: str) -> str:
     return _THOUGHT_OPENS.sub("", reply[ended.end() if ended else 0 :]).strip()
 
 
+def unless_echo(reply: str, question: str) -> str:
+    """The reply less its thinking, or nothing if it only says the question back, line for line."""
+    text = without_thinking(reply)
+    if tokens(text[:200])[:3] != tokens(question[:200])[:3]:
+        return text
+    asked, said = ([tokens(x) for x in y.splitlines() if x.strip()] for y in (question, text))
+    return "" if said[:1] == asked[:1] and all(line in asked for line in said) else text
+
+
+def only_asks(text: str) -> bool:
+    """Whether it ends on a question of some length, and is no more than that one sentence."""
+    is_question = text.endswith(("?", "？")) and len(tokens(text)) > 3
+    return is_question and len(sentences_of(text.replace("？", "?"))) == 1
+
+
 def plain_text(text: str) -> str:
     """Without Markdown's emphasis, LaTeX's wrappers and full-width forms."""
     if not text.isascii():

@@ -99,11 +99,11 @@ def scorer_files(names: Iterable[str]) -> list[Path]:
 class Scorers:
     """For one run, which uses the scorers `names`. Close it at the end.
 
-    A judge that the user has named is asked about what a rule leaves open.
+    If it `may_ask`, a judge that the user has named is asked about what a rule leaves open.
     """
 
-    def __init__(self, names: list[str], options: ScorerOptions) -> None:
-        self._names, self._options = names, options
+    def __init__(self, names: list[str], options: ScorerOptions, may_ask: bool = True) -> None:
+        self._names, self._options, self._may_ask = names, options, may_ask
         self._functions = {name: load_function(name) for name in names if ".py" in name}
         self.rules = Rules()
         for option, users in (("schema_file", ["schema"]), ("database", ["sql", "reference"])):
@@ -135,7 +135,7 @@ class Scorers:
 
         async def test(answer: Said, work: Work) -> Verdict:
             verdict = await asyncio.to_thread(rule, answer) if may_wait else rule(answer)
-            if verdict.is_open and work.setting.has_model(JUDGE):
+            if verdict.is_open and self._may_ask and work.setting.has_model(JUDGE):
                 return await judge_verdict(expected, answer.turn, work, verdict)
             return verdict
 

@@ -37,7 +37,9 @@ class Evaluation:
     _spare: list[Question] = field(default_factory=list)
     _scored: list[Scored] = field(default_factory=list)
     _general: list[Scored] = field(default_factory=list)
-    _general_scorers: Scorers = field(default_factory=lambda: Scorers([], ScorerOptions()))
+    _general_scorers: Scorers = field(
+        default_factory=lambda: Scorers([], ScorerOptions(), may_ask=False)
+    )
     _run: RunWriter | None = None  # a dry run has none
 
     def close(self) -> None:

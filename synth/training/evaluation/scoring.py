@@ -6,9 +6,9 @@ from statistics import fmean
 
 from synth.checks.judge import chance_of_beating
 from synth.checks.scorers.kinds import is_looping
-from synth.checks.scorers.reading import without_thinking
+from synth.checks.scorers.reading import unless_echo
 from synth.checks.scorers.scorers import Said, Scorers
-from synth.checks.scorers.verdict import Verdict
+from synth.checks.scorers.verdict import Verdict, wrong
 from synth.core.errors import SynthError
 from synth.core.records import Message, Reject
 from synth.io.examples.sendable import renamed_calls, tools_to_send
@@ -17,7 +17,6 @@ from synth.llm.request import Reply
 from synth.llm.runner.calls import Call, build_call
 from synth.llm.runner.work import Work, all_of
 from synth.text.shapes import Toolbox
-from synth.text.words import tokens
 from synth.training.evaluation.questions import LIKELIHOOD, WIN_RATE, Question, scorer_for
 from synth.training.evaluation.results import Answer
 
@@ -93,7 +92,8 @@ async def _score_answer(
             raise SynthError(
                 f"{name} returned {verdict.score:g}. A metric gives a score from 0 to 1."
             )
-        result.note(name, verdict)
+        is_echo = question.is_general and not unless_echo(said.text, question.text)
+        result.note(name, wrong("it only repeats the request") if is_echo else verdict)
 
 
 async def _score_reference(call: Call, question: Question, work: Work, result: Answer) -> None:
@@ -120,7 +120,7 @@ async def contest(question: Question, own: Answer, other: Answer, work: Work) ->
     """
     if any(x.failures.get("answer", "empty_reply") != "empty_reply" for x in (own, other)):
         return
-    first, second = (_what_it_adds(x.text or "", question) for x in (other, own))
+    first, second = (unless_echo(x.text or "", question.text) for x in (other, own))
     if first == second or not (first and second):
         other.scores[WIN_RATE] = 0.5 if first == second else float(bool(first))
         return
@@ -137,12 +137,3 @@ async def contest(question: Question, own: Answer, other: Answer, work: Work) ->
     loser = own if lead > 0 else other
     if abs(lead) >= _TIE and loser.cut_off and not is_looping(loser.text or ""):
         other.note(WIN_RATE, Verdict(None, "the loser was cut off"))
-
-
-def _what_it_adds(reply: str, question: Question) -> str:
-    """Nothing if a reply only says the request back, which a small judge takes for an answer."""
-    text = without_thinking(reply)
-    asked, said = (
-        [tokens(line) for line in x.splitlines() if line.strip()] for x in (question.text, text)
-    )
-    return "" if said[:1] == asked[:1] and all(line in asked for line in said) else text

@@ -309,3 +309,10 @@ def test_a_table_of_texts_and_labels_is_a_test_set(score, serve, tmp_path, heade
 def test_questions_on_one_document_count_as_one_group(score, serve):
     rows = [row | {"document_id": n // 2} for n, row in enumerate(PARTS)]
     assert score(rows, serve(lambda _: "Tom")).stats["groups"]["reference"] == 15
+
+
+def test_an_echo_meets_no_general_request_and_no_judge_is_asked_about_them(score, serve):
+    server = serve(last, models=MODELS)
+    run = score(PARTS[:1], server, "--model", "new", "--forgetting", "--judge-model", "judge")
+    assert run.stats["general"]["scores"]["new"] == {"general": 0}
+    assert {body["model"] for body in server.requests} == {"new"}
