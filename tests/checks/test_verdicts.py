@@ -133,6 +133,12 @@ def test_the_questions_numbers_and_unit_are_heeded():
         ("How long?", "10-12 years", ["10 to 12 years", "10–12 years"], ["8-10 years"]),
         ("When?", "44 BC", ["In 44 BCE."], ["?In 44 AD."]),
         ("Which property?", "color", ["Use `color`."], ["?Use `border-color`."]),
+        (
+            "Did it alter the old rules?",
+            "greatly altered old rules",
+            [],
+            ["?A greatly loved rule."],
+        ),
         ("Which post?", "president", ["President"], ["?Vice President"]),
         ("什么职务？", "教授", ["他是教授。"], ["?他是副教授。"]),
         ("Which state?", "Virginia", [], ["?West Virginia"]),

@@ -19,7 +19,8 @@ from synth.text.words import tokens
 LONGEST = 12_000  # characters; of a longer reply, the two ends are read
 _DEEPEST = 12  # brackets
 _NEAR = 120  # characters before a place in which a word can bear on it
-_TAG = r"[<\[◁]\|?{}[\w:]{{0,12}}?(?:think|thought|reasoning|scratchpad|思考)\w{{0,9}}\|?[>\]▷]"
+_THINKING = ("think", "thought", "reasoning", "scratchpad", "思考")
+_TAG = r"[<\[◁]\|?{}[\w:]{{0,12}}?(?:" + "|".join(_THINKING) + r")\w{{0,9}}\|?[>\]▷]"
 _THOUGHT_ENDS = regex.compile(rf"(?is).*{_TAG.format('(?:/|end_)')}")
 _THOUGHT_OPENS = regex.compile(rf"(?is){_TAG.format('')}.*")
 _BRACED = r"(?P<braced>\{(?P<inside>(?:[^{}]++|(?&braced))*+)\})"
@@ -94,6 +95,9 @@ P = TypeVar("P", bound=Place)
 
 def without_thinking(reply: str) -> str:
     """What follows any tag that ends a thought. A thought that never ends leaves nothing."""
+    lowered = reply.lower()
+    if not any(word in lowered for word in _THINKING):
+        return reply.strip()
     ended = _THOUGHT_ENDS.match(reply)
     return _THOUGHT_OPENS.sub("", reply[ended.end() if ended else 0 :]).strip()
 
@@ -101,7 +105,7 @@ def without_thinking(reply: str) -> str:
 def unless_echo(reply: str, question: str) -> str:
     """The reply less its thinking, or nothing if it only says the question back, line for line."""
     text = without_thinking(reply)
-    if tokens(text[:200])[:3] != tokens(question[:200])[:3]:
+    if tokens(text[:40])[:1] != tokens(question[:40])[:1]:
         return text
     asked, said = ([tokens(x) for x in y.splitlines() if x.strip()] for y in (question, text))
     return "" if said[:1] == asked[:1] and all(line in asked for line in said) else text

@@ -21,7 +21,9 @@ class Places:
         if phrase[-1].stem == "a":  # in "vitamin A", it is no article
             return phrase
         key = key_words(phrase) or phrase
-        return [word for word in key if word.stem not in self.asked] or key
+        new = [word for word in key if word.stem not in self.asked]
+        is_slight = 2 * len(new) < len(key) and all(word.sort == "word" for word in new)
+        return key if is_slight else new
 
     def of(self, text: str) -> list[Span]:
         """The places of the fullest form that the reply has. `text` is in its `plain_forms`."""

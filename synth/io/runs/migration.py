@@ -43,6 +43,8 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
             stats["rule"].pop("alone_by", None)
         case "train":  # the summary says it, of the folder's present place
             manifest["notes"] = [x for x in manifest["notes"] if not x.startswith("Use it with ")]
+        case "eval" if "cautions" in stats:  # the lines that review decisions write anew
+            stats["summary"] = [x for x in manifest["notes"] if x not in stats["cautions"]]
         case "clean":
             for measure in (x for step in stats.get("steps", ()) for x in step.get("measures", ())):
                 measure["dropped"] = measure.get("dropped") or _surely_dropped(measure)

@@ -31,10 +31,7 @@ def put_scores(
     first: Sequence[str],
 ) -> None:
     """Give a manifest the figures of these rows, and their lines, in place of any that it has."""
-    old = manifest.stats.get("summary") or [manifest.stats.get("result")]
-    if "scores" in manifest.stats and "summary" not in manifest.stats:  # an earlier release's
-        old = [x for x in manifest.notes if x not in manifest.stats["cautions"]]
-    notes = [note for note in manifest.notes if note not in old]
+    notes = [note for note in manifest.notes if note not in manifest.stats.get("summary", ())]
     stats = figures(rows, models, first)
     if general:
         asked = {role: name for role, name in models.items() if name in general[0].answers}
