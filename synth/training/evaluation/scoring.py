@@ -18,7 +18,7 @@ from synth.llm.runner.calls import Call, build_call
 from synth.llm.runner.work import Work, all_of
 from synth.text.shapes import Toolbox
 from synth.training.evaluation.questions import LIKELIHOOD, WIN_RATE, Question, scorer_for
-from synth.training.evaluation.results import Answer
+from synth.training.evaluation.results import BY_WORDS, Answer
 
 # Tokens of an answer. They ignore the metrics and other rows, so a change there buys no reply.
 USUAL_LIMIT = 1024
@@ -50,11 +50,7 @@ async def answer(
         call = build_call(work.setting, work.lang, "answer", turns, {"role": role}, fixed)
         steps.append(_score_reference(replace(call, step=LIKELIHOOD), question, work, result))
     if result.scores.keys() - {LIKELIHOOD}:
-        limit = limit or (
-            CONSTRAINED_LIMIT
-            if "instruction_id_list" in question.example.meta.extra
-            else USUAL_LIMIT
-        )
+        limit = limit or (CONSTRAINED_LIMIT if question.constraints else USUAL_LIMIT)
         options = {"role": role, "max_tokens": limit, "temperature": 0}
         call = build_call(work.setting, work.lang, "answer", turns, options)
         steps.append(_score_answer(replace(call, any_limit=True), question, scorers, work, result))
@@ -72,7 +68,8 @@ async def _score_answer(
     except Reject as drop:
         result.text, result.cut_off = "", drop.reason == "only_thinking"
         result.fail("answer", drop)
-        result.scores |= dict.fromkeys(metrics, 0.0 if drop.reason == "empty_reply" else None)
+        if not result.is_missing:  # to say nothing is wrong, unless the limit caused it
+            result.scores |= {x: 0.0 for x in metrics if x in BY_WORDS or not result.cut_off}
         return
     if question.calls and not question.example.tools:  # the prompt's text describes them
         prose, written = split_calls(reply.text, [{"function": x} for x in question.calls])

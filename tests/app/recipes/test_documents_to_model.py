@@ -249,7 +249,7 @@ def test_documents_become_a_scored_model(cli, tmp_path):
     status, summary, errors = cli(*words)
     assert status == 0, errors
     sentence = summary.splitlines()[-1]
-    assert re.search(rf"{SMALL} scored .*% before and .*% after.* teacher tokens and", sentence)
+    assert re.search(rf"{SMALL} scored .*%.* before and .*%.* after.* teacher tokens and", sentence)
     steps = {name: synth.Run(tmp_path / "run/steps" / name) for name in ("mix", "train", "eval")}
     asked = {record.prompt for record in steps["eval"].records()}
     assert asked and asked.isdisjoint(getattr(x, "prompt", "") for x in steps["mix"].records())
