@@ -1,6 +1,6 @@
 """Reads an input that may hold examples, documents or both."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from synth.core.records import Ids, Record, Rejection
 from synth.io.documents.document_reader import document_of_row, read_document_file, rejecting_damage
 from synth.io.documents.from_rows import text_column, text_names
 from synth.io.documents.reading import Reading
+from synth.io.documents.sites.survey import survey
 from synth.io.examples.batch_files import Batches
 from synth.io.examples.choices import with_choices
 from synth.io.examples.columns import Renames, fields_of, renames_of
@@ -37,17 +38,18 @@ def read_records(
 
     A file's first rows decide which kind its rows are, but for those that can only be the other.
     """
-    ids, items, reading = Ids(), expand(source), reading or Reading()
+    ids, reading = Ids(), reading or Reading()
+    items, folders, _ = survey(expand(source), source, reading)
     if must_have_columns:
         check_columns(items, columns)
     batches = Batches(items)
     for item in items:
-        for record in _read_item(item, renames_of(columns), reading, batches):
+        for record in _read_item(item, renames_of(columns), reading, batches, folders):
             yield record if isinstance(record, Rejection) else ids.stamp(record)
 
 
 def _read_item(
-    item: Path | str, renames: Renames, reading: Reading, batches: Batches
+    item: Path | str, renames: Renames, reading: Reading, batches: Batches, folders: Sequence[Path]
 ) -> Iterator[Record | Rejection]:
     if isinstance(item, Path) and item.is_dir():
         return read_run(item)
@@ -58,7 +60,7 @@ def _read_item(
         return _among_documents(item, reading)
     if format_of(item) in (*JSON_FORMATS, ".parquet"):
         return rejecting_damage(_among_documents(item, reading), item)
-    return read_document_file(item, reading)
+    return read_document_file(item, reading, folders)
 
 
 def _among_examples(

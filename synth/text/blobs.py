@@ -2,6 +2,8 @@
 
 import re
 
+from synth.text.blocks import blocks, outside_code
+
 _BASE64 = re.compile(
     r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{60,}+(?:\r?\n[A-Za-z0-9+/]{40,}+)*+=*"
 )
@@ -11,8 +13,15 @@ _SHORTEST_BLOB = 100
 
 
 def without_blobs(text: str) -> str:
-    """`text` with an ellipsis for each run of base64, and without embedded style sheets."""
-    return _BASE64.sub(_unless_wordlike, _STYLE.sub("", text)).strip()
+    """`text` with an ellipsis for each run of base64, and without embedded style sheets.
+
+    Code stays as it is.
+    """
+    return outside_code(_without_blobs, text, inline=True).strip()
+
+
+def _without_blobs(prose: str) -> str:
+    return _BASE64.sub(_unless_wordlike, _STYLE.sub("", prose))
 
 
 def _unless_wordlike(found: re.Match[str]) -> str:
@@ -23,7 +32,7 @@ def _unless_wordlike(found: re.Match[str]) -> str:
 
 def is_style_sheet(text: str) -> bool:
     """Whether most of it is CSS. In a code block, that is an example, and someone's subject."""
-    if "{" not in text or "```" in text:
+    if "{" not in text or any(block.kind == "code" for block in blocks(text)):
         return False
     rest = "".join(_RULE.sub("", part + "}") for part in text.split("}") if len(part) < 5000)
     return len("".join(rest.split())) < 0.3 * len("".join(text.split()))

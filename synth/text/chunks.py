@@ -1,31 +1,19 @@
 """Splits plain text or Markdown at headings, then at paragraphs, then at sentence ends."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections import deque
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 import regex
 from semantic_text_splitter import TextSplitter
 
+from synth.text.blocks import Block, between, blocks
+from synth.text.front_matter import front_matter
+
 _LONGEST_CODE = 4  # times a passage's limit; a longer block is cut after all
-FRONT_MATTER = re.compile(r"---\r?\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\r?(?:\n|\Z)")
-_CODE = r"""^[ \t]*+(?P<opening>(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*\n)
-    (?s:.*?)(?:^[ \t]*+(?P=fence)[`~]*+[ \t\r]*+$|\Z)"""
-_HEADING = re.compile(
-    _CODE  # matched only to be skipped: a `#` in it starts a comment
-    + r"""| ^\ {0,3}(?P<hashes>\#{1,6})[ \t\u3000]++(?P<name>[^\n]*)
-    | (?:\A|(?<=\n\n)|(?<=\n\r\n))(?P<underlined>\w[^\n|]{0,100})
-      \n(?P<rule>={3,}|-{3,})[ \t\r]*$""",
-    re.M | re.X,
-)
-_BLOCK = re.compile(
-    _CODE
-    + r"| ^(?P<header>[^\n|]*+\|[^\n]*+\n(?=[^\n]*-)[ :-]*+\|[ :|\r-]*+\n)(?:[^\n|]*+\|.*\n?)*",
-    re.M | re.X,
-)
+_LEAD_IN = re.compile(r"(?<=[:：])\r?\n(?=\r?\n)")  # what follows a colon belongs to it
 # A line break inside a sentence, and the dot of a short abbreviation ("Dr.", "U.S.", "Fig.").
 _WRAP = regex.compile(r"(?<=[^\s\p{STerm}:：])[ \r]*+\n(?![ \t]*+(?:[\r\n|>*•+-]|\d+[.)、]))")
 _ABBREVIATION = re.compile(r"\.(?:(?<=\b[A-Z]\.)|(?<=\b[A-Z][a-z]\.)|(?<=\b[A-Z][a-z]{2}\.))(?!\n)")
@@ -58,20 +46,16 @@ class Chunk:
 
 def headings(text: str) -> Iterator[tuple[int, str, int, int]]:
     """Each heading's level, name, start and end."""
-    for found in _HEADING.finditer(text, _body_start(text)):
-        if found["hashes"]:
-            level, name = len(found["hashes"]), found["name"].strip()
-            if (unclosed := name.rstrip("#")).endswith(" "):
-                name = unclosed
-            yield level, name.strip(), *found.span()
-        elif found["rule"]:
-            yield 1 if "=" in found["rule"] else 2, found["underlined"].strip(), *found.span()
+    body = front_matter(text).end
+    for block in blocks(text[body:]):
+        if block.kind == "heading":
+            yield block.level, block.name, body + block.start, body + block.end
 
 
 def title_of(text: str) -> str:
     """The title in the front matter, else a heading near the start, else nothing."""
-    if named := re.search(r"^title:(.+)", text[: _body_start(text)], re.M):
-        return named[1].strip().strip("\"'")
+    if title := front_matter(text).title:
+        return title
     opening = text[: text.find("\n", 1000) + 1 or None]
     if "#" not in opening and "\n==" not in opening and "\n--" not in opening:
         return ""  # the usual case in a large corpus, and much quicker
@@ -82,14 +66,14 @@ def is_first_of_several(name: str, text: str) -> bool:
     """Whether `name` heads only the first section: a later heading is of its level or above."""
     found = headings(text) if name in text[:2000] else iter(())
     level, first, _, _ = next(found, (0, "", 0, 0))
-    is_stated = name in text[: _body_start(text)]
+    is_stated = name == front_matter(text).title
     return first == name and not is_stated and any(later <= level for later, *_ in found)
 
 
 def sections(text: str) -> Iterator[Chunk]:
     """The body under each heading, and what comes before the first."""
     path: dict[int, str] = {}
-    position = _body_start(text)
+    position = front_matter(text).end
     for level, name, start, end in [*headings(text), (0, "", len(text), len(text))]:
         body = text[position:start]
         if trimmed := body.strip():
@@ -100,8 +84,13 @@ def sections(text: str) -> Iterator[Chunk]:
 
 
 def block_spans(text: str) -> list[tuple[int, int]]:
-    """The span of each table and each fenced block of code."""
-    return [block.span() for block in _BLOCK.finditer(text)]
+    """The span of each table, formula and fenced block of code."""
+    return [(block.start, block.end) for block in _solid_blocks(text)]
+
+
+def _solid_blocks(text: str) -> list[Block]:
+    """Not indented lines, which in plain text are often prose."""
+    return [block for block in blocks(text) if block.kind in ("code", "table", "formula")]
 
 
 def chunks(
@@ -109,25 +98,40 @@ def chunks(
 ) -> Iterator[Chunk]:
     """Pieces of at most `max_chars` characters, unless blocks of code are to stay whole.
 
-    None crosses a heading, unless a section is shorter than `min_chars`.
+    None crosses a heading, unless a section is shorter than `min_chars`. No table, formula or
+    block of code is cut if it fits.
     """
+    body = front_matter(text).end
+    solid = [x._replace(start=x.start + body, end=x.end + body) for x in _solid_blocks(text[body:])]
+    ends = [block.end for block in solid]
     for section in _joined(text, list(sections(text)), min_chars, max_chars):
         if len(section.text) <= max_chars:
             yield section
             continue
-        blocks = deque(_BLOCK.finditer(section.text))
-        outline = _outline(section.text, blocks)
-        whole = list(blocks) if whole_code else []
-        for offset, piece in _split_around_code(outline, whole, max_chars):
-            while blocks and blocks[0].end() <= offset:
-                blocks.popleft()
-            inside = blocks[0] if blocks and blocks[0].start() < offset else None
-            lead = (inside["header"] or inside["opening"]) if inside else ""
-            lead = lead if inside and offset >= inside.start() + len(lead) else ""
+        first, last = bisect_left(ends, section.start + 1), bisect_left(ends, section.end)
+        own = [
+            x._replace(
+                start=max(x.start - section.start, 0), end=min(x.end, section.end) - section.start
+            )
+            for x in solid[first : last + 1]
+            if x.start < section.end
+        ]
+        for offset, piece in _pieces(section.text, own, max_chars, whole_code):
             raw = section.text[offset : offset + len(piece)]
             if trimmed := raw.strip():
                 start = section.start + offset + len(raw) - len(raw.lstrip())
+                at = bisect_left(ends, start + 1)
+                lead = _lead(text, start, solid[at]) if at < len(solid) else ""
                 yield Chunk(trimmed, start, start + len(trimmed), section.headings, lead)
+
+
+def _lead(text: str, start: int, block: Block) -> str:
+    """What a piece lacks if it starts inside `block`: the opening lines, and its own indent."""
+    opening = text.find(block.lead, block.start)
+    if not block.lead or start < opening + len(block.lead):
+        return ""
+    indent = text[max(start - 200, 0) : start].rpartition("\n")[2]
+    return block.lead + (indent if indent.isspace() and block.kind == "code" else "")
 
 
 def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> list[Chunk]:
@@ -163,23 +167,23 @@ def _joined(text: str, parts: list[Chunk], min_chars: int, max_chars: int) -> li
     return parts
 
 
-def _split_around_code(
-    text: str, blocks: Iterable[re.Match[str]], max_chars: int
+def _pieces(
+    text: str, solid: Sequence[Block], max_chars: int, whole_code: bool
 ) -> Iterator[tuple[int, str]]:
-    pieces = list(_split(text, max_chars))
-    starts, position = [start for start, _ in pieces], 0
-    code = (x.span() for x in blocks if x["fence"] and len(x[0]) <= _LONGEST_CODE * max_chars)
-    cut = [(a, b) for a, b in code if bisect_left(starts, b) > bisect_right(starts, a + 8)]
-    if not cut:
-        yield from pieces
-        return
-    for start, end in [*cut, (len(text), len(text))]:
+    """Where each piece starts, and a text of its length."""
+    outline, position = _LEAD_IN.sub(lambda x: " " * len(x[0]), _outline(text, solid, max_chars)), 0
+    for block in solid if whole_code else ():
+        size = block.end - block.start
+        if block.kind == "table" or not max_chars < size <= _LONGEST_CODE * max_chars:
+            continue
         # The paragraph that leads up to the code says what it is for.
-        lead = max(position, text.rfind("\n\n", position, len(text[:start].rstrip())))
-        lead = lead if end > start and start - lead < max_chars / 2 else start
-        yield from ((position + at, x) for at, x in _split(text[position:lead], max_chars))
-        yield lead, text[lead:end]
-        position = end
+        before = outline[position : block.start].rstrip()
+        lead = position + max(before.rfind("\n\n"), 0)
+        lead = lead if block.start - lead < max_chars else block.start
+        yield from ((position + at, x) for at, x in _split(outline[position:lead], max_chars))
+        yield lead, outline[lead : block.end]
+        position = block.end
+    yield from ((position + at, x) for at, x in _split(outline[position:], max_chars))
 
 
 def sentences(text: str, min_chars: int = 0) -> list[str]:
@@ -187,17 +191,14 @@ def sentences(text: str, min_chars: int = 0) -> list[str]:
 
     One that is shorter than `min_chars` joins a neighbour.
     """
-    found, start = [], 0
-    code = [block.span() for block in _BLOCK.finditer(text) if block["fence"]]
-    for end, after in [*code, (len(text), len(text))]:
-        found += _prose_sentences(text[start:end], min_chars)
-        start = after
-    return found
+    code = [(block.start, block.end) for block in blocks(text) if block.kind == "code"]
+    prose = (text[start:end] for start, end in between(code, len(text)))
+    return [sentence for part in prose for sentence in _prose_sentences(part, min_chars)]
 
 
 def _prose_sentences(text: str, min_chars: int) -> list[str]:
     spans: list[tuple[int, int]] = []
-    for found in _SENTENCE.finditer(_outline(text, _BLOCK.finditer(text))):
+    for found in _SENTENCE.finditer(_outline(text, [x for x in blocks(text) if x.kind == "table"])):
         is_short = spans and spans[-1][1] - spans[-1][0] < min_chars
         spans.append((spans.pop()[0] if is_short else found.start(), found.end()))
     if len(spans) > 1 and spans[-1][1] - spans[-1][0] < min_chars:
@@ -217,16 +218,18 @@ def _split(text: str, max_chars: int) -> Iterator[tuple[int, str]]:
         start = end
 
 
-def _body_start(text: str) -> int:
-    return found.end() if (found := FRONT_MATTER.match(text)) else 0
+def _outline(text: str, solid: Sequence[Block], fitting: int = 0) -> str:
+    """A text of the same length, less the breaks that would mislead the splitter.
 
-
-def _outline(text: str, blocks: Iterable[re.Match[str]]) -> str:
-    """A text of the same length, less the breaks that would mislead the splitter."""
+    A block of up to `fitting` characters becomes one long word, which it never cuts.
+    """
     parts, position = [], 0
-    for start, end in [*(block.span() for block in blocks), (len(text), len(text))]:
+    for start, end in [*((block.start, block.end) for block in solid), (len(text), len(text))]:
         prose = _ABBREVIATION.sub("_", text[position:start])
         parts.append(_WRAP.sub(lambda found: " " * len(found[0]), prose))
-        parts.append(re.sub(r"\n(?=\r?\n)", " ", text[start:end]))
+        is_fitting = end - start <= fitting
+        parts.append(
+            "x" * (end - start) if is_fitting else re.sub(r"\n(?=\r?\n)", " ", text[start:end])
+        )
         position = end
     return "".join(parts)

@@ -7,6 +7,7 @@ from importlib.metadata import distribution
 from typing import Any
 
 from synth.core.records import Document, Record
+from synth.text.blocks import without_code
 from synth.text.languages import (
     ASCII_LANGUAGE,
     LANGUAGES,
@@ -62,7 +63,9 @@ def language_of(record: Record) -> str:
     """The language that a record states, or else that of its text or its first request."""
     if is_language(record.meta.lang):
         return record.meta.lang
-    return detect_language(record.text if isinstance(record, Document) else record.prompt)
+    return detect_language(
+        without_code(record.text) if isinstance(record, Document) else record.prompt
+    )
 
 
 def is_in(text: str, lang: str) -> bool:

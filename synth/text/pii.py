@@ -5,6 +5,7 @@ Patterns use ASCII classes, because `\\b` sees no boundary between a Han charact
 
 import ipaddress
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from datetime import date
 from functools import cache
@@ -13,6 +14,8 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel
 
+from synth.text.blocks import code_spans
+from synth.text.code_values import is_only_code
 from synth.text.contacts import published
 from synth.text.edits import edited
 from synth.text.languages import every_language
@@ -42,7 +45,7 @@ def find_pii(text: str, kinds: Collection[str] = KINDS, allow: Collection[str] =
 
     One that the text publishes in one place, such as a hotline, is published in all.
     """
-    if not (details := find_details(text)):
+    if not (details := _not_code(text, find_details(text))):
         return []
     values = [_plain(text[start:end]) for _, start, end in details]
     public = set(compress(values, published(_narrow(text), details)))
@@ -51,6 +54,22 @@ def find_pii(text: str, kinds: Collection[str] = KINDS, allow: Collection[str] =
         for found, value in zip(details, values, strict=True)
         if found.kind in kinds and value not in public and not _allowed(value, allow)
     ]
+
+
+def _not_code(text: str, details: list[Found]) -> list[Found]:
+    """The details less those in code that only look like one, such as `x@w.transpose()`."""
+    spans = code_spans(text, inline=True, indented=False) if details else []
+
+    def is_code(found: Found) -> bool:
+        at = bisect_right(spans, (found.start, len(text))) - 1
+        if at < 0 or found.start >= spans[at][1]:
+            return False
+        before = text[max(spans[at][0], found.start - 200) : found.start].rpartition("\n")[2]
+        return is_only_code(
+            found.kind, text[found.start : found.end], before, text[found.end : found.end + 1]
+        )
+
+    return [found for found in details if not is_code(found)]
 
 
 def published_details(text: str) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from synth.core.records import Document, Record, Reject, Rejection
+from synth.text.blocks import between, blocks, code_spans
 from synth.text.chunks import sentences
 from synth.text.languages import every_language, guess_language, profile
 from synth.text.pages import move_pages
@@ -18,10 +19,7 @@ PLACEHOLDER = re.compile(
     rf"\[(?:{'|'.join(KINDS).upper()}|REDACTED|email\sprotected)\]"
     r"|<(?:EMAIL_ADDRESS|PHONE_NUMBER|CREDIT_CARD|IBAN_CODE)>"
 )
-_CODE = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]+`", re.M | re.S)
-_FENCED_OR_PARAGRAPH = re.compile(
-    r"^ *(?P<fence>```|~~~)(?s:.*?)(?:^ *(?P=fence).*\n?|\Z)|(?:^(?! *(?:```|~~~)).*\S.*\n?)+", re.M
-)
+_PARAGRAPH = re.compile(r"(?:^.*\S.*\n?)+", re.M)
 _ASIDE = re.compile(r" ?(?:\([^()\n]{0,200}\)|（[^（）\n]{0,200}）|<[^<>\n]{0,100}>)")
 _ITEM_MARK = re.compile(r"(?:[-*+•>]|\d+[.)、]) +")
 _FACT = re.compile(r"\d|@")
@@ -42,7 +40,7 @@ _wordings = every_language("cleaning", _Wording)
 
 def _literal_marks(text: str) -> set[str]:
     """What only looks like a placeholder: the text has it in its code, or as a button's name."""
-    code = "\n".join(block[0] for block in _CODE.finditer(text))
+    code = "\n".join(text[start:end] for start, end in code_spans(text, inline=True))
     buttons = (found[0] for wording in _wordings() for found in wording.button.finditer(text))
     return set(PLACEHOLDER.findall("\n".join([code, *buttons])))
 
@@ -85,14 +83,15 @@ def without_placeholders(text: str, names: Collection[str]) -> str:
         return text
     gap = re.compile("|".join(map(re.escape, names)))
 
-    def mended(block: re.Match[str]) -> str:
-        if not gap.search(block[0]):
-            return block[0]
-        if block["fence"]:
-            return "".join(x for x in block[0].splitlines(keepends=True) if not gap.search(x))
-        return _paragraph_without(block[0], gap)
+    def mended(paragraph: re.Match[str]) -> str:
+        return _paragraph_without(paragraph[0], gap) if gap.search(paragraph[0]) else paragraph[0]
 
-    return re.sub(r"\n\n\n+", "\n\n", _FENCED_OR_PARAGRAPH.sub(mended, text)).strip()
+    code = [(block.start, block.end) for block in blocks(text) if block.kind == "code"]
+    parts = []
+    for (start, end), (_, after) in zip(between(code, len(text)), [*code, (0, 0)], strict=True):
+        parts.append(re.sub(r"\n\n\n+", "\n\n", _PARAGRAPH.sub(mended, text[start:end])))
+        parts += (x for x in text[end:after].splitlines(keepends=True) if not gap.search(x))
+    return "".join(parts).strip()
 
 
 def _paragraph_without(text: str, gap: re.Pattern[str]) -> str:

@@ -104,7 +104,7 @@ def _ends_paragraph(text: str, gap: re.Match[str]) -> bool:
         return False
     if _CLOSED.search(line[-50:]):
         return True
-    is_whole = len(line) >= _SHORTEST_PARAGRAPH or line.startswith(("```", "~~~", "|"))
+    is_whole = len(line) >= _SHORTEST_PARAGRAPH or line.startswith(("```", "~~~", "|", "$$"))
     is_whole = is_whole or bool(_ITEM.match(line))
     return is_whole and gap[0].count("\n") > 1 and not line.endswith((":", "：", ",", "，"))
 

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 from synth.curate.cleaning.draft import Draft
 from synth.curate.cleaning.language_limits import SENTENCE_ENDS, limits_of
-from synth.curate.cleaning.mappers import outside_code
 from synth.curate.cleaning.operators import Filter, Mapper, Measure, Operator, Share
+from synth.text.blocks import outside_code
 from synth.text.languages import profile
 from synth.text.quantities import quantities
 

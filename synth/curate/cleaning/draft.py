@@ -5,6 +5,7 @@ from functools import cached_property
 
 from synth.core.records import Meta, Reject
 from synth.curate.cleaning.letters import Codes, Indices, letters_of
+from synth.text.blocks import without_code
 from synth.text.language_detection import identify_language
 from synth.text.languages import LANGUAGES, profile
 from synth.text.words import tokens
@@ -63,7 +64,7 @@ class Draft:
 
     @cached_property
     def _language(self) -> tuple[str, float]:
-        return identify_language(self.text)
+        return identify_language(without_code(self.text))
 
     def _split(self, text: str) -> list[str]:
         return profile(self.lang).words(text) if self.lang in LANGUAGES else tokens(text)

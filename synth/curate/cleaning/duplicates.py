@@ -19,9 +19,9 @@ from synth.curate.cleaning.draft import Draft
 from synth.curate.cleaning.filters import plain_url
 from synth.curate.cleaning.language_limits import SENTENCE_ENDS
 from synth.curate.cleaning.letters import Indices, letters_of, span_hashes, token_edges
-from synth.curate.cleaning.mappers import FENCED_CODE
 from synth.curate.cleaning.operators import Operator
 from synth.curate.cleaning.variants import model_of
+from synth.text.blocks import code_spans
 from synth.text.edits import edited
 from synth.text.languages import LANGUAGES, profile
 from synth.text.repetition import Hashes
@@ -147,7 +147,7 @@ class ParagraphDedup(Comparison):
 
     def _spans(self, draft: Draft) -> list[tuple[int, int]]:
         scale = profile(draft.lang).length_scale if draft.lang in LANGUAGES else 1
-        prose = FENCED_CODE.sub(lambda code: "\n" * len(code[0]), draft.text)
+        prose = edited(draft.text, ((a, b, "\n" * (b - a)) for a, b in code_spans(draft.text)))
         # Without blank lines, each line is a paragraph.
         pattern = r"(?:.+\n?)+\n*" if "\n\n" in draft.text else r".+\n?"
         return [

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal
 
@@ -12,14 +11,11 @@ from synth.core.errors import require
 from synth.core.options import as_list
 from synth.curate.cleaning.draft import Draft
 from synth.curate.cleaning.operators import Entries, Mapper
+from synth.text.blocks import outside_code
 from synth.text.languages import LANGUAGES, profile
 from synth.text.pii import KINDS, Kind, replace_pii
 from synth.text.placeholders import PLACEHOLDER, PUT_IN
 
-FENCED_CODE = re.compile(r"(^ *```[^`\n]*\n.*?(?:^ *```|\Z))", re.M | re.S)
-_ANY_CODE = re.compile(
-    r"(^ *(?:```|~~~)[^`\n]*\n.*?(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,999}?``|`[^`\n]+`)", re.M | re.S
-)
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[\d;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ufffc\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
@@ -39,43 +35,53 @@ _ASCII_MARKS = str.maketrans(
 )
 
 
-def outside_code(
-    change: Callable[[str], str], text: str, code: re.Pattern[str] = FENCED_CODE
-) -> str:
-    """The text with `change` applied to each stretch between its blocks of code."""
-    parts = code.split(text) if "`" in text or "~~~" in text else [text]
-    parts[::2] = map(change, parts[::2])
-    return "".join(parts)
-
-
 class Unicode(Mapper):
-    """Repairs mojibake, HTML entities and stray control characters. Punctuation stays."""
+    """Repairs mojibake, HTML entities and stray control characters. Punctuation and code stay."""
 
     def map(self, draft: Draft) -> str:
-        ftfy, text = require("ftfy", "clean"), draft.text
-        if "&" in text:
-            text = outside_code(ftfy.fixes.unescape_html, text, _ANY_CODE)
-        if "\x1b" in text:
-            text = _TERMINAL_CODE.sub("", text)
+        text = _TERMINAL_CODE.sub("", draft.text) if "\x1b" in draft.text else draft.text
+        text = text.replace("\r\n", "\n")
+        if (repaired := self._repair(text)) == text:
+            return text
+        if (prose_only := outside_code(self._repair, text, inline=True)) == repaired:
+            return repaired
+        if outside_code(self._decode, text, inline=True) == text:
+            return prose_only
+        # The prose was read in the wrong encoding, and so was the code.
+        return outside_code(self._repair, self._decode(text), inline=True)
+
+    def _repair(self, text: str) -> str:
+        text = self._decode(
+            require("ftfy", "clean").fixes.unescape_html(text) if "&" in text else text
+        )
         if not text.isascii():
-            if _MAYBE_MOJIBAKE.search(text):
-                text = "\n".join(
-                    ftfy.fix_encoding(line) if _MAYBE_MOJIBAKE.search(line) else line
-                    for line in text.split("\n")
-                )
             text = _LOOKALIKE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
         return unicodedata.normalize("NFC", _INVISIBLE.sub("", _LINE_BREAK.sub("\n", text)))
 
+    @staticmethod
+    def _decode(text: str) -> str:
+        if text.isascii() or not _MAYBE_MOJIBAKE.search(text):
+            return text
+        fix = require("ftfy", "clean").fix_encoding
+        return "\n".join(fix(x) if _MAYBE_MOJIBAKE.search(x) else x for x in text.split("\n"))
+
 
 class Whitespace(Mapper):
-    """Trims line ends, and shortens runs of spaces and blank lines. Indentation stays."""
+    """Trims line ends, and shortens runs of spaces and blank lines. Indentation and code stay."""
 
     def map(self, draft: Draft) -> str:
-        text = "\n".join(map(str.rstrip, _ODD_SPACE.sub(" ", draft.text).split("\n")))
-        return outside_code(self._shorten, text).strip("\n")
+        text = draft.text
+        if self._shorten(self._trim(text)) != text:
+            text = outside_code(self._shorten, outside_code(self._trim, text), inline=True)
+        return text.strip("\n")
+
+    @staticmethod
+    def _trim(text: str) -> str:
+        return "\n".join(map(str.rstrip, text.split("\n")))
 
     @staticmethod
     def _shorten(text: str) -> str:
+        text = _ODD_SPACE.sub(" ", text)
         return re.sub("\n\n\n+", "\n\n", _INNER_SPACES.sub(" ", text) if "  " in text else text)
 
 

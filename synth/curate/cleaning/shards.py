@@ -6,7 +6,7 @@ A shard keeps its rejections in place, so a row has the same number in every pas
 import os
 import pickle
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -44,6 +44,7 @@ class Pass:
     reading: Reading
     pii_steps: list[Pii]  # for what is rejected before it reaches them
     only_measures: bool = False  # then no filter drops a document
+    folders: Sequence[Path] = ()  # in which a page's includes may lie
 
 
 @dataclass
@@ -98,7 +99,8 @@ def _plan(path: Path) -> Pass:
 def split(plan_path: Path, name: str, item: Path | str) -> None:
     """Cut one large input into shards, leaving the costly extraction to them."""
     plan = _plan(plan_path)
-    for part, batch in enumerate(batches(scan_documents(item, plan.reading), weight, SHARD_BYTES)):
+    found = scan_documents(item, plan.reading, plan.folders)
+    for part, batch in enumerate(batches(found, weight, SHARD_BYTES)):
         if not (plan.folder / f"{name}-{part:08}.done").exists():
             save(plan.folder / f"{name}-{part:08}.todo", pickle.dumps(batch))
     save(plan.folder / f"{name}.split", b"")
@@ -134,7 +136,9 @@ def _opened(item: ShardItem | StoredRow, plan: Pass) -> Iterator[Document | Reje
     if isinstance(item, dict):
         yield item if "reason" in item else Document.model_validate(item)
         return
-    for found in scan_documents(item, plan.reading) if isinstance(item, Path | str) else [item]:
+    for found in (
+        scan_documents(item, plan.reading, plan.folders) if isinstance(item, Path | str) else [item]
+    ):
         yield found.read() if isinstance(found, Unread) else found
 
 

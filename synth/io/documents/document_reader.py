@@ -1,7 +1,7 @@
 """Reads any corpus as documents. A file or row that cannot be read becomes a rejection."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +12,7 @@ from synth.core.records import Document, Ids, Meta, Reject, Rejection, digest
 from synth.io.documents.formats import module_for
 from synth.io.documents.from_rows import row_document, table_items, text_names
 from synth.io.documents.reading import Reading
+from synth.io.documents.sites.survey import read_page, survey
 from synth.io.documents.warc import captures
 from synth.io.runs.run_records import read_run
 from synth.io.runs.run_state import refuse_mixed, run_kind
@@ -21,7 +22,14 @@ from synth.io.tables.table_reader import TABLE_FORMATS
 from synth.io.text import format_of, open_bytes, read_text
 from synth.text.chunks import title_of
 
-__all__ = ["Reading", "Unread", "read_document_file", "read_documents", "scan_documents"]
+__all__ = [
+    "Reading",
+    "Unread",
+    "read_document_file",
+    "read_documents",
+    "read_unnumbered",
+    "scan_documents",
+]
 
 T = TypeVar("T")
 _EMPTY = Reject("empty", "It holds no text.")
@@ -35,6 +43,7 @@ class Unread:
     content: Path | bytes
     meta: Meta
     reading: Reading
+    folders: Sequence[Path] = ()  # in which a page's includes may lie
 
     @property
     def size(self) -> int:
@@ -60,6 +69,8 @@ class Unread:
             return Document(text="")
         if self.format == "plain" and isinstance(self.content, Path):
             return Document(text=read_text(self.content))
+        if self.format.startswith("sites.") and isinstance(self.content, Path):
+            return read_page(self.format, self.content, self.folders, self.reading)
         module = importlib.import_module(f"{__package__}.{self.format}")
         document: Document = module.extract(data, self.reading)
         return document
@@ -70,21 +81,29 @@ def read_documents(
 ) -> Iterator[Document | Rejection]:
     """The documents in files, folders, globs, run folders or datasets, each with its own id."""
     ids = Ids()
-    for item in expand(source):
-        for found in read_document_file(item, reading):
-            yield ids.stamp(found) if isinstance(found, Document) else found
+    for found in read_unnumbered(source, reading):
+        yield ids.stamp(found) if isinstance(found, Document) else found
+
+
+def read_unnumbered(
+    source: Source, reading: Reading | None = None
+) -> Iterator[Document | Rejection]:
+    """Like `read_documents`, but equal texts have equal ids."""
+    items, folders, _ = survey(expand(source), source, reading)
+    for item in items:
+        yield from read_document_file(item, reading, folders)
 
 
 def read_document_file(
-    item: Path | str, reading: Reading | None = None
+    item: Path | str, reading: Reading | None = None, folders: Sequence[Path] = ()
 ) -> Iterator[Document | Rejection]:
-    """The documents in one item of `expand`. Equal texts have equal ids."""
-    for found in scan_documents(item, reading):
+    """The documents in one item of a `survey`, whose `folders` these are."""
+    for found in scan_documents(item, reading, folders):
         yield found.read() if isinstance(found, Unread) else found
 
 
 def scan_documents(
-    item: Path | str, reading: Reading | None = None
+    item: Path | str, reading: Reading | None = None, folders: Sequence[Path] = ()
 ) -> Iterator[Document | Unread | Rejection]:
     """Like `read_document_file`, but slow extraction is left as `Unread`, to skip or hand out."""
     reading = reading or Reading()
@@ -96,7 +115,7 @@ def scan_documents(
             raise SynthError(f"The run {item} holds examples. Give a run of documents.")
         yield from (record for record in read_run(item) if isinstance(record, Document))
     else:
-        yield from rejecting_damage(_scan_file(item, reading), item)
+        yield from rejecting_damage(_scan_file(item, reading, folders), item)
 
 
 def rejecting_damage(found: Iterator[T], path: Path) -> Iterator[T | Rejection]:
@@ -108,7 +127,9 @@ def rejecting_damage(found: Iterator[T], path: Path) -> Iterator[T | Rejection]:
         yield _rejection(error, Meta(source=str(path)))
 
 
-def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rejection]:
+def _scan_file(
+    path: Path, reading: Reading, folders: Sequence[Path]
+) -> Iterator[Document | Unread | Rejection]:
     form = format_of(path)
     if form in (*JSON_FORMATS, ".parquet"):
         yield from (document_of_row(row, reading) for row in read_rows(path, text_names(reading)))
@@ -125,7 +146,7 @@ def _scan_file(path: Path, reading: Reading) -> Iterator[Document | Unread | Rej
         for number, data in enumerate(mailbox_messages(path, reading), 1):
             yield Unread("mail", data, Meta(source=str(path), place=f"message {number}"), reading)
     else:
-        yield Unread(module_for(path), path, Meta(source=str(path)), reading)
+        yield Unread(module_for(path), path, Meta(source=str(path)), reading, folders)
 
 
 def document_of_row(row: Row | Document | Rejection, reading: Reading) -> Document | Rejection:

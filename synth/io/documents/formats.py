@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from synth.core.errors import SynthError
 from synth.core.records import Reject
 from synth.io.text import format_of, open_bytes
 
@@ -15,6 +16,9 @@ _SUFFIXES = {
     "notebook": ".ipynb",
     "subtitles": ".srt .vtt .ass .ssa",
     "mail": ".eml",
+    "sites.markdown_page": ".md .markdown .mdx .mdown .mkd .qmd .rmd",
+    "sites.rst": ".rst .rest",
+    "sites.asciidoc": ".adoc .asciidoc",
 }
 _MODULES = {suffix: module for module, listed in _SUFFIXES.items() for suffix in listed.split()}
 # Some of these would pass for text.
@@ -37,22 +41,39 @@ _MARKUP = {
     "these subtitles": r"\d+:\d\d:\d\d\.\d+,\d|\{\d+\}\{\d+\}|(?i:<sami>)",
     "JSON": r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
 }
+_CONFLUENCE = re.compile(r"(?s)(?:<\?xml[^>]*>\s*)?+(?!<hibernate)(?=<).*?<ac:[a-z]")
+_SPHINX = re.compile(r"\.\. (?<![^\n]\.\. )(?:_[\w-]+:\r?\n|[\w:-]+::\s)")  # some sites use .txt
+_SEARCHED = 20_000  # bytes
 
 
 def module_for(path: Path) -> str:
-    """The name of the module in this package whose `extract` reads the file."""
+    """The name of the module in this package that reads the file."""
     if module := _MODULES.get(suffix := format_of(path)):
         return module
-    if _UNSUPPORTED.fullmatch(suffix):
+    if suffix != ".xml" and _UNSUPPORTED.fullmatch(suffix):
         raise _unsupported(f"{suffix} files")
     with open_bytes(path) as file:
-        opening = file.read(2000).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
+        start = file.read(_SEARCHED).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
+    if _CONFLUENCE.match(start):
+        return "html"
+    if suffix == ".xml":
+        raise _unsupported(".xml files")
+    opening = start[:2000]
     for markup, pattern in (_OPENINGS | _MARKUP).items():
         if re.match(pattern, opening):
             if markup in _OPENINGS:
                 return markup
             raise _unsupported(f"{markup} as a document")
-    return "plain"
+    return "sites.rst" if suffix == ".txt" and _SPHINX.search(start) else "plain"
+
+
+def is_page(path: Path) -> bool:
+    """Whether the file is the source of a documentation page, which may include others."""
+    try:
+        is_known = format_of(path) in (*_MODULES, ".txt")
+        return is_known and not path.is_dir() and module_for(path).startswith("sites.")
+    except SynthError:
+        return False
 
 
 def _unsupported(what: str) -> Reject:

@@ -59,7 +59,8 @@ def row_document(row: Row, reading: Reading) -> Document:
 
 def table_items(path: Path, reading: Reading) -> Iterator[Row | Document | Rejection]:
     """A table's rows if a column holds whole texts, or else documents of the table itself."""
-    for table in read_tables(path, lambda name: name.strip().lower() == text_names(reading)[0]):
+    wanted = text_names(reading)[0]
+    for table in read_tables(path, lambda name: name.strip().lower() == wanted, as_shown=True):
         column = text_column(table.header, reading)
         head = list(islice(table.rows, 20))
         table.rows = chain(head, table.rows)

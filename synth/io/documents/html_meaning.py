@@ -8,6 +8,7 @@ from lxml import etree
 
 from synth.io.documents.formulas import Script, delimited, from_mathml, local_name, scripted
 from synth.io.documents.html_styles import apply_styles
+from synth.io.documents.writing import backticked
 
 _FORMULA_FRAME = re.compile(r"katex|MathJax|mwe-math|mjx-", re.I)
 _FOLDING = re.compile(r"accordion|faq|collaps", re.I)
@@ -17,6 +18,7 @@ _TOGGLES = "//a[@aria-expanded or @data-toggle]"
 _AROUND = ("nav", "header", "footer", "form")
 _SCRIPTS: dict[str, Script] = {"sup": "^", "sub": "_"}
 _FORMULA_PICTURE = re.compile(r"\b(?:la)?tex\b|\bmath\b", re.I)
+_TICKS, _CROSSES = {"check", "checkmark", "tick", "yes"}, {"times", "xmark", "cross", "close"}
 _LONGEST_MERGED, _LONGEST_SIGN, _WIDEST_SPAN = 200, 30, 64
 
 
@@ -38,11 +40,11 @@ def keep_meaning(tree: Any, style_sheet: str | None = None) -> None:
     _write_pictures(tree)
     for node in reversed(list(tree.iter(*_SCRIPTS))):  # the inner ones first
         _replace(node, _script(node))
-    for node in tree.iter("code"):
+    for node in tree.xpath("//code[not(ancestor::code)]"):
         text = node.text_content()
-        if "&" in text and "\n" not in text and next(node.iterancestors("pre"), None) is None:
+        if "\n" not in text and text.strip():
             node.clear(keep_tail=True)
-            node.text = f"`{text}`"  # or cleaning would take it for an entity
+            node.tag, node.text = "span", backticked(text.strip())
     _unfold(tree, hidden)
     for button in tree.iter("button"):
         around = button.getparent()
@@ -110,6 +112,22 @@ def _write_pictures(tree: Any) -> None:
             _replace(picture, delimited(text.strip("$"), is_block=False))
         elif cell is not None and len(text) < _LONGEST_SIGN and not cell.text_content().strip():
             _replace(picture, text)
+    for cell in [x for x in tree.iter("td") if len(x)]:
+        for drawing in list(cell.iter("svg")):
+            drawing.set("title", drawing.get("title") or drawing.findtext("title") or "")
+            del drawing[:]
+        if not cell.text_content().strip():
+            cell.text = next(filter(None, map(_sign, cell.iter(etree.Element))), "")
+
+
+def _sign(icon: Any) -> str:
+    """What an icon says to a screen reader, or else what its name shows it to be."""
+    if words := (icon.get("aria-label") or icon.get("title") or "").strip()[:_LONGEST_SIGN]:
+        return str(words)
+    if icon.get("type") == "checkbox":
+        return "✗" if icon.get("checked") is None else "✓"
+    names = set(re.split(r"[\W_]+", f"{icon.get('class', '')} {icon.get('src', '')}".lower()))
+    return "✓" if names & _TICKS else "✗" if names & _CROSSES else ""
 
 
 def _number(listed: Any) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 
 from synth.core.records import Document, Reject
-from synth.io.documents.markdown import fenced
 from synth.io.documents.plain import decode
 from synth.io.documents.reading import Reading
+from synth.io.documents.writing import fenced
 
 _LONGEST_OUTPUT = 2000  # characters; more is a log or a dump
 _EMBEDDED = re.compile(r"!\[([^\]]*)\]\((?:data|attachment):[^)]*\)|<img [^>]*src=.data:[^>]*>")

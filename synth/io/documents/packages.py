@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import zipfile
 from typing import Any
 from urllib.parse import unquote
@@ -9,9 +10,11 @@ from urllib.parse import unquote
 from lxml import etree
 
 from synth.core.records import Reject
+from synth.io.archives import with_parts
 from synth.io.documents.reading import Reading
 
 _XML = etree.XMLParser(resolve_entities=False, no_network=True)
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/([\w/]+)")
 
 
 class Package:
@@ -24,6 +27,12 @@ class Package:
             )
         self._archive = zipfile.ZipFile(io.BytesIO(data))
         reading.check_size(sum(member.file_size for member in self._archive.infolist()))
+        self.file = io.BytesIO(data)
+        if "_rels/.rels" in self and _STRICT.search(self.read("_rels/.rels")):
+            parts = (x for x in self._archive.namelist() if x.endswith((".xml", ".rels")))
+            changed = {part: _STRICT.sub(_transitional, self.read(part)) for part in parts}
+            self.file = with_parts(self._archive, changed)
+            self._archive = zipfile.ZipFile(self.file)
 
     def __contains__(self, part: str) -> bool:
         return part in self._archive.NameToInfo
@@ -41,6 +50,12 @@ class Package:
         links = self.xml(listing) if listing in self else ()
         inner = (link for link in links if link.get("TargetMode") != "External")
         return {link.get("Id"): beside(part, link.get("Target")) for link in inner}
+
+
+def _transitional(name: re.Match[bytes]) -> bytes:
+    """Strict Open XML has its own namespaces, and libraries know only the usual ones."""
+    rest = name[2].replace(b"Properties", b"-properties")
+    return b"http://schemas.openxmlformats.org/%s/2006/%s" % (name[1], rest)
 
 
 def beside(part: str, address: str) -> str:

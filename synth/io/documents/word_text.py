@@ -1,5 +1,6 @@
 """The text of a Word paragraph as a reader sees it, with tracked changes accepted."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from synth.io.documents.symbols import in_font
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 UNREAD_FORMULA = "[formula]"
 _LEAST_LIFT = 6  # in half points; less only lines text up
+_FIXED_WIDTH = re.compile(r"(?i)consol|courier|mono\b|menlo|monaco|\bcode\b|typewriter|fixedsys")
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN = ("del", "moveFrom", "Fallback", "rt", "pPr", "rPr")  # `rt` is a pronunciation guide
 
@@ -24,6 +26,26 @@ class WordText:
 
     def of(self, paragraph: Any) -> str:
         return joined(list(self._pieces(paragraph, {}))).strip()
+
+    def verbatim(self, paragraph: Any) -> str:
+        """With its indent, as a line of code needs."""
+        return "".join(text for text, _ in self._pieces(paragraph, {})).replace("\xa0", " ")
+
+    def has_text(self, node: Any) -> bool:
+        return (
+            any((x.text or "").strip() for x in node.iter(f"{W}t"))
+            or node.find(".//{*}oMath") is not None
+        )
+
+    def is_fixed_width(self, paragraph: Any) -> bool:
+        """Whether all of its text is in a font such as Consolas."""
+        inherited = self._of_style(paragraph.find(f"{W}pPr/{W}pStyle"))
+        runs = (run for run in paragraph.iter(f"{W}r") if self.has_text(run))
+        fonts = (self._of_run(run, inherited).get("rFonts") for run in runs)
+        is_formula = paragraph.find(".//{*}oMath") is not None
+        return not is_formula and all(
+            x is not None and _FIXED_WIDTH.search(x.get(f"{W}ascii", "")) for x in fonts
+        )
 
     def due_notes(self) -> list[str]:
         """The footnotes and endnotes that the text has referred to since the last call."""

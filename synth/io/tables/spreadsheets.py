@@ -10,15 +10,17 @@ from typing import Any
 
 from synth.core.errors import SynthError
 from synth.core.input_log import note_input
-from synth.io.tables.rich_text import with_plain_text
+from synth.io.archives import with_parts
+from synth.io.tables.number_formats import shown_parts
+from synth.io.tables.rich_text import plain_parts
 from synth.io.text import open_bytes
 
 MAX_SHEET_CELLS = 10_000_000  # from a sheet's first value to its last; the reader allots them all
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
 
-def sheets(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
-    """Each sheet's name, and its rows from the first on."""
+def sheets(path: Path, as_shown: bool = False) -> Iterator[tuple[str, Iterator[list[Any]]]]:
+    """Each sheet's name, and its rows from the first on. `as_shown` applies numbers' formats."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -27,7 +29,9 @@ def sheets(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
         if zipfile.is_zipfile(data):
             with zipfile.ZipFile(data) as archive:
                 _check_size(archive, path)
-                data = with_plain_text(archive) or data
+                changed = plain_parts(archive)
+                changed |= shown_parts(archive, changed) if as_shown else {}
+                data = with_parts(archive, changed) if changed else data
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         for about in book.sheets_metadata:

@@ -49,15 +49,16 @@ class Table:
 
 
 def read_tables(
-    path: Path, expected: Expected = lambda name: False, suffix: str = ""
+    path: Path, expected: Expected = lambda name: False, suffix: str = "", as_shown: bool = False
 ) -> Iterator[Table]:
     """One table per visible sheet. Column names that are `expected` help to find the header.
 
     Rows above the header are its title. If they look like data, the file is refused.
+    With `as_shown`, a spreadsheet's numbers are as its cells show them, and not exact.
     """
     suffix = suffix or format_of(path)
     if suffix in SPREADSHEETS:
-        for name, values in sheets(path):
+        for name, values in sheets(path, as_shown):
             lines = enumerate((list(map(cell_text, row)) for row in values), 1)
             yield from _table(path, name, lines, expected)
     elif suffix == ".parquet":

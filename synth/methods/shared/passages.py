@@ -11,8 +11,7 @@ from pydantic import Field
 from synth.core.errors import SynthError
 from synth.core.options import Free, Source
 from synth.core.records import Document, Example, Meta, R, Reject, Rejection, digest
-from synth.io.documents.document_reader import Reading, read_document_file
-from synth.io.sources.paths import expand
+from synth.io.documents.document_reader import Reading, read_unnumbered
 from synth.io.text import format_of
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
@@ -49,7 +48,7 @@ class CorpusStrategy(Strategy):
         """A document's candidate passages. These end at headings and sentence ends."""
         least, most = self.limits(lang)
         for chunk in chunks(text, most, least, whole_code=True):
-            yield replace(chunk, text=without_blobs(chunk.text) or "…")
+            yield replace(chunk, text=without_blobs(chunk.passage) or "…", lead="")
 
     def select(self, passage: Document) -> None:
         """Raise `Reject` for a passage that is not worth a request."""
@@ -69,8 +68,7 @@ class CorpusStrategy(Strategy):
         return round(self.min_chars * scale), round(self.max_chars * scale)
 
     def items(self) -> Iterator[Document | Rejection]:
-        files = expand(self.corpus)
-        documents = (found for file in files for found in read_document_file(file, self.reading))
+        documents = read_unnumbered(self.corpus, self.reading)
         return usable(self._distinct(documents), "passage in --corpus")
 
     def _distinct(

@@ -1,0 +1,1 @@
+"""The sources of documentation sites, read as the sites show them."""
