@@ -38,6 +38,21 @@ def test_columns_are_found_under_any_name(read, header, encoding):
     assert pairs(read(START + "examples: a.csv", {"a.csv": rows}, encoding).examples) == PAIRS
 
 
+def test_json_may_come_as_a_column_for_each_field(read):
+    schema = """{type: object, required: [note], properties: {
+        zip_code: {type: string}, count: {type: integer}, urgent: {type: boolean},
+        note: {type: [string, "null"]}}}"""
+    start = f"description: Extract.\nschema: {schema}\nexamples: a.csv"
+    header = "Request,Zip code,count,urgent,note\n"
+    rows = "Two to 01234 now,01234,2,TRUE,\nBy the door,,,,door\n"
+    assert pairs(read(start, {"a.csv": header + rows}).examples) == [
+        ("Two to 01234 now", '{"zip_code": "01234", "count": 2, "urgent": true, "note": null}'),
+        ("By the door", '{"note": "door"}'),
+    ]
+    with pytest.raises(SynthError, match=r"line 2: its answer does not fit.*count"):
+        read(start, {"a.csv": header + "Some,,a few,,\n"})
+
+
 def test_other_columns_can_be_named(read):
     files = {"a.csv": "who,said,team\nAnn,never,no\n", "b.csv": "who,said\nBo,later\n"}
     keys = "examples: a.csv\ninputs: b.csv\ncolumns: {input: said, output: team}"

@@ -13,6 +13,8 @@ from synth.checks.scorers.kinds import label_key
 from synth.core.errors import SynthError
 from synth.core.options import as_list
 from synth.core.records import Example
+from synth.io.examples.columns import plain
+from synth.io.tables.table_reader import cell_text
 from synth.text.listing import listed
 from synth.text.phrases import folded
 from synth.text.replies import bare
@@ -44,7 +46,8 @@ class Form:
     shape: Shape | None = None  # that a second request is held to
     labels: Mapping[str, str] = {}  # each with its meaning, which may be empty
     schema: Schema | None = None
-    optional_fields: Sequence[str] = ()  # of a JSON object
+    fields: Mapping[str, Schema] = {}  # of a JSON object
+    optional_fields: Sequence[str] = ()
 
     def read(self, answer: str, given: str = "") -> str:
         """An answer to the input `given`, in the one spelling that a student is to learn.
@@ -55,6 +58,18 @@ class Form:
 
     def learn_from(self, examples: Iterable[Example]) -> None:
         """Note what these right answers show of the form."""
+
+    def from_columns(self, row: Mapping[str, Any]) -> str:
+        """The answer in a table that has a column for each field. Empty if no cell is filled."""
+        cells, value = {plain(name): cell_text(x).strip() for name, x in row.items()}, {}
+        for name, schema in self.fields.items():
+            if cell := cells.get(plain(name)):
+                is_text = "string" in as_list(schema.get("type", "string"))
+                value[name] = cell if is_text else _typed(cell)
+        if not value:
+            return ""
+        nulls = set(self.optional_fields).intersection((self.schema or {}).get("required", ()))
+        return json.dumps(dict.fromkeys(nulls) | value)
 
 
 class Labels(Form):
@@ -189,6 +204,14 @@ def place_of(value: str, text: str) -> regex.Match[str] | None:
     pattern = opening + r"\s*".join(words) + closing
     exact = regex.search(pattern, text, regex.V1)
     return exact or regex.search(pattern, text, regex.V1 | regex.IGNORECASE)
+
+
+def _typed(cell: str) -> Any:
+    """A cell's number, truth value or JSON. Any other text is left for the schema to refuse."""
+    try:
+        return json.loads(cell.lower() if cell.isalpha() else cell)
+    except ValueError:
+        return cell
 
 
 def _key(label: str) -> str:

@@ -33,6 +33,9 @@ def read_pairs(source: Source, form: Form, columns: Mapping[str, str] | None) ->
         for own, items in groupby(expand(source), lambda x: _columns(x, form, columns or {})):
             rows += read_tests(list(items), own)
     chats = [row for row in rows if isinstance(row, Example)]
+    for chat in chats if form.fields else ():
+        if not chat.answer and (answer := form.from_columns(chat.meta.extra)):
+            chat.messages.append(Message(role="assistant", content=answer))
     histories = Counter(map(_history, chats))
     return [_exchange(x, histories) if isinstance(x, Example) else x for x in rows]
 
@@ -81,7 +84,8 @@ def _columns(item: Path | str, form: Form, named: Mapping[str, str]) -> dict[str
     fields = fields_of(tuple(first))
     if "messages" in fields or log_columns(first):
         return {}
-    free = [name for name in first if name not in fields.values() and plain(name) != "id"]
+    taken = {"id", *map(plain, form.fields)}
+    free = [name for name in first if name not in fields.values() and plain(name) not in taken]
     labelled = [name for name in free if _is_label(first[name], form)]
     if len(labelled) == 1 and fields.keys().isdisjoint(("output", "label")):
         found["output"] = free.pop(free.index(labelled[0]))

@@ -199,7 +199,7 @@ class Encode(WorkerPool, Stage):
                 record, sample = outcome
                 writer = by_side[record.id in held_out]
                 (writer.add_document if isinstance(record, Document) else writer.add)(sample)
-                tally.add(sample)
+                tally.add(record, sample)
                 run.manifest.counts.kept += 1
         return {name: writer.rows for name, writer in writers.items()}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from synth.core.records import Example, Record
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.text.terminal import escaped
@@ -56,11 +57,18 @@ class Tally:
         self._decode = tokenizer.backend_tokenizer.decode
         self._samples: list[list[tuple[str, bool]]] = []
         self._wanted = samples
+        self._systems: set[str] = set()  # no more than two
+        self._user_turns: set[int] = set()
         # Byte-level tokenizers need no unknown token, and often give that name to EOS or BOS.
         others = (tokenizer.eos_token_id, tokenizer.bos_token_id)
         self._unknown = None if tokenizer.unk_token_id in others else tokenizer.unk_token_id
 
-    def add(self, sample: Sample) -> None:
+    def add(self, record: Record, sample: Sample) -> None:
+        if isinstance(record, Example):
+            first = record.messages[0]
+            self._user_turns.add(len(record.said_by("user")))
+            if len(self._systems) < 2:
+                self._systems.add(first.content if first.role == "system" else "")
         self._lengths[len(sample.ids)] += 1
         self._trained += sample.trained() + (sample.labels[0] != IGNORED)
         for remark in sample.remarks:
@@ -96,6 +104,8 @@ class Tally:
             "length_histogram": [[i * width, (i + 1) * width, n] for i, n in enumerate(counts)],
             "remarks": dict(self.remarks),
             "samples": self._samples,
+            "shared_system": min(self._systems) if len(self._systems) == 1 else "",
+            "single_turns": self._user_turns == {1},
         }
 
 

@@ -122,7 +122,7 @@ class Train(Stage):
             if train_folder.has_model(run.previous):  # which may be shared, however this run ends
                 cleanup.callback(train_folder.remove_rows, run.path)
             plan = self._plan(run, encoded, resumes, replace(sizing, tuning=tuning))
-            _fit(plan, train_rows.trained_on(self.source, self.columns, plan.longest), run)
+            _fit(plan, train_rows.trained_on(encoded or Run(run.path / "steps" / "encode")), run)
             train_folder.remove_rows(run.path)
         shutil.rmtree(plan.folder)
         read = [*self.inputs(), *expand(self.inputs()), self.chat_template or "", plan.tokenizer]

@@ -5,8 +5,6 @@ from typing import Any
 
 from synth.core.errors import SynthError
 from synth.core.options import Columns, Source
-from synth.core.records import Example
-from synth.io.any_records import read_records
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.run import Run
 from synth.io.runs.run_state import is_run
@@ -27,16 +25,11 @@ def longest_row(encoded: Run) -> int:
     return int(limit if stats["packed"] else min(longest, limit or longest))
 
 
-def trained_on(source: Source, columns: Columns, longest: int) -> TrainedOn:
-    """What the chats have in common. An encoded run has only tokens, which do not tell."""
-    systems, turns = set[str](), set[int]()
-    for record in () if encoded_run(source) else read_records(source, columns):
-        if isinstance(record, Example):
-            first = record.messages[0]
-            turns.add(len(record.said_by("user")))
-            if len(systems) < 2:
-                systems.add(first.content if first.role == "system" else "")
-    return TrainedOn(systems.pop() if len(systems) == 1 else "", turns == {1}, longest)
+def trained_on(encoded: Run) -> TrainedOn:
+    """What the chats have in common. A run of an earlier release does not say."""
+    stats = encoded.manifest.stats
+    system, single_turns = stats.get("shared_system", ""), stats.get("single_turns", False)
+    return TrainedOn(system, single_turns, longest_row(encoded))
 
 
 def held_out_note(measured: Run) -> str:

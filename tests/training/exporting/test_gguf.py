@@ -180,11 +180,12 @@ def test_a_models_own_code_never_runs(tmp_path, monkeypatch):
         ({"system": "A.", "history": [["Hi.", "Hello."]]}, ("A.", False)),
     ],
 )
-def test_only_what_every_row_shares_is_kept(rows_file, other, wanted):
+def test_only_what_every_row_shares_is_kept(rows_file, tmp_path, other, wanted):
     from synth.training.tuning.train_rows import trained_on
 
     row = {"instruction": "Why?", "output": "So."}
-    assert trained_on(rows_file(row | {"system": "A."}, row | other), None, 9)[:2] == wanted
+    rows = rows_file(row | {"system": "A."}, row | other)
+    assert trained_on(synth.encode(rows, tokenizer=SMOLLM, out=tmp_path / "run"))[:2] == wanted
 
 
 @pytest.mark.parametrize(
