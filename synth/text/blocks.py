@@ -17,7 +17,10 @@ Span = tuple[int, int]
 Kind = Literal["heading", "code", "indented", "table", "formula"]
 # Lets a rule of ours end a paragraph, as a fence does.
 INTERRUPTS = ["paragraph", "reference", "blockquote", "list"]
-ANCHOR = re.compile(r"\\?\{(?::? ?#[^\s{}]+(?: [^{}\n]{0,200})?|/\* ?#[^\s{}]+ ?\*/)\} *$")
+# What may end a heading: {#id}, { .wide }, { id="a" } or {/* #id */}.
+ANCHOR = re.compile(
+    r"""\\?\{(?:/\*|:)? ?(?:#[^\s{}]|\.[a-z]|[\w-]{1,30}=["'])[^{}\n]{0,200}\} *$"""
+)
 
 _KINDS: dict[str, Kind] = {
     "fence": "code",

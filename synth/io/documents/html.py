@@ -147,6 +147,9 @@ def _as_list(terms: Any) -> None:
             meaning.text = f"{label(term.text_content())} {meaning.text or ''}"
             meaning.tag = "li"
             terms.remove(term)
+    else:
+        for term in terms.iterfind("dt"):
+            term[:], term.text = [], label(term.text_content())
 
 
 def _check_size(page: str) -> None:

@@ -72,12 +72,15 @@ def test_nothing_outside_the_input_is_included(site, tmp_path, name, address):
     source = ASKING[name].format(address.format(tmp=tmp_path))
     (page,), notes = site({name: source, ".env": "Hidden."}, name)
     assert page.text.strip() == "Text."
-    assert "not found inside the input folder: 4, of 1 file" in notes and "line 3" in notes
+    assert (
+        "not found inside the input folder: 4. Files that they name: 1." in notes
+        and "line 3" in notes
+    )
 
 
 def test_a_region_that_is_not_there_is_counted(site):
     documents, notes = site({"a.md": 'A.\n\n--8<-- "a.py:stop"', "a.py": CODE})
-    assert [x.text for x in documents] == ["A.", CODE] and "input folder: 1," in notes
+    assert [x.text for x in documents] == ["A.", CODE] and "input folder: 1." in notes
 
 
 def test_an_included_file_is_no_document_unless_it_is_a_page_shown_in_part(site):
@@ -85,6 +88,13 @@ def test_an_included_file_is_no_document_unless_it_is_a_page_shown_in_part(site)
     documents, notes = site({"a.md": page, "whole.md": "W.", "long.md": "L.\n\nM.", "a.py": CODE})
     assert [x.text for x in documents] == [f"W.\n\nL.\n\n{GO}", "L.\n\nM."]
     assert "include them: 2." in notes
+
+
+def test_antora_sets_attributes_for_its_pages(site):
+    page = "{product} is at {url}/a[its site]."
+    files = {"antora.yml": "asciidoc:\n  attributes:\n    product: Wren@", "pages/a.adoc": page}
+    (document,), _ = site(files)
+    assert document.text == "Wren is at its site."
 
 
 def test_pages_that_include_each_other_are_read_once(site):

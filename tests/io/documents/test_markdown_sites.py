@@ -37,12 +37,19 @@ PAGES = {
         "# A\n\n## B\n\n## C\n\n## D",
     ),
     "chinese anchor": ("## 安装{#安装}\n\n正文。", "## 安装\n\n正文。"),
+    "other attributes": (
+        '# A { id="a" }\n\n## B {.wide}\n\n## /c/{id}',
+        "# A\n\n## B\n\n## /c/{id}",
+    ),
     "underlined": ("Care\n----\nRinse.", "## Care\nRinse."),
     "links": (
         "See [the *guide*](a.md){ .button }, [b][r] and <https://k.example>.\n\n[r]: b.md",
         "See the *guide*, b and https://k.example.",
     ),
-    "autorefs": ("Use [`Pump`][pumps.Pump], not a[i][j].", "Use `Pump`, not a[i][j]."),
+    "autorefs": (
+        "Use [`Pump`][pumps.Pump], not a[i][j] [1][2].",
+        "Use `Pump`, not a[i][j] [1][2].",
+    ),
     "pictures": ('![A pump](p.png)\n\n<img src="p.png">\n\nPress ![Save](s.png).', "Press Save."),
     "comments": (
         "A <!-- x --> b.\n\n<!--\nold\n\n```\nc\n```\n-->\n\nD `<!-- e -->`.",

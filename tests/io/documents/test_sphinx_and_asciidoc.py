@@ -23,6 +23,11 @@ SPHINX = {
         "In `a.yml`:\n\n```yaml\na:\n  b: 1\n```",
     ),
     "code like an option": (".. code-block::\n\n   :set: x", "```\n:set: x\n```"),
+    "other domains": (
+        ".. rst:role:: a\n\n   Links.\n\n.. http:get:: /b",
+        "`a`:\n\nLinks.\n\n`GET /b`:",
+    ),
+    "html": (".. raw:: html\n\n   <p>Shown.</p><script>a</script>", "Shown."),
     "doctest": (">>> 1  + 1\n2", "```pycon\n>>> 1  + 1\n2\n```"),
     "notes": (
         ".. warning:: It is\n   *hot*.\n\n   Wait.\n\n.. admonition:: Why?\n\n   Steam.",

@@ -34,6 +34,9 @@ _MACRO = re.compile(
     r"|\[\[\[(?P<cited>[\w:.-]{1,99})(?:,[^\]]{0,99})?\]\]\]"
     r"|\[\[[A-Za-z_:][\w:.-]{0,99}(?:,[^\]]{0,99})?\]\]|\(\(\([^()]{1,200}\)\)\)"
 )
+_UNKNOWN_LINK = re.compile(
+    r"(?<!\S)(\{[\w-]+\}[^\s\[]{0,300}\[)"
+)  # its address is set in the build
 _ADDRESS = re.compile(r"(?:https?|ftp)://[^\s\0]+")
 _CODE, _BOLD, _ITALIC, _STRESSED = (re.compile(_marked(mark), re.S) for mark in "`*_#")
 _STRUCK = re.compile(r"\[\.?line-through\](#{1,2})[^#]{1,500}\1")
@@ -61,6 +64,7 @@ def shown_inline(text: str, attributes: Attributes, titles: dict[str, str]) -> s
     text = attributes.filled(_PASSTHROUGH.sub(holding(_passed), text))
     text = _CURLY.sub(r"\1\2\1", _PASSTHROUGH.sub(holding(_passed), text))
     text = _CODE.sub(holding(lambda found: backticked(released(found[1] or found[2]))), text)
+    text = _UNKNOWN_LINK.sub(r"link:\1", text)
     text = _MACRO.sub(lambda found: _macro(found, titles), _STRUCK.sub("", text))
     text = _ADDRESS.sub(holding(lambda found: found[0]), text)
     for pattern, mark in ((_BOLD, "**"), (_ITALIC, "*"), (_STRESSED, "")):
@@ -69,7 +73,7 @@ def shown_inline(text: str, attributes: Attributes, titles: dict[str, str]) -> s
     for written, sign in _SIGNS.items():
         text = text.replace(written, sign)
     text = _ENTITY.sub(lambda found: html.unescape(found[0]), text)
-    return released(re.sub(r"\\(?=[*_+^~<]|https?:)", "", text)).strip()
+    return released(re.sub(r"\\(?=[*_+^~<']|https?:)", "", text)).strip()
 
 
 def _passed(found: re.Match[str]) -> str:

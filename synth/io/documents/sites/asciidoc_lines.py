@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from textwrap import dedent
 
+import yaml
+
 from synth.io.documents.sites.excerpts import numbered_lines, regions
 from synth.io.documents.sites.page import Excerpt, Page
 
@@ -27,6 +29,7 @@ _SETTING = re.compile(
     r"""\s*+(?:([\w-]++)\s*+=\s*+)?(?:"([^"]*+)"|'([^']*+)'|([^,]*+))\s*+(?:,|$)"""
 )
 _ANTORA = re.compile(r"(?:[^$]*?([\w-]*):)?(partial|example|page|attachment)\$")
+_COMPONENT = "antora.yml"
 _UNDERLINES = "=-~^+"
 _BUILT_IN = {
     "empty": "",
@@ -71,6 +74,9 @@ class Attributes(dict[str, str]):
     def __init__(self, page: Page) -> None:
         super().__init__(_BUILT_IN)
         self._page = page
+        if page.has(_COMPONENT) and (component := page.include(_COMPONENT)):
+            for name, value in _component_attributes(component.text):
+                self[name] = self.filled(value.removesuffix("@"))
 
     def enter(self, entry: re.Match[str]) -> None:
         name, value = entry[2].lower(), self.filled(entry[4] or "").strip()
@@ -91,6 +97,19 @@ class Attributes(dict[str, str]):
             return new
 
         return _REFERENCE.sub(value, text)
+
+
+def _component_attributes(text: str) -> list[tuple[str, str]]:
+    """What an Antora component sets for all of its pages."""
+    try:
+        attributes = yaml.load(text, yaml.BaseLoader)["asciidoc"]["attributes"].items()
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        return []
+    return [
+        (name.lower(), x)
+        for name, x in attributes
+        if isinstance(x, str) and x not in ("false", "~")
+    ]
 
 
 def settings_of(text: str) -> dict[str, str]:

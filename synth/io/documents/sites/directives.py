@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from textwrap import dedent
 
 from synth.io.documents.formulas import delimited, scripted
+from synth.io.documents.html import whole_page
 from synth.io.documents.sites.excerpts import marked_off, numbered_lines, python_object
 from synth.io.documents.sites.page import Page
 from synth.io.documents.writing import (
@@ -29,7 +30,7 @@ _CODE_IN = {
 _UNSEEN = {
     *("toctree", "contents", "index", "meta", "image", "highlight", "currentmodule", "sectnum"),
     *("default-role", "default-domain", "role", "testsetup", "testcleanup", "todo", "todolist"),
-    *("sectionauthor", "moduleauthor", "codeauthor", "tabularcolumns", "program", "title", "raw"),
+    *("sectionauthor", "moduleauthor", "codeauthor", "tabularcolumns", "program", "title"),
     *("target-notes", "header", "footer", "video", "youtube", "namespace"),
 }
 # Their argument is for layout, or names a picture.
@@ -63,12 +64,16 @@ class Directive:
     options: dict[str, str]
     body: str
     skipped: int = 0  # lines of options before the body
-    has_domain: bool = False
 
     @classmethod
     def of(cls, name: str, argument: str, lines: Sequence[str]) -> "Directive":
         """`lines` are those after the first: more of the argument, options, and then the body."""
         domain, _, name = name.lower().rpartition(":")
+        if domain and not name.startswith(("module", "currentmodule", "namespace")):
+            name, argument = (
+                "describe",
+                f"{name.upper()} {argument}" if domain == "http" else argument,
+            )
         options: dict[str, str] = {}
         at = 0
         for line in lines:
@@ -79,12 +84,12 @@ class Directive:
             else:
                 break
             at += 1
-        return cls(name, argument.strip(), options, "\n".join(lines[at:]), at, bool(domain))
+        return cls(name, argument.strip(), options, "\n".join(lines[at:]), at)
 
     @property
     def holds_markup(self) -> bool:
         """Whether its body is to be parsed like the page."""
-        raw = (_CODE, _CODE_IN, _UNSEEN, ("math", "csv-table", "autosummary"))
+        raw = (_CODE, _CODE_IN, _UNSEEN, ("math", "raw", "csv-table", "autosummary"))
         return not any(self.name in names for names in raw)
 
     @property
@@ -127,6 +132,8 @@ def shown(directive: Directive, body: str, inline: Callable[[str], str], page: P
         return _code(directive, inline(options.get("caption", "")), page)
     if name == "math":
         return delimited(f"{argument}\n{directive.body}".strip(), is_block=True)
+    if name == "raw":
+        return whole_page(directive.body, page.reading) if "html" in argument else ""
     if name == "csv-table":
         return labelled(inline(argument), _csv_table(directive, inline, page))
     if name.startswith(("auto", "doxygen")) or name in ("click", "argparse"):
@@ -146,14 +153,13 @@ def shown(directive: Directive, body: str, inline: Callable[[str], str], page: P
         )
     if name in NOTICES:
         return labelled(notice(name), paragraphs([inline(argument), body]))
-    if name in _SIGNATURES or directive.has_domain:
-        verb = f"{name.upper()} " if name in ("get", "post", "put", "patch", "delete") else ""
+    if name in _SIGNATURES:
         facts = (
             f"{key.title()}: {inline(options[key])}"
             for key in ("type", "default", "value")
             if options.get(key)
         )
-        return paragraphs([label(backticked(verb + argument)), *facts, body])
+        return paragraphs([label(backticked(argument)), *facts, body])
     return labelled(inline(argument), body)
 
 

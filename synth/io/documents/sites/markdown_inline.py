@@ -23,8 +23,7 @@ _MARK = re.compile(
       | \{(?::\ *[\w\#.]|\ *[\#.][^\W\d])[^{}\n]{0,200}\}(?=\ *$)
       | (?<=[)\]`*])\{:?\ *(?:[\#.][^\W\d]|[\w-]+=)[^{}\n]{0,200}\} )
     | (?P<verbatim>\\\((?s:.){1,500}?\\\)|\[\^[^\]\s]{1,50}\])
-    | (?<![\w\]])\[(?P<reference>`[^`\n]{1,200}`(?=\]\[)
-        | [^][\n]{1,200}(?=\]\[(?:\]|\w+\.\w)))\]\[[\w.-]*\]
+    | (?<![A-Za-z\d_\]!])\[(?!\d+\])(?P<reference>[^][!<]{0,200})\]\[(?!\d+\])[\w. -]{0,99}\]
     | (?<![A-Za-z\d:]):(?P<icon>[a-z+][\w+-]{1,60}):(?![A-Za-z\d])(?:\{[^{}\n]{0,99}\})?
     | (?<![\w+])\+\+(?P<keys>[\w-]+(?:\+[\w-]+){0,4})\+\+
     | \{(?P<quote>["'])(?P<string>[^"'\n]{0,99})(?P=quote)\}""",
@@ -137,8 +136,10 @@ def _parser() -> MarkdownIt:
 def _mark(state: StateInline, silent: bool) -> bool:
     if not (found := _MARK.match(state.src, state.pos, state.posMax)):
         return False
-    text = found["verbatim"] or found["reference"] or ""
-    if found["keys"]:
+    text = found["verbatim"] or ""
+    if found["reference"]:  # a link whose address may be in another file, or known to the build
+        text = "" if silent else shown_inline(found["reference"], dict(state.env))
+    elif found["keys"]:
         text = "+".join(key.title() for key in found["keys"].split("+"))
     elif found["icon"]:
         text = _icon(found["icon"], found[0])
@@ -150,10 +151,12 @@ def _mark(state: StateInline, silent: bool) -> bool:
 
 
 def _icon(name: str, written: str) -> str:
-    """An emoji, or one of MkDocs' icons. Of those, only a tick or a cross says something."""
+    """An emoji, or one of MkDocs' icons. Of those, only ticks, crosses and arrows say something."""
     if not name.startswith(_ICON_SETS):
         return Emoji.replace(written)
     words = set(name.split("-"))
+    if words >= {"arrow", "right"}:
+        return "→"
     return "✓" if "check" in words else "✗" if words & {"close", "x", "xmark", "cancel"} else ""
 
 

@@ -66,12 +66,14 @@ def _mark_line(state: StateBlock, line: int) -> str:
 
 def _indented_until(state: StateBlock, start: int, end: int, skips_gaps: bool = True) -> int:
     """The line after those that are indented under `start`."""
-    last = start
+    last, least = start, state.sCount[start] + 2
     for line in range(start + 1, end):
         if state.isEmpty(line) and skips_gaps:
             continue
-        if state.isEmpty(line) or state.sCount[line] < state.sCount[start] + 2:
+        if state.isEmpty(line) or state.sCount[line] < least:
             break
+        if last == start:  # four spaces are the rule, and some write two
+            least = min(state.sCount[line], state.sCount[start] + 4)
         last = line
     return last + 1
 

@@ -55,6 +55,9 @@ class Page:
         self.findings.missing.append((address, self.path, line))
         return None
 
+    def has(self, address: str) -> bool:
+        return any(self._candidates(address))
+
     def with_text(self, text: str) -> "Page":
         return replace(self, text=text)
 

@@ -91,9 +91,10 @@ def _findings(path: Path, folders: list[Path], reading: Reading) -> Findings | N
     try:
         reading.check_size(path.stat().st_size)
         page = _page(path, folders, reading)
-        if not _MAY_INCLUDE.search(page.text):
+        module = module_for(path)
+        if not (_MAY_INCLUDE.search(page.text) or module == "sites.asciidoc"):  # see antora.yml
             return None
-        _read(module_for(path), page)
+        _read(module, page)
     except InputChanged:
         raise
     except Exception:  # reading it will make a rejection of the same fault
@@ -105,8 +106,9 @@ def _note(findings: list[Findings]) -> None:
     if missing := [one for found in findings for one in found.missing]:
         files = {os.path.normpath(page.parent / address) for address, page, _ in missing}
         note_input(
-            f"Includes not found inside the input folder: {len(missing):,}, of {len(files):,} "
-            "files. Give a folder that holds both the pages and those files. The first: {}.",
+            f"Includes not found inside the input folder: {len(missing):,}. Files that they name: "
+            f"{len(files):,}. Give a folder that holds both the pages and those files. "
+            "The first: {}.",
             [
                 f"{address} ({page}, line {line})"
                 for address, page, line in list(dict.fromkeys(missing))[:3]
