@@ -12,6 +12,7 @@ from mock_server import completion, last
 from pydantic import BaseModel
 
 import synth
+from synth.methods.task.values import Values
 
 SCHEMA = {
     "type": "object",
@@ -289,10 +290,13 @@ TRIPS = {
 
 
 def pattern_teacher(patterns):
-    values = {"stops": ["Graz", "Lyon", "Sunday", "[City]"], "day": ["Sunday", "Tuesday", "Bern"]}
-    plain = teacher(
-        solve=lambda text: json.dumps({"stops": [], "day": "dusk" if "dusk" in text else None})
-    )
+    values = {"stops": ["Graz", "Lyon", "Tuesday", "[City]"], "day": ["fog", "Tuesday", "Bern"]}
+
+    def solve(text):
+        day = next((x for x in ("dusk", "Tuesday") if x in text), None)
+        return json.dumps({"stops": [x for x in ("Graz", "Lyon") if x in text], "day": day})
+
+    plain = teacher(solve=solve)
 
     def model(body):
         if field := re.match(r"Field: (\w+)", last(body)):
@@ -323,6 +327,21 @@ def test_pure_extraction_fills_patterns_with_values_of_the_right_field(task):
         assert filled.format(*one["stops"]) == row.prompt
     reasons = {x["record"]: x["reason"] for x in run.rejected if x["record"] in bad}
     assert [reasons[text] for text in bad] == ["bad_pattern", "bad_pattern", "no_gap", "no_gap"]
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted"),
+    [
+        (["day", "", "stops"], {"Monday": 3, "a": 2}),
+        (["", "", "stops"], {"Monday": 3, "a": 2, "b": 1}),  # the teacher overlooks the field
+    ],
+)
+def test_a_value_is_drawn_as_often_as_it_was_listed_if_it_is_confirmed(found, wanted):
+    values = Values("day", ["Monday"], ["Monday", "Bern"])
+    offers = values.offer(["a", "b", "bern"]) + values.offer(["A", "c", "c"])
+    for offer, field in zip(offers, found, strict=True):
+        offer.found_as = field
+    assert Counter(values.pool()) == wanted
 
 
 def test_a_teacher_that_cannot_write_patterns_writes_inputs(task):

@@ -6,14 +6,13 @@ answer to a filled pattern is right by construction.
 
 import json
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import regex
 
 from synth.checks.tasks.forms import Form, Json, place_of
-from synth.checks.tasks.task_file import wording
 from synth.core.records import Example
 from synth.text.shapes import Schema
 
@@ -36,8 +35,6 @@ class Patterns:
         always = [name for name in self.fields if all(name in answer for answer in answers)]
         self._blank = {x: y[x] for y in answers for x in always if y[x] in _EMPTY}
         self._may_be_empty = not all(any(self.texts(row)) for row in examples)
-        self._offers: dict[str, Counter[str]] = defaultdict(Counter)  # by wording, then by field
-        self._offered: dict[str, dict[str, str]] = defaultdict(dict)  # by field, then by wording
 
     @classmethod
     def of(cls, form: Form, examples: Sequence[Example]) -> "Patterns | None":
@@ -72,22 +69,6 @@ class Patterns:
         for start, end, name in sorted(places, reverse=True):
             pattern = f"{pattern[:start]}{{{name}}}{pattern[end:]}"
         return pattern
-
-    def offer(self, name: str, values: Sequence[str]) -> None:
-        """Note values that the teacher has listed for a field."""
-        for value in {wording(value): value for value in values if not GAP.search(value)}.values():
-            self._offers[wording(value)][name] += 1
-            self._offered[name].setdefault(wording(value), value)
-
-    def values(self, name: str) -> list[str]:
-        """The examples' own, and those offered more often for this field than for any other."""
-        taken = {wording(value) for known in self.known.values() for value in known}
-        return self.known[name] + [
-            value
-            for key, value in self._offered[name].items()
-            if key not in taken
-            and all(x == name or n < self._offers[key][name] for x, n in self._offers[key].items())
-        ]
 
     def fault(self, pattern: str, pools: dict[str, list[str]]) -> str:
         """Why a pattern cannot be filled, if it cannot."""
