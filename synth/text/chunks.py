@@ -171,19 +171,25 @@ def _pieces(
     text: str, solid: Sequence[Block], max_chars: int, whole_code: bool
 ) -> Iterator[tuple[int, str]]:
     """Where each piece starts, and a text of its length."""
-    outline, position = _LEAD_IN.sub(lambda x: " " * len(x[0]), _outline(text, solid, max_chars)), 0
-    for block in solid if whole_code else ():
-        size = block.end - block.start
-        if block.kind == "table" or not max_chars < size <= _LONGEST_CODE * max_chars:
+    outline = _LEAD_IN.sub(lambda found: " " * len(found[0]), _outline(text, solid, max_chars))
+    parts, position, start, previous = [], 0, 0, 0
+    for block in solid:
+        # The paragraph that leads up to code or a formula says what it is for.
+        before = outline[previous : block.start].rstrip()
+        paragraph = before.rpartition("\n\n")[2].lstrip()
+        lead = previous + len(before) - len(paragraph) if paragraph else block.start
+        lead = lead if block.start - lead < max_chars / 2 else block.start
+        previous = block.end
+        if block.kind == "table" or block.end - block.start > _LONGEST_CODE * max_chars:
             continue
-        # The paragraph that leads up to the code says what it is for.
-        before = outline[position : block.start].rstrip()
-        lead = position + max(before.rfind("\n\n"), 0)
-        lead = lead if block.start - lead < max_chars else block.start
-        yield from ((position + at, x) for at, x in _split(outline[position:lead], max_chars))
-        yield lead, outline[lead : block.end]
-        position = block.end
-    yield from ((position + at, x) for at, x in _split(outline[position:], max_chars))
+        if block.end - lead <= max_chars:
+            parts += [outline[position:lead], "x" * (block.end - lead)]
+            position = block.end
+        elif whole_code:
+            yield from _split("".join([*parts, outline[position:lead]]), max_chars, start)
+            yield lead, outline[lead : block.end]
+            parts, position, start = [], block.end, block.end
+    yield from _split("".join([*parts, outline[position:]]), max_chars, start)
 
 
 def sentences(text: str, min_chars: int = 0) -> list[str]:
@@ -206,7 +212,7 @@ def _prose_sentences(text: str, min_chars: int) -> list[str]:
     return [text[start:end].strip() for start, end in spans]
 
 
-def _split(text: str, max_chars: int) -> Iterator[tuple[int, str]]:
+def _split(text: str, max_chars: int, offset: int) -> Iterator[tuple[int, str]]:
     """A window at a time, as the splitter is quadratic in text that has no breaks."""
     splitter, start = TextSplitter(max_chars), 0
     while start < len(text):
@@ -214,7 +220,7 @@ def _split(text: str, max_chars: int) -> Iterator[tuple[int, str]]:
         pieces = [(start + at, piece) for at, piece in splitter.chunk_indices(text[start:end])]
         if end < len(text) and pieces and pieces[-1][0] > start:
             end, _ = pieces.pop()  # the window's edge may have cut it
-        yield from pieces
+        yield from ((offset + at, piece) for at, piece in pieces)
         start = end
 
 

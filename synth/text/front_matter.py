@@ -4,6 +4,8 @@ import re
 import tomllib
 from typing import NamedTuple
 
+from synth.text.blocks import ANCHOR
+
 _COMMENTS = r"(?:[ \t]*+(?:#.*+)?\r?\n){0,20}+"
 _BLOCK = re.compile(
     rf"""---[ \t]*\r?\n(?P<yaml>{_COMMENTS}["']?[\w.-]+["']? ?:.*\n(?:.*\n){{0,500}}?)"""
@@ -35,4 +37,4 @@ def front_matter(text: str) -> FrontMatter:
             title = next((x for x in titles if isinstance(x, str)), "")
     except (ValueError, RecursionError, yaml.YAMLError):  # such as "title: Step 1: Unpack"
         title = line[1].strip().strip("\"'") if (line := _TITLE_LINE.search(block[0])) else ""
-    return FrontMatter(" ".join(title.split()), block.end())
+    return FrontMatter(ANCHOR.sub("", " ".join(title.split())).strip(), block.end())

@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.io.tables.table_text import markdown_table
@@ -76,6 +76,36 @@ def test_every_piece_of_a_table_has_its_header():
 def test_code_that_fits_stays_whole():
     code = "```python\na = 1\n\nb = 2\n```"
     assert code in [chunk.text for chunk in chunks(f"{'Some words. ' * 3}\n\n{code}", 55)]
+
+
+BLOCKS = [
+    "$$\na = b \\\\\n\n+ c. D\n\n+ e\n$$",
+    "\\begin{align}\na = b\n\n+ c. D\n\\end{align}",
+    "~~~\na = 1\n\n\n# B. C\n~~~",
+    "- ```\n  a = 1\n\n  b = 2\n  ```",
+    "| a | b |\n| - | - |\n| One. | Two. |",
+]
+
+
+@settings(derandomize=True, max_examples=80, deadline=None)
+@given(st.lists(st.sampled_from([*BLOCKS, "Some words. " * 3, "As here:"])), st.integers(40, 120))
+def test_a_block_that_fits_is_never_cut(parts, limit):
+    found = [chunk.text for chunk in chunks("\n\n".join(parts), limit)]
+    assert all(sum(x.count(block) for x in found) == parts.count(block) for block in BLOCKS)
+    assert all(len(text) <= limit for text in found)
+
+
+def test_code_stays_with_the_paragraph_before_it():
+    example = "This one adds.\n\n```\n" + "a = b + c\n" * 6 + "```"
+    for limit in (50, 75, 100):
+        found = chunks(f"{'Some words. ' * 3}\n\n{example}\n\nMore.", limit, whole_code=True)
+        assert any(example in chunk.text for chunk in found)
+
+
+def test_anchors_and_underlines_reach_no_heading():
+    text = "# Lamp { #lamp }\n\nCold weather\n~~~~~~~~~~~~\n\nWait.\n\n## 存放{#store}\n\nDry."
+    assert [x.headings for x in sections(text)] == [("Lamp", "Cold weather"), ("Lamp", "存放")]
+    assert title_of(text) == "Lamp"
 
 
 PARTS = [

@@ -13,7 +13,7 @@ from synth.core.records import Document, Meta, Reject
 from synth.io.documents import confluence
 from synth.io.documents.html_code import Code, take_code
 from synth.io.documents.html_meaning import hidden_in, keep_meaning
-from synth.io.documents.html_sites import keep_sections, label_tabs, main_part
+from synth.io.documents.html_sites import drop_anchors, keep_sections, label_tabs, main_part
 from synth.io.documents.html_styles import wrap_content
 from synth.io.documents.markdown import markdown
 from synth.io.documents.plain import decode
@@ -47,6 +47,7 @@ def extract(data: bytes, reading: Reading) -> Document:
         return Document(text="")
     if is_stored:
         confluence.expand_macros(tree)
+    drop_anchors(tree)
     main = tree if is_stored and is_fragment else main_part(tree, page)
     headlines = [" ".join(node.text_content().split()) for node in tree.iter("h1")]
     title = " ".join(tree.findtext(".//title", "").split()) or "".join(headlines[:1])

@@ -36,6 +36,7 @@ _TABS = {
     "tab-set": ("label", "div"),
     "aui-tabs": ("ul/li", "div[contains(@class, 'tabs-pane')]"),
 }
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _DISCUSSION = (
     ".//form|.//time|.//textarea|.//*[contains(@class, 'comment') or contains(@id, 'comment-')]"
 )
@@ -64,6 +65,13 @@ def _is_heading_link(node: Any) -> bool:
         and len(node.text_content().strip()) > 2
         and node.getparent().tag[0] == "h"
     )
+
+
+def drop_anchors(tree: Any) -> None:
+    """Remove the sign, such as ¶ or #, by which a heading links to itself."""
+    for link in [x for heading in tree.iter(*_HEADINGS) for x in heading.iter("a")]:
+        if "#" in link.get("href", "") and not any(map(str.isalnum, link.text_content())):
+            link.drop_tree()
 
 
 def label_tabs(tree: Any) -> None:

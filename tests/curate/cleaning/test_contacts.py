@@ -92,6 +92,29 @@ def test_an_address_in_code_goes_too():
     assert replace_pii(code.format("ann.lee@fastpost.net")) == code.format("[EMAIL]")
 
 
+@pytest.mark.parametrize(
+    ("line", "stays"),
+    [
+        ("y = x@w.transpose()", True),
+        ("ssh anna@build.acme.com", True),
+        ('url = "postgresql://app:changeme@db.acme.com/app"', True),
+        ("stamp = 13812345678", True),
+        ('card = "4242 4242 4242 4242"', True),
+        ("API_KEY=YOUR_API_KEY_1234567890", True),
+        ("secret = load_secret_from_vault_v2", True),
+        ('owner = "ann.lee@fastpost.studio"', False),
+        ("postgresql://app:q8Zr2LxT9@db.acme.com/app", False),
+        ("mobile = 13812345678", False),
+        ("张伟: 13812345678", False),
+        ('token = "9fQ2xLw7Tz4Kd1Vb8Rn5Hc3M"', False),
+    ],
+)
+def test_code_that_only_looks_like_a_detail_stays(line, stays):
+    assert find_details(line)
+    for code in (f"```\n{line}\n```", f"Use `{line}`."):
+        assert (replace_pii(code) == code) == stays
+
+
 def test_what_is_published_once_is_published_throughout():
     text = "Hotline: 415-555-0132\n\n# Notes\n\nSome words. Try 415-555-0132 again."
     assert replace_pii(text) == text

@@ -33,6 +33,7 @@ PARTS = {
         "<ol><li>Run:<pre>a\n  b</pre>Then wait.</li><li>Stop.</li></ol>",
         "1. Run:\n   ```\n   a\n     b\n   ```\n   Then wait.\n2. Stop.",
     ),
+    "anchor": ('<h2>Care<a href="#care">#</a></h2><p>Rinse it.</p>', "## Care\n\nRinse it."),
     "inline code": (
         "<p>Set <code>a &amp;&amp; b</code> to <code>on</code>.</p>",
         "Set `a && b` to `on`.",

@@ -203,7 +203,7 @@ def role_text(role: str, text: str, titles: dict[str, str]) -> str:
     if role.startswith(("octicon", "fa", "material-")):
         return ""
     if titled := _TITLED.fullmatch(text):
-        return titled[1]
+        return titled[1] if role in _WORD_ROLES or " " in titled[1] else backticked(titled[1])
     if role in ("pep", "rfc"):
         return f"{role.upper()} {text.partition('#')[0]}"
     if role in ("issue", "pr", "gh"):

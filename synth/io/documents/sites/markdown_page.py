@@ -265,7 +265,7 @@ def _for_variant(name: str, blocks: list[str]) -> Iterator[str]:
     for block in filter(None, blocks):
         first, gap, rest = block.partition("\n")
         if re.match(r"#+ ", block):
-            yield f"{first} ({name}){gap}{rest}"
+            yield f"{re.sub(r' [*]+$', '', first)} ({name}){gap}{rest}"  # a star referred to it
         elif is_structure := bool(re.match(r"```|[|>]|\$\$|[-*+] |\d+[.)] ", block)):
             yield block if is_said else labelled(name, block)
         else:
