@@ -11,7 +11,10 @@ _LOGIN = re.compile(r"\b(?:ssh|scp|sftp|rsync|ssh-copy-id|mosh) |://[^\s/]*\Z")
 _SAMPLE_KEY = re.compile(r"(?i)example|x{6}|0{8}|your|fake|dummy|placeholder|change_?me|12345678")
 _WORDS = re.compile(r"(?:[a-z]{1,15}\d{0,3}|[A-Z]{1,15}\d{0,3}|\d{1,4})(?:[-_/]|\Z)")
 _BEFORE_A_LITERAL = re.compile(r"""(?:[=(\[*+-] ?|[\d\]], |\w"?: |return )\Z""", re.A)
-_SAYS_WHOSE = re.compile(r"(?i)tel|phone|mobile|cell|fax|call|sms|contact|card|pan\b|\bcc|id_?n")
+_SAYS_WHOSE = re.compile(
+    r"(?i)mail|from|to:|user|owner|author|contact|tel|phone|mobile|cell|fax|call|sms"
+    r"|card|pan\b|\bcc|id_?n"
+)
 
 
 def is_only_code(kind: str, value: str, before: str, after: str) -> bool:
@@ -19,9 +22,9 @@ def is_only_code(kind: str, value: str, before: str, after: str) -> bool:
     if kind == "email":
         if _LOGIN.search(before):  # a user at a host, unless that "user" is a password
             return not before.endswith(":") or _is_made_of_words(value.partition("@")[0])
-        is_quoted = before.endswith(("'", '"', "<"))
-        is_expression = after.startswith(("(", "[")) or not _USUAL_ENDING.search(value)
-        return bool(_STAND_IN.search(value)) or (is_expression and not is_quoted)
+        is_operand = _BEFORE_A_LITERAL.search(before) and not _SAYS_WHOSE.search(before)
+        is_product = after in ("(", "[") or (is_operand and not _USUAL_ENDING.search(value))
+        return bool(is_product or _STAND_IN.search(value))
     if kind == "api_key":
         is_pem = value.startswith("-----")  # long enough to hold any word by chance
         return not is_pem and (bool(_SAMPLE_KEY.search(value)) or _is_made_of_words(value))

@@ -96,6 +96,7 @@ def test_an_address_in_code_goes_too():
     ("line", "stays"),
     [
         ("y = x@w.transpose()", True),
+        ("h = self.x@self.weight", True),
         ("ssh anna@build.acme.com", True),
         ('url = "postgresql://app:changeme@db.acme.com/app"', True),
         ("stamp = 13812345678", True),
@@ -104,6 +105,8 @@ def test_an_address_in_code_goes_too():
         ("secret = load_secret_from_vault_v2", True),
         ('owner = "ann.lee@fastpost.studio"', False),
         ("postgresql://app:q8Zr2LxT9@db.acme.com/app", False),
+        ("ann.lee@fastpost.studio", False),
+        ("From: ann.lee@fastpost.studio", False),
         ("mobile = 13812345678", False),
         ("张伟: 13812345678", False),
         ('token = "9fQ2xLw7Tz4Kd1Vb8Rn5Hc3M"', False),

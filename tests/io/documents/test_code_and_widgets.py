@@ -190,3 +190,26 @@ def test_a_sheet_reads_as_shown_but_table_commands_get_exact_values(shown, tmp_p
     assert shown("a.xlsx", saved.getvalue()).endswith("| Saver | 3.5% |")
     rows = next(read_tables(tmp_path / "site/a.xlsx")).rows
     assert list(rows) == [(2, ["Saver", "0.035"])]
+
+
+def test_an_open_document_sheet_reads_as_shown(shown):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    cell = "<table:table-cell office:value-type={}><text:p>{}</text:p></table:table-cell>".format
+    rows = [
+        cell('"string"', "plan") + cell('"string"', "rate"),
+        cell('"string"', "Saver") + cell('"percentage" office:value="0.035"', "3.50%"),
+    ]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Sheet1">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert shown("a.ods", saved.getvalue()).endswith("| Saver | 3.50% |")
