@@ -61,6 +61,7 @@ SPHINX = {
         "*Wren* |v| Save [^1]\n\n[^1]: Note.",
     ),
     "simple table": ("==  ==\na   b\n==  ==\n1   2\n==  ==", TABLE),
+    "no header": ("==  ==\n1   2\n==  ==", "|  |  |\n| --- | --- |\n| 1 | 2 |"),
     "merged cell": (
         "+---+---+\n| a | b |\n+===+===+\n| 1 | 2 |\n|   +---+\n|   | 3 |\n+---+---+",
         TABLE + "\n| 1 | 3 |",

@@ -1,7 +1,7 @@
 """AsciiDoc as Asciidoctor and Antora show it, written as Markdown.
 
-The parser is our own, and follows Asciidoctor's: a line decides which block starts there. Of those
-for Python, one is under the GPL, and the others are not yet stable.
+The parser is our own, and follows Asciidoctor's: a line decides which block starts there. Those
+for Python are under the GPL, or not yet stable.
 """
 
 import re

@@ -72,7 +72,9 @@ class _Writer:
             case nodes.doctest_block():
                 return code_block(node.astext(), "pycon")
             case nodes.table():
-                return self._table(unmerged(_cells(node)))
+                rows = unmerged(_cells(node))
+                has_header = node.next_node(nodes.thead) is not None
+                return self._table(rows if has_header else [[], *rows])
             case nodes.footnote() | nodes.citation():
                 return f"[^{_mark(node['names'])}]: {self._blocks(node)}"
             case nodes.line_block():
