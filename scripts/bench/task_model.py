@@ -67,7 +67,7 @@ def main():
 
     steps = run.path / "steps"
     made = synth.Run(steps / "train").manifest.settings
-    tuning = synth.Tuning(**{x: made["tuning"][x] for x in ("full", "batch_size", "epochs")})
+    tuning = synth.Tuning(**made["tuning"])
     rows = [steps / "generate", steps / "generate" / "examples.jsonl"]
     trainings = {f"seed {seed}": (steps / "mix", seed) for seed in range(1, given.seeds)}
     if given.ablate:

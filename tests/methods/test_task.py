@@ -344,6 +344,12 @@ def test_a_value_is_drawn_as_often_as_it_was_listed_if_it_is_confirmed(found, wa
     assert Counter(values.pool()) == wanted
 
 
+def test_listing_values_is_no_stall(task):
+    good = ([f"Seat {n} {{day}}"] for n in count())
+    run = task("--n", 8, "--stall-after", 5, base=TRIPS, model=pattern_teacher(good))
+    assert (run.status, len(run.kept)) == (0, 8)
+
+
 def test_a_teacher_that_cannot_write_patterns_writes_inputs(task):
     run = task("--n", 150, base=TRIPS, model=pattern_teacher(repeat(["Some words"])))
     assert (run.status, len(run.kept)) == (0, 150)

@@ -38,6 +38,7 @@ class Job:
     feedback: bool = False  # later prompts depend on earlier items' turns
     draws_samples: bool = False  # it asks the main model one thing several times
     may_stall: bool = True  # false where a long row of rejections is a fair result
+    is_preparation: Callable[[Any], bool] = lambda _: False  # such an item is meant to give no row
     warm_up: Callable[[], None] | None = None  # before the first request, if one is to be sent
 
     # The folder.

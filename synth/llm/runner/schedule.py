@@ -41,6 +41,7 @@ class _RunningItem(Item):
     task: asyncio.Task[None] | None = None
     calls: int = 0
     waiting: int = 0  # calls that the model has yet to answer
+    may_stall: bool = True
     fresh: int = 0  # calls that the journal could not answer
     failures: tuple[Reply, ...] = ()
 
@@ -232,6 +233,7 @@ class Scheduler:
         index, keys = self._started, SampleKeys(self._first_requests)
         parts = self.dispatcher, keys, self._english_only, self._job.feedback
         item = _RunningItem(*parts, index=index, settled=settled, place=self._line.join(index))
+        item.may_stall = self._job.may_stall and not self._job.is_preparation(subject)
         item.task = asyncio.create_task(self._process(item, subject))
         self._window.append(item)
         self._started = self._english_only.items = index + 1
@@ -274,7 +276,7 @@ class Scheduler:
             if self._job.n is None or self._run.progress.done is not None:
                 self._run.progress.done = item.index + 1
             self._note_yield(item.index + 1)
-            if self._job.may_stall:
+            if item.may_stall:
                 self._guard.count(item.fresh)
 
     def _note_yield(self, items: int) -> None:

@@ -20,7 +20,7 @@ from synth.text.shapes import TEXT
 _FILLINGS, _REAL_FILLINGS = 4, 8  # rows from one pattern: the teacher's, and an example's
 _VALUES_A_REQUEST, _KNOWN_SHOWN = 10, 6
 _REQUESTS_A_FIELD, _MOST_VALUE_REQUESTS = 6, 120
-_VALUES = "values"  # the origin of an order that makes no row
+VALUES = "values"  # the origin of an order that makes no row
 
 
 class PatternWriter(InputWriter):
@@ -39,13 +39,13 @@ class PatternWriter(InputWriter):
         names = self._patterns.fields
         each = max(1, min(_REQUESTS_A_FIELD, _MOST_VALUE_REQUESTS // len(names)))
         return [
-            Order(f"{digest(name)}-{number}", _VALUES, fields=[name], style=number)
+            Order(f"{digest(name)}-{number}", VALUES, fields=[name], style=number)
             for name in names
             for number in range(each)
         ]
 
     async def write(self, order: Order, work: Work) -> None:
-        if order.origin == _VALUES:
+        if order.origin == VALUES:
             await self._list_values(order, work)
             return
         like = order.like and self._patterns.pattern_of(order.like)

@@ -17,7 +17,7 @@ from synth.llm.model import Model
 from synth.llm.runner.job import PAUSE, Job
 from synth.llm.runner.work import Work
 from synth.methods.strategy import Strategy
-from synth.methods.task.extraction import PatternWriter
+from synth.methods.task.extraction import VALUES, PatternWriter
 from synth.methods.task.inputs import InputWriter, Order
 from synth.methods.task.patterns import Patterns
 from synth.methods.task.screening import Screen
@@ -67,6 +67,7 @@ class TaskMethod(Strategy):
     def set_up_job(self, job: Job) -> None:
         job.hashes = {**job.hashes, **self.definition.hashes("examples", "inputs")}
         job.expected_yield = self.writer.rows_a_request
+        job.is_preparation = lambda item: isinstance(item, Order) and item.origin == VALUES
 
     def add_to_manifest(self, manifest: Manifest) -> None:
         if labels := {label: self._kept[label] for label in self.definition.form.labels}:
