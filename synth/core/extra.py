@@ -25,7 +25,6 @@ class Extra(TypedDict, total=False):
     instruction: str  # with `input`, the two parts of its first user turn
     input: str
     question: str  # without the passages that its first user turn shows
-    bare_question: str  # without the title that was put before it
     kind: str  # of question, such as fact or unanswerable
     short_answer: str | list[str]  # what a right answer must hold, or any one of several
     # What was found of it.

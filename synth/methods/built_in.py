@@ -18,7 +18,8 @@ from synth.methods.respond import Respond
 from synth.methods.restate import Restate
 from synth.methods.self_align import SelfAlign
 from synth.methods.self_instruct import SelfInstruct
-from synth.methods.self_qa.by_fact import FactQA
+from synth.methods.self_qa.assistant import AssistantRows
+from synth.methods.self_qa.exam import Exam
 from synth.methods.self_qa.paper import SelfQA
 from synth.methods.strategy import Strategy
 from synth.methods.task.mistakes import Mistakes
@@ -63,7 +64,9 @@ def build_strategy(name: str | type[Strategy], options: Mapping[str, Any]) -> St
         raise unknown(f"option of {kind.name or kind.__name__}:", option, known)
     strategy = kind(**nest(kind, options))
     if isinstance(strategy, SelfQA) and strategy.pairs_per_fact:
-        return FactQA(**strategy.given())
+        return AssistantRows(**strategy.given())
+    if isinstance(strategy, SelfQA) and strategy.as_test:
+        return Exam(**strategy.given())
     if isinstance(strategy, SelfInstruct) and strategy.variant == "alpaca":
         return Alpaca(**strategy.given())
     if isinstance(strategy, TaskRows) and strategy.student_model:

@@ -47,6 +47,7 @@ class Generate(ModelStage):
 
     example = "self-instruct --n 100 --out runs/grown"
     output = "new rows"
+    version = "2"
 
     strategy: Positional[str | type[Strategy]]
     """a strategy's name, or FILE.py:Class"""

@@ -31,6 +31,7 @@ from synth.text.shapes import object_shape
 
 ANSWER = object_shape("quote", "reasoning", "answer")
 ROW_PHRASES = ("Question", "Evidence", "Answer", "The documents given do not say.")
+_NO_NEW_QUESTION = ("follow-up", "false-premise")  # kinds of Self-QA row
 _DRAWS = 10  # for each distractor, before the row is given up
 
 
@@ -75,9 +76,9 @@ class Raft(VisitingStrategy):
     async def visit(self, passage: Document, visits: Visits, work: Work) -> None:
         rows = []
         for question in await ask_questions(passage, self.questions, work):
-            row = question_row(question, None, passage, work.lang)
+            row = question_row(question, None, passage)
             with work.attempt(row):
-                check_question(self, row.prompt, passage, work.lang)
+                check_question(self, row.prompt, passage, work.lang, by_title=False)
                 self.check("duplicate", row.prompt in visits.written["asked"])
                 visits.written["asked"].append(row.prompt)
                 rows.append(row)
@@ -102,7 +103,7 @@ class Raft(VisitingStrategy):
             "words": {x: await phrase_in_language(x, work) for x in ROW_PHRASES},
         }
         turns = work.setting.render("row", work.lang, variables | found)
-        dropped = ("short_answer", "evidence", "bare_question", "support")
+        dropped = ("short_answer", "evidence", "support")
         extra = {key: value for key, value in pair.meta.extra.items() if key not in dropped}
         extra |= {"question": question, "has_passage": is_shown}
         answered = {"short_answer": found["answer"], "evidence": found["quote"]}
@@ -182,7 +183,10 @@ class Raft(VisitingStrategy):
                 yield row
             elif isinstance(row, Document) or not row.meta.extra.get("passage"):
                 yield Reject("no_passage", "it has no 'passage'").located(self.name, row)
-            else:
+            elif (
+                row.meta.extra.get("kind") not in _NO_NEW_QUESTION
+                and "question" not in row.meta.extra
+            ):
                 passage = _passage_of(row)
                 if passage.id not in stored and "parents" not in row.meta.extra:
                     stored.add(passage.id)

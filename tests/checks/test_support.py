@@ -17,6 +17,7 @@ ASKED = "What does the Brindle ferry cost?"
 PRICE = "A ticket on the Brindle ferry costs 4 euros."
 RETOLD = "Since 2009, Oda Marsh has been captain. She leaves Tarn quay, and a ticket is 4 euros."
 ROW = {"prompt": ASKED, "output": PRICE, "passage": FERRY}
+FACTS = ["self-qa", "--pairs", 1, "--kinds", "fact"]
 COMMANDS = ("self-qa", "self-qa --pairs", "raft", "restate", "caption-qa", "filter")
 
 
@@ -32,6 +33,7 @@ def script(body):
         grounded_answer=PRICE,
         answer_with_quote={"quote": PRICE, "reasoning": "That is the fare.", "answer": PRICE},
         facts={"facts": ["A Brindle ferry ticket costs 4 euros."]},
+        read={"answers": ["euros"]},
         ways={"items": ["Write a timeline."]},
         entity_list={"items": ["Oda Marsh", "Tarn quay"]},
         restatement=RETOLD,
@@ -67,7 +69,7 @@ def run_command(cli, serve, rows_file, tmp_path, entailed):
             captions = rows_file({"image": "ferry.jpg", "caption": FERRY})
             return ["generate", command, "--captions", captions]
         texts = [FERRY, MILL, *OTHERS] if command == "raft" else [FERRY]
-        method = ["self-qa", "--pairs", 1] if command == "self-qa --pairs" else [command]
+        method = FACTS if command == "self-qa --pairs" else [command]
         return ["generate", *method, *corpus(tmp_path, *texts)]
 
     def run(command, *options, out="run"):

@@ -29,8 +29,16 @@ _STEPS = {
     "You compare a statement": "borne_out",
     "请对照来源": "borne_out",
     "You check an answer": "supported",
-    "If a passage tells": "how_to",
-    "You write two natural": "unanswerable",
+    "You write three wordings": "how_to",
+    "You write natural": "unanswerable",
+    "请提一些自然": "unanswerable",
+    "You turn a passage": "whole",
+    "请把一段文档": "whole",
+    "You review numbered": "check_rows",
+    "请对照资料逐条": "check_rows",
+    "You answer each question": "read",
+    "请用原文里": "read",
+    "You copy one detail": "yes_no",
     "You write one question": "two_passages",
     "Answer from the facts": "grounded_answer",
     "Answer from the passage": "answer_with_quote",
@@ -67,9 +75,19 @@ def ask_for_last_word(body):
     return pairs((f"{openings[manner]},{heat} {' '.join(rest)} what?", last))
 
 
+def numbered(body):
+    return re.findall(r"^\d+\. (.*)", body["messages"][-1]["content"], re.M)
+
+
 def teacher(**replies):
-    """For `MockServer`. A step that is named gives that value, or the result of that function."""
+    """For `MockServer`. A step that is named gives that value, or the result of that function.
+
+    As it is, it fails on a whole passage, and reads each question as it had meant it.
+    """
+    meant = {}
     usual = {
+        "whole": {"rows": [{"kind": "fact", "questions": ["?"], "answer": "", "short_answer": ""}]},
+        "read": lambda body: {"answers": [meant.get(x, "none") for x in numbered(body)]},
         "facts": lambda body: {"facts": re.findall(r"\S.*?[.。]", shown(body, "Passage|资料"))},
         "fact_questions": ask_for_last_word,
         "borne_out": "Yes",
@@ -79,9 +97,31 @@ def teacher(**replies):
     def reply(body):
         chosen = (usual | replies)[step_of(body["messages"]) or "answer"]
         value = chosen(body) if callable(chosen) else chosen
+        if isinstance(value, dict):
+            meant.update({x["question"]: x["answer"] for x in value.get("pairs", ())})
         return value if isinstance(value, str) else json.dumps(value)
 
     return reply
+
+
+def entry(kind, answer, *questions, short=""):
+    return {"kind": kind, "questions": questions, "answer": answer, "short_answer": short}
+
+
+def strong(entries, faults=(), **replies):
+    """Its check passes a row only if it wrote that row itself."""
+    own = {(x["questions"][0], x["answer"]): dict(faults).get(x["answer"], "none") for x in entries}
+
+    def check(body):
+        rows = re.split(r"\n\n(?:Row \d+|第\d+条)\n", body["messages"][-1]["content"])[1:]
+        parts = (re.match(r"(?s)\w+[:：] ?(.*?)\n.*?(?:Answer: |回答：)(.*)", x) for x in rows)
+        found = (own.get((x[1], x[2].strip()), "misses_question") for x in parts)
+        return {"verdicts": [{"number": n, "fault": x} for n, x in enumerate(found, 1)]}
+
+    usual = {"whole": {"rows": entries}, "check_rows": check}
+    return teacher(
+        **usual | {"unanswerable": {"questions": ["Who sells garden gnomes?"]}} | replies
+    )
 
 
 def corpus(

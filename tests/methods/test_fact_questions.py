@@ -5,9 +5,8 @@ from methods.teacher import FERRY, MILL, corpus, pairs, shown, steps, teacher
 from scripted_model import slowly
 
 from synth import Run
-from synth.core.records import Document, Meta
-from synth.methods.shared.questions import question_row
 
+FACTS = ("--kinds", "fact")
 PRICE = "A ticket on the Brindle ferry costs 4 euros."
 
 
@@ -23,7 +22,14 @@ def on_price(run):
 
 def test_each_fact_is_asked_about_and_is_its_own_answer(generate, tmp_path):
     run = generate(
-        "self-qa", *corpus(tmp_path, FERRY), "--pairs", 8, "--threshold", 0.9, model=teacher()
+        "self-qa",
+        *corpus(tmp_path, FERRY),
+        *FACTS,
+        "--pairs",
+        8,
+        "--threshold",
+        0.9,
+        model=teacher(),
     )
     assert [row.answer for row in run.kept[2:4]] == [PRICE] * 2
     assert len({row.prompt for row in run.kept}) == 6
@@ -42,7 +48,9 @@ def test_facts_that_were_left_out_are_asked_for_again_and_then_taken_as_they_are
         again = "only the facts" in body["messages"][-1]["content"]
         return {"facts": ["A Brindle ferry ticket costs 4 euros." if again else FERRY[:54]]}
 
-    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 1, model=teacher(facts=facts))
+    run = generate(
+        "self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 1, model=teacher(facts=facts)
+    )
     first, second = (sent[-1]["content"] for sent in run.sent if "You split" in sent[0]["content"])
     assert second.startswith(first)  # so a server has the passage in its cache
     assert "every morning" not in second.removeprefix(first)
@@ -63,7 +71,7 @@ def test_facts_that_were_left_out_are_asked_for_again_and_then_taken_as_they_are
 )
 def test_a_wrong_fact_is_never_asked_about(generate, tmp_path, fact, verdict, reason):
     model = teacher(facts={"facts": [fact]}, borne_out=verdict)
-    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 1, model=model)
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 1, model=model)
     assert [(row["reason"], row["record"]) for row in run.rejected] == [(reason, fact)]
     assert len(run.kept) == 3
     assert fact not in [row.answer for row in run.kept]
@@ -71,7 +79,7 @@ def test_a_wrong_fact_is_never_asked_about(generate, tmp_path, fact, verdict, re
 
 def test_a_fact_that_breaks_off_is_never_asked_about(generate, tmp_path):
     model = teacher(facts={"facts": [PRICE, "Captain Oda Marsh has steered the"]})
-    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 1, model=model)
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 1, model=model)
     assert [row["reason"] for row in run.rejected] == ["unfinished"]
     assert all(row.answer.endswith(".") for row in run.kept)
 
@@ -90,7 +98,7 @@ def test_a_fact_that_breaks_off_is_never_asked_about(generate, tmp_path):
 )
 def test_a_poor_pair_is_dropped(generate, tmp_path, question, answer, reason):
     model = teacher(fact_questions=only_on_price((question, answer)))
-    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 1, model=model)
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 1, model=model)
     assert run.kept == []
     assert [row["reason"] for row in on_price(run)] == [reason] * 2  # it got a second try
     assert Run(tmp_path / "run").manifest.stats["coverage"] == [
@@ -105,6 +113,15 @@ def test_a_poor_pair_is_dropped(generate, tmp_path, question, answer, reason):
     ]
 
 
+def test_a_question_that_gets_another_answer_from_its_fact_is_dropped(generate, tmp_path):
+    asked = ["What does the Brindle ferry cost?", "Why is a Brindle ferry ticket dear?"]
+    listed = only_on_price(*((question, "4 euros") for question in asked))
+    model = teacher(fact_questions=listed, read={"answers": ["It costs 4 euros", "none"]})
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 2, model=model)
+    assert [row.prompt for row in run.kept] == asked[:1]
+    assert [row["reason"] for row in on_price(run)] == ["other_answer"]
+
+
 def test_alike_questions_are_duplicates_only_with_the_same_answer(generate, tmp_path):
     listed = only_on_price(
         ("What is needed on board the Brindle ferry?", "a ticket"),
@@ -113,39 +130,40 @@ def test_alike_questions_are_duplicates_only_with_the_same_answer(generate, tmp_
         ("What does a ticket cost?", "4 euros"),
     )
     model = teacher(fact_questions=listed)
-    run = generate("self-qa", *corpus(tmp_path, FERRY), "--pairs", 4, model=model)
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 4, model=model)
     assert [row.meta.extra["short_answer"] for row in run.kept] == [
         "a ticket",
         "4 euros",
         "4 euros",
     ]
-    assert run.kept[2].prompt == "Brindle ferry: What does a ticket cost?"
+    assert run.kept[2].prompt == "What does a ticket cost?"
     assert [row["reason"] for row in on_price(run)] == ["duplicate"]
 
 
 @pytest.mark.slow
 def test_n_goes_round_again_at_any_concurrency_until_nothing_is_new(generate, tmp_path):
-    words = ["self-qa", *corpus(tmp_path, FERRY, MILL), "--pairs", 1, "--threshold", 0.99]
+    words = ["self-qa", *corpus(tmp_path, FERRY, MILL), *FACTS, "--pairs", 1, "--threshold", 0.99]
     assert len(generate(*words, model=teacher()).kept) == 6
     more = generate(*words, "--n", 15, model=slowly(teacher(), 0.003))
-    assert (len(more.kept), set(steps(more))) == (15, {"fact_questions"})
+    assert (len(more.kept), set(steps(more))) == (15, {"fact_questions", "read"})
     assert generate(*words, "--n", 15, "--concurrency", 1, model=teacher()).sent == []
     alone = generate(*words, "--n", 15, "--concurrency", 1, out="alone", model=teacher())
     assert alone.kept == more.kept
     spent = generate(*words, "--n", 5000, model=teacher())
     assert (spent.status, len(spent.kept)) == (0, 24)
     assert "ran out" in spent.stdout
-    assert len(spent.sent) <= 18
+    assert len(spent.sent) <= 27
 
 
 @pytest.mark.parametrize(("titles", "flagged"), [(("Guide", "FAQ"), 1), (("B100", "B200"), 0)])
 def test_passages_that_disagree_are_flagged(generate, tmp_path, titles, flagged):
     def ask(body):
         price = "5 euros" if "5 euros" in shown(body, "Fact") else "4 euros"
-        return pairs((f"What is a Brindle ferry ticket {'worth' * ('5' in price)}?", price))
+        ferry = shown(body, "Subject") if not flagged else "Brindle"
+        return pairs((f"What is a {ferry} ferry ticket {'worth' * ('5' in price)}?", price))
 
     files = corpus(tmp_path, FERRY, FERRY.replace("4 euros", "5 euros"), titles=titles)
-    run = generate("self-qa", *files, "--pairs", 1, model=teacher(fact_questions=ask))
+    run = generate("self-qa", *files, *FACTS, "--pairs", 1, model=teacher(fact_questions=ask))
     assert ["conflict" in row.meta.extra for row in run.kept] == [False, bool(flagged)]
     found = Run(tmp_path / "run").manifest.stats.get("conflicts", [])
     assert [{x["answer"] for x in one["answers"]} for one in found] == [
@@ -158,23 +176,15 @@ def test_chinese(generate, tmp_path):
     text = "青石渡轮每天早上从塔恩码头出发。青石渡轮的票价是四元。欧达船长从2009年起驾驶青石渡轮。"
     listed = pairs(("坐一趟要多少钱，票价呢？", "四元"), ("四元的票价是哪条渡轮的？", "四元"))
     files = corpus(tmp_path, text, titles=["青石渡轮"])
-    run = generate("self-qa", *files, "--pairs", 2, model=teacher(fact_questions=listed))
+    run = generate("self-qa", *files, *FACTS, "--pairs", 2, model=teacher(fact_questions=listed))
     assert [(row.prompt, row.answer, row.meta.lang) for row in run.kept] == [
-        ("青石渡轮：坐一趟要多少钱，票价呢？", "青石渡轮的票价是四元。", "zh")
+        ("坐一趟要多少钱，票价呢？", "青石渡轮的票价是四元。", "zh")
     ]
     assert "repeats_question" in run.reasons
 
 
 def of_kind(run, kind):
     return [(row.prompt, row.answer) for row in run.kept if row.meta.extra["kind"] == kind]
-
-
-def test_how_to(generate, tmp_path):
-    pair = ("How do I visit the Hollin mill?", "Book a tour by telephone.")
-    model = teacher(how_to=lambda body: pairs(*[pair] * ("tour" in shown(body, "Passage"))))
-    run = generate("self-qa", *corpus(tmp_path, FERRY, MILL), "--kinds", "how-to", model=model)
-    assert of_kind(run, "how-to") == [pair]
-    assert len(of_kind(run, "fact")) == 6
 
 
 def test_a_multi_passage_question_needs_both(generate, tmp_path):
@@ -193,27 +203,6 @@ def test_a_multi_passage_question_needs_both(generate, tmp_path):
     assert FERRY in row.meta.extra["passage"]
     assert MILL in row.meta.extra["passage"]
     assert run.reasons == {"one_passage"}
-
-
-def test_a_question_that_another_passage_answers_is_not_unanswerable(generate, cli, tmp_path):
-    def answer(body):
-        asked = body["messages"][-1]["content"]
-        return "Piet Aalto forged it." if "Aalto" in asked and "Who forged" in asked else "UNKNOWN"
-
-    def ask(body):
-        asked = ["Who forged the wheel at Tarn?", "How long is the Brindle ferry?"]
-        return {"questions": asked if "Brindle" in shown(body, "Subject") else asked[:1]}
-
-    model = teacher(unanswerable=ask, grounded_answer=answer)
-    run = generate(
-        "self-qa", *corpus(tmp_path, FERRY, MILL), "--kinds", "unanswerable", model=model
-    )
-    assert [asked for asked, _ in of_kind(run, "unanswerable")] == [
-        "How long is the Brindle ferry?"
-    ]
-    assert [row["reason"] for row in run.rejected] == ["answerable"] * 2
-    cli("filter", tmp_path / "run", "--out", tmp_path / "filtered")
-    assert Run(tmp_path / "filtered").kept == len(run.kept)
 
 
 def test_more_is_written_only_on_what_the_student_gets_wrong(generate, serve, tmp_path):
@@ -237,21 +226,8 @@ def test_more_is_written_only_on_what_the_student_gets_wrong(generate, serve, tm
 
 def test_the_two_ways_are_not_mixed_up(generate, tmp_path):
     files = corpus(tmp_path, FERRY)
-    both = generate("self-qa", *files, "--pairs", 2, "--questions", 2, model=teacher())
+    both = generate("self-qa", *files, *FACTS, "--pairs", 2, "--questions", 2, model=teacher())
     assert (both.status, "--questions does not go with" in both.stderr) == (2, True)
     generate("self-qa", *files, model=teacher(questions="1. What?"))
-    changed = generate("self-qa", *files, "--pairs", 2, model=teacher())
+    changed = generate("self-qa", *files, *FACTS, "--pairs", 2, model=teacher())
     assert (changed.status, changed.sent, "--update" in changed.stderr) == (2, [], True)
-
-
-def test_a_title_that_is_the_answer_is_not_put_before_its_question():
-    extra = {"title": "林舟", "headings": [], "span": [0, 13]}
-    passage = Document(text="2012年，海港队签下了林舟。", meta=Meta(extra=extra))
-    asked = {
-        short: question_row(question, passage.text, passage, "zh", short_answer=short).prompt
-        for question, short in [
-            ("2012年海港队签下了谁？", "林舟"),
-            ("海港队是哪一年签人的？", "2012年"),
-        ]
-    }
-    assert asked == {"林舟": "2012年海港队签下了谁？", "2012年": "林舟：海港队是哪一年签人的？"}

@@ -76,7 +76,9 @@ def test_too_small_a_corpus_is_named(generate, tmp_path):
 
 def test_a_run_of_pairs_needs_no_request(generate, tmp_path):
     files = corpus(tmp_path, FERRY, MILL, *OTHERS)
-    pairs = generate("self-qa", *files, "--pairs", 1, out="qa", model=teacher()).kept
+    pairs = generate(
+        "self-qa", *files, "--kinds", "fact", "--pairs", 1, out="qa", model=teacher()
+    ).kept
     run = generate("raft", "--corpus", tmp_path / "qa", "--distractors", 1, model=teacher())
     assert (run.status, run.sent, len(run.kept) + len(run.rejected)) == (0, [], len(pairs))
     assert {row.meta.parent for row in run.kept} == {row.meta.parent for row in pairs}

@@ -98,7 +98,7 @@ def test_a_facts_wordings_stay_though_they_share_a_long_name(generate, tmp_path)
     model = teacher(
         facts=json.dumps({"facts": [fact]}), fact_questions=json.dumps({"pairs": pairs})
     )
-    words = "--pairs", 4, "--min-chars", 20, "--skip", *WORDING
+    words = "--kinds", "fact", "--min-chars", 20, "--skip", "other_answer", *WORDING
     run = generate("self-qa", *corpus(tmp_path, fact), *words, model=model)
     assert [row.prompt.split()[-1] for row in run.kept] == ["founded?", "up?", "started?"]
     assert run.reasons == {"duplicate"}

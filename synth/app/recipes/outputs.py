@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from synth.app.recipes.decisions import restored_in
 from synth.app.recipes.step import Step
+from synth.core.input_log import input_notes
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.folder import RunWriter
 from synth.io.runs.review_notes import decisions_hash
@@ -58,4 +59,5 @@ def _summary(step: Step, has_run: bool, is_brief: bool) -> Iterator[str]:
     if made.version != step.stage.version:
         yield "  An older version of the stage made it. --update makes it again."
     if not is_brief and isinstance(command := step.built(), Stage):
-        yield from (f"  {note}" for note in command.recipe_notes(made))
+        said_once = input_notes()  # the recipe's own summary ends with these
+        yield from (f"  {note}" for note in command.recipe_notes(made) if note not in said_once)

@@ -12,7 +12,8 @@ from synth.app.recipes.decisions import hand_down
 from synth.app.recipes.gate import judge_teacher
 from synth.app.recipes.outputs import gather
 from synth.app.recipes.recipe_file import BUILT_IN, load_recipe
-from synth.app.recipes.result import result
+from synth.app.recipes.result import last_scores, result
+from synth.app.recipes.set_ups import put_set_ups
 from synth.app.recipes.staleness import is_unchanged, signature
 from synth.app.recipes.step import Step
 from synth.app.recipes.student import refuse_unfit_student
@@ -88,6 +89,8 @@ class RunRecipe(Command):
             if plan.task:
                 put_task_result(plan.task, steps, writer.path, writer.manifest)
             elif sentence := result(steps, writer.path):
+                if (last := last_scores(steps)) and last.scored:
+                    sentence += put_set_ups(last.folder, writer.manifest)
                 writer.manifest.stats["result"] = sentence
                 writer.manifest.notes.append(sentence)
         for report in due:  # only now does the folder hold what it is to show

@@ -16,6 +16,7 @@ from synth.app.recipes.task_plan import RECIPE, TaskPlan
 from synth.core.errors import SynthError, unknown
 from synth.core.in_memory import InMemory
 from synth.core.options import Location, Mark, as_list
+from synth.io.runs.run_state import stored_manifest
 from synth.io.runs.stage import Stage
 from synth.io.sources.paths import expand
 from synth.io.yaml_file import YamlFile, as_yaml
@@ -45,7 +46,7 @@ def load_recipe(
     path = BUILT_IN.get(os.fspath(recipe), Path(recipe))
     if not path.is_file():
         raise unknown("recipe or file", os.fspath(recipe), BUILT_IN)
-    written = YamlFile(path, as_yaml).content
+    written = YamlFile(_as_begun(path, out), as_yaml).content
     with _blamed(str(path)):
         content = _spelt_alike(written)
         entries = content.pop("steps", None)
@@ -81,6 +82,16 @@ def load_recipe(
     if not any(step.enabled for step in loaded.steps):
         raise SynthError("Every step is switched off. Switch one on.")
     return loaded
+
+
+def _as_begun(path: Path, out: Path) -> Path:
+    """A folder keeps the steps that it began with, where a built-in recipe's have changed."""
+    earlier = path.parent / "earlier" / path.name
+    if path not in BUILT_IN.values() or not earlier.is_file():
+        return path
+    rows, split = (stored_manifest(out / "steps" / name) for name in ("generate", "split"))
+    is_old = (rows and rows.is_of_another_release) or (split and split.command == "split")
+    return earlier if is_old else path
 
 
 def _overruled(written: dict[str, Any], options: Model | Budget | None) -> dict[str, Any]:

@@ -1,21 +1,29 @@
 """A recipe's closing sentence: what its model scores, and what that cost."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from synth.app.recipes.step import Step
 from synth.core.options import as_list
+from synth.io.runs.decisions import read_decisions
 from synth.io.runs.journal_file import JOURNAL
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import duration, money
 from synth.llm.journal import Journal, Spent
 from synth.llm.runner.budget import cost_of
+from synth.training.evaluation.results import Scored
+from synth.training.evaluation.reviewed import Rescorer, stored_rows
 from synth.training.evaluation.summary import verdict
+
+
+def last_scores(steps: list[Step]) -> Step | None:
+    return next((step for step in reversed(steps) if step.output == "scores"), None)
 
 
 def result(steps: list[Step], out: Path) -> str:
     """It is about the last eval step, and empty if there is none."""
-    last = next((step for step in reversed(steps) if step.output == "scores"), None)
+    last = last_scores(steps)
     if last is None or not (score := (manifest := Manifest.load(last.folder)).stats.get("result")):
         return ""
     if last.scored:
@@ -55,3 +63,12 @@ def training_cost(steps: list[Step]) -> str:
         return ""
     seconds, tokens = (sum(stats[name] for stats in trainings) for name in ("seconds", "tokens"))
     return f"{duration(seconds)} of training on {tokens:,} tokens"
+
+
+def aligned(rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def reviewed_rows(folder: Path) -> Iterator[Scored]:
+    return Rescorer(Manifest.load(folder), stored_rows(folder)).rows(read_decisions(folder))

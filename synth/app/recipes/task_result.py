@@ -1,18 +1,14 @@
 """How `task-to-model` ends: one table of the teacher and the students, and what it means."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.app.recipes.result import teaching_cost, training_cost
+from synth.app.recipes.result import aligned, reviewed_rows, teaching_cost, training_cost
 from synth.app.recipes.step import Step
 from synth.app.recipes.task_plan import FEWEST_HELD_OUT, TaskPlan
-from synth.io.runs.decisions import read_decisions
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.progress import money
 from synth.training.evaluation.figures import figures
-from synth.training.evaluation.results import Scored
-from synth.training.evaluation.reviewed import Rescorer, stored_rows
 from synth.training.evaluation.wording import doubt, outcome, percent
 
 _TEACHER, _BASELINE, _TUNED = "teacher", "on the examples alone", "tuned student"
@@ -89,7 +85,7 @@ def put_task_result(plan: TaskPlan, steps: list[Step], out: Path, manifest: Mani
     manifest.notes += [
         f"Try it: synth chat --model {out}",
         f"Serve it: synth export {out} --format gguf --out model.gguf",
-        "\n".join(["", *_aligned(rows), ""]),
+        "\n".join(["", *aligned(rows), ""]),
         sentence,
     ]
 
@@ -113,21 +109,12 @@ def _teacher_line(step: Step, metric: str) -> _Line:
 
 def _against_teacher(students: Path, teacher: Path, metric: str) -> dict[str, Any]:
     """The paired test, on the questions that both evaluations have. Empty if there are none."""
-    taught = {row.example.id: next(iter(row.answers.values())) for row in _reviewed(teacher)}
+    taught = {row.example.id: next(iter(row.answers.values())) for row in reviewed_rows(teacher)}
     rows = []
-    for row in _reviewed(students):
+    for row in reviewed_rows(students):
         own, theirs = next(iter(row.answers.values())), taught.get(row.example.id)
         if theirs and metric in own.scores and own.scores.keys() == theirs.scores.keys():
             row.answers = {_TUNED: own, _TEACHER: theirs}
             rows.append(row)
     models = {"model": _TUNED, "against": _TEACHER}
     return figures(rows, models, [metric])["comparison"][metric] if rows else {}
-
-
-def _reviewed(folder: Path) -> Iterator[Scored]:
-    return Rescorer(Manifest.load(folder), stored_rows(folder)).rows(read_decisions(folder))
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from pydantic import BaseModel
 
+from synth.text.blocks import code_spans
 from synth.text.languages import LANGUAGES, profile
 from synth.text.numerals import DIGITS, number_pattern, number_words, value_of
 from synth.text.words import tokens
@@ -29,8 +30,19 @@ class GroundingPhrases(BaseModel):
     chat_over: re.Pattern[str]
     asks_for_number: re.Pattern[str]
     has_number: re.Pattern[str]
-    under_title: str
+    asks_yes_or_no: re.Pattern[str]
+    negation: re.Pattern[str]
+    trouble: re.Pattern[str]
+    contrast: re.Pattern[str]
+    yes: str
+    no: str
+    verdict: str
+    cell: str
+    between_cells: str
+    corrections: list[str]
     not_known: list[str]
+    thanks: list[str]
+    welcomes: list[str]
 
 
 def wording(lang: str) -> GroundingPhrases:
@@ -94,10 +106,27 @@ def unsupported_name(answer: str, source: str) -> str | None:
     return next((name for name in _NAME.findall(answer) if name[:5].lower() not in text), None)
 
 
+def changed_code(answer: str, source: str, inline: bool = False) -> str | None:
+    """The first line of the answer's code that its source lacks, spaces aside."""
+    known = "".join(source.split())
+    for start, end in code_spans(answer, inline, indented=False):
+        for line in map(str.strip, answer[start:end].splitlines()):
+            is_fence = line.startswith(("```", "~~~")) and "\n" in answer[start:end]
+            if not (is_fence or "".join(line.strip("`.…").split()) in known):
+                return line
+    return None
+
+
 def word_support(answer: str, source: str, lang: str) -> float:
-    """The share of an answer's content words that the source has, endings aside."""
-    words, text = content_words(answer, lang), source.lower()
-    return sum(word[:5] in text for word in words) / len(words) if words else 0
+    """The share of an answer's content words that the source has, endings aside.
+
+    An answer of signs alone, such as `[]`, is found whole or not at all.
+    """
+    if not (words := content_words(answer, lang)):
+        signs = answer.strip().rstrip(".。").strip("`")
+        return float(bool(signs) and not tokens(signs) and signs in source)
+    text = source.lower()
+    return sum(word[:5] in text for word in words) / len(words)
 
 
 def content_words(text: str, lang: str) -> set[str]:

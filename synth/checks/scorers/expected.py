@@ -17,7 +17,8 @@ from synth.io.examples.values import alternatives, truth
 from synth.io.tables.table_reader import cell_text
 from synth.llm.backends.tool_call_text import split_calls
 
-_NO_KEY_PHRASE = ("how-to", UNANSWERABLE)  # kinds of row that Synth writes without one
+# Kinds of row that Synth writes without one.
+_NO_KEY_PHRASE = ("how-to", "troubleshooting", "comparison", "false-premise", UNANSWERABLE)
 _LONGEST_REFUSAL = 120  # characters; a longer reference that opens with one goes on to answer
 
 

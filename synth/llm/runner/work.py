@@ -63,6 +63,10 @@ class Work:
         self._item, self._place = item, item.place
         self._written = ""  # the latest reply that was not a verdict
 
+    def apart(self, lang: str) -> "Work":
+        """A handle for a trial: its requests count as this item's, and its results as nobody's."""
+        return Work(self.setting, self._item, lang)
+
     def random(self, *about: object) -> random.Random:
         """A generator that depends only on the run's seed and on `about`."""
         return random.Random(repr((self.setting.seed, *about)))

@@ -1,55 +1,63 @@
-"""Self-QA's --pairs: each fact of a passage is asked about, in several ways."""
+"""The work cut small, for a weak teacher: it sees one fact, or one piece of a page, at a time.
 
-from functools import partial
+It writes only questions. Each answer is a checked fact, or the page's own words and code.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from math import ceil
 
-from pydantic import PrivateAttr
-
 from synth.checks.rules.answering import misses_question, repeats_question
-from synth.checks.scorers.expected import expected_of
-from synth.checks.scorers.scorers import Said, ScorerOptions, Scorers
-from synth.core.records import Document, Example, digest
-from synth.io.runs.manifest import Manifest
-from synth.llm.runner.job import Job
+from synth.checks.rules.grounding import word_support, wording
+from synth.core.records import Example
 from synth.llm.runner.work import Work
-from synth.methods.self_qa.conflicts import Conflicts
-from synth.methods.self_qa.facts import Fact, facts_of
-from synth.methods.self_qa.options import SelfQAOptions
-from synth.methods.self_qa.other_kinds import OtherQuestions
-from synth.methods.shared.passages import topic_of
-from synth.methods.shared.questions import check_question, question_row
-from synth.methods.shared.visits import VisitingStrategy, Visits
+from synth.methods.self_qa.facts import Fact, facts_of, without_double_quotes
+from synth.methods.self_qa.pieces import Piece, pieces, table_facts
+from synth.methods.self_qa.visit import Visit, agree, read_answers
+from synth.methods.shared.grounded import check_stands_alone
+from synth.methods.shared.phrases import phrase_in_language
 from synth.text.phrases import contains, words
-from synth.text.repeats import same_request
-from synth.text.rouge_pool import rouge_l
-from synth.text.shapes import object_shape
+from synth.text.shapes import TEXT, object_shape
 
 MANNERS = ("direct", "reworded", "reverse")
 # With the question first, a small model drifts to what it knows of the subject.
 _PAIR = object_shape("answer", "question")
+_YES_NO = object_shape("detail", "question", "other")
 _PAIRS_AT_ONCE = 4
-_FACTS_IN_A_PASSAGE = 8
+_FACTS_FOR_A_YES_AND_NO = 2
+_ON_A_PIECE, _OF_ITS_WORDS = 3, 0.6  # questions; the least share of theirs that the piece has
 
 
-class FactQA(SelfQAOptions, VisitingStrategy):
-    def set_up_job(self, job: Job) -> None:
-        super().set_up_job(job)
-        job.expected_yield = 0.7 * self.pairs_per_fact * _FACTS_IN_A_PASSAGE
+@dataclass
+class ByFact:
+    visit: Visit
 
-    async def visit(self, passage: Document, visits: Visits, work: Work) -> None:
-        facts = await facts_of(self, passage, work)
-        if visits.number:
-            work.results.clear()  # the first visit has counted the facts that it dropped
-        await work.each(partial(self.cover, passage, visits), facts)
-        await work.each(OtherQuestions(self, passage, visits).write, dict.fromkeys(self.kinds))
+    async def write(self, work: Work) -> None:
+        visit, strategy = self.visit, self.visit.strategy
+        kinds, earlier = strategy.wanted_kinds, len(work.results)
+        facts = await facts_of(strategy, visit.passage, work)
+        if visit.visits.number:
+            del work.results[earlier:]  # the first visit has counted the facts that it dropped
+        cells = table_facts(visit.passage) if "table" in kinds else []
+        await work.each(self._cover, [*facts, *cells])
+        rows = [x for x in work.results if isinstance(x, Example)]
+        if kinds & {"yes-no", "false-premise"}:
+            negation = wording(work.lang).negation  # with one, "Yes" could be wrong
+            plain = [x for x in facts if not negation.search(x.text)]
+            start = visit.visits.number % _FACTS_FOR_A_YES_AND_NO
+            chosen = plain[start::_FACTS_FOR_A_YES_AND_NO]
+            await work.each(lambda fact, work: self._vary(fact, rows, work), chosen)
+        await work.each(self._ask_of, [x for x in pieces(visit.passage) if x.kind in kinds])
 
-    async def cover(self, passage: Document, visits: Visits, fact: Fact, work: Work) -> None:
+    async def _cover(self, fact: Fact, work: Work) -> None:
         """Write questions whose answer is `fact`. A first visit that gets none asks once more."""
-        requests = ceil(self.pairs_per_fact / _PAIRS_AT_ONCE)
-        wanted = ceil(self.pairs_per_fact / requests)
+        visit, strategy, number = self.visit, self.visit.strategy, self.visit.visits.number
+        requests = ceil(strategy.pairs_per_fact / _PAIRS_AT_ONCE)
+        wanted = ceil(strategy.pairs_per_fact / requests)
         # A student's questions must not be the ones that it was trained on.
-        temperature = 1.0 if self.student_model else 0.9 if visits.number else 0.7
+        temperature = 1.0 if strategy.student_model else 0.9 if number else 0.7
+        rows: list[Example] = []
         for turn in count():
             with work.attempt(fact.text):
                 pairs = await work.ask_list(
@@ -57,75 +65,109 @@ class FactQA(SelfQAOptions, VisitingStrategy):
                     "pairs",
                     _PAIR,
                     wanted + 2,
-                    title=topic_of(passage),
-                    fact=fact.text,
+                    title=visit.title,
+                    fact=without_double_quotes(fact.text),
                     count=wanted,
-                    manner=MANNERS[(visits.number * requests + turn) % len(MANNERS)],
-                    styles=self.styles_for(passage, work),
+                    manner=MANNERS[(number * requests + turn) % len(MANNERS)],
+                    styles=strategy.styles_for(visit.passage, work),
                     max_tokens=100 + 80 * wanted,
                     temperature=temperature,
                 )
-                rows = self.sound_rows(passage, visits, fact, pairs, work)
-                await work.each(self.keep_if_unknown, rows)
-            has_rows = any(isinstance(result, Example) for result in work.results)
-            is_known = self.student_model and not has_rows
-            if is_known or turn + 1 >= (requests if has_rows or visits.number else requests + 1):
-                return
+                rows += self._screened(fact, pairs, work)
+            is_last = turn + 1 >= (
+                requests if rows or number or strategy.student_model else requests + 1
+            )
+            if is_last or strategy.student_model:
+                await self._keep_answered(fact, rows, work)
+                if is_last or not any(isinstance(x, Example) for x in work.results):
+                    return  # a student that knows these is asked no more on the fact
+                rows.clear()
 
-    def sound_rows(
-        self, passage: Document, visits: Visits, fact: Fact, pairs: list[dict[str, str]], work: Work
-    ) -> list[Example]:
-        rows, check, lang = [], self.check, work.lang
+    def _screened(self, fact: Fact, pairs: list[dict[str, str]], work: Work) -> list[Example]:
+        """The rows that pass the checks which cost nothing."""
+        rows, visit, check, lang = [], self.visit, self.visit.strategy.check, work.lang
         for pair in pairs:
             question, short = pair["question"], pair["answer"].strip(" .。")
-            extra = {"kind": "fact", "short_answer": short, "evidence": fact.evidence}
-            row = question_row(question, fact.text, passage, lang, **extra)
+            extra = {"short_answer": short, "evidence": fact.evidence}
+            row = visit.row(fact.kind, question, fact.text, **extra)
             with work.attempt(row):
                 check("not_a_question", contains(question, fact.text))
-                check_question(self, row.prompt, passage, lang)
+                visit.check_question(question, lang)
                 check("unsupported_words", not contains(fact.text, short) and f"not in it: {short}")
-                check("repeats_question", repeats_question(row.prompt, short, lang))
+                check("repeats_question", repeats_question(question, short, lang))
                 check("misses_question", misses_question(question, short, fact.text, lang))
-                self.check_new(question, visits.written[f"{fact.text}\n{words(short)}"])
+                visit.check_new(question, f"{fact.text}\n{words(short)}")
                 rows.append(row)
         return rows
 
-    def check_new(self, question: str, earlier: list[str]) -> None:
-        """Other wordings of a question are wanted here, so only one with the same gist goes."""
-        for old in earlier:
-            if same_request(question, old) and (score := rouge_l(question, old)) > self.threshold:
-                self.check("duplicate", f"ROUGE-L {score:.2f} with: {old}")
-        earlier.append(question)
+    async def _keep_answered(self, fact: Fact, rows: list[Example], work: Work) -> None:
+        """The judge answers each question from the fact alone, and must give its short answer."""
+        strategy = self.visit.strategy
+        said = [row.meta.extra["short_answer"] for row in rows]
+        if rows and "other_answer" not in strategy.skip:
+            said = await read_answers(self.visit.title, fact.text, [x.prompt for x in rows], work)
+        for row, answer in zip(rows, said, strict=True):
+            with work.attempt(row):
+                is_same = agree(answer, row.meta.extra["short_answer"])
+                strategy.check("other_answer", not is_same and f"it says: {answer or 'none'}")
+                await strategy.check_unknown(row, work)
+                work.keep(row)
 
-    async def keep_if_unknown(self, row: Example, work: Work) -> None:
-        """A student knows the answer if `synth eval` would count it as right."""
-        if self.student_model:
-            expected = expected_of(row)
-            asking = work.reply(
-                "answer", expected.turns, role="student", max_tokens=64, temperature=0
-            )
-            reply = await asking
-            said = Said(reply.message(), is_cut_off=reply.finish == "length")
-            verdict = await self._scorers.test("reference", expected)(said, work)
-            self.check("already_known", verdict.score and reply.text[:200])
-        work.keep(row)
+    async def _vary(self, fact: Fact, asked: Sequence[Example], work: Work) -> None:
+        """A question that the fact affirms. With one detail exchanged, the fact denies it."""
+        visit, check, phrases = self.visit, self.visit.strategy.check, wording(work.lang)
+        options = {"max_tokens": 150, "temperature": 0.5, "show_schema": False}
+        work.subject = fact.text
+        reply = await work.ask(
+            "yes_no",
+            shape=_YES_NO,
+            title=visit.title,
+            fact=without_double_quotes(fact.text),
+            **options,
+        )
+        detail, question, other = (reply[x].strip() for x in ("detail", "question", "other"))
+        visit.check_question(question, work.lang)
+        is_swappable = contains(fact.text, detail) and question.count(detail) == 1
+        check("misses_question", not is_swappable and f"the fact or the question lacks: {detail}")
+        check("misses_question", not phrases.asks_yes_or_no.search(question) and "no yes or no")
+        share = word_support(question, f"{visit.title}\n{fact.text}", work.lang)
+        check("unsupported_words", share < 0.8 and f"{share:.0%} of the question's found")
+        is_false = words(other) and not (
+            contains(visit.passage.text, other) or agree(other, detail)
+        )
+        check("unsupported", not is_false and f"the passage may allow this too: {other}")
+        visit.check_new(question, fact.text)
+        kinds, extra = visit.strategy.wanted_kinds, {"evidence": fact.evidence}
+        both = {"yes": question, "no": question.replace(detail, other)}
+        for side, text in both.items() if "yes-no" in kinds else ():
+            word = await phrase_in_language(getattr(phrases, side), work)
+            answer = phrases.verdict.format(word, fact.text)
+            work.keep(visit.row("yes-no", text, answer, short_answer=side, **extra))
+        premises = (x.prompt for x in asked if x.answer == fact.text and detail in x.prompt)
+        if "false-premise" in kinds and (text := next(premises, "")):
+            opening = await phrase_in_language(work.random(text).choice(phrases.corrections), work)
+            answer = phrases.verdict.format(opening, fact.text)
+            work.keep(visit.row("false-premise", text.replace(detail, other), answer, **extra))
 
-    def accept(self, example: Example) -> None:
-        extra = example.meta.extra
-        asked = digest([words(example.prompt), words(extra.get("short_answer", ""))])
-        self.check("duplicate", asked in self._asked and "the same question and answer")
-        self._asked.add(asked)
-        self.coverage.add_row(example, [extra["evidence"]] if "evidence" in extra else [])
-        if "short_answer" in extra:
-            self._conflicts.flag(example)
-
-    def add_to_manifest(self, manifest: Manifest) -> None:
-        self.coverage.add_to(manifest, "ask about")
-        self._conflicts.add_to(manifest)
-        self._scorers.close()
-
-    # The state of one run.
-
-    _asked: set[str] = PrivateAttr(default_factory=set)
-    _scorers: Scorers = PrivateAttr(default_factory=lambda: Scorers([], ScorerOptions()))
-    _conflicts: Conflicts = PrivateAttr(default_factory=Conflicts)
+    async def _ask_of(self, piece: Piece, work: Work) -> None:
+        visit, strategy = self.visit, self.visit.strategy
+        work.subject = piece.text
+        check_stands_alone(strategy, Example.of(piece.text), piece.prose, work.lang)
+        questions = await work.ask_list(
+            "how_to",
+            "questions",
+            TEXT,
+            _ON_A_PIECE,
+            title=visit.title,
+            passage=piece.text,
+            kind=piece.kind,
+            max_tokens=50 * _ON_A_PIECE,
+            temperature=0.9 if visit.visits.number else 0.4,
+        )
+        for question in questions:
+            with work.attempt(row := visit.row(piece.kind, question, piece.text)):
+                visit.check_question(question, work.lang)
+                share = word_support(question, f"{visit.title}\n{piece.text}", work.lang)
+                strategy.check("misses_question", share < _OF_ITS_WORDS and f"{share:.0%} found")
+                visit.check_new(question, piece.text)
+                work.keep(row)

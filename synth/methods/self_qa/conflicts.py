@@ -33,9 +33,7 @@ class Conflicts:
         """Set `extra["conflict"]` if an earlier row disagrees."""
         extra, meta = row.meta.extra, row.meta
         answer, place = extra["short_answer"], meta.where
-        question = extra.get("bare_question", row.prompt)
-        new = _Claim(meta.parent, question, answer, document_of(row), place)
-        # A question that needed its title in front says too little to be compared without it.
+        new = _Claim(meta.parent, row.prompt, answer, document_of(row), place)
         topics = [sorted(tokens(row.prompt))]
         if has_number(answer, meta.lang):
             rest = content_words(row.answer, meta.lang) - content_words(answer, meta.lang)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from methods.teacher import numbered
 from mock_server import last
 
 import synth
@@ -33,6 +34,10 @@ steps:
 def teach(body):
     if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return json.dumps(typed(body, *schema["properties"]))
+    if "Do the facts support" in last(body):
+        return "Yes"
+    if found := re.search(r"Question: .*key (\d+)", last(body)):
+        return f"Key {found[1]} lies in room {int(found[1]) + 100}."
     number = re.search(r"[0-9]+", last(body))  # a general request may have none
     return f"It is in room {number[0] if number else 0}."
 
@@ -41,6 +46,21 @@ def typed(body, field):
     """Self-QA's facts and questions."""
     if field == "facts":
         return {"facts": [f"Key {n} lies in room {n + 100}." for n in range(12)]}
+    if field == "rows":  # it cannot work on a whole passage
+        return {"rows": [{"kind": "fact", "questions": ["?"], "answer": "", "short_answer": ""}]}
+    if field == "answers":
+        keys = (re.search(r"key (?:numbered )?(\d+)", x) for x in numbered(body))
+        return {"answers": [f"room {int(x[1]) + 100}" if x else "none" for x in keys]}
+    if field == "questions" and "Write 3 short" in last(body):
+        return {"questions": ["Where does key 3 lie?", "Key 5 or not, where is key 5 kept?"]}
+    if field == "questions":
+        return {
+            "questions": [
+                f"Who painted the {x} gate?"
+                for x in ("red", "old")
+                if "2." in last(body) or x == "red"
+            ]
+        }
     n = int(re.search(r"Fact: Key (\d+)", last(body))[1])
     asked = [f"Where does key {n} lie?", f"What room holds the key numbered {n}?"]
     asked += [f"I seek key {n}, so which door should I open?"] * (body["temperature"] == 1)
@@ -151,20 +171,27 @@ def test_own_questions_need_no_split(school):
 @pytest.mark.slow
 def test_the_built_in_recipe_with_its_further_round(school):
     Path("in.txt").write_text("# Keys\n\n" + " ".join(typed({}, "facts")["facts"]))
-    words = ["--set", "train.model=base", "split.test=0.3", "eval.metric=contains"]
-    words += ["restate.enabled=false", "clean.enabled=false", "more.enabled=true"]
+    words = ["--set", "train.model=base", "clean.enabled=false", "more.enabled=true"]
+    words += ["generate.kinds=retrieved", 'eval.metric=["reference", "declines"]']
     lines = school.run(*words, recipe="documents-to-model")
 
     def asked(step):
         return {getattr(x, "prompt", "") for x in synth.Run(f"run/steps/{step}").records()}
 
-    test = asked("split/steps/test")
-    assert asked("eval") == test and test & asked("more") and not test & asked("mix-more")
+    test = asked("test")
+    assert asked("eval") == test and test & asked("generate") and not test & asked("mix-more")
     assert any("I seek" in prompt for prompt in asked("mix-more"))
     assert not any("Fact:" in last(body) for body in school.student.requests)
     assert f"{15 * len(school.teacher.requests):,} teacher tokens" in lines[-1]
+    assert [line[:23].strip() for line in lines[-6:-2]] == [
+        *("untuned, closed book", "untuned, with retrieval"),
+        *("tuned, closed book", "tuned, with retrieval"),
+    ]
+    assert "Deploy none yet: on 2 answerable questions and 2 unanswerable, the" in lines[-1]
+    assert lines[-3].split()[3:6] == ["100%", "0%", "100%"]
+    assert "tuned, with retrieval, but it answers 100% of the questions that have no" in lines[-1]
     again = school.run(*words, recipe="documents-to-model")
-    assert sum("(unchanged)" in line for line in again) == 12 and len(school.plans) == 2
+    assert sum("(unchanged)" in line for line in again) == 13 and len(school.plans) == 2
 
 
 def planned(recipe, teacher=None, **changes):
@@ -214,7 +241,7 @@ def test_the_built_in_further_round_asks_the_student_and_follows_the_first(base)
     assert (more["student_model"], more["student_backend"]) == ("run/steps/train", "local")
     assert steps["train-more"]["tuning"] == steps["train"]["tuning"]
     assert steps["train-more"]["model"] == steps["eval"]["against"].name == base
-    assert steps["eval"]["source"] == Path("run/steps/split/steps/test")
+    assert steps["eval"]["source"] == Path("run/steps/test")
     assert not any("test" in str(source) for source in steps["mix-more"]["source"])
 
 
@@ -230,12 +257,13 @@ def test_a_dry_run_shows_the_student_and_the_first_prompts(cli, base):
 def test_documents_become_a_scored_model(cli, tmp_path):
     (notes := tmp_path / "ferry.md").write_text("# The Alder ferry\n\n" + "\n\n".join(NOTES))
     words = ["run", "documents-to-model", "--input", notes, "--out", tmp_path / "run"]
-    words += ["--model", SMALL, "--set", "train.tokens=600", "eval.max_tokens=8"]
-    words += ["generate.pairs=2", "restate.n=1"]
+    words += ["--set", "train.tokens=600", "eval.max_tokens=8"]
+    words += ["generate.pairs=1", "generate.kinds=fact", "test.n=2"]
     status, summary, errors = cli(*words)
     assert status == 0, errors
     sentence = summary.splitlines()[-1]
     assert re.search(rf"{SMALL} scored .*%.* before and .*%.* after.* teacher tokens and", sentence)
+    assert "Deploy " in sentence and "one fact at a time" in summary
     steps = {name: synth.Run(tmp_path / "run/steps" / name) for name in ("mix", "train", "eval")}
     asked = {record.prompt for record in steps["eval"].records()}
     assert asked and asked.isdisjoint(getattr(x, "prompt", "") for x in steps["mix"].records())

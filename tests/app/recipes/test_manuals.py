@@ -96,12 +96,13 @@ def test_each_strategy_and_the_mix(lang, strategy, tmp_path, cli, serve):
     model, options = {
         "backtranslation": (script(backward=next(iter(ASKED[lang]))), ["--min-chars", 300]),
         "restate": (lambda body: restated(body) or "Yes", ["--forms", "paraphrase"]),
-        "self-qa": (facts, ["--pairs", 1]),
+        "self-qa": (facts, ["--pairs", 1, "--kinds", "fact"]),
     }[strategy]
     server, out = serve(model), tmp_path / "rows"
     clean = synth.clean(tmp_path / "manuals", out=tmp_path / "clean", workers=1)
     options += ["--corpus", clean.path, "--out", out, "--base-url", server.url]
     options += ["--skip", "unsupported"] if strategy != "backtranslation" else []
+    options += ["other_answer"] if strategy == "self-qa" else []
     status, _, errors = cli("generate", strategy, *options)
     assert status == 0, errors
     if strategy != "restate":

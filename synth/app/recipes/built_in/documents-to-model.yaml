@@ -5,21 +5,19 @@
 #   --set more.enabled=true    a further round, on what the student gets wrong
 steps:
   - command: clean
+  # The test is written apart: by other prompts, and from the passages, not from training rows.
+  - {command: generate self-qa, name: test, enabled: split, as_test: true, n: 120, seed: 2}
   - command: generate self-qa
     name: generate
+    corpus: clean
     pairs: 8
     threshold: 0.85
   - command: filter
-  - command: split
-    by: question  # a test question's fact stays in training, in other wordings
-    test: 0.1
-    never_empty: true
-  - command: generate restate
-    name: restate
-    corpus: clean
-    per_form: 1
+  # A training row that asks a test question goes.
+  - {command: filter, name: split, copy: filter, decontaminate: test}
+  - {command: generate restate, name: restate, enabled: false, corpus: clean, per_form: 1}
   - command: mix
-    source: [split/train, restate, clean]
+    source: [split, restate, clean]
     general_share: 0.1
   - command: train
     model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -27,24 +25,21 @@ steps:
     train_on: everything  # a question holds much of its fact
     epochs: 3
 
-  # The further round reads only the corpus. Its rows that equal a test question are held out too.
+  # The further round reads only the corpus.
   - command: generate self-qa
     name: more
     enabled: false
     copy: generate
-    corpus: clean
     seed: 1
     student_model: train
   - {command: filter, name: filter-more, enabled: more, copy: filter, source: more}
-  - {command: split, name: split-more, enabled: more, like: split, source: filter-more}
+  - {command: filter, name: split-more, enabled: more, copy: split, source: filter-more}
   - command: mix
     name: mix-more
     enabled: more
     copy: mix
-    source: [split/train, split-more/train, restate, clean]
+    source: [split, split-more, restate, clean]
   - {command: train, name: train-more, enabled: more, copy: train}
 
-  - command: eval
-    source: split/test
-    closed_book: true
+  - {command: eval, source: test, closed_book: true, retrieve: clean}
   - command: report

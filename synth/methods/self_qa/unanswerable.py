@@ -1,0 +1,91 @@
+"""Questions near a passage's subject that the documents do not answer, each with a refusal."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import ceil
+
+from synth.checks.rules.answering import UNANSWERABLE
+from synth.checks.rules.grounding import content_words, word_support, wording
+from synth.core.records import Document, Example
+from synth.llm.runner.work import Work, all_of
+from synth.methods.self_qa.visit import Visit, read_answers
+from synth.methods.shared.passages import topic_of
+from synth.methods.shared.phrases import phrase_in_language
+from synth.text.shapes import TEXT
+
+# Not shown the passage, a model asks what else a user may; shown it, what the passage just lacks.
+_MANNERS = ("subject", "passage", "neighbours")
+_AT_ONCE = 8
+_CONSULTED = 2  # passages beside its own
+_MAY_ANSWER = 0.5  # the share of a question's words from which a passage is read for its answer
+
+
+@dataclass
+class Unanswerable:
+    visit: Visit
+
+    async def write(self, count: int, work: Work) -> None:
+        requests = ceil(count / _AT_ONCE)
+        first = work.random(self.visit.passage.id, self.visit.visits.number).randrange(3)
+        manners = [_MANNERS[(first + n) % len(_MANNERS)] for n in range(requests)]
+        rows: list[Example] = []
+        for manner in manners:
+            with work.attempt():
+                rows += await self._ask(manner, ceil(count / requests), work)
+        with work.attempt():
+            await self._keep_unanswered(rows, work)
+
+    async def _ask(self, manner: str, count: int, work: Work) -> list[Example]:
+        visit, rows = self.visit, []
+        questions = await work.ask_list(
+            "unanswerable",
+            "questions",
+            TEXT,
+            count,
+            title=visit.title,
+            passage=visit.passage.text if manner == "passage" or not visit.title else "",
+            manner=manner,
+            count=count,
+            max_tokens=40 + 40 * count,
+            temperature=0.9,
+        )
+        for question in questions:
+            refusal = work.random(question).choice(wording(work.lang).not_known)
+            row = visit.row(UNANSWERABLE, question, await phrase_in_language(refusal, work))
+            with work.attempt(row):
+                visit.check_question(question, work.lang)
+                visit.check_new(question, UNANSWERABLE)
+                rows.append(row)
+        return rows
+
+    async def _keep_unanswered(self, rows: list[Example], work: Work) -> None:
+        """To train "I don't know" on a known fact would undo the other rows, so look for one."""
+        strategy, own = self.visit.strategy, self.visit.passage
+        passages, asked = dict[str, Document](), defaultdict[str, list[str]](list)
+        for row in rows if "answerable" not in strategy.skip else ():
+            for one in (own, *strategy.passages.related(row.prompt, own, _CONSULTED)):
+                text = f"{topic_of(one)}\n{one.text}"
+                is_translated = work.lang != one.meta.lang and one is own
+                if is_translated or word_support(row.prompt, text, work.lang) >= _MAY_ANSWER:
+                    passages[text] = one
+                    asked[text].append(row.prompt)
+        readings = [read_answers(topic_of(x), x.text, asked[y], work) for y, x in passages.items()]
+        found = {
+            question: answer
+            for (text, one), answers in zip(passages.items(), await all_of(readings), strict=True)
+            for question, answer in zip(asked[text], answers, strict=True)
+            if _stands_in(answer, question, one, work.lang)
+        }
+        for row in rows:
+            with work.attempt(row):
+                strategy.check("answerable", found.get(row.prompt))
+                work.keep(row)
+
+
+def _stands_in(answer: str, question: str, passage: Document, lang: str) -> bool:
+    """Whether an answer comes from the passage, and is neither made up nor the question's echo."""
+    if lang != passage.meta.lang:
+        return bool(answer)
+    new = content_words(answer, lang) - content_words(question, lang)
+    is_verdict = answer.lower() in ("yes", "no", wording(lang).yes, wording(lang).no)
+    return is_verdict or word_support(" ".join(new), passage.text, lang) >= 0.5
