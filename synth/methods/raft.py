@@ -103,7 +103,7 @@ class Raft(VisitingStrategy):
             "words": {x: await phrase_in_language(x, work) for x in ROW_PHRASES},
         }
         turns = work.setting.render("row", work.lang, variables | found)
-        dropped = ("short_answer", "evidence", "support")
+        dropped = ("short_answer", "evidence", "bare_question", "support")
         extra = {key: value for key, value in pair.meta.extra.items() if key not in dropped}
         extra |= {"question": question, "has_passage": is_shown}
         answered = {"short_answer": found["answer"], "evidence": found["quote"]}

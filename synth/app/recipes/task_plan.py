@@ -17,8 +17,9 @@ RECIPE = "task-to-model"
 MINOR_STEPS = ("hold-out", "baseline", "probe", "first", "mix")
 FEWEST_HELD_OUT, _USUAL_HELD_OUT, _MOST_HELD_OUT = 20, 50, 500
 _BASELINE_ROWS = 300  # that a student on the examples alone sees at least, over all its epochs
-# A third of the default student's usual rate. At that, its score swings with the training's seed.
-_RATE_FOR_LABELS = 1e-4
+# At its usual rate, three times this, the default student learns values by heart in place of
+# copying them, and its score swings with the training's seed.
+_GENTLE_RATE = 1e-4
 _BEAR_ON_THE_RATE = ("train.model", "train.full", "train.learning_rate", "train.learning-rate")
 Origin = Literal["test", "examples", "inputs", "generated"]
 
@@ -66,8 +67,8 @@ class TaskPlan:
             found |= {"baseline.enabled": False, "eval.against": "train/base"}
         elif (epochs := math.ceil(_BASELINE_ROWS / max(len(task.examples), 10))) > 3:
             found |= {} if "baseline.tokens" in changes else {"baseline.epochs": epochs}
-        if task.form.labels and changes.keys().isdisjoint(_BEAR_ON_THE_RATE):
-            found |= {"train.learning_rate": _RATE_FOR_LABELS, "baseline.learning_rate": None}
+        if changes.keys().isdisjoint(_BEAR_ON_THE_RATE):
+            found |= {"train.learning_rate": _GENTLE_RATE, "baseline.learning_rate": None}
         if not task.form.metrics:  # the recipe's model decides what no rule can
             found |= {f"{step}.metric": ["reference", "judge"] for step in ("teacher", "eval")}
             if any(word_count(row.answer) > SHORT_REFERENCE for row in task.test):

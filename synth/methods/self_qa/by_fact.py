@@ -5,7 +5,6 @@ It writes only questions. Each answer is a checked fact, or the page's own words
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from math import ceil
 
 from synth.checks.rules.answering import misses_question, repeats_question
@@ -16,7 +15,7 @@ from synth.methods.self_qa.facts import Fact, facts_of, without_double_quotes
 from synth.methods.self_qa.pieces import Piece, pieces, table_facts
 from synth.methods.self_qa.visit import Visit, agree, read_answers
 from synth.methods.shared.grounded import check_stands_alone
-from synth.methods.shared.phrases import phrase_in_language
+from synth.text.languages import LANGUAGES
 from synth.text.phrases import contains, words
 from synth.text.shapes import TEXT, object_shape
 
@@ -36,6 +35,8 @@ class ByFact:
     async def write(self, work: Work) -> None:
         visit, strategy = self.visit, self.visit.strategy
         kinds, earlier = strategy.wanted_kinds, len(work.results)
+        if work.lang != visit.passage.meta.lang or work.lang not in LANGUAGES:
+            kinds = set()  # the others need the page's own words, or a profile's
         facts = await facts_of(strategy, visit.passage, work)
         if visit.visits.number:
             del work.results[earlier:]  # the first visit has counted the facts that it dropped
@@ -58,7 +59,9 @@ class ByFact:
         # A student's questions must not be the ones that it was trained on.
         temperature = 1.0 if strategy.student_model else 0.9 if number else 0.7
         rows: list[Example] = []
-        for turn in count():
+        for turn in range(requests if number or strategy.student_model else requests + 1):
+            if turn == requests and rows:
+                break
             with work.attempt(fact.text):
                 pairs = await work.ask_list(
                     "fact_questions",
@@ -74,14 +77,12 @@ class ByFact:
                     temperature=temperature,
                 )
                 rows += self._screened(fact, pairs, work)
-            is_last = turn + 1 >= (
-                requests if rows or number or strategy.student_model else requests + 1
-            )
-            if is_last or strategy.student_model:
+            if strategy.student_model:  # if it knows these, it is asked no more on the fact
                 await self._keep_answered(fact, rows, work)
-                if is_last or not any(isinstance(x, Example) for x in work.results):
-                    return  # a student that knows these is asked no more on the fact
-                rows.clear()
+                rows = []
+                if not any(isinstance(result, Example) for result in work.results):
+                    return
+        await self._keep_answered(fact, rows, work)
 
     def _screened(self, fact: Fact, pairs: list[dict[str, str]], work: Work) -> list[Example]:
         """The rows that pass the checks which cost nothing."""
@@ -140,12 +141,11 @@ class ByFact:
         kinds, extra = visit.strategy.wanted_kinds, {"evidence": fact.evidence}
         both = {"yes": question, "no": question.replace(detail, other)}
         for side, text in both.items() if "yes-no" in kinds else ():
-            word = await phrase_in_language(getattr(phrases, side), work)
-            answer = phrases.verdict.format(word, fact.text)
+            answer = phrases.verdict.format(getattr(phrases, side), fact.text)
             work.keep(visit.row("yes-no", text, answer, short_answer=side, **extra))
         premises = (x.prompt for x in asked if x.answer == fact.text and detail in x.prompt)
         if "false-premise" in kinds and (text := next(premises, "")):
-            opening = await phrase_in_language(work.random(text).choice(phrases.corrections), work)
+            opening = work.random(text).choice(phrases.corrections)
             answer = phrases.verdict.format(opening, fact.text)
             work.keep(visit.row("false-premise", text.replace(detail, other), answer, **extra))
 

@@ -25,7 +25,7 @@ class Exam(SelfQAVisits):
     """Each question is answered twice, in a sentence and in a few words. The two must agree."""
 
     def set_up_job(self, job: Job) -> None:
-        super().set_up_job(job)
+        """Unlike the others, it visits no passage twice: that would ask the same again."""
         job.expected_yield = 0.6 * (self.questions + _UNANSWERABLE)
         job.around = partial(_with_a_question, job.around)
 

@@ -51,7 +51,7 @@ def typed(body, field):
     if field == "answers":
         keys = (re.search(r"key (?:numbered )?(\d+)", x) for x in numbered(body))
         return {"answers": [f"room {int(x[1]) + 100}" if x else "none" for x in keys]}
-    if field == "questions" and "Write 3 short" in last(body):
+    if field == "questions" and "Write 5 short" in last(body):
         return {"questions": ["Where does key 3 lie?", "Key 5 or not, where is key 5 kept?"]}
     if field == "questions":
         return {

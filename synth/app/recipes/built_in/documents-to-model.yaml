@@ -6,7 +6,7 @@
 steps:
   - command: clean
   # The test is written apart: by other prompts, and from the passages, not from training rows.
-  - {command: generate self-qa, name: test, enabled: split, as_test: true, n: 120, seed: 2}
+  - {command: generate self-qa, name: test, enabled: split, as_test: true, questions: 5, n: 120}
   - command: generate self-qa
     name: generate
     corpus: clean
