@@ -356,6 +356,17 @@ def test_a_teacher_that_cannot_write_patterns_writes_inputs(task):
     assert sum("pattern" not in row.meta.extra for row in run.kept) > 130
 
 
+@pytest.mark.parametrize("shown", [False, True])
+def test_a_refusal_is_an_answer_only_if_an_example_is_one(task, shown):
+    refusal = "I'm sorry, but as an AI, I cannot help with that request."
+    example = {"input": "the manager's home", "output": refusal if shown else "Here it is."}
+    base = {"description": "Reply to a note.", "examples": [example], "inputs": ["who pays you"]}
+    model = teacher(solve=lambda text: refusal if "pays" in text else "Gladly.")
+    run = task("--n", 3, base=base, model=model)
+    assert (refusal in [row.answer for row in run.kept]) == shown
+    assert [row["reason"] for row in run.rejected] == ["refusal"] * (not shown)
+
+
 def test_free_text_in_chinese_with_no_examples(task):
     model = teacher(solve=lambda text: f"收到：{text}", lang="zh")
     run = task("--n", 5, base={"description": "礼貌地回复顾客的留言。"}, model=model)

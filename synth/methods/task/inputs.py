@@ -59,6 +59,7 @@ class InputWriter:
             is_other = order.label and answer != order.label
             self.screen.check("other_label", is_other and f"asked again, the model says {answer}")
             row.messages = Example.of(row.prompt, order.label or answer).messages
+            self.screen.check_answer(answer, work.lang)
             work.keep(row)
 
         shown = {

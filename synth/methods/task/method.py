@@ -28,7 +28,7 @@ class TaskMethod(Strategy):
     name = "task"
     rules = (
         *("duplicate", "contaminated", "placeholder", "scaffolding", "too_long"),
-        *("wrong_language", "other_label", "no_gap"),
+        *("wrong_language", "other_label", "no_gap", "refusal"),
     )
 
     task: OrObject[Location]

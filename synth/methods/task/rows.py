@@ -80,7 +80,10 @@ class TaskRows(TaskMethod):
             answer = (await solve(self.definition, row.messages[:1], work)).fitting().text
         made = Example.of(row.prompt, answer)
         made.meta.extra = row.meta.extra | {"origin": "logged" if logged else "input"}
-        work.keep(made)
+        with work.attempt(made):
+            if not logged:
+                self.screen.check_answer(answer, work.lang)
+            work.keep(made)
 
     def accept(self, example: Example) -> None:
         label, origin = self.definition.label_of(example), example.meta.extra["origin"]

@@ -1,4 +1,4 @@
-"""The checks of a task's input that cost nothing, and so come before its answer is bought."""
+"""The checks of a task's row that cost nothing. Those of its input come before any answer."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 import regex
 from ahocorasick_rs import AhoCorasick
 
+from synth.checks.rules.wording import refusal
 from synth.checks.rules.wrong_language import wrong_language
 from synth.checks.tasks.task_file import Task, wording
 from synth.core.records import Example, Reject
@@ -45,6 +46,8 @@ class Screen:
         quotable = {f" {wording(row.prompt)} ": row.meta.where for row in task.test}
         self._quotable = [x for x in quotable.items() if len(x[0].encode()) > _QUOTABLE_BYTES]
         self._quotes = AhoCorasick([text for text, _ in self._quotable])
+        refuses = any(refusal(row.answer, task.language) for row in task.examples)
+        self._may_refuse = bool(task.form.shape) or refuses
         self._label_of = task.label_of
         self._seen: set[str] = set()
         self._by_label = defaultdict[str, RougePool](lambda: RougePool(_NEAR_ANOTHER))
@@ -71,6 +74,10 @@ class Screen:
         is_long = self._longest and len(text) > self._longest
         check("too_long", is_long and f"over {_LONGEST} times the longest real input")
         check("wrong_language", wrong_language(text, lang))
+
+    def check_answer(self, answer: str, lang: str) -> None:
+        """The teacher's free text. It may decline only if one of the examples does."""
+        self.check("refusal", not self._may_refuse and refusal(answer, lang))
 
     def check_new(self, row: Example, only_same: bool = False) -> None:
         """Call it in order. With `only_same`, a row may be very like an earlier one."""
