@@ -47,7 +47,7 @@ def put_set_ups(folder: Path, manifest: Manifest) -> str:
     stats = Manifest.load(folder).stats
     if stats["models"].keys() != _TITLES.keys():
         return ""
-    answerable, unanswerable = [], []
+    answerable, unanswerable = list[Scored](), list[Scored]()
     for row in reviewed_rows(folder):
         if not any(answer.is_missing for answer in row.answers.values()):
             has_none = "declines" in row.metrics or Expected(row.example, []).is_unanswerable
