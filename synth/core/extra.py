@@ -27,6 +27,7 @@ class Extra(TypedDict, total=False):
     question: str  # without the passages that its first user turn shows
     kind: str  # of question, such as fact or unanswerable
     short_answer: str | list[str]  # what a right answer must hold, or any one of several
+    evidence: str  # the sentence of its passage that it asks about
     # What was found of it.
     support: float  # by its passage, from 0 to 1
     eval: dict[str, Any]  # each model's answer and scores

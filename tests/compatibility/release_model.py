@@ -95,6 +95,9 @@ def _typed(step, schema, asked, new, quoted):
         fact = _PASSAGE.search(asked)[1].splitlines()[0].rstrip(".。")
         cut = fact.rfind(" ") if " " in fact else -3
         return {"pairs": [{"answer": fact[cut:], "question": f"{new(5)} {fact[:cut]}?"}]}
+    if "answers" in schema.get("properties", ()):  # today's check of those questions
+        fact, *questions = asked.splitlines()
+        return {"answers": [fact.rstrip(".。").split()[-1]] * len(questions)}
     if step == "pairs":
         return {"pairs": [{"question": f"{new()}?", "answer": quoted()} for _ in range(2)]}
     if step == "principled":

@@ -31,7 +31,7 @@ ADDED = "Take care over each word."
 # Today's code asks otherwise than the release did, so only --update remakes or extends these.
 NOW_TYPED = {"self-instruct", "self-instruct-zh", "self-instruct-alpaca", "budget", "recipe"}
 NOW_TYPED |= {"self-align", "self-align-zh", "rounds-self-align", "self-qa", "self-qa-zh-turns"}
-NOW_TYPED |= {"caption-qa", "documents-to-model"}
+NOW_TYPED |= {"caption-qa", "documents-to-model", "facts", "facts-zh"}
 # The folders of 0.1.0 keep no prompts, and numbered an item's later samples in another way.
 REWORDED = {"evol-instruct", "evol-instruct-zh", "backtranslation", "backtranslation-zh-judge"}
 REWORDED |= {"wordy-judge", "respond-turns", "every-member", "shared-prompt"}

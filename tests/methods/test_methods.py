@@ -146,14 +146,14 @@ def test_a_bad_file_among_good_ones_is_a_rejection(generate, tmp_path):
 
 def test_backtranslation_keeps_the_text_and_rethresholds_for_free(generate, tmp_path):
     texts = [prose(random.Random(n), "en", 12).replace(". ", ".  \n* ") for n in range(3)]
-    (tmp_path / "a.md").write_text("".join(f"## Part {n}\n{t}\n\n" for n, t in enumerate(texts)))
+    (tmp_path / "a.txt").write_text("".join(f"## Part {n}\n{t}\n\n" for n, t in enumerate(texts)))
     odds = dict(zip(texts, [0.9, 0.2, 0.6], strict=True))
 
     def score(body):
         five = next(p for text, p in odds.items() if text in last(body))
         return completion("4", first_token={"5": five, "4": 1 - five})
 
-    words = ["backtranslation", "--corpus", tmp_path / "a.md"]
+    words = ["backtranslation", "--corpus", tmp_path / "a.txt"]
     strict = generate(*words, score=score)
     assert {r.answer: r.meta.extra["score"] for r in strict.kept} == {texts[0]: 4.9, texts[2]: 4.6}
     loose = generate(*words, "--min-score", 4)

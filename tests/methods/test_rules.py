@@ -214,7 +214,8 @@ def test_sound_replies_pass_and_every_rule_has_a_case(strategy, attempt):
     tested |= {"no_caveat", *(case[0] for case in VERBOSE_CASES)}
     if strategy == "self-qa":  # in test_fact_questions.py and test_passages.py
         tested |= {"answerable", "one_passage", "misses_question", "repeats_question"}
-        tested |= {"already_known", "unfinished", "markup"}
+        tested |= {"already_known", "unfinished", "markup", "other_answer"}
+        tested |= {"false_premise", "changed_code"}  # in test_assistant_rows.py
     assert set(BUILT_IN[strategy].rules) <= tested
 
 

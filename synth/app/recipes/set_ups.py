@@ -20,6 +20,7 @@ _TITLES = {
     "model" + RETRIEVAL: "tuned, with retrieval",
 }
 _LEAST_RIGHT, _MOST_INVENTED = 0.5, 0.2
+_MARGIN = 0.1  # of all questions, by which undecided answers may lift a set-up past the best
 
 
 class _SetUp(NamedTuple):
@@ -30,6 +31,7 @@ class _SetUp(NamedTuple):
     invented: float | None  # of the unanswerable ones: it did not decline
     general: float | None  # of the general requests, met
     overall: float  # of all questions: answered rightly, or rightly declined
+    at_most: float  # that, if the undecided answers were right
 
     @property
     def faults(self) -> list[str]:
@@ -62,10 +64,14 @@ def put_set_ups(folder: Path, manifest: Manifest) -> str:
     ]
     best = max(table, key=lambda title: (not table[title].faults, table[title].overall))
     faults = " and ".join(table[best].faults)
+    if is_open := max(x.at_most for x in table.values()) > table[best].overall + _MARGIN:
+        faults = "the undecided answers, which count as not right, could change the choice"
     manifest.stats |= {"table": {title: one._asdict() for title, one in table.items()}}
     manifest.stats |= {"table_rows": rows, "deploy": None if faults else best}
     manifest.notes.append("\n".join(["", *aligned(rows), ""]))
     basis = f"on {len(answerable):,} answerable questions and {len(unanswerable):,} unanswerable"
+    if is_open:
+        return f" No set-up is advised: {faults}."
     if faults:
         return f" Deploy none yet: {basis}, the best is {best}, but {faults}."
     unknown = "" if unanswerable else " Whether it invents answers is not known."
@@ -76,7 +82,8 @@ def _set_up(
     stats: dict[str, Any], role: str, answerable: list[Scored], unanswerable: list[Scored]
 ) -> _SetUp:
     name = stats["models"][role]
-    right = sum(x.answers[name].scores[x.leading(stats["metric"])] or 0 for x in answerable)
+    scores = [x.answers[name].scores[x.leading(stats["metric"])] for x in answerable]
+    right, total = sum(filter(None, scores)), len(answerable) + len(unanswerable)
     declined = sum(_declines(x, name) or 0 for x in unanswerable)
     general = stats.get("general", {}).get("scores", {}).get(name.removesuffix(RETRIEVAL), {})
     return _SetUp(
@@ -84,7 +91,8 @@ def _set_up(
         wrong_refusals(answerable, name)["declined"] / len(answerable),
         1 - declined / len(unanswerable) if unanswerable else None,
         general.get("general"),
-        (right + declined) / (len(answerable) + len(unanswerable)),
+        (right + declined) / total,
+        (right + declined + scores.count(None)) / total,
     )
 
 

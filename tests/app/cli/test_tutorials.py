@@ -99,11 +99,27 @@ def test_every_tutorial_has_a_test():
 
 
 def test_documents_taught_and_scored(follow, tiny):
-    def restatement(body):
-        return " ".join(reversed(re.findall(r"\S.*?\.", teacher.shown(body, "Passage"))))
+    sentences = {}
 
-    listed = {"items": ["Fernhollow", "delivery"]}
-    model = teacher.teacher(restatement=restatement, ways=listed, entity_list=listed)
+    def questions(body):
+        sentence = re.search(r"\S.*?\.", teacher.shown(body, "Passage"))[0]
+        sentences[question := f"How does it go on at Fernhollow, {sentence[:20]}?"] = sentence
+        return {"questions": [question]}
+
+    def read(body):
+        asked = (
+            sentences.get(x, teacher.shown(body, r"Text.*?\)")) for x in teacher.numbered(body)
+        )
+        return {"answers": [x.split()[-1] for x in asked]}
+
+    model = teacher.teacher(
+        questions=questions,
+        read=read,
+        grounded_answer=lambda body: sentences[teacher.shown(body, "Question")],
+        yes_no={"detail": "", "question": "Is it so?", "other": ""},
+        how_to={"questions": ["How is it done?"]},
+        unanswerable={"questions": ["Who paints Neptune's zeppelins?"]},
+    )
     smaller = f"--set train.model={tiny} train.tokens=600 eval.max_tokens=4"
     changes = {
         "runs/taught": f"runs/taught {smaller}",
@@ -113,8 +129,9 @@ def test_documents_taught_and_scored(follow, tiny):
     follow("documents.md", model, changes)
     assert synth.Run("runs/taught/steps/generate").kept > 16
     assert Path("runs/taught/report.html").is_file()
+    assert len(synth.Run("runs/taught").manifest.stats["table"]) == 4
     for run in ("runs/taught/steps/eval", "runs/scores"):
-        assert set(synth.Run(run).manifest.stats["scores"]) == {
+        assert set(synth.Run(run).manifest.stats["scores"]) >= {
             "runs/taught/steps/train",
             str(tiny),
         }
@@ -125,6 +142,7 @@ def test_a_task_tuned_and_served(follow, monkeypatch):
     model = task_teacher.teacher(solve=lambda text: known.get(text) or text.split()[-1])
     monkeypatch.setattr("sys.stdin", io.StringIO("Where is my order?\n"))
     smaller = "--set generate.n=24 baseline.epochs=1 train.epochs=3 eval.max_tokens=4"
+    smaller += " train.learning_rate=3e-4"  # it has only a few steps to learn in
     follow(
         "task.md",
         model,

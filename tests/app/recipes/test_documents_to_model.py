@@ -263,7 +263,7 @@ def test_documents_become_a_scored_model(cli, tmp_path):
     assert status == 0, errors
     sentence = summary.splitlines()[-1]
     assert re.search(rf"{SMALL} scored .*%.* before and .*%.* after.* teacher tokens and", sentence)
-    assert "Deploy " in sentence and "one fact at a time" in summary
+    assert re.search("Deploy |No set-up", sentence) and "one fact at a time" in summary
     steps = {name: synth.Run(tmp_path / "run/steps" / name) for name in ("mix", "train", "eval")}
     asked = {record.prompt for record in steps["eval"].records()}
     assert asked and asked.isdisjoint(getattr(x, "prompt", "") for x in steps["mix"].records())
