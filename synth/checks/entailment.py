@@ -1,10 +1,10 @@
 """How likely a passage is to entail or to contradict a text, by a small NLI model."""
 
-import threading
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from synth.core.errors import SynthError, require
+from synth.core.torch_thread import torch_thread
 
 _MAX_TOKENS, _OVERLAP = 512, 64
 
@@ -18,11 +18,17 @@ class Entailment:
     """The model is loaded when first needed, so a run that its journal answers needs none."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._lock = name, threading.RLock()
+        self._name = name
 
     def __call__(self, passage: str, text: str) -> Chances:
         """Of a long passage's parts the best counts, and of a long text's the worst."""
-        with self._lock, require("torch", "local").inference_mode():
+        return torch_thread().submit(self._chances, passage, text).result()
+
+    def load(self) -> None:
+        torch_thread().submit(lambda: self._loaded).result()
+
+    def _chances(self, passage: str, text: str) -> Chances:
+        with require("torch", "local").inference_mode():
             tokenizer, model, labels = self._loaded
             if len(tokenizer(text)["input_ids"]) <= _MAX_TOKENS // 2:
                 parts = tokenizer(
@@ -41,17 +47,15 @@ class Entailment:
                 return Chances(max(named["entailment"]), min(named.get("contradiction", [0])))
         middle = len(text) // 2
         cut = max(text.rfind(mark, middle // 2, middle * 3 // 2) for mark in ".。\n") + 1 or middle
-        halves = self(passage, text[:cut]), self(passage, text[cut:])
+        halves = self._chances(passage, text[:cut]), self._chances(passage, text[cut:])
         return Chances(min(x.entailed for x in halves), max(x.contradicted for x in halves))
-
-    def load(self) -> None:
-        with self._lock:
-            _ = self._loaded
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any, dict[str, int]]:
         """The tokenizer, the model, and the index of each of its labels."""
         torch, transformers = require("torch", "local"), require("transformers", "local")
+        from synth.llm.backends.local_linear import lay_out_for_cpu
+
         transformers.logging.disable_progress_bar()
         loaders = transformers.AutoTokenizer, transformers.AutoModelForSequenceClassification
         try:
@@ -70,7 +74,8 @@ class Entailment:
                 f"{self._name} has no label 'entailment'. Name a model trained for NLI."
             )
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        return tokenizer, _computing_in_float32(model.to(device).eval()), labels
+        lay_out_for_cpu(model := _computing_in_float32(model.to(device).eval()))
+        return tokenizer, model, labels
 
 
 def _computing_in_float32(model: Any) -> Any:

@@ -15,6 +15,8 @@ _VERSIONS = {
     "": ("", "memory.max", ("anon", "shmem")),
     "memory": ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
 }
+# For mallopt: M_TRIM_THRESHOLD, M_TOP_PAD (a thread's whole heap) and M_MMAP_THRESHOLD (its most).
+_KEEPING = {-1: 1 << 30, -2: 1 << 26, -3: 1 << 25}
 
 
 def free_memory() -> int:
@@ -23,17 +25,30 @@ def free_memory() -> int:
     return max(0, min([available, *_room_in_groups()]))
 
 
+def keep_freed_memory() -> None:
+    """Have the C library reuse what this process frees, until `return_freed_memory`.
+
+    glibc maps each large tensor afresh otherwise, and its page faults cost as much as its sums.
+    """
+    for setting, size in _KEEPING.items():
+        _call_glibc("mallopt", setting, size)
+
+
 def return_freed_memory() -> None:
     """Have the C library give what this process has freed back to the system.
 
     glibc keeps it otherwise, and tensors of many sizes leave gigabytes of such gaps.
     """
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    _call_glibc("malloc_trim", 0)
 
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
 
 
 def _room_in_groups() -> Iterator[int]:

@@ -139,7 +139,8 @@ class Backend:
 
     concurrency: int
     in_process = False
-    takes_base_models = False  # in process, one with no chat template is given a plain one
+    # In process, such a model keeps its weights whole, and gets a plain template if it has none.
+    is_tested = False
     status = ""  # what a long wait is for
     observer = Observer()
 

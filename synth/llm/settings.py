@@ -38,7 +38,7 @@ class ModelSettings(Options):
     api_key_env: str = _KEY_VARIABLE
     """the environment variable that holds the key"""
     concurrency: int | None = Field(None, ge=1, le=500_000)
-    """requests at once (default: local 16, vllm 256, openai 32 a replica, --batch 100,000)"""
+    """requests at once (default: local 32, vllm 256, openai 32 a replica, --batch 100,000)"""
     temperature: float | None = Field(None, ge=0)
     """replaces each writing step's own; verdicts stay at 0"""
     top_p: float | None = Field(None, gt=0, le=1)

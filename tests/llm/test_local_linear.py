@@ -8,6 +8,7 @@ from synth.core.errors import SynthError  # noqa: E402
 from synth.llm.backends.local_engine import LocalEngine  # noqa: E402
 from synth.llm.backends.local_forward import choose_forward  # noqa: E402
 from synth.llm.backends.local_linear import quantize  # noqa: E402
+from synth.llm.backends.local_loading import load_model  # noqa: E402
 from tests.llm.test_local_forward import tiny_model  # noqa: E402
 
 pytestmark = pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="needs AVX2")
@@ -56,3 +57,14 @@ def test_a_whole_model_in_8_bits_gives_nearly_the_same_logits(kind):
 def test_another_quantization_is_refused_by_name():
     with pytest.raises(SynthError, match="int8, not awq"):
         LocalEngine("no/model", {"quantization": "awq"}, {})
+
+
+@pytest.mark.parametrize(
+    ("least", "options", "is_rounded"),
+    [(0, {}, True), (0, {"dtype": "float32"}, False), (10**9, {}, False)],
+)
+def test_only_a_large_model_is_rounded_unasked(tmp_path, monkeypatch, least, options, is_rounded):
+    tiny_model("llama").save_pretrained(tmp_path)
+    monkeypatch.setattr("synth.llm.backends.local_loading._LEAST_TO_ROUND", least)
+    model = load_model(str(tmp_path), {"quantization": "auto", "device": "cpu"} | options)
+    assert (model.lm_head.weight.numel() == 0) == is_rounded

@@ -18,7 +18,7 @@ class Conversation:
     def __init__(self, model: Model, system: str, has_history: bool, observer: Observer) -> None:
         self.system, self.has_history = system, has_history
         backend = OpenAIBackend(model) if model.kind == "openai" else InProcessBackend(model)
-        backend.takes_base_models, backend.observer = True, observer
+        backend.is_tested, backend.observer = True, observer
         self._endpoint = Endpoint(model, backend, "")
         self._turns: list[dict[str, Any]] = (
             [{"role": "system", "content": system}] if system else []

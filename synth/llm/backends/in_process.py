@@ -3,11 +3,11 @@
 import asyncio
 import gc
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 from synth.core.errors import StoppedEarly, SynthError, require
 from synth.core.memory import return_freed_memory
+from synth.core.torch_thread import torch_thread
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.base_models import own_turn, plain_template
 from synth.llm.request import Backend, Reply, Request
@@ -39,10 +39,10 @@ class InProcessBackend(Backend):
     in_process = True
 
     def __init__(self, model: ModelSettings) -> None:
-        self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 16)
+        self.concurrency = model.concurrency or (256 if model.kind == "vllm" else 32)
         self._model = model
         self._name = model.name or DEFAULT_MODEL
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = torch_thread()
         self._engine: Engine | None = None
         self._chat: ChatFormat
         self._is_base = False
@@ -116,14 +116,17 @@ class InProcessBackend(Backend):
         kind = VllmEngine if self._model.kind == "vllm" else LocalEngine
         sampling = dict(self._model.extra_body)
         variables = sampling.pop("chat_template_kwargs", {})
+        options = dict(self._model.engine)
+        if kind is LocalEngine and not self.is_tested:
+            options.setdefault("quantization", "auto")
         try:
-            engine = kind(self._name, dict(self._model.engine), sampling)
+            engine = kind(self._name, options, sampling)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise SynthError(f"Cannot load {self._name} ({cause}). Check --engine.") from error
         load_processor = self._load_processor if engine.takes_images else None
         has_template = load_processor or getattr(engine.tokenizer, "chat_template", True)
-        if self.takes_base_models and not has_template:
+        if self.is_tested and not has_template:
             has_bos = engine.tokenizer.bos_token_id in engine.tokenizer.encode("a")[:1]
             engine.tokenizer.chat_template, self._is_base = plain_template(has_bos), True
         self._chat = ChatFormat(self._name, engine.tokenizer, load_processor, variables)

@@ -89,8 +89,8 @@ def _decode_on_cpu(queries: Any, group: Group, layer: int, scale: Any, scratch: 
 
     def over(asking: Any, cache: Any) -> Any:
         """The result, and the log of its softmax's denominator."""
-        if cache.dtype != torch.float32:  # for one token, that is four times as fast
-            cache = scratch.resize_(cache.shape).copy_(cache)
+        # The kernel is slow on 16 bits, and on memory that the CPU has not cached.
+        cache = scratch.resize_(cache.shape).copy_(cache)
         folded = asking.reshape(1, cache.shape[1], -1, cache.shape[3])  # heads that share keys
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         mixed, weight = kernel(folded, *cache.split(1), scale=scale)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from synth.core.errors import StoppedEarly, SynthError, require
-from synth.core.memory import gigabytes
+from synth.core.memory import gigabytes, keep_freed_memory
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
 from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request
 from synth.llm.weights import hub_options
@@ -44,6 +44,7 @@ class LocalEngine:
 
         transformers.logging.disable_progress_bar()
         hub = hub_options(options)
+        keep_freed_memory()
         model = load_model(name, options)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, trust_remote_code=False, **hub
@@ -116,7 +117,7 @@ class LocalEngine:
         needed += sizes.cache(length + self._longest_reply(row))
         needed += sum(sizes.cache(self._longest_reply(x) - len(x.written)) for x in self._batch)
         needed += sum(sizes.cache(len(x.prompt.tokens)) for x in self._batch if not x.written)
-        while needed > (free := free_on(self._device)):
+        while needed > (free := free_on(self._device, needed)):
             if self._forward.forget_a_prefix():
                 continue
             if self._batch:

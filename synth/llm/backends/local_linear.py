@@ -20,7 +20,7 @@ def lay_out_for_cpu(model: Any) -> None:
     }
     if model.device.type == "cpu" and native.get(model.dtype):
         for linear in _linears(model):
-            _lay_out(linear)
+            linear.forward = _laid_out(_take_weight(linear), linear.bias)
 
 
 def compute_in_float32(model: Any) -> None:
@@ -33,9 +33,13 @@ def compute_in_float32(model: Any) -> None:
     model.float()
 
 
+def can_quantize(device: Any) -> bool:
+    return bool(device.type == "cpu" and torch.cpu._is_avx2_supported())
+
+
 def quantize(model: Any) -> None:
     """Give every linear layer 8-bit weights and inputs. The rest of the model is float32."""
-    if model.device.type != "cpu" or not torch.cpu._is_avx2_supported():
+    if not can_quantize(model.device):
         raise SynthError("quantization=int8 needs an x86 CPU with AVX2. Leave it out of --engine.")
     inputs = _Inputs()
     for linear in _linears(model):
@@ -53,15 +57,19 @@ def _take_weight(linear: Any) -> Any:
     return weight
 
 
-def _lay_out(linear: Any) -> None:
+def _blocks(weight: Any) -> Any:
+    return weight.split(max(_WIDENED // weight.shape[1], 16))
+
+
+def _laid_out(weight: Any, bias: Any = None) -> Any:
+    """A linear layer's function."""
     kernels = torch.ops.mkldnn
-    weight, bias = kernels._reorder_linear_weight(_take_weight(linear), 16), linear.bias
-    linear.forward = lambda x: kernels._linear_pointwise(x, weight, bias, "none", [], "")
+    weight = kernels._reorder_linear_weight(weight, 16)
+    return lambda x: kernels._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def _widen_on_use(linear: Any) -> None:
-    weight = _take_weight(linear).clone()  # see `copy_out_of_file`
-    blocks = weight.split(max(_WIDENED // weight.shape[1], 16))
+    blocks = _blocks(_take_weight(linear).clone())  # see `copy_out_of_file`
 
     def forward(x: Any) -> Any:
         y = torch.cat([torch.nn.functional.linear(x, block.float()) for block in blocks], dim=-1)
@@ -72,8 +80,10 @@ def _widen_on_use(linear: Any) -> None:
 
 def _quantize(linear: Any, inputs: "_Inputs") -> None:
     # Without VNNI, the CPU adds pairs of products in 16 bits, which full weights would overflow.
-    weight, scales = _rounded(_take_weight(linear), 127 if torch.cpu._is_vnni_supported() else 63)
-    packed = torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), [64, weight.shape[1]])
+    most, whole = 127 if torch.cpu._is_vnni_supported() else 63, _take_weight(linear)
+    parts = (_rounded(block, most) for block in _blocks(whole))
+    weight, scales = map(torch.cat, zip(*((x.to(torch.int8), y) for x, y in parts), strict=True))
+    packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
     weights = packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
     output: tuple[Any, ...] = None, 1.0, 0, torch.float32, "none", [], ""
 
@@ -107,12 +117,16 @@ def _rounded(rows: Any, most: int) -> tuple[Any, Any]:
     """
     width = rows.shape[-1]
     block = gcd(width, _BLOCK)
-    rotated = (rows.float().reshape(-1, block) @ _hadamard(block)).view(-1, width)
+    rotated = _rotation(block)(rows.float().reshape(-1, block)).view(-1, width)
     scales = rotated.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(most)
     return rotated.div_(scales).round_(), scales
 
 
 @cache
+def _rotation(size: int) -> Any:
+    return _laid_out(_hadamard(size))
+
+
 def _hadamard(size: int) -> Any:
     if size == 1:
         return torch.ones(1, 1)

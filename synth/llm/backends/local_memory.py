@@ -1,5 +1,6 @@
 """What a local model's weights and requests take of its device's memory."""
 
+from math import inf
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from synth.llm.backends.local_attention import GROWTH
 _MARGIN = 600_000_000  # bytes for the libraries' buffers, and for the rest of the process
 
 
-def free_on(device: Any) -> int:
-    """Bytes that the model may still take on `device`."""
+def free_on(device: Any, enough: float = inf) -> int:
+    """Bytes that the model may still take on `device`. From `enough` on, there may be more."""
     if device.type != "cuda":
+        if (free := free_memory() - _MARGIN) >= enough:
+            return free
         return_freed_memory()
         return free_memory() - _MARGIN
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -108,7 +108,7 @@ async def _ask(
         endpoints = {}
         for role, model in models.items():
             backend = model.connect(journal)
-            backend.takes_base_models = role in job.scored_roles
+            backend.is_tested = role in job.scored_roles
             cleanup.push_async_callback(backend.close)
             endpoints[role] = Endpoint(model, backend, await backend.identify())
         probed = {
