@@ -33,6 +33,8 @@ class Progress:
         self.done: int | None = None  # in the unit of `total`; kept records if left unset
         self.activity = ""  # what is being waited for
         self.watch: Callable[[], str] = str  # asked for that, while `activity` is empty
+        # All the work since the clock started, as a multiple of what the finished part took.
+        self.work_ratio: Callable[[], float] = lambda: 1
         self._manifest = manifest
         self._start = (time.monotonic(), 0)
         self._finished = threading.Event()
@@ -44,9 +46,15 @@ class Progress:
     def _position(self) -> int:
         return self._manifest.counts.kept if self.done is None else self.done
 
+    def seconds_left(self) -> float | None:
+        """Work that is under way counts too: it may be most of a short run."""
+        started, skipped = self._start
+        done = (self._position() - skipped) * self.work_ratio()
+        wanted = (self.total or 0) - skipped
+        return (time.monotonic() - started) * (wanted / done - 1) if 0 < done < wanted else None
+
     def line(self) -> str:
         counts, usage = self._manifest.counts, self._manifest.usage
-        position, (started, skipped) = self._position(), self._start
         goal = f"/{self.total:,}" if self.total and self.done is None else ""
         reasons = f" ({counts.commonest(3)})" if counts.rejected else ""
         parts = [f"kept {counts.kept:,}{goal}", f"rejected {counts.rejected:,}{reasons}"]
@@ -55,9 +63,8 @@ class Progress:
         if usage and usage.cost is not None:
             unpriced = " and unpriced replies" if usage.unpriced else ""
             parts.append(f"cost {money(usage.cost)}{unpriced}")
-        if self.total and self.total > position > skipped:
-            pace = (time.monotonic() - started) / (position - skipped)
-            parts.append(f"{duration(pace * (self.total - position))} left")
+        if seconds := self.seconds_left():
+            parts.append(f"{duration(seconds)} left")
         parts.append(self.activity or self.watch())
         return f"{self._manifest.command}: " + " | ".join(filter(None, parts))
 

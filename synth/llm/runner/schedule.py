@@ -25,6 +25,7 @@ from synth.llm.runner.work import Item, Work, count_records
 
 _YIELD_POINTS = 128
 _END = object()
+_FEWEST_TO_TIME = 3  # finished items, before the time left is told
 _READ_AHEAD = 5000  # items, to see early whether the input can reach `n`
 _WATCH_SECONDS = 0.1
 # A request that holds up only the run's end gets this many times the wait of one that blocks work.
@@ -95,12 +96,13 @@ class Scheduler:
         slots = dispatcher.endpoints[0].backend.concurrency
         self._widest = max(2048, 32 * min(slots, 4096), 2 * slots)
         self._started = self._running = self._ready = 0
+        self._waited_items = self._waited_replies = 0  # of those that the journal did not serve
         self._paid_items = self._paid_records = 0  # of committed items that asked the model
         self._failed: Counter[str] = Counter()  # by the server's words
         self._unanswered, self._last_fault = 0, ""
 
     async def run(self) -> None:
-        self._run.progress.watch = self._activity
+        self._run.progress.watch, self._run.progress.work_ratio = self._activity, self._work_ratio
         watch = asyncio.create_task(self._watch_slow_requests())
         try:
             await self._loop()
@@ -199,6 +201,12 @@ class Scheduler:
         ready = f"{self._ready:,} more wait for earlier rows" if self._ready else ""
         return next(filter(None, news), ready)
 
+    def _work_ratio(self) -> float:
+        under_way = sum(item.fresh for item in self._window.copy())  # another thread asks
+        if self._waited_items < _FEWEST_TO_TIME:
+            return 0
+        return 1 + under_way / self._waited_replies
+
     def _need(self) -> float:
         return float("inf") if self._job.n is None else self._job.n - self._counts.kept
 
@@ -262,6 +270,8 @@ class Scheduler:
                 return
             self._window.popleft()
             self._ready -= count_records(item.results)
+            self._waited_items += bool(item.fresh)
+            self._waited_replies += item.fresh
             kept_before = self._counts.kept
             for result in item.results:
                 self._commit(result)
