@@ -1,4 +1,4 @@
-"""Does a student learn the documents? Its score on people's questions, which no step has seen.
+"""What a student learns from other data than the recipe's, by the questions of assistant.py.
 
 SYNTH_TEST_DATA=... python scripts/bench/closed_book.py --out DIR [--arms NAME...]
 
@@ -20,7 +20,7 @@ DATA = Path(os.environ["SYNTH_TEST_DATA"], "teaching")
 STUDENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTROL, FORMAT = range(50, 70), range(79, 100)  # passages, by number
 STEP_TOKENS = 500
-ARMS = ("untuned", "passages", "paper", "ready_qa", "ready_all", "recipe", "questions", "restated")
+ARMS = ("untuned", "passages", "paper", "ready_qa", "ready_all")
 _PAIR = re.compile(r"(?:\A|Question \d+:)\s*(.+)\s+Answer \d+:\s*(.+)")
 
 
@@ -44,8 +44,6 @@ class Bench:
         passages = read("passages.jsonl", self.taught)
         self.titles = {row["id"]: row["title"] for row in passages}
         self.corpus = self.write("corpus", passages)
-        engine = {"quantization": "int8"} if options.int8 else {}
-        self.teacher = synth.Model(concurrency=32, engine=engine)
         texts = self.write("texts", [{"text": f"{x['title']}\n{x['text']}"} for x in passages])
         # Short answers on other passages: without them, some arms would not learn to answer at all.
         others = [
@@ -61,9 +59,7 @@ class Bench:
 
     def paper(self):
         """Self-QA with its default options."""
-        run = synth.generate(
-            "self-qa", corpus=self.corpus, out=self.out / "paper", model=self.teacher
-        )
+        run = synth.generate("self-qa", corpus=self.corpus, out=self.out / "paper")
         rows = [chat(x.meta.extra["title"], x.prompt, x.answer) for x in run.records()]
         return self.train("paper", *self.basics, self.write("paper", rows))
 
@@ -72,17 +68,6 @@ class Bench:
 
     def ready_all(self):
         return self.train("ready_all", *self.basics, *self.ready_made)
-
-    def recipe(self):
-        return self.steps / "train"
-
-    def questions(self):
-        """The recipe without its restatements."""
-        return self.train_as_recipe("questions", self.steps / "split/steps/train")
-
-    def restated(self):
-        """The recipe without its questions."""
-        return self.train("restated", *self.basics, self.steps / "restate")
 
     @cached_property
     def ready_made(self):
@@ -97,31 +82,11 @@ class Bench:
                 texts += [{"text": f"{title}\n{part}"} for part in parts]
         return self.write("ready_pairs", pairs), self.write("ready_texts", texts)
 
-    @cached_property
-    def steps(self):
-        options = self.options
-        changes = {"train.tokens": options.tokens, "train.seed": options.seed}
-        changes["train.chat_template"] = "chatml"  # no system prompt to spend tokens on
-        out = self.out / "recipe"
-        print(
-            synth.run(
-                "documents-to-model", input=self.corpus, out=out, set=changes, model=self.teacher
-            )
-        )
-        return out / "steps"
-
-    def train_as_recipe(self, name, source):
-        settings = synth.Run(self.steps / "train").manifest.settings
-        share = synth.Run(self.steps / "mix").manifest.settings["general_share"]
-        sources = [source, self.steps / "clean"]
-        return self.train(name, *sources, share=share, train_on=settings.get("train_on"))
-
-    def train(self, name, *sources, share=0, train_on=None):
+    def train(self, name, *sources):
         """In steps of about equal tokens, however long an arm's rows are."""
         out = self.out / f"{name}-{self.options.seed}"
-        mixed = synth.mix(sources, general_share=share, out=out / "mix")
-        shape = {"chat_template": "chatml", "train_on": train_on or "assistant"}
-        encoded = synth.encode(mixed, tokenizer=STUDENT, out=out / "encode", **shape)
+        mixed = synth.mix(sources, general_share=0, out=out / "mix")
+        encoded = synth.encode(mixed, tokenizer=STUDENT, chat_template="chatml", out=out / "encode")
         rows = max(1, round(STEP_TOKENS * encoded.kept / encoded.manifest.stats["tokens"]))
         tuning = synth.Tuning(
             full=True, learning_rate=3e-4, batch_size=rows, tokens=self.options.tokens
@@ -169,7 +134,6 @@ def arguments(description):
     parser.add_argument("--passages", type=int, nargs=2, default=(0, 20), metavar=("FROM", "TO"))
     parser.add_argument("--tokens", type=int, default=70_000, help="to train each student on")
     parser.add_argument("--seed", type=int, default=0, help="of the training")
-    parser.add_argument("--int8", action="store_true", help="the teacher, on a CPU without bf16")
     return parser
 
 

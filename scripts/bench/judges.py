@@ -11,6 +11,8 @@ import json
 import os
 from pathlib import Path
 
+from sklearn.metrics import roc_auc_score
+
 import synth
 from synth.checks.rules.filter_rules import RULES
 from synth.checks.support import Claim
@@ -62,6 +64,35 @@ def auto(half, **options):
     return f"{run}\nOf {len(rows)} rows, {good} are supported, and {right} of those are kept."
 
 
+class Scored(Checked):
+    """Keeps every row, with its support."""
+
+    async def make(self, row, work):
+        check = self.support_check
+        support = await check.support(Claim("", row["passage"], row["text"]), work)
+        found = {"support": support.score, "passes": not check.fault(support)}
+        work.keep(synth.Example.of(row["source_id"], row["text"], label=row["label"], **found))
+
+
+def faithbench(half, out, **options):
+    """Faithful summaries against unfaithful ones. Those with a benign addition are left out."""
+    rows = map(json.loads, (DATA / "faithbench.jsonl").read_text().splitlines())
+    rows, lines = [row for row in rows if row["label"] != "benign"][half], []
+    for check in (ENTAILMENT, "auto"):  # they share one journal
+        run = synth.generate(
+            Scored, rows=rows, entailment_model=check, update=True, out=out, **options
+        )
+        found = [x.meta.extra for x in run.records()]
+        good = [x["label"] == "faithful" for x in found]
+        kept = [is_good for x, is_good in zip(found, good, strict=True) if x["passes"]]
+        lines.append(
+            f"{check}: AUC {roc_auc_score(good, [x['support'] for x in found]):.3f}. It keeps "
+            f"{sum(kept)} of {sum(good)} faithful, and {kept.count(False)} of "
+            f"{good.count(False)} unfaithful."
+        )
+    return "\n".join(lines)
+
+
 def strong_rows(lang, width):
     """A strong model's answers, each with `width` characters or more round its evidence."""
     documents, rows = (
@@ -101,7 +132,9 @@ def pairwise(half, **options):
 
 
 def main():
-    parts = {part.__name__: part for part in (entailment, support, auto, strong, pairwise)}
+    parts = {
+        part.__name__: part for part in (entailment, support, auto, faithbench, strong, pairwise)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)
@@ -112,7 +145,6 @@ def main():
     model = synth.Model(
         name=options.model,
         base_url=options.base_url,
-        engine={} if options.base_url else {"quantization": "int8"},
         extra_body={"chat_template_kwargs": {"enable_thinking": False}},
     )
     for part in options.parts:

@@ -2,9 +2,7 @@
 
 SYNTH_TEST_DATA=... python scripts/bench/open_book.py --out DIR
 
-Give the --out of closed_book.py: both students learn from its recipe's questions, one as they are
-and one as RAFT rows, for the same number of tokens. Those tokens hold only about 90 RAFT rows, so
-they are made from the tenth of the questions that the recipe's split sets aside.
+The student learns from RAFT rows, as many as fit the tokens of closed_book.py.
 """
 
 import random
@@ -55,9 +53,10 @@ def scores(bench, name, student, test, numbers):
 
 def main():
     bench = Bench(arguments(__doc__).parse_args())
-    pairs = bench.steps / "split/steps/test"
-    rows = synth.generate("raft", corpus=pairs, out=bench.out / "raft", model=bench.teacher)
-    students = {"untuned": STUDENT, "plain": bench.questions(), "raft": bench.train("raft", rows)}
+    asked = {"corpus": bench.corpus, "kinds": ["fact"], "pairs": 1}
+    pairs = synth.generate("self-qa", out=bench.out / "pairs", **asked)
+    rows = synth.generate("raft", corpus=pairs, out=bench.out / "raft")
+    students = {"untuned": STUDENT, "raft": bench.train("raft", rows)}
     print("| Student | Passages | Contains the answer | In its last line | Words an answer |")
     print("|---" * 5 + "|")
     for test, numbers in {"taught": bench.taught, "unseen": CONTROL}.items():

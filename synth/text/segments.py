@@ -10,7 +10,7 @@ from synth.text.chunks import Chunk, block_spans, sections, sentences
 
 _LINE_BREAK = re.compile(r"\n\s*")
 _CLOSED = re.compile(r"""[.!?。！？…؟।]["'”’」』)）*_]*(?:\[[^\]\n]{1,20}\])*\Z""")
-_ITEM = re.compile(r"[-*+•·] |\d{1,3}[.)、](?!\d)|[(（]\d{1,2}[)）]")
+LIST_ITEM = re.compile(r"[-*+•·] |\d{1,3}[.)、](?!\d)|[(（]\d{1,2}[)）]")
 _FULL_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+ (?:[A-Z]\. )?([A-Z][a-z]+)")
 _CAPITALISED = re.compile(r"[A-Z][\w.]*(?: [A-Z][\w.]*)*")
 _OPENING = 200  # characters of a run in which a reference to earlier text is looked for
@@ -100,12 +100,12 @@ def _breaks(text: str, most: int) -> Iterator[int]:
 def _ends_paragraph(text: str, gap: re.Match[str]) -> bool:
     """Not a wrapped line, a subheading, a line that leads up to the next, or an item of a list."""
     line = text[text.rfind("\n", 0, gap.start()) + 1 : gap.start()].strip()
-    if _ITEM.match(text, gap.end()):
+    if LIST_ITEM.match(text, gap.end()):
         return False
     if _CLOSED.search(line[-50:]):
         return True
     is_whole = len(line) >= _SHORTEST_PARAGRAPH or line.startswith(("```", "~~~", "|", "$$"))
-    is_whole = is_whole or bool(_ITEM.match(line))
+    is_whole = is_whole or bool(LIST_ITEM.match(line))
     return is_whole and gap[0].count("\n") > 1 and not line.endswith((":", "：", ",", "，"))
 
 

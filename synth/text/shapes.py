@@ -32,6 +32,7 @@ _ANNOTATIONS = (
 
 Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
+TWO_TEXTS: Schema = {"type": "array", "items": TEXT, "minItems": 2, "maxItems": 2}
 
 
 class Shape(NamedTuple):
@@ -106,10 +107,11 @@ def prose_shape(schema: Schema) -> Shape:
     return Shape(shape.schema, validate)
 
 
-def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
+def list_shape(name: str, item: Schema, least: int, most: int, wanted: int = 0) -> Shape:
     """An object with the list `name`, read as that list.
 
-    A server that ignores the schema may write words round it, or over `most` items. Both pass.
+    A server that ignores the schema may write words round it, or over `most` items, or under
+    the number `wanted`. All these pass.
     """
     listed = {"type": "array", "items": item, "minItems": least}
     unbounded = prose_shape(object_shape(**{name: listed}))
@@ -117,7 +119,8 @@ def list_shape(name: str, item: Schema, least: int, most: int) -> Shape:
     def validate(text: str) -> Any:
         return unbounded.validate(_object_in(text))[name]
 
-    return Shape(object_shape(**{name: listed | {"maxItems": most}}), validate)
+    bounds = {"minItems": max(least, wanted), "maxItems": most}
+    return Shape(object_shape(**{name: listed | bounds}), validate)
 
 
 def _object_in(text: str) -> str:
@@ -143,9 +146,11 @@ def finished_items(reply: str, name: str, item: Schema) -> list[Any]:
 
 
 def stripped(value: Any) -> Any:
-    """A text, or each text in an object, without the white space around it."""
+    """A text, or each text in an object or a list, without the white space around it."""
     if isinstance(value, dict):
         return {name: stripped(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [stripped(part) for part in value]
     return value.strip() if isinstance(value, str) else value
 
 

@@ -17,6 +17,9 @@ ASKED = "What does the Brindle ferry cost?"
 PRICE = "A ticket on the Brindle ferry costs 4 euros."
 RETOLD = "Since 2009, Oda Marsh has been captain. She leaves Tarn quay, and a ticket is 4 euros."
 ROW = {"prompt": ASKED, "output": PRICE, "passage": FERRY}
+IN_CHINESE = (
+    "青石渡轮每天早上从塔恩码头出发。青石渡轮的票价是4欧元。欧达船长从2009年起驾驶青石渡轮。"
+)
 FACTS = ["self-qa", "--pairs", 1, "--kinds", "fact"]
 COMMANDS = ("self-qa", "self-qa --pairs", "raft", "restate", "caption-qa", "filter")
 
@@ -69,8 +72,9 @@ def run_command(cli, serve, rows_file, tmp_path, entailed):
             captions = rows_file({"image": "ferry.jpg", "caption": FERRY})
             return ["generate", command, "--captions", captions]
         texts = [FERRY, MILL, *OTHERS] if command == "raft" else [FERRY]
-        method = FACTS if command == "self-qa --pairs" else [command]
-        return ["generate", *method, *corpus(tmp_path, *texts)]
+        if command == "self-qa --pairs":  # only a translated fact needs the check
+            return ["generate", *FACTS, "--lang", "en", *corpus(tmp_path, IN_CHINESE)]
+        return ["generate", command, *corpus(tmp_path, *texts)]
 
     def run(command, *options, out="run"):
         server.requests = []
@@ -83,11 +87,6 @@ def run_command(cli, serve, rows_file, tmp_path, entailed):
     return run
 
 
-def passed(run):
-    """How many kept rows were checked. Under --pairs, a passage's own sentence needs no check."""
-    return sum(x.meta.extra.get("kind") != "fact" or x.answer not in FERRY for x in run.records())
-
-
 def unsupported(run):
     return [drop.detail for drop in run.rejections() if drop.reason == "unsupported"]
 
@@ -95,24 +94,24 @@ def unsupported(run):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_named_entailment_model_checks_at_min_support(run_command, entailed, command):
     run, summary, verdicts = run_command(command, "--entailment-model", NLI, "--min-support", 0.75)
-    assert (passed(run) > 0, unsupported(run), verdicts, set(entailed)) == (True, [], [], {NLI})
+    assert (run.kept > 0, unsupported(run), verdicts, set(entailed)) == (True, [], [], {NLI})
     assert f"Support was checked by the entailment model {NLI}, at --min-support 0.75." in summary
     assert "by the judge" not in summary
 
     run, summary, verdicts = run_command(command, "--entailment-model", NLI, out="default")
-    assert (passed(run), set(unsupported(run)), verdicts) == (0, {"its entailment is 0.80"}, [])
+    assert (run.kept, set(unsupported(run)), verdicts) == (0, {"its entailment is 0.80"}, [])
     assert "at --min-support 0.9." in summary
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_judge_checks_at_min_support(run_command, entailed, command):
     run, summary, verdicts = run_command(command, "--entailment-model", "judge")
-    assert (passed(run) > 0, unsupported(run), bool(verdicts)) == (True, [], True)
+    assert (run.kept > 0, unsupported(run), bool(verdicts)) == (True, [], True)
     assert "Support was checked by the judge, at --min-support 0.7." in summary
 
     strict = ["--entailment-model", "judge", "--min-support", 0.85]
     run, summary, _ = run_command(command, *strict, out="strict")
-    assert (passed(run), set(unsupported(run))) == (0, {"the judge's yes is 0.80"})
+    assert (run.kept, set(unsupported(run))) == (0, {"the judge's yes is 0.80"})
     assert "Support was checked by the judge, at --min-support 0.85." in summary
     assert (entailed, "entailment model" in summary) == ([], False)
 

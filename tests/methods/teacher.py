@@ -24,14 +24,15 @@ OTHERS = [
 _STEPS = {
     "You split": "facts",
     "请把资料按顺序": "facts",
-    "You write questions that one": "fact_questions",
-    "请针对一条事实": "fact_questions",
+    "Write the question that each": "fact_questions",
+    "请为每个答案": "fact_questions",
     "You compare a statement": "borne_out",
     "请对照来源": "borne_out",
     "You check an answer": "supported",
     "You write three wordings": "how_to",
-    "You write natural": "unanswerable",
-    "请提一些自然": "unanswerable",
+    "You name ": "unanswerable",
+    "请列出与": "unanswerable",
+    "请列出这个主题": "unanswerable",
     "You turn a passage": "whole",
     "请把一段文档": "whole",
     "You review numbered": "check_rows",
@@ -59,20 +60,30 @@ def shown(body, label):
 
 
 def pairs(*listed):
-    return {"pairs": [{"question": question, "answer": answer} for question, answer in listed]}
+    """A reply to `fact_questions`, from questions with their answers."""
+    return {"pairs": [[answer, question] for question, answer in listed]}
+
+
+def open_questions(*questions):
+    """A reply to `unanswerable`."""
+    return pairs(*((question, "a thing") for question in questions))
+
+
+def subject_and_fact(body):
+    """Of a request for `fact_questions`."""
+    return re.split(": |：", body["messages"][-1]["content"].splitlines()[0], maxsplit=1)
+
+
+def fact_of(body):
+    return subject_and_fact(body)[-1]
 
 
 def ask_for_last_word(body):
     """Another wording for each manner and temperature."""
-    *rest, last = shown(body, "Fact").rstrip(".").split()
-    manner = re.search(r"a question for it\. (\w+)", body["messages"][0]["content"])[1]
-    openings = {
-        "Each": "Do say",
-        "Put": "Kindly tell us all once more",
-        "Work": "Be so good as to add",
-    }
-    heat = " I have lost my notes again, sad to say," * (body["temperature"] > 0.7)
-    return pairs((f"{openings[manner]},{heat} {' '.join(rest)} what?", last))
+    *rest, last = fact_of(body).rstrip(".").split()
+    opening = "Do say" if "fact alone" in body["messages"][0]["content"] else "Kindly tell us"
+    heat = " as I have lost it," * (body["temperature"] > 0.7)
+    return pairs((f"{opening},{heat} {' '.join(rest)} what?", last))
 
 
 def numbered(body):
@@ -97,8 +108,8 @@ def teacher(**replies):
     def reply(body):
         chosen = (usual | replies)[step_of(body["messages"]) or "answer"]
         value = chosen(body) if callable(chosen) else chosen
-        if isinstance(value, dict):
-            meant.update({x["question"]: x["answer"] for x in value.get("pairs", ())})
+        if isinstance(value, dict) and step_of(body["messages"]) == "fact_questions":
+            meant.update({question: answer for answer, question in value.get("pairs", ())})
         return value if isinstance(value, str) else json.dumps(value)
 
     return reply
@@ -119,9 +130,7 @@ def strong(entries, faults=(), **replies):
         return {"verdicts": [{"number": n, "fault": x} for n, x in enumerate(found, 1)]}
 
     usual = {"whole": {"rows": entries}, "check_rows": check}
-    return teacher(
-        **usual | {"unanswerable": {"questions": ["Who sells garden gnomes?"]}} | replies
-    )
+    return teacher(**usual | {"unanswerable": open_questions("Who sells garden gnomes?")} | replies)
 
 
 def corpus(

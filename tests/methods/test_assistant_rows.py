@@ -11,6 +11,7 @@ from methods.teacher import (
     corpus,
     entry,
     numbered,
+    open_questions,
     pairs,
     shown,
     steps,
@@ -42,13 +43,12 @@ def passage(text, lang="en"):
 
 def test_code_reaches_a_weak_teachers_row_and_prompts_unchanged(generate, tmp_path):
     asked = ["How do I prime a dry pump?", "How do I paint a garden fence?"]
-    changed = "Call `say('hi')` to make the north pump greet you."
-    model = teacher(how_to={"questions": asked}, facts={"facts": [changed]})
+    model = teacher(how_to={"questions": asked})
     files = corpus(tmp_path, PAGE, titles=["Pumps"])
     run = generate("self-qa", *files, "--kinds", "how-to", model=model)
     assert of_kind(run, "how-to") == [(asked[0], PRIMING)]
-    assert {"changed_code", "misses_question"} <= run.reasons
-    listing = next(sent[-1]["content"] for sent in run.sent if "You split" in sent[0]["content"])
+    assert "misses_question" in run.reasons
+    listing = "".join(x[-1]["content"] for x in run.sent if "Answers: " in x[-1]["content"])
     assert "`say(\"hi\")` to make the 'north' pump" in listing
     assert "rate=40" not in listing
     assert "one fact at a time" in run.stdout
@@ -95,16 +95,15 @@ def test_an_answer_of_signs_is_supported_if_the_passage_has_them():
     assert [word_support(x, source, "en") for x in ("`[]`", "`{}`", "It is.")] == [1, 0, 0]
 
 
-@pytest.mark.parametrize(("other", "kept"), [("9 euros", 1), ("every morning", 0)])
+@pytest.mark.parametrize(("other", "kept"), [("9 euros", 1), ("every morning", 0), ("no", 0)])
 def test_yes_and_no_come_in_pairs_with_a_false_premise(generate, tmp_path, other, kept):
     fact = "A ticket on the Brindle ferry costs 4 euros."
     model = teacher(
-        facts={"facts": [fact]},
         fact_questions=pairs(("What costs 4 euros on the Brindle ferry?", "a ticket")),
         yes_no={"detail": "4 euros", "question": "Does a ticket cost 4 euros?", "other": other},
     )
     kinds = ["--kinds", "yes-no", "false-premise"]
-    run = generate("self-qa", *corpus(tmp_path, FERRY), *kinds, model=model)
+    run = generate("self-qa", *corpus(tmp_path, f"{fact} {MILL}"), *kinds, model=model)
     both = [
         ("Does a ticket cost 4 euros?", f"Yes. {fact}"),
         ("Does a ticket cost 9 euros?", f"No. {fact}"),
@@ -122,7 +121,7 @@ def test_a_question_that_another_passage_answers_is_not_unanswerable(generate, c
         found = {asked[0]: "Piet Aalto", asked[1]: "sixty metres"}  # whatever it is shown
         return {"answers": [found.get(x, x.split()[-2]) for x in numbered(body)]}
 
-    model = teacher(unanswerable={"questions": asked}, read=read)
+    model = teacher(unanswerable=open_questions(*asked), read=read)
     words = [*corpus(tmp_path, FERRY, MILL), "--kinds", "unanswerable", "--skip", "other_answer"]
     run = generate("self-qa", *words, model=model)
     assert [question for question, _ in of_kind(run, "unanswerable")] == asked[1:]
@@ -181,8 +180,8 @@ def test_a_strong_teacher_gets_the_whole_passage_and_keeps_its_good_rows(generat
     words = ["self-qa", *corpus(tmp_path, PAGE, titles=["Pumps"]), "--pairs", 4]
     run = generate(*words, model=model)
     assert "so it got whole ones" in run.stdout
-    assert "facts" not in steps(run)
-    assert steps(run).count("whole") == 2  # the trial's reply serves again, and one for the rest
+    assert "fact_questions" not in steps(run)
+    assert steps(run).count("whole") == 3  # the trial, the passage, and what that left out
     assert all(CODE in sent[-1]["content"] for sent in run.sent if "You turn" in sent[0]["content"])
     kinds = Counter(row.meta.extra["kind"] for row in run.kept)
     assert kinds - Counter(retrieved=9) == dict.fromkeys(
@@ -200,7 +199,7 @@ def test_a_teacher_whose_check_passes_anything_is_weak(generate, tmp_path):
     model = strong([x for x in SOUND if x["kind"] in ("table", "how-to")], check_rows=lax)
     run = generate("self-qa", *files, "--kinds", "table", "how-to", model=model)
     assert "found 0 of 2 planted faults" in run.stdout
-    assert "facts" in steps(run)
+    assert "fact_questions" in steps(run)
 
 
 def test_yes_never_far_outnumbers_no(generate, tmp_path):
@@ -220,7 +219,7 @@ def test_a_test_has_short_answers_that_two_readings_agree_on(generate, tmp_path)
         questions={"questions": list(known)},
         read=lambda body: {"answers": [known.get(x, ["none"])[0] for x in numbered(body)]},
         grounded_answer=lambda body: known[shown(body, "Question")][1],
-        unanswerable={"questions": ["How long is the Brindle ferry?"]},
+        unanswerable=open_questions("How long is the Brindle ferry?"),
     )
     run = generate("self-qa", *corpus(tmp_path, FERRY), "--as-test", model=model)
     assert [(x.meta.extra["kind"], x.meta.extra.get("short_answer")) for x in run.kept] == [

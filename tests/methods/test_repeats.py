@@ -94,7 +94,7 @@ def test_a_day_and_a_time_are_two_questions(generate, tmp_path):
 def test_a_facts_wordings_stay_though_they_share_a_long_name(generate, tmp_path):
     fact = f"{FIRM['en']} was founded in 1984 by a group of pilots who had worked on the estuary."
     verbs = ("founded", "set up", "started", "founded, exactly")
-    pairs = [{"answer": "1984", "question": f"When was {FIRM['en']} {verb}?"} for verb in verbs]
+    pairs = [["1984", f"When was {FIRM['en']} {verb}?"] for verb in verbs]
     model = teacher(
         facts=json.dumps({"facts": [fact]}), fact_questions=json.dumps({"pairs": pairs})
     )

@@ -14,6 +14,11 @@ def misses_question(question: str, answer: str, source: str, lang: str) -> str |
     return f"'{asked[0]}' gets no number" if asked and not has_number(answer, lang) else None
 
 
+def premise_support(question: str, source: str, lang: str) -> float:
+    """The share that the source has of what a question takes for granted."""
+    return word_support(wording(lang).framing.sub(" ", question), source, lang)
+
+
 def repeats_question(question: str, answer: str, lang: str) -> str | None:
     """The answer says nothing that the question has not said."""
     new_words = content_words(answer, lang) - content_words(question, lang)

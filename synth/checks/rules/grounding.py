@@ -32,6 +32,10 @@ class GroundingPhrases(BaseModel):
     has_number: re.Pattern[str]
     asks_yes_or_no: re.Pattern[str]
     negation: re.Pattern[str]
+    framing: re.Pattern[str]
+    leaning: re.Pattern[str]
+    before_noun: re.Pattern[str]
+    inside_name: re.Pattern[str]
     trouble: re.Pattern[str]
     contrast: re.Pattern[str]
     yes: str
@@ -98,6 +102,11 @@ def has_number(text: str, lang: str) -> bool:
 def identifiers(title: str) -> set[str]:
     """The models and versions in a title, such as X200 or 3.12. A year is neither."""
     return {found for found in _IDENTIFIER.findall(title.lower()) if not found.isdigit()}
+
+
+def has_name(text: str) -> bool:
+    """Whether it has code, or a word that is capitalised inside a sentence."""
+    return "`" in text or bool(_NAME.search(text))
 
 
 def unsupported_name(answer: str, source: str) -> str | None:

@@ -99,14 +99,22 @@ class Work:
         return await self._answer(build_call(self.setting, self.lang, step, history, variables))
 
     async def ask_list(
-        self, step: str, name: str, item: Schema, most: int, least: int = 1, **variables: Any
+        self,
+        step: str,
+        name: str,
+        item: Schema,
+        most: int,
+        least: int = 1,
+        wanted: int = 0,
+        **variables: Any,
     ) -> list[Any]:
         """The list `name` of a reply in JSON, whose form the template's worked examples show.
 
-        The limit `most` keeps a small model from running on. Texts come stripped. Of a reply that
-        is cut off, the items that were finished are given, and the rest is noted as a drop.
+        The limit `most` keeps a small model from running on, and `wanted` from stopping early.
+        Only a list under `least` is refused. Texts come stripped. Of a reply that is cut off, the
+        items that were finished are given, and the rest is noted as a drop.
         """
-        shape = list_shape(name, item, least, most)
+        shape = list_shape(name, item, least, most, wanted)
         try:
             items = await self.ask(step, shape=shape, **{"show_schema": False} | variables)
         except Reject as drop:

@@ -18,7 +18,7 @@ from synth.methods.self_qa.by_fact import ByFact
 from synth.methods.self_qa.conflicts import Conflicts
 from synth.methods.self_qa.options import SelfQAVisits
 from synth.methods.self_qa.two_passages import ask_of_two
-from synth.methods.self_qa.unanswerable import Unanswerable
+from synth.methods.self_qa.unanswerable import MANNERS, WEAK_MANNERS, Unanswerable
 from synth.methods.self_qa.visit import Visit
 from synth.methods.self_qa.whole import Whole
 from synth.methods.shared.coverage import statements
@@ -28,7 +28,7 @@ from synth.text.phrases import words
 
 _FACTS_IN_A_PASSAGE = 8
 _TRIED, _LOOKED_AT = 2, 20  # passages in the trial: the fullest of the first ones
-_REFUSALS = 0.3  # that are asked for, to each other row
+_REFUSALS = 0.6  # that are asked for, to each other row
 _MOST_UNEVEN = 8  # rows, by which one of yes and no may lead the other
 _STRONG = "strong"
 
@@ -52,7 +52,8 @@ class AssistantRows(SelfQAVisits):
             for row in (x for x in _rows(work) if x.meta.extra["kind"] == "follow-up"):
                 derived.add_thanks(row, work)
         if UNANSWERABLE in kinds and (count := ceil(_REFUSALS * len(_rows(work)))):
-            await work.each(Unanswerable(visit).write, [count])
+            manners = MANNERS if is_strong else WEAK_MANNERS
+            await work.each(Unanswerable(visit, manners).write, [count])
         if "retrieved" in kinds:
             work.results += derived.with_passages(visit, _rows(work), work)
 
@@ -64,19 +65,16 @@ class AssistantRows(SelfQAVisits):
         return self._verdict == _STRONG
 
     async def _try_teacher(self, work: Work) -> str:
-        """`_STRONG`, or else why not. A strong teacher's replies are used again for its rows."""
+        """`_STRONG`, or else why not."""
         first = islice(self.passages, _LOOKED_AT)
         tried = sorted(first, key=lambda x: -min(len(statements(x)), 4))[:_TRIED]
         trials = (
-            Whole(Visit(self, x, Visits())).weakness(work.apart(self._lang_of(x))) for x in tried
+            Whole(Visit(self, x, Visits())).weakness(work.apart(self.lang_of(x))) for x in tried
         )
         faults = await all_of(trials)
         verdict = unless_dry_run(lambda: faults[0] if all(faults) else _STRONG, "no reply yet")
         models = [work.setting.model_name(role) for role in ("model", "judge")]
         return await work.once(["the teacher's trial", *models], lambda: verdict) or verdict
-
-    def _lang_of(self, passage: Document) -> str:
-        return self.lang or passage.meta.lang
 
     async def check_unknown(self, row: Example, work: Work) -> None:
         """A student knows the answer if `synth eval` would count it as right."""

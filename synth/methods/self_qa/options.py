@@ -46,7 +46,7 @@ class SelfQAOptions(CorpusStrategy):
     questions: int = Field(3, ge=1, le=10)
     """questions to ask of each passage"""
     pairs: int | None = Field(None, ge=1, le=48)
-    """in place of --questions: list each passage's facts, and ask this many questions on each"""
+    """in place of --questions: write an assistant's rows, with about this many on each sentence"""
     kinds: Free[list[Kind]] = Field(default_factory=list)
     """beside facts, only these kinds of row (default: all but multi-passage); implies --pairs 4"""
     as_test: bool = False
@@ -93,9 +93,12 @@ class SelfQAVisits(SelfQAOptions, VisitingStrategy):
 
     @cached_property
     def has_versions(self) -> bool:
-        """Whether titles name several models or versions, so that a question must say which."""
-        named = {frozenset(identifiers(x.meta.extra["title"])) for x in self.passages}
-        return len(named - {frozenset()}) > 1
+        """Whether titles name several versions of one thing, so that a question must say which.
+
+        K1 and K2 are such. EC2 and S3 are not.
+        """
+        named = {one for x in self.passages for one in identifiers(x.meta.extra["title"])}
+        return len({"".join(filter(str.isalpha, one)) for one in named}) < len(named)
 
     async def check_unknown(self, row: Example, work: Work) -> None:
         """Reject a row that there is no need to teach."""

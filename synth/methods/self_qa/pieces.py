@@ -1,10 +1,7 @@
 """The parts of a passage that are whole answers as they stand: code, steps and a table's rows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
-
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
+from typing import Any, NamedTuple
 
 from synth.checks.rules.grounding import wording
 from synth.core.records import Document
@@ -12,7 +9,6 @@ from synth.methods.self_qa.facts import Fact
 from synth.text.blocks import blocks, without_code
 from synth.text.languages import profile
 
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable("table")
 _SHORTEST_LEAD, _LONGEST_PARAGRAPH = 60, 700  # characters in English
 _LISTS, _CODE = ("ordered_list", "bullet_list"), ("fence", "code_block")
 
@@ -31,7 +27,7 @@ def pieces(passage: Document) -> Iterator[Piece]:
     lines, lang = passage.text.splitlines(), passage.meta.lang
     scale, phrases = profile(lang).length_scale, wording(lang)
     leads: list[int] = []  # the first lines of the paragraphs just before
-    for node in SyntaxTreeNode(_PARSER.parse("\n".join(lines))).children:
+    for node in _tree(lines).children:
         start, end = node.map or (0, 0)
         own = "\n".join(lines[start:end]).strip()
         lead = "\n".join(lines[leads[-1] : start]).strip() if leads else ""
@@ -53,10 +49,9 @@ def table_facts(passage: Document) -> list[Fact]:
     found, phrases = [], wording(passage.meta.lang)
     for block in (x for x in blocks(passage.text) if x.kind == "table"):
         lines = [line.strip() for line in passage.text[block.start : block.end].splitlines()]
-        rows = (x for x in SyntaxTreeNode(_PARSER.parse("\n".join(lines))).walk() if x.type == "tr")
-        header, *body = [[cell.children[0].content for cell in row.children] for row in rows] or [
-            []
-        ]
+        rows = (x for x in _tree(lines).walk() if x.type == "tr")
+        texts = [[cell.children[0].content for cell in row.children] for row in rows]
+        header, *body = texts or [[]]
         for line, cells in zip(lines[2:], body, strict=False):
             named = [
                 phrases.cell.format(name, cell) if name else cell
@@ -66,3 +61,11 @@ def table_facts(passage: Document) -> list[Fact]:
             if named[1:]:
                 found.append(Fact(phrases.between_cells.join(named), line, "table"))
     return found
+
+
+def _tree(lines: list[str]) -> Any:
+    from markdown_it import MarkdownIt  # slow to load
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    return SyntaxTreeNode(parser.parse("\n".join(lines)))

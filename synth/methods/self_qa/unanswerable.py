@@ -1,21 +1,24 @@
 """Questions near a passage's subject that the documents do not answer, each with a refusal."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from math import ceil
 
 from synth.checks.rules.answering import UNANSWERABLE
 from synth.checks.rules.grounding import content_words, word_support, wording
 from synth.core.records import Document, Example
 from synth.llm.runner.work import Work, all_of
-from synth.methods.self_qa.visit import Visit, read_answers
+from synth.methods.self_qa.visit import Visit, is_verdict, read_answers
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.phrases import phrase_in_language
-from synth.text.shapes import TEXT
+from synth.text.shapes import TWO_TEXTS
 
 # Not shown the passage, a model asks what else a user may; shown it, what the passage just lacks.
-_MANNERS = ("subject", "passage", "neighbours")
-_AT_ONCE = 8
+# A weak one cannot tell what a passage lacks.
+MANNERS, WEAK_MANNERS = ("subject", "passage", "neighbours"), ("subject", "neighbours")
+_AT_ONCE = 6
 _CONSULTED = 2  # passages beside its own
 _MAY_ANSWER = 0.5  # the share of a question's words from which a passage is read for its answer
 
@@ -23,37 +26,47 @@ _MAY_ANSWER = 0.5  # the share of a question's words from which a passage is rea
 @dataclass
 class Unanswerable:
     visit: Visit
+    manners: Sequence[str] = MANNERS
 
     async def write(self, count: int, work: Work) -> None:
         requests = ceil(count / _AT_ONCE)
-        first = work.random(self.visit.passage.id, self.visit.visits.number).randrange(3)
-        manners = [_MANNERS[(first + n) % len(_MANNERS)] for n in range(requests)]
-        rows: list[Example] = []
-        for manner in manners:
-            with work.attempt():
-                rows += await self._ask(manner, ceil(count / requests), work)
+        rng = work.random(self.visit.passage.id, self.visit.visits.number)
+        manners = islice(cycle(rng.sample(self.manners, len(self.manners))), requests)
+        asked: dict[int, list[str]] = {}
+
+        async def ask(turn: tuple[int, str], work: Work) -> None:
+            asked[turn[0]] = await self._ask(turn[1], ceil(count / requests), work)
+
+        await work.each(ask, list(enumerate(manners)))
+        rows = await self._screened([x for turn in sorted(asked) for x in asked[turn]], work)
         with work.attempt():
             await self._keep_unanswered(rows, work)
 
-    async def _ask(self, manner: str, count: int, work: Work) -> list[Example]:
-        visit, rows = self.visit, []
-        questions = await work.ask_list(
+    async def _ask(self, manner: str, count: int, work: Work) -> list[str]:
+        """Naming a thing before each question keeps a small model from the obvious ones."""
+        visit = self.visit
+        pairs = await work.ask_list(
             "unanswerable",
-            "questions",
-            TEXT,
+            "pairs",
+            TWO_TEXTS,
             count,
+            wanted=count,
             title=visit.title,
             passage=visit.passage.text if manner == "passage" or not visit.title else "",
             manner=manner,
             count=count,
             max_tokens=40 + 40 * count,
-            temperature=0.9,
+            temperature=0.8,
         )
+        return [question for _, question in pairs]
+
+    async def _screened(self, questions: Sequence[str], work: Work) -> list[Example]:
+        visit, rows = self.visit, []
         for question in questions:
             refusal = work.random(question).choice(wording(work.lang).not_known)
             row = visit.row(UNANSWERABLE, question, await phrase_in_language(refusal, work))
             with work.attempt(row):
-                visit.check_question(question, work.lang)
+                visit.check_one_question(question, work.lang)
                 visit.check_new(question, UNANSWERABLE)
                 rows.append(row)
         return rows
@@ -87,5 +100,4 @@ def _stands_in(answer: str, question: str, passage: Document, lang: str) -> bool
     if lang != passage.meta.lang:
         return bool(answer)
     new = content_words(answer, lang) - content_words(question, lang)
-    is_verdict = answer.lower() in ("yes", "no", wording(lang).yes, wording(lang).no)
-    return is_verdict or word_support(" ".join(new), passage.text, lang) >= 0.5
+    return is_verdict(answer, lang) or word_support(" ".join(new), passage.text, lang) >= 0.5

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from synth.checks.rules.grounding import changed_code
+from synth.checks.rules.grounding import changed_code, wording
 from synth.core.records import Document, Example
 from synth.llm.runner.calls import JUDGE
 from synth.llm.runner.work import Work
@@ -35,6 +35,12 @@ class Visit:
 
     def check_question(self, question: str, lang: str) -> None:
         check_question(self.strategy, question, self.passage, lang, self.strategy.has_versions)
+
+    def check_one_question(self, question: str, lang: str) -> None:
+        """As `check_question`, and it must end at its one question mark."""
+        first = question.replace("？", "?").find("?")
+        self.strategy.check("not_a_question", first != len(question) - 1)
+        self.check_question(question, lang)
 
     def check_code(self, answer: str) -> None:
         self.strategy.check("changed_code", changed_code(answer, self.passage.text))
@@ -70,3 +76,7 @@ async def read_answers(title: str, text: str, questions: Sequence[str], work: Wo
 def agree(one: str, other: str) -> bool:
     """Whether two short answers are the same, but for words that one of them adds."""
     return contains(one, other) or contains(other, one)
+
+
+def is_verdict(answer: str, lang: str) -> bool:
+    return answer.lower() in ("yes", "no", wording(lang).yes, wording(lang).no)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -11,7 +12,7 @@ from synth.checks.support import Claim
 from synth.core.records import Example, Message, Reject
 from synth.llm.runner.calls import JUDGE
 from synth.llm.runner.work import Work, unless_dry_run
-from synth.methods.self_qa.facts import Fact, left_out
+from synth.methods.self_qa.facts import left_out
 from synth.methods.self_qa.visit import Visit
 from synth.methods.shared.coverage import statements
 from synth.methods.shared.grounded import check_claim, check_stands_alone, check_words
@@ -23,6 +24,7 @@ _OWN_KINDS = ("fact", "how-to", "troubleshooting", "comparison", "table", "false
 _FAULTS = ("none", "false_premise", "misses_question", "unsupported")
 _VERDICT = object_shape(number={"type": "integer"}, fault=TEXT | {"enum": _FAULTS})
 _FEWEST_ENTRIES, _MOST_ENTRIES, _MOST_WORDINGS = 4, 16, 4
+_IN_A_TRIAL = 4  # entries; few, since a weak teacher's are thrown away, and all else waits
 _PLANTED, _PASS_MARK = 3, 2 / 3
 _NOT_THE_MODELS_DOING = ("no_reply", "request_failed")
 
@@ -41,13 +43,16 @@ class Entry:
 class Whole:
     visit: Visit
 
+    @cached_property
+    def _sentences(self) -> list[str]:
+        return statements(self.visit.passage)
+
     async def write(self, work: Work) -> None:
         """A first visit asks once more, for the sentences that no answer took up."""
         entries, passage = await self._draft(work), self.visit.passage
         if not self.visit.visits.number and work.lang == passage.meta.lang:
             said = " ".join(f"{x.questions[0]} {x.answer}" for x in entries)
-            sentences = statements(passage)
-            if missed := left_out(sentences, [Fact(said, x) for x in sentences], work.lang):
+            if missed := left_out(self._sentences, said, work.lang):
                 with work.attempt():
                     entries += await self._draft(work, missed)
         faults = await self._faults(entries, work)
@@ -66,7 +71,8 @@ class Whole:
     async def weakness(self, work: Work) -> str:
         """Why the teacher is not to be trusted with whole passages. Empty if it is."""
         try:
-            entries = [x for x in await self._draft(work) if x.kind != "follow-up"]
+            written = await self._ask(_IN_A_TRIAL, 1, work, temperature=0)
+            entries = [x for x in written if x.kind != "follow-up"]
             plain = [x for x in entries if not self._doubt(x, work.lang)]
             distinct = list({x.answer: x for x in plain}.values())[:_PLANTED]
             if len(plain) < len(entries) / 2 or len(distinct) < 2:
@@ -84,25 +90,30 @@ class Whole:
         return f"only {passed} of {len(plain)} rows passed" if passed < len(plain) / 2 else ""
 
     async def _draft(self, work: Work, missed: Sequence[str] = ()) -> list[Entry]:
-        visit, strategy = self.visit, self.visit.strategy
-        wanted, pairs = strategy.wanted_kinds, strategy.pairs_per_fact
-        kinds = [x for x in (*_OWN_KINDS, "follow-up") if x in wanted]
-        kinds += ["yes", "no"] if "yes-no" in wanted else []
+        visit, pairs = self.visit, self.visit.strategy.pairs_per_fact
         wordings = min(ceil(pairs / 2), _MOST_WORDINGS)
-        count = ceil(len(missed or statements(visit.passage)) * pairs / wordings)
+        count = ceil(len(missed or self._sentences) * pairs / wordings)
         count = min(max(count, _FEWEST_ENTRIES), _MOST_ENTRIES)
+        is_repeat = bool(visit.visits.number or visit.strategy.student_model)
+        return await self._ask(count, wordings, work, 0.9 if is_repeat else 0, missed)
+
+    async def _ask(
+        self, count: int, wordings: int, work: Work, temperature: float, missed: Sequence[str] = ()
+    ) -> list[Entry]:
+        visit, strategy = self.visit, self.visit.strategy
+        kinds = [x for x in (*_OWN_KINDS, "follow-up") if x in strategy.wanted_kinds]
+        kinds += ["yes", "no"] if "yes-no" in strategy.wanted_kinds else []
         shape = object_shape(
             kind=TEXT | {"enum": kinds},
             questions={"type": "array", "items": TEXT, "minItems": 1},
             answer=TEXT,
             short_answer=TEXT,
         )
-        is_repeat = bool(visit.visits.number or strategy.student_model)
         written: list[dict[str, Any]] = await work.ask_list(
             "whole",
             "rows",
             shape,
-            2 * count,
+            count + count // 2,
             least=0,
             title=visit.title,
             passage=visit.passage.text,
@@ -112,7 +123,7 @@ class Whole:
             missed=missed,
             styles=strategy.styles_for(visit.passage, work),
             max_tokens=len(visit.passage.text) // 2 + count * (100 + 30 * wordings),
-            temperature=0.9 if is_repeat else 0,
+            temperature=temperature,
         )
         return [Entry(**one) for one in written]
 
@@ -144,9 +155,9 @@ class Whole:
             kind, extra["short_answer"] = "yes-no", kind
         elif short and contains(entry.answer, short):
             extra["short_answer"] = short
-        if sentences := statements(self.visit.passage):
+        if self._sentences:
             said = f"{entry.questions[0]} {entry.answer}"
-            extra["evidence"] = max(sentences, key=lambda x: word_support(said, x, lang))
+            extra["evidence"] = max(self._sentences, key=lambda x: word_support(said, x, lang))
         rows = [self.visit.row(kind, x.strip(), entry.answer, **extra) for x in entry.questions]
         for at, row in enumerate(rows if kind == "follow-up" and earlier else ()):
             turns = earlier[at % len(earlier)].messages

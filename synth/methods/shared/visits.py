@@ -54,9 +54,13 @@ class VisitingStrategy(CorpusStrategy):
                 if not self._visits[self.identity(passage)].is_spent:
                     yield passage
 
+    def lang_of(self, passage: Document) -> str:
+        """The language that its rows are written in."""
+        return self.lang or passage.meta.lang
+
     async def make(self, item: Document, work: Work) -> None:
         """A visit waits for the earlier ones to its passage, so no prompt depends on timing."""
-        work.lang = self.lang or item.meta.lang
+        work.lang = self.lang_of(item)
         visits = self._visits[self.identity(item)]
         async with visits.lock:
             try:

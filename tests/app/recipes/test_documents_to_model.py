@@ -53,18 +53,13 @@ def typed(body, field):
         return {"answers": [f"room {int(x[1]) + 100}" if x else "none" for x in keys]}
     if field == "questions" and "Write 5 short" in last(body):
         return {"questions": ["Where does key 3 lie?", "Key 5 or not, where is key 5 kept?"]}
-    if field == "questions":
-        return {
-            "questions": [
-                f"Who painted the {x} gate?"
-                for x in ("red", "old")
-                if "2." in last(body) or x == "red"
-            ]
-        }
-    n = int(re.search(r"Fact: Key (\d+)", last(body))[1])
+    if "Answers: " not in last(body):
+        gates = ("red", "old") if "2." in last(body) else ("red",)
+        return {"pairs": [["gate", f"Who painted the {x} gate?"] for x in gates]}
+    n = int(re.search(r"Key (\d+)", last(body))[1])
     asked = [f"Where does key {n} lie?", f"What room holds the key numbered {n}?"]
-    asked += [f"I seek key {n}, so which door should I open?"] * (body["temperature"] == 1)
-    return {"pairs": [{"question": one, "answer": f"room {n + 100}"} for one in asked]}
+    asked += [f"I seek key {n}, so which room does it lie in?"] * (body["temperature"] == 0.9)
+    return {"pairs": [[f"room {n + 100}", one] for one in asked]}
 
 
 @pytest.fixture
@@ -181,7 +176,7 @@ def test_the_built_in_recipe_with_its_further_round(school):
     test = asked("test")
     assert asked("eval") == test and test & asked("generate") and not test & asked("mix-more")
     assert any("I seek" in prompt for prompt in asked("mix-more"))
-    assert not any("Fact:" in last(body) for body in school.student.requests)
+    assert not any("Answers: " in last(body) for body in school.student.requests)
     assert f"{15 * len(school.teacher.requests):,} teacher tokens" in lines[-1]
     assert [line[:23].strip() for line in lines[-6:-2]] == [
         *("untuned, closed book", "untuned, with retrieval"),

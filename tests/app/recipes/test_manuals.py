@@ -5,7 +5,7 @@ import re
 
 import pytest
 from methods.scripted_steps import script, typed
-from methods.teacher import pairs, shown, teacher
+from methods.teacher import fact_of, pairs, shown, teacher
 
 import synth
 from synth.checks.rules.filter_rules import FilterRules
@@ -85,7 +85,7 @@ def test_each_strategy_and_the_mix(lang, strategy, tmp_path, cli, serve):
         return re.findall(r"\S.*?(?:\.(?= |$)|。)", shown(body, "Passage|资料"))
 
     def ask(body):
-        fact = shown(body, "Fact|事实")
+        fact = fact_of(body)
         found = [(question, re.search(pattern, fact)) for question, pattern in ASKED[lang].items()]
         return pairs(*((question, answer[0]) for question, answer in found if answer))
 

@@ -10,7 +10,7 @@ steps:
   - command: generate self-qa
     name: generate
     corpus: clean
-    pairs: 8
+    pairs: 12
     threshold: 0.85
   - command: filter
   # A training row that asks a test question goes.
@@ -23,7 +23,7 @@ steps:
     model: HuggingFaceTB/SmolLM2-135M-Instruct
     full: auto  # every weight of a small student, and a LoRA adapter on a large one
     train_on: everything  # a question holds much of its fact
-    epochs: 3
+    epochs: 4
 
   # The further round reads only the corpus.
   - command: generate self-qa
