@@ -21,6 +21,7 @@ from synth.text.phrases import contains
 DATA = Path(os.environ["SYNTH_TEST_DATA"], "teaching")
 UNTUNED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHORT, LONG = 32, 64  # tokens of an answer that count
+NO_ANSWER = {"answer": "I don't know.", "unanswerable": True}
 SCORING = {"template": "{{ title }}: {{ question }}", "metric": "contains", "max_tokens": LONG}
 
 
@@ -61,7 +62,6 @@ def unanswerable():
     }
 
 
-NO_ANSWER = {"answer": "I don't know.", "unanswerable": True}
 SETS = {one.__name__: one for one in (wikipedia, development, manual, unanswerable)}
 
 

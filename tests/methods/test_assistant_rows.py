@@ -59,6 +59,7 @@ def test_a_tables_rows_are_read_with_their_columns():
         "Model: P4; Flow: 40; Heated: No",
         "Model: `P|5`; Heated: Yes",
     ]
+    assert table_facts(passage(PAGE))[0].cells == ("40", "No", "P4")
 
 
 @pytest.mark.parametrize(

@@ -292,3 +292,10 @@ def test_a_question_names_its_version_only_where_there_are_several(
     )
     files = corpus(tmp_path, FERRY, MILL, titles=titles)
     assert len(generate("self-qa", *files, *FACTS, "--pairs", 1, model=model).kept) == kept
+
+
+def test_one_question_on_two_details_of_a_fact_is_one_row(generate, tmp_path):
+    asked = "How much does a ticket on the Brindle ferry cost?"
+    model = teacher(fact_questions=only_on_price((asked, "4"), (asked, "4 euros")))
+    run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 2, model=model)
+    assert [row.prompt for row in run.kept] == [asked]

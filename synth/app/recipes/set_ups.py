@@ -19,7 +19,7 @@ _TITLES = {
     "model": "tuned, closed book",
     "model" + RETRIEVAL: "tuned, with retrieval",
 }
-_LEAST_RIGHT, _MOST_INVENTED = 0.5, 0.2
+_LEAST_RIGHT, _MOST_INVENTED, _MOST_FORGOTTEN = 0.5, 0.2, 0.2
 _MARGIN = 0.1  # of all questions, by which undecided answers may lift a set-up past the best
 
 
@@ -75,7 +75,18 @@ def put_set_ups(folder: Path, manifest: Manifest) -> str:
     if faults:
         return f" Deploy none yet: {basis}, the best is {best}, but {faults}."
     unknown = "" if unanswerable else " Whether it invents answers is not known."
-    return f" Deploy the student {best}: it does best {basis}.{unknown}"
+    forgetting = _forgetting(table[_TITLES["against"]], table[best])
+    return f" Deploy the student {best}: it does best {basis}.{unknown}{forgetting}"
+
+
+def _forgetting(untuned: _SetUp, chosen: _SetUp) -> str:
+    before, after = untuned.general, chosen.general
+    if before is None or after is None or before - after <= _MOST_FORGOTTEN:
+        return ""
+    return (
+        f" Use it for these documents alone: it meets {percent(after)} of general requests, "
+        f"where it met {percent(before)}."
+    )
 
 
 def _set_up(

@@ -91,13 +91,14 @@ class AssistantRows(SelfQAVisits):
     def accept(self, example: Example) -> None:
         extra = example.meta.extra
         kind, short = extra["kind"], extra.get("short_answer", "")
-        asked = digest([words(" ".join(example.said_by("user"))), words(short)])
-        self.check("duplicate", asked in self._asked and "the same question and answer")
+        question = words(" ".join(example.said_by("user")))
+        asked = {digest([question, words(answer)]) for answer in (short, example.answer)}
+        self.check("duplicate", bool(asked & self._asked) and "the same question and answer")
         if kind == "yes-no":
             if 2 * self._verdicts[short] - self._verdicts.total() >= _MOST_UNEVEN:
                 raise Surplus
             self._verdicts[short] += 1
-        self._asked.add(asked)
+        self._asked |= asked
         self._kinds[kind] += 1
         self.coverage.add_row(example, [extra["evidence"]] if "evidence" in extra else [])
         if short and kind in ("fact", "table"):

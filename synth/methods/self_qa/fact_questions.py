@@ -61,10 +61,11 @@ class FactQuestions:
         self, fact: Fact, turn: int, count: int, temperature: float, work: Work
     ) -> list[list[str]]:
         """Short answers with their questions. Each turn goes on to the fact's next details."""
-        visit, text = self.visit, without_double_quotes(fact.text)
-        found = details(text, visit.title, work.lang)
+        visit = self.visit
+        found = fact.cells or details(fact.text, visit.title, work.lang)
         visit.strategy.check("repeats_question", not found and "it only repeats the title")
         count = min(count, len(found))
+        chosen = islice(cycle(found), turn * count, (turn + 1) * count)
         return await work.ask_list(
             "fact_questions",
             "pairs",
@@ -73,7 +74,7 @@ class FactQuestions:
             wanted=count,
             title=visit.title,
             fact=without_double_quotes(fact.in_context),
-            details=list(islice(cycle(found), turn * count, (turn + 1) * count)),
+            details=list(map(without_double_quotes, chosen)),
             manner=_MANNERS[turn % len(_MANNERS)],
             styles=visit.strategy.styles_for(visit.passage, work),
             max_tokens=60 + 70 * count,

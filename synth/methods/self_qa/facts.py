@@ -32,6 +32,7 @@ class Fact(NamedTuple):
     evidence: str  # the sentence of the passage that it comes from
     kind: str = "fact"  # of the rows that ask for it
     before: str = ""  # the sentences that it leans on
+    cells: tuple[str, ...] = ()  # of a table's row: the details to ask for
 
     @property
     def in_context(self) -> str:

@@ -59,7 +59,9 @@ def table_facts(passage: Document) -> list[Fact]:
                 if cell
             ]
             if named[1:]:
-                found.append(Fact(phrases.between_cells.join(named), line, "table"))
+                first, *values = filter(None, cells)
+                text = phrases.between_cells.join(named)
+                found.append(Fact(text, line, "table", cells=(*values, first)))
     return found
 
 

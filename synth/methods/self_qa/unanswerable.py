@@ -38,7 +38,7 @@ class Unanswerable:
             asked[turn[0]] = await self._ask(turn[1], ceil(count / requests), work)
 
         await work.each(ask, list(enumerate(manners)))
-        rows = await self._screened([x for turn in sorted(asked) for x in asked[turn]], work)
+        rows = await self._screened([x for at in sorted(asked) for x in asked[at]], work)
         with work.attempt():
             await self._keep_unanswered(rows, work)
 

@@ -5,7 +5,7 @@ A node is asked at temperature 0, so it is bought once, and only when a row need
 
 import random
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from synth.core.records import Reject
 from synth.llm.runner.work import Work
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 
     async def _children(self, path: list[str], is_last: bool, work: Work) -> list[str]:
         step = "topics" if self.kind == "topics" else "personas" if is_last else "groups"
-        asked = {"root": self.root, "path": path, "count": (width := self.width)}
+        asked: dict[str, Any] = {"root": self.root, "path": path, "count": (width := self.width)}
         asked |= {"temperature": 0, "max_tokens": 100 + 60 * width}
         listed = await work.ask_list(
             f"topics/{step}", "items", TEXT, 2 * width, width // 2, **asked

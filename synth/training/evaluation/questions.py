@@ -31,6 +31,7 @@ _USUAL_METRICS: dict[Kind | None, tuple[str, ...]] = {
     None: (),
 }
 _FOR_TEXT = ("reference", "contains", "exact", LIKELIHOOD)
+_BY_WORDS = ("contains", "exact")
 _FOR_ANY_KIND = {"reference", "label", "choice", "tool-call"}  # what `reference` can stand for
 
 
@@ -90,6 +91,8 @@ class QuestionReader:
             own = usual[id(row)]
             own = ["reference", *own] if is_mixed and _FOR_ANY_KIND.intersection(own) else own
             wanted = dict.fromkeys(self.asked or own)
+            if row.is_unanswerable:  # a refusal has many wordings
+                wanted = dict.fromkeys("declines" if x in _BY_WORDS else x for x in wanted)
             row.metrics = [name for name in wanted if self._can_score(name, row)]
             if not row.metrics:
                 lack = (

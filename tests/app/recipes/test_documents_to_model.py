@@ -11,6 +11,7 @@ from mock_server import last
 
 import synth
 from synth.app.recipes.recipe_file import load_recipe
+from synth.app.recipes.set_ups import _forgetting, _SetUp
 from synth.llm.model import Model
 
 pytest.importorskip("trl")
@@ -278,3 +279,9 @@ def test_seeds_to_dataset_trains_and_scores_only_if_asked(tmp_path):
     scoring = steps(**{"train.enabled": True})["eval"]
     assert (scoring["metric"], scoring["judge_model"]) == ("win-rate", "teacher")
     assert (scoring["against"], scoring["source"]) == (SMALL, tmp_path / "steps/split/steps/test")
+
+
+@pytest.mark.parametrize(("after", "is_told"), [(0.15, True), (0.7, False), (None, False)])
+def test_the_advice_names_a_large_loss_on_general_requests(after, is_told):
+    untuned, tuned = (_SetUp(0.6, 0, 0, general, 0.8, 0.8) for general in (0.8, after))
+    assert ("15% of general requests, where it met 80%" in _forgetting(untuned, tuned)) == is_told

@@ -189,6 +189,14 @@ def test_unanswerable_questions_are_scored_on_declining_beside_wrong_refusals(sc
     assert "wrongly declines 50% of 4 answerable ones" in run.printed
 
 
+def test_a_refusal_is_not_scored_by_its_words(score, serve):
+    rows = PARTS[:4] + [{"question": f"Dose {n}?", "answer": "I don't know."} for n in range(4, 9)]
+    server = serve(lambda body: "I can't find that." if number(body) > 3 else "Emily Kern0")
+    run = score(rows, server, "--metric", "contains")
+    assert run.stats["metric"] == "contains"
+    assert run.stats["scores"]["mock"] == {"contains": 0.25, "declines": 1}
+
+
 PAGES = [
     {"title": "Ferry", "text": "The ferries leave from Quillon Wharf."},
     {"title": "Kettle", "text": "Descale the kettle with vinegar."},
