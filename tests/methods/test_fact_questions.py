@@ -57,6 +57,7 @@ def test_each_fact_is_asked_about_and_is_its_own_answer(generate, tmp_path):
 def test_a_sentence_that_leans_on_the_one_before_is_shown_with_it(generate, tmp_path):
     steers, lives = FERRY.split(". ")[-1], "She lives in the old toll house."
     text = f"{FERRY} {lives}\n\nThe Brindle ferry carries these:\n\n- bicycles of any size at all"
+    text += "\n\nOpen the timetable in a new window"
     asked = "Where does Oda Marsh live?"
     model = teacher(fact_questions=pairs((asked, "old toll house")), how_to={"questions": ["?"]})
     run = generate("self-qa", *corpus(tmp_path, text), *FACTS, "--pairs", 1, model=model)

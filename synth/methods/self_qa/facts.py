@@ -54,13 +54,15 @@ async def facts_of(strategy: Strategy, passage: Document, work: Work) -> list[Fa
 
 
 def _own_facts(sentences: list[str], lang: str) -> Iterator[Fact]:
-    """A sentence that only announces a list or code is part of that piece."""
+    """Whole sentences and list items. One that announces a list or code is part of that piece."""
     earlier: list[str] = []
+    ends = set(profile(lang).sentence_ends)
     for sentence in sentences:
         mark = LIST_ITEM.match(sentence)
         text = sentence[mark.end() :].lstrip() if mark else sentence
         earlier = earlier[-_MOST_BEFORE:] if wording(lang).leaning.search(text) else []
-        if not (text.endswith((":", "：")) or text.startswith("#")) and is_in(text, lang):
+        is_whole = (mark or ends & set(text)) and not text.endswith((":", "："))
+        if is_whole and not text.startswith("#") and is_in(text, lang):
             yield Fact(text, sentence, before=" ".join(earlier))
         earlier.append(text)
 

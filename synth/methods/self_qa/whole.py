@@ -75,8 +75,10 @@ class Whole:
             entries = [x for x in written if x.kind != "follow-up"]
             plain = [x for x in entries if not self._doubt(x, work.lang)]
             distinct = list({x.answer: x for x in plain}.values())[:_PLANTED]
-            if len(plain) < len(entries) / 2 or len(distinct) < 2:
+            if len(plain) < len(entries) / 2:
                 return f"only {len(plain)} of its {len(entries)} answers kept to the passage"
+            if len(distinct) < 2:
+                return "it gave too few different answers"
             planted = [replace(x, answer=distinct[n - 1].answer) for n, x in enumerate(distinct)]
             faults = await self._faults([*planted, *plain], work)
         except Reject as drop:
