@@ -91,6 +91,10 @@ def _typed(step, schema, asked, new, quoted):
     """A value that fits a step's schema, with the passage's own words where a rule wants them."""
     if step == "facts":
         return {"facts": [found.strip() for found in _SENTENCE.findall(asked)]}
+    if "\nAnswers: " in asked:  # today's form of the next step
+        fact, answer = asked.splitlines()[0].rpartition(": ")[2], asked.rpartition("Answers: ")[2]
+        answer = answer.partition(";")[0]
+        return {"pairs": [[answer, f"{new(1)} {fact.rstrip('.').replace(answer, 'what')}?"]]}
     if step == "fact_questions":
         fact = _PASSAGE.search(asked)[1].splitlines()[0].rstrip(".。")
         cut = fact.rfind(" ") if " " in fact else -3

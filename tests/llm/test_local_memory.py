@@ -34,7 +34,7 @@ def limit(monkeypatch):
             return logits
 
         monkeypatch.setattr(local_forward.PackedForward, "__call__", watched)
-        monkeypatch.setattr(local_memory, "free_on", lambda _: size - in_use())
+        monkeypatch.setattr(local_memory, "free_on", lambda *_: size - in_use())
         monkeypatch.setattr(local_memory.RequestSizes, "first_pass", lambda *_: 0)
         return held
 

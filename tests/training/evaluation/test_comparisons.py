@@ -190,7 +190,9 @@ def test_unanswerable_questions_are_scored_on_declining_beside_wrong_refusals(sc
 
 
 def test_a_refusal_is_not_scored_by_its_words(score, serve):
-    rows = PARTS[:4] + [{"question": f"Dose {n}?", "answer": "I don't know."} for n in range(4, 9)]
+    rows = PARTS[:4] + [
+        {"question": f"What is dose {n}", "answer": "I don't know."} for n in range(4, 9)
+    ]
     server = serve(lambda body: "I can't find that." if number(body) > 3 else "Emily Kern0")
     run = score(rows, server, "--metric", "contains")
     assert run.stats["metric"] == "contains"

@@ -173,7 +173,8 @@ def test_a_model_from_the_recipe_that_pinned_its_tuning_is_not_trained_again(pla
     assert manifest.hashes["--batch-size"] == digest(10)
     manifest.format_version, manifest.hashes[RECIPE_STEP] = 1, "signed"
     manifest.save(Path("out"))
-    synth.train(ROWS, model=base, out="out", tuning=recipes_tuning(base), update=True)
+    earlier = recipes_tuning(base, epochs=3)  # as the recipe that such a folder keeps
+    synth.train(ROWS, model=base, out="out", tuning=earlier, update=True)
     assert len(plans) == 1
     tuning = recipes_tuning(base, learning_rate=1e-4)
     synth.train(ROWS, model=base, out="out", tuning=tuning, update=True)
