@@ -14,9 +14,9 @@ def misses_question(question: str, answer: str, source: str, lang: str) -> str |
     return f"'{asked[0]}' gets no number" if asked and not has_number(answer, lang) else None
 
 
-def premise_support(question: str, source: str, lang: str) -> float:
-    """The share that the source has of what a question takes for granted."""
-    return word_support(wording(lang).framing.sub(" ", question), source, lang)
+def premise(question: str, lang: str) -> str:
+    """What a question takes for granted: all but the words that frame it."""
+    return wording(lang).framing.sub(" ", question)
 
 
 def repeats_question(question: str, answer: str, lang: str) -> str | None:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from math import ceil
 
-from synth.checks.rules.answering import misses_question, premise_support, repeats_question
+from synth.checks.rules.answering import misses_question, premise, repeats_question
 from synth.checks.rules.grounding import (
     content_words,
     has_name,
     unsupported_name,
     unsupported_number,
+    word_support,
     wording,
 )
 from synth.core.records import Example
@@ -106,7 +107,7 @@ class FactQuestions:
 
     def _is_vague(self, question: str, lang: str) -> bool:
         """Such as "Who completed the translation?", which fits too many facts."""
-        own = _own_words(question, lang)
+        own = content_words(premise(question, lang), lang)
         is_anchored = has_name(question) or own & content_words(self.visit.title, lang)
         return len(own) < _FEWEST_WORDS + (not is_anchored)
 
@@ -118,14 +119,17 @@ class FactQuestions:
             return f"the passage lacks: {made_up}"
         if (denial := negation.search(question)) and not negation.search(fact.text):
             return f"the fact lacks: {denial[0]}"
-        share = premise_support(question, f"{title}\n{fact.in_context}", lang)
+        share = self._premise_share(question, fact, lang)
         return f"the fact has {share:.0%} of its words" if share < _LEAST_PREMISE else None
+
+    def _premise_share(self, question: str, fact: Fact, lang: str) -> float:
+        return word_support(premise(question, lang), f"{self.visit.title}\n{fact.in_context}", lang)
 
     def _is_plain(self, question: str, fact: Fact, lang: str) -> bool:
         """Whether it is the fact's own words round a gap, which leaves a reader nothing to find."""
-        title = self.visit.title
-        own = _own_words(question, lang) - content_words(f"{title}\n{fact.before}", lang)
-        share = premise_support(question, f"{title}\n{fact.in_context}", lang)
+        given = content_words(f"{self.visit.title}\n{fact.before}", lang)
+        own = content_words(premise(question, lang), lang) - given
+        share = self._premise_share(question, fact, lang)
         return share >= _PLAIN_PREMISE and len(own) >= _FEWEST_WORDS
 
     async def _keep_answered(self, fact: Fact, rows: list[Example], work: Work) -> None:
@@ -149,7 +153,3 @@ class FactQuestions:
                     row.meta.extra["short_answer"] = answer
                 await strategy.check_unknown(row, work)
                 work.keep(row)
-
-
-def _own_words(question: str, lang: str) -> set[str]:
-    return content_words(wording(lang).framing.sub(" ", question), lang)

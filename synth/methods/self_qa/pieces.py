@@ -1,6 +1,7 @@
 """The parts of a passage that are whole answers as they stand: code, steps and a table's rows."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from synth.checks.rules.grounding import wording
@@ -66,8 +67,13 @@ def table_facts(passage: Document) -> list[Fact]:
 
 
 def _tree(lines: list[str]) -> Any:
-    from markdown_it import MarkdownIt  # slow to load
     from markdown_it.tree import SyntaxTreeNode
 
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    return SyntaxTreeNode(parser.parse("\n".join(lines)))
+    return SyntaxTreeNode(_parser().parse("\n".join(lines)))
+
+
+@cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt  # slow to load
+
+    return MarkdownIt("commonmark", {"html": False}).enable("table")
