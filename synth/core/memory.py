@@ -15,8 +15,8 @@ _VERSIONS = {
     "": ("", "memory.max", ("anon", "shmem")),
     "memory": ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
 }
-# For mallopt: M_TRIM_THRESHOLD, M_TOP_PAD (a thread's whole heap) and M_MMAP_THRESHOLD (its most).
-_KEEPING = {-1: 1 << 30, -2: 1 << 26, -3: 1 << 25}
+# For mallopt: M_TRIM_THRESHOLD (its most), M_TOP_PAD (a thread's whole heap) and M_MMAP_MAX (none).
+_KEEPING = {-1: 2**31 - 1, -2: 1 << 26, -4: 0}
 
 
 def free_memory() -> int:
@@ -26,7 +26,7 @@ def free_memory() -> int:
 
 
 def keep_freed_memory() -> None:
-    """Have the C library reuse what this process frees, until `return_freed_memory`.
+    """Have the C library reuse what this process frees, and not give it back at once.
 
     glibc maps each large tensor afresh otherwise, and its page faults cost as much as its sums.
     """

@@ -55,8 +55,8 @@ def can_share_prefix(model: Any, longest: int) -> bool:
 
 
 def _attention(module: Any, query: Any, key: Any, value: Any, mask: Any, **named: Any) -> Any:
-    starts, shared = named.pop("row_starts", None), named.pop("shared_prefix", 0)
-    if not starts or mask is None or named.get("position_bias") is not None:
+    starts, shared = named.pop("row_starts", ()), named.pop("shared_prefix", 0)
+    if len(starts) < 2 or mask is None or named.get("position_bias") is not None:
         return sdpa_attention_forward(module, query, key, value, mask, **named)
     spans = list(pairwise([*starts, query.shape[2]]))
     rows = (x.split([end - start for start, end in spans], dim=2) for x in (query, key, value))
@@ -68,8 +68,27 @@ def _attention(module: Any, query: Any, key: Any, value: Any, mask: Any, **named
                 torch.cat([x[:, :, :shared], y], 2) for x, y in zip((key, value), seen, strict=True)
             ]
             allowed = torch.cat([allowed.new_ones(*allowed.shape[:3], shared), allowed], 3)
-        outputs.append(sdpa_attention_forward(module, asking, *seen, allowed, **named)[0])
-    return torch.cat(outputs, dim=1), None
+        outputs.append(_attended(asking[0], seen[0][0], seen[1][0], allowed[0], **named))
+    return torch.cat(outputs)[None], None
+
+
+def _attended(
+    query: Any,
+    key: Any,
+    value: Any,
+    allowed: Any,
+    scaling: float | None = None,
+    dropout: float = 0.0,
+    **_: Any,
+) -> Any:
+    """One row, by two plain products. On a short row, torch's fused kernel is much slower."""
+    (heads, length, width), groups = query.shape, len(key)
+    query = (query * (scaling or width**-0.5)).reshape(groups, -1, width)
+    scores = torch.bmm(query, key.mT).view(heads, length, -1)
+    scores = scores + torch.where(allowed, 0.0, -torch.inf).to(scores.dtype)
+    shares = torch.nn.functional.dropout(scores.softmax(-1), dropout)
+    mixed = torch.bmm(shares.view(groups, -1, key.shape[1]), value)
+    return mixed.view(heads, length, -1).transpose(0, 1)
 
 
 def passes(padded: Mapping[str, Any], may_share: bool) -> Iterator[dict[str, Any]]:

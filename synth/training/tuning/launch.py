@@ -17,8 +17,6 @@ from synth.training.tuning.options import Plan
 from synth.training.tuning.reports import read_reports
 
 _SWITCHES = ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS", "PYTHONSAFEPATH")
-# Otherwise glibc returns each large tensor to the system, and every step faults its pages in anew.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
 def require_trainer(arguments: Collection[str] = (), method: str | None = "sft") -> None:
@@ -52,7 +50,7 @@ def launch(plan: Plan, progress: Progress, log: Path) -> dict[str, Any]:
             stdin=subprocess.PIPE,  # it ends when this closes, as it does if we are killed
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            env=_KEEP_MEMORY | os.environ | dict.fromkeys(_SWITCHES, "1"),
+            env=os.environ | dict.fromkeys(_SWITCHES, "1"),
             start_new_session=True,  # Ctrl-C must not reach it before it has saved
         ) as worker,
     ):

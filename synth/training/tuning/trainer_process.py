@@ -21,6 +21,7 @@ from transformers import TrainerCallback
 from trl import DPOConfig, SFTConfig, SFTTrainer
 
 from synth.core.errors import SynthError
+from synth.core.memory import keep_freed_memory
 from synth.training.encoding.samples import IGNORED
 from synth.training.tuning.cpu_batches import (
     attend_row_by_row,
@@ -109,6 +110,7 @@ class _StepCallback(TrainerCallback):  # type: ignore[misc]
 def fit(plan: Plan, report: Reporter) -> None:
     """Train, or go on from the last checkpoint, and leave the model in the plan's folder."""
     arguments, tuned, callback = _arguments(plan), TunedModel(plan), _StepCallback(plan, report)
+    keep_freed_memory()
     with arguments.main_process_first():
         rows = _rows(plan.data, plan.folder).shuffle(seed=plan.seed, keep_in_memory=True)
         held_out = plan.held_out and _rows(plan.held_out, plan.folder)
