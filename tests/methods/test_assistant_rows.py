@@ -131,6 +131,18 @@ def test_a_question_that_another_passage_answers_is_not_unanswerable(generate, c
     assert synth.Run(tmp_path / "filtered").kept == len(run.kept)
 
 
+def test_a_weak_reader_that_finds_nothing_is_not_believed_of_a_passages_own_words(
+    generate, tmp_path
+):
+    asked = ["What does a ticket on the Brindle ferry cost?", "Who insures the Brindle ferry?"]
+    blind = {"read": lambda body: {"answers": ["none"] * len(numbered(body))}}
+    model = teacher(unanswerable=open_questions(*asked), **blind)
+    words = [*corpus(tmp_path, FERRY), "--kinds", "unanswerable", "--skip", "other_answer"]
+    run = generate("self-qa", *words, model=model)
+    assert [question for question, _ in of_kind(run, "unanswerable")] == asked[1:]
+    assert f"Already covered: {FERRY[:54]}" in str(run.sent)
+
+
 @pytest.mark.parametrize("lang", ["en", "zh"])
 def test_every_refusal_is_scored_as_one(lang):
     assert [x for x in wording(lang).not_known if declining_verdict(x, "").score != 1] == []

@@ -69,6 +69,19 @@ def test_a_sentence_that_leans_on_the_one_before_is_shown_with_it(generate, tmp_
     assert [(row.prompt, row.answer) for row in run.kept] == [(asked, lives)]
 
 
+def test_a_question_must_not_affirm_what_its_fact_denies(generate, tmp_path):
+    fact = "Captain Marsh does not carry horses on the Brindle ferry, but takes bicycles gladly."
+    asked = [
+        ("Which animals does Captain Marsh carry on the Brindle ferry?", "horses"),
+        ("Which animals does Captain Marsh not carry on the Brindle ferry?", "horses"),
+        ("What does Captain Marsh take gladly on the Brindle ferry?", "bicycles"),
+    ]
+    words = [*corpus(tmp_path, fact), *FACTS, "--min-chars", 20, "--skip", "other_answer"]
+    run = generate("self-qa", *words, model=teacher(fact_questions=pairs(*asked)))
+    assert [row.prompt for row in run.kept] == [question for question, _ in asked[1:]]
+    assert "the fact denies: carry" in str(run.rejected)
+
+
 ORIGINAL = "青石渡轮每天早上从塔恩码头出发。青石渡轮的票价是4欧元。欧达船长从2009年起驾驶青石渡轮。"
 
 

@@ -18,7 +18,7 @@ from synth.methods.self_qa.by_fact import ByFact
 from synth.methods.self_qa.conflicts import Conflicts
 from synth.methods.self_qa.options import SelfQAVisits
 from synth.methods.self_qa.two_passages import ask_of_two
-from synth.methods.self_qa.unanswerable import MANNERS, WEAK_MANNERS, Unanswerable
+from synth.methods.self_qa.unanswerable import Unanswerable
 from synth.methods.self_qa.visit import Visit
 from synth.methods.self_qa.whole import Whole
 from synth.methods.shared.coverage import statements
@@ -28,7 +28,8 @@ from synth.text.phrases import words
 
 _FACTS_IN_A_PASSAGE = 8
 _TRIED, _LOOKED_AT = 2, 20  # passages in the trial: the fullest of the first ones
-_REFUSALS = 0.6  # that are asked for, to each other row
+# Refusals that are asked for, to each other row. Fewer of a weak teacher's pass their checks.
+_REFUSALS, _WEAK_REFUSALS = 0.6, 0.9
 _MOST_UNEVEN = 8  # rows, by which one of yes and no may lead the other
 _STRONG = "strong"
 
@@ -51,9 +52,9 @@ class AssistantRows(SelfQAVisits):
             work.results += [] if is_strong else derived.follow_ups(visit, _rows(work), work)
             for row in (x for x in _rows(work) if x.meta.extra["kind"] == "follow-up"):
                 derived.add_thanks(row, work)
-        if UNANSWERABLE in kinds and (count := ceil(_REFUSALS * len(_rows(work)))):
-            manners = MANNERS if is_strong else WEAK_MANNERS
-            await work.each(Unanswerable(visit, manners).write, [count])
+        share = _REFUSALS if is_strong else _WEAK_REFUSALS
+        if UNANSWERABLE in kinds and (count := ceil(share * len(_rows(work)))):
+            await work.each(Unanswerable(visit, is_weak=not is_strong).write, [count])
         if "retrieved" in kinds:
             work.results += derived.with_passages(visit, _rows(work), work)
 

@@ -19,6 +19,7 @@ from synth.methods.self_qa.details import details
 from synth.methods.self_qa.facts import Fact, without_double_quotes
 from synth.methods.self_qa.visit import Visit, agree, read_answers
 from synth.methods.shared.grounded import check_stands_alone
+from synth.text.languages import profile
 from synth.text.phrases import contains, words
 from synth.text.shapes import TWO_TEXTS
 
@@ -119,6 +120,8 @@ class FactQuestions:
             return f"the passage lacks: {made_up}"
         if (denial := negation.search(question)) and not negation.search(fact.text):
             return f"the fact lacks: {denial[0]}"
+        if not denial and (denied := _denied(fact.text, lang) & content_words(question, lang)):
+            return f"the fact denies: {min(denied)}"
         share = self._premise_share(question, fact, lang)
         return f"the fact has {share:.0%} of its words" if share < _LEAST_PREMISE else None
 
@@ -153,3 +156,14 @@ class FactQuestions:
                     row.meta.extra["short_answer"] = answer
                 await strategy.check_unknown(row, work)
                 work.keep(row)
+
+
+def _denied(fact: str, lang: str) -> set[str]:
+    """The word after each negation, unless the fact also has it without one."""
+    stop_words = profile(lang).stop_words
+    first, *rest = (
+        [word for word in profile(lang).words(part) if word not in stop_words]
+        for part in wording(lang).negation.split(fact)
+    )
+    affirmed = {*first, *(word for part in rest for word in part[1:])}
+    return {part[0] for part in rest if part} - affirmed

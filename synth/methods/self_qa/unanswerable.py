@@ -10,28 +10,34 @@ from synth.checks.rules.answering import UNANSWERABLE
 from synth.checks.rules.grounding import content_words, word_support, wording
 from synth.core.records import Document, Example
 from synth.llm.runner.work import Work, all_of
+from synth.methods.self_qa.facts import without_double_quotes
 from synth.methods.self_qa.visit import Visit, is_verdict, read_answers
+from synth.methods.shared.coverage import statements
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.phrases import phrase_in_language
 from synth.text.shapes import TWO_TEXTS
 
 # Not shown the passage, a model asks what else a user may; shown it, what the passage just lacks.
 # A weak one cannot tell what a passage lacks.
-MANNERS, WEAK_MANNERS = ("subject", "passage", "neighbours"), ("subject", "neighbours")
+_MANNERS, _WEAK_MANNERS = ("subject", "passage", "neighbours"), ("subject", "neighbours")
 _AT_ONCE = 6
+_OPENING = 160  # characters, which say what a title such as "Logging" means
 _CONSULTED = 2  # passages beside its own
-_MAY_ANSWER = 0.5  # the share of a question's words from which a passage is read for its answer
+# The share of a question's words in a passage from which that is read for its answer, and from
+# which a weak reader is not believed when it finds none.
+_MAY_ANSWER, _LIKELY_ANSWERS = 0.5, 0.7
 
 
 @dataclass
 class Unanswerable:
     visit: Visit
-    manners: Sequence[str] = MANNERS
+    is_weak: bool = False  # the teacher
 
     async def write(self, count: int, work: Work) -> None:
         requests = ceil(count / _AT_ONCE)
         rng = work.random(self.visit.passage.id, self.visit.visits.number)
-        manners = islice(cycle(rng.sample(self.manners, len(self.manners))), requests)
+        known = _WEAK_MANNERS if self.is_weak else _MANNERS
+        manners = islice(cycle(rng.sample(known, len(known))), requests)
         asked: dict[int, list[str]] = {}
 
         async def ask(turn: tuple[int, str], work: Work) -> None:
@@ -45,6 +51,7 @@ class Unanswerable:
     async def _ask(self, manner: str, count: int, work: Work) -> list[str]:
         """Naming a thing before each question keeps a small model from the obvious ones."""
         visit = self.visit
+        opening = without_double_quotes(next(iter(statements(visit.passage)), ""))
         pairs = await work.ask_list(
             "unanswerable",
             "pairs",
@@ -53,6 +60,7 @@ class Unanswerable:
             wanted=count,
             title=visit.title,
             passage=visit.passage.text if manner == "passage" or not visit.title else "",
+            opening=opening[:_OPENING],
             manner=manner,
             count=count,
             max_tokens=40 + 40 * count,
@@ -75,15 +83,19 @@ class Unanswerable:
         """To train "I don't know" on a known fact would undo the other rows, so look for one."""
         strategy, own = self.visit.strategy, self.visit.passage
         passages, asked = dict[str, Document](), defaultdict[str, list[str]](list)
-        for row in rows if "answerable" not in strategy.skip else ():
-            for one in (own, *strategy.passages.related(row.prompt, own, _CONSULTED)):
+        found: dict[str, str] = {}
+        for question in (row.prompt for row in rows if "answerable" not in strategy.skip):
+            for one in (own, *strategy.passages.related(question, own, _CONSULTED)):
                 text = f"{topic_of(one)}\n{one.text}"
-                is_translated = work.lang != one.meta.lang and one is own
-                if is_translated or word_support(row.prompt, text, work.lang) >= _MAY_ANSWER:
+                share = word_support(question, text, work.lang)
+                if self.is_weak and share >= _LIKELY_ANSWERS:
+                    found[question] = f"a passage has {share:.0%} of its words"
+                    break
+                if share >= _MAY_ANSWER or (one is own and work.lang != one.meta.lang):
                     passages[text] = one
-                    asked[text].append(row.prompt)
+                    asked[text].append(question)
         readings = [read_answers(topic_of(x), x.text, asked[y], work) for y, x in passages.items()]
-        found = {
+        found |= {
             question: answer
             for (text, one), answers in zip(passages.items(), await all_of(readings), strict=True)
             for question, answer in zip(asked[text], answers, strict=True)
