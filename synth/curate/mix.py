@@ -46,6 +46,7 @@ from synth.text.placeholders import trainable
 _BATCH = 256
 _MOST_EPOCHS = 1000
 _GENERAL_SHARE = 0.1
+_BUILT_IN = "the built-in chats"
 _MENDED = "documents_with_placeholders"
 _LANGUAGE_SAMPLE = 200  # records of each input
 
@@ -82,7 +83,7 @@ class Mix(Stage):
     general: Rows[Location | None] = None
     """take every record of the inputs, and add a share of these general chats"""
     general_share: float | None = Field(None, ge=0, lt=1)
-    """that share of the mix (default: 0.1); without --general, they are the built-in seed tasks"""
+    """that share of the mix (default: 0.1); without --general, they are built-in ones"""
     seed: Seed = 0
     columns: Columns = None
     reading: Reading | None = None
@@ -148,9 +149,9 @@ class Mix(Stage):
             return _apportion(total, [part.weight / weights for part in parts])
         quotas = [sum(part.sizes) for part in parts]
         if share:
-            chats = _Part(general or SEEDS / f"{_language(parts, scratch)}.jsonl", share)
-            columns = self.columns if general else None
-            found = read_examples(chats.source, columns, must_have_columns=False)
+            chats, columns = _Part(general or _BUILT_IN, share), self.columns if general else None
+            files = general or _built_in_chats(_language(parts, scratch))
+            found = read_examples(files, columns, must_have_columns=False)
             _store(found, chats, scratch, run, measure)
             quotas.append(self._general_quota(chats, sum(quotas), run))
             parts.append(chats)
@@ -162,7 +163,7 @@ class Mix(Stage):
         wanted = max(round(rest * share / (1 - share)), 1)
         quota = wanted if self.repeat else min(wanted, available)
         reached = run.manifest.stats["general_share"] = quota / (rest + quota)
-        which = "" if self.general else " (the built-in seed tasks, which a model wrote)"
+        which = "" if self.general else " (built-in ones, which a model wrote)"
         note = f"General chats{which} are {reached:.1%} of the {self.by}."
         if quota < wanted:
             note += (
@@ -260,6 +261,11 @@ def _load(scratch: IO[bytes], offset: int) -> Record:
     scratch.seek(offset)
     kind = Document if scratch.read(1) == b"D" else Example
     return kind.model_validate_json(scratch.readline())
+
+
+def _built_in_chats(lang: str) -> list[Location]:
+    """Tasks, and short questions: without those, a student declines or recites at each one."""
+    return [SEEDS / f"{lang}.jsonl", SEEDS / "chats" / f"{lang}.jsonl"]
 
 
 def _language(parts: list[_Part], scratch: IO[bytes]) -> str:

@@ -28,7 +28,8 @@ def test_each_skill_has_eight_requests_that_training_never_sees(language):
     rows = general(language)
     assert Counter(row.meta.extra["skill"] for row in rows) == dict.fromkeys(SKILLS, 8)
     assert len({row.prompt for row in rows}) == 40
-    trained = "\n".join(row.prompt for row in read_tests(SEEDS / f"{language}.jsonl", None))
+    files = [folder / f"{language}.jsonl" for folder in (SEEDS, SEEDS / "chats")]
+    trained = "\n".join(row.prompt for row in read_tests(files, None))
     assert not any(row.prompt in trained for row in rows)
 
 

@@ -1,7 +1,7 @@
 # Documents (--input) to a tuned model and its score. The teacher is --model, or the embedded one.
 #   --set train.model=NAME     another student than the small default below
 #   --set eval.source=FILE     your own test questions, in place of the teacher's
-#   --set mix.general=FILE     your own general chats, in place of the built-in seed tasks
+#   --set mix.general=FILE     your own general chats, in place of the built-in ones
 #   --set more.enabled=true    a further round, on what the student gets wrong
 steps:
   - command: clean
@@ -18,7 +18,7 @@ steps:
   - {command: generate restate, name: restate, enabled: false, corpus: clean, per_form: 1}
   - command: mix
     source: [split, restate, clean]
-    general_share: 0.1
+    general_share: 0.15
   - command: train
     model: HuggingFaceTB/SmolLM2-135M-Instruct
     full: auto  # every weight of a small student, and a LoRA adapter on a large one
