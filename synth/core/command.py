@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from pydantic import ConfigDict
 
+from synth.core.collecting import rare_collections
 from synth.core.errors import SynthError, unknown
 from synth.core.input_log import logging_inputs
 from synth.core.options import Flag, Location, Mark, Options, as_list, flags
@@ -65,7 +66,7 @@ class Command(Options):
 
     def run(self: _Executes[R]) -> R:
         """Check the options, and then execute."""
-        with logging_inputs():
+        with logging_inputs(), rare_collections():
             self.check()
             return self.execute()
 

@@ -25,6 +25,7 @@ T = TypeVar("T")
 JsonText = Annotated[T, BeforeValidator(_from_json), PlainSerializer(_to_json)]
 Role = Literal["system", "user", "assistant", "tool"]
 MEDIA = ("image", "video", "audio")  # each has a column, such as `images`, and a mark: <image>
+_SENSORS = ("depth", "thermal", "imu")
 # A turn that opens with its reasoning: the opening tag, the thought, the closing tag, the rest.
 INLINE_REASONING = re.compile(r"(\s*<think>)(.*?)(</think>)(.*)", re.DOTALL)
 
@@ -48,6 +49,9 @@ class Meta(BaseModel):
         """The source and the place in it, as in "a.csv, line 3"."""
         return ", ".join(filter(None, (self.source, self.place)))
 
+    def to_row(self) -> dict[str, Any]:
+        return vars(self) | {"extra": _to_json(self.extra)}
+
 
 class Message(BaseModel):
     """One turn, in the shape that chat templates take."""
@@ -68,8 +72,10 @@ class Message(BaseModel):
 
     def to_row(self) -> dict[str, Any]:
         """Only the fields in use: templates test for a key's presence."""
-        row = {key: value for key, value in vars(self).items() if value or key == "content"}
-        return row if row.pop("weight", 0) else row | {"weight": 0}
+        row: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.reasoning_content or self.tool_calls or self.tool_call_id or self.name:
+            row |= {key: value for key, value in vars(self).items() if value and key != "weight"}
+        return row if self.weight else row | {"weight": 0}
 
 
 class Example(BaseModel):
@@ -114,22 +120,24 @@ class Example(BaseModel):
             return []
         return [(kind, path) for kind in MEDIA for path in getattr(self, f"{kind}s")]
 
+    @property
+    def files(self) -> dict[str, list[str]]:
+        """Those of `images`, `videos` and `audios` that are in use."""
+        return {f"{x}s": getattr(self, f"{x}s") for x, _ in media} if (media := self.media) else {}
+
     def with_media(self, kind: str, path: str) -> "Example":
         return self.model_copy(update={f"{kind}s": [*getattr(self, f"{kind}s"), path]})
 
     def content(self) -> dict[str, Any]:
         row: dict[str, Any] = {"messages": [message.to_row() for message in self.messages]}
-        optional = {
-            "rejected": [message.to_row() for message in self.rejected],
-            "tools": self.tools and _to_json(self.tools),
-            "images": self.images,
-            "videos": self.videos,
-            "audios": self.audios,
-        }
-        return row | {key: value for key, value in optional.items() if value}
+        if self.rejected:
+            row["rejected"] = [message.to_row() for message in self.rejected]
+        if self.tools:
+            row["tools"] = _to_json(self.tools)
+        return row | files if (files := self.files) else row
 
     def to_row(self) -> dict[str, Any]:
-        return {"id": self.id, **self.content(), "meta": self.meta.model_dump()}
+        return {"id": self.id, **self.content(), "meta": self.meta.to_row()}
 
 
 class Document(BaseModel):
@@ -143,7 +151,7 @@ class Document(BaseModel):
         return {"text": self.text}
 
     def to_row(self) -> dict[str, Any]:
-        return self.model_dump()
+        return {"id": self.id, "text": self.text, "meta": self.meta.to_row()}
 
 
 Record = Example | Document
@@ -188,7 +196,9 @@ def longer_side(pair: Example) -> str:
 
 def sensor_files(example: Example) -> list[tuple[str, str]]:
     """The kind and path of each that its columns name. No trainer's format has a place for them."""
-    named = ((kind, example.meta.extra.get(kind)) for kind in ("depth", "thermal", "imu"))
+    if example.meta.extra.keys().isdisjoint(_SENSORS):
+        return []
+    named = ((kind, example.meta.extra.get(kind)) for kind in _SENSORS)
     return [(kind, x) for kind, x in named if isinstance(x, str) and Path(x).suffix[1:].isalpha()]
 
 
@@ -271,10 +281,14 @@ class Ids:
 
     def stamp(self, record: R) -> R:
         """Hash a record that has no id yet, and number the repeats of any id."""
-        base = candidate = record.id or digest(record.content())
-        while candidate in self._seen:
-            self._seen[base] += 1
-            candidate = f"{base}-{self._seen[base]}"
-        self._seen[candidate] = 1
-        record.id = candidate
+        if (id := self.unique(record.id or digest(record.content()))) != record.id:
+            record.id = id
         return record
+
+    def unique(self, id: str) -> str:
+        candidate = id
+        while candidate in self._seen:
+            self._seen[id] += 1
+            candidate = f"{id}-{self._seen[id]}"
+        self._seen[candidate] = 1
+        return candidate

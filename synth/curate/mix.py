@@ -2,14 +2,13 @@
 
 import math
 import os
-import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import numpy as np
 import orjson
@@ -28,13 +27,13 @@ from synth.core.options import (
     Source,
     as_list,
 )
-from synth.core.records import Document, Example, Ids, Record, Rejection, digest
+from synth.core.records import Document, Ids, Record, Rejection, digest
 from synth.curate.cleaning.letters import Indices
 from synth.io.any_records import read_records
 from synth.io.documents.document_reader import Reading
 from synth.io.examples.example_reader import check_columns, read_examples
 from synth.io.runs.folder import RunWriter
-from synth.io.runs.jsonl_writer import json_line
+from synth.io.runs.held import Held, Shelf
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run_state import MIXED
 from synth.io.runs.stage import Stage
@@ -53,11 +52,11 @@ _LANGUAGE_SAMPLE = 200  # records of each input
 
 @dataclass
 class _Part:
-    """One input. Its records wait in a scratch file, so only their offsets take memory."""
+    """One input, and where its records are on the shelf."""
 
     source: Location
     weight: float
-    offsets: "array[int]" = field(default_factory=lambda: array("q"))
+    places: range = range(0)
     sizes: "array[int]" = field(default_factory=lambda: array("q"))
 
 
@@ -109,18 +108,18 @@ class Mix(Stage):
         parts = [_parse(one) for one in as_list(self.source)]
         check_columns(expand([part.source for part in parts]), self.columns)
         run.manifest.hashes["input"] = digest(list(map(fingerprint, self.inputs())))
-        with tempfile.TemporaryFile(dir=run.path) as scratch:
-            quotas = self._stored(parts, scratch, run)
+        with Shelf(run.path) as shelf:
+            quotas = self._stored(parts, shelf, run)
             generator, chosen, ids = np.random.default_rng(self.seed % 2**64), [], Ids()
             for part, quota in zip(parts, quotas, strict=True):
                 drawn = self._draw(part, quota, generator)
-                chosen.append(np.asarray(part.offsets)[drawn])
+                chosen.append(part.places.start + drawn)
                 _describe(run, part, drawn, self.by)
-            for offset in generator.permutation(np.concatenate(chosen)):
-                run.keep(ids.stamp(_load(scratch, offset)))
+            for at in generator.permutation(np.concatenate(chosen)).tolist():
+                run.keep(_numbered(shelf[at], ids))
             for part, taken in zip(parts, chosen, strict=True):
-                for offset in np.setdiff1d(part.offsets, taken):
-                    run.leave_unused(ids.stamp(_load(scratch, offset)))
+                for at in sorted(set(part.places).difference(taken.tolist())):
+                    run.leave_unused(_numbered(shelf[at], ids))
         if mended := run.manifest.stats.get(_MENDED):
             run.manifest.notes.append(
                 f"{mended:,} documents lost their clauses with a placeholder, such as [EMAIL]."
@@ -133,14 +132,14 @@ class Mix(Stage):
     def _share(self) -> float | None:
         return _GENERAL_SHARE if self.general and self.general_share is None else self.general_share
 
-    def _stored(self, parts: list[_Part], scratch: IO[bytes], run: RunWriter) -> list[int]:
-        """Read the inputs into `scratch`, and give their quotas. General chats join `parts`."""
+    def _stored(self, parts: list[_Part], shelf: Shelf, run: RunWriter) -> list[int]:
+        """Read the inputs onto the shelf, and give their quotas. General chats join `parts`."""
         measure = _token_counter(self.tokenizer) if self.tokenizer else lambda rows: [1] * len(rows)
         share, general = self._share, self.general
         for part in parts:
             found = read_records(part.source, self.columns, self.reading, must_have_columns=False)
-            _store(found, part, scratch, run, measure, may_be_empty=share is not None)
-        if not any(part.offsets for part in parts):
+            _store(found, part, shelf, run, measure, may_be_empty=share is not None)
+        if not len(shelf):
             raise SynthError("The inputs hold nothing to mix. Check them.")
         if share is None:
             weights = sum(part.weight for part in parts)
@@ -150,9 +149,9 @@ class Mix(Stage):
         quotas = [sum(part.sizes) for part in parts]
         if share:
             chats, columns = _Part(general or _BUILT_IN, share), self.columns if general else None
-            files = general or _built_in_chats(_language(parts, scratch))
+            files = general or _built_in_chats(_language(parts, shelf))
             found = read_examples(files, columns, must_have_columns=False)
-            _store(found, chats, scratch, run, measure)
+            _store(found, chats, shelf, run, measure)
             quotas.append(self._general_quota(chats, sum(quotas), run))
             parts.append(chats)
         return quotas
@@ -230,24 +229,22 @@ def _text_of(record: Record) -> str:
 def _store(
     found: Iterator[Record | Rejection],
     part: _Part,
-    scratch: IO[bytes],
+    shelf: Shelf,
     run: RunWriter,
     measure: Callable[[list[Record]], list[int]],
     may_be_empty: bool = False,
 ) -> None:
-    problem = ""
-    scratch.seek(0, os.SEEK_END)
+    problem, start = "", len(shelf)
     while batch := [_trainable(record, run) for record in islice(found, _BATCH)]:
         for record in batch:
             if isinstance(record, Rejection):
                 problem = problem or f" {record.detail}"
                 run.reject(record)
-                continue
-            part.offsets.append(scratch.tell())
-            scratch.write(b"D" if isinstance(record, Document) else b"E")
-            scratch.write(json_line(record.to_row()))
+            else:
+                shelf.add(Held.of(record))
         part.sizes.extend(measure([r for r in batch if not isinstance(r, Rejection)]))
-    if not part.offsets and (problem or not may_be_empty):
+    part.places = range(start, len(shelf))
+    if not part.places and (problem or not may_be_empty):
         raise SynthError(f"{part.source} holds nothing to mix.{problem or ' Leave it out.'}")
 
 
@@ -257,10 +254,11 @@ def _trainable(record: Record | Rejection, run: RunWriter) -> Record | Rejection
     return mended
 
 
-def _load(scratch: IO[bytes], offset: int) -> Record:
-    scratch.seek(offset)
-    kind = Document if scratch.read(1) == b"D" else Example
-    return kind.model_validate_json(scratch.readline())
+def _numbered(held: Held, ids: Ids) -> Held:
+    """With an id of its own, though it is repeated or two inputs hold it."""
+    if (id := ids.unique(held.id)) == held.id:
+        return held
+    return Held.of(held.record().model_copy(update={"id": id}))
 
 
 def _built_in_chats(lang: str) -> list[Location]:
@@ -268,13 +266,13 @@ def _built_in_chats(lang: str) -> list[Location]:
     return [SEEDS / f"{lang}.jsonl", SEEDS / "chats" / f"{lang}.jsonl"]
 
 
-def _language(parts: list[_Part], scratch: IO[bytes]) -> str:
+def _language(parts: list[_Part], shelf: Shelf) -> str:
     """The language of most records."""
     votes: Counter[str] = Counter()
     for part in parts:
-        step = len(part.offsets) // _LANGUAGE_SAMPLE + 1
-        for offset in part.offsets[::step]:
-            votes[guess_language(_text_of(_load(scratch, offset)))] += step
+        step = len(part.places) // _LANGUAGE_SAMPLE + 1
+        for at in part.places[::step]:
+            votes[guess_language(_text_of(shelf[at].record()))] += step
     return votes.most_common(1)[0][0]
 
 

@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -65,6 +65,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         raise SynthError(f"{path} cannot be read ({error}). Check or replace the file.") from error
 
 
+@lru_cache(maxsize=4)  # a command opens a file several times
 def encoding_of(sample: bytes) -> str | None:
     """None if the bytes are no text. A page's charset tag counts."""
     # A few cut characters in UTF-8 are left out, or they would rule it out for all the text.

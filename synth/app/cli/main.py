@@ -1,7 +1,6 @@
 """The `synth` command: pick a command, call it, and turn the outcome into an exit status."""
 
 import argparse
-import gc
 import io
 import os
 import signal
@@ -9,17 +8,18 @@ import sys
 from collections.abc import Sequence
 
 from synth.app.commands import COMMANDS, PLUGIN_GROUP, family, find_command, split_name
+from synth.core.collecting import rare_collections
 from synth.core.errors import StoppedEarly, SynthError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` switches it off
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    gc.set_threshold(50_000)  # with thousands of requests alive, the default wastes CPU
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the data's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with rare_collections():  # while it imports, too
+            _dispatch(list(sys.argv[1:] if argv is None else argv))
     except SynthError as error:
         print(f"synth: {error}", file=sys.stderr)
         return 3 if isinstance(error, StoppedEarly) else 2

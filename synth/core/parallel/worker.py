@@ -1,17 +1,18 @@
 """A worker process: pickled calls come in on standard input, and their outcomes go out."""
 
-import gc
 import os
 import pickle
 import queue
 import sys
 import threading
 
+from synth.core.collecting import rare_collections
 
+
+@rare_collections()
 def main() -> None:
     outcomes = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries and plug-ins print must not mix with the outcomes
-    gc.set_threshold(50_000)  # a batch is many objects, and the default rescans them
     calls = queue.SimpleQueue[bytes]()
 
     def listen() -> None:

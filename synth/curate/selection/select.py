@@ -1,11 +1,10 @@
 """`synth select`: the best N examples, with diversity and balance, beside a random N."""
 
 import math
-import tempfile
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +13,15 @@ from pydantic import Field
 from synth.core.command import as_function
 from synth.core.errors import SynthError, require
 from synth.core.options import Columns, Incidental, Input, Location, Seed, as_list
-from synth.core.records import Example, Reject, Rejection, digest
+from synth.core.records import Example, Reject, digest
 from synth.curate.selection import baseline
 from synth.curate.selection import topics as topic_model
 from synth.curate.selection.choosing import Places, choose
 from synth.curate.selection.measures import LENGTH, RANDOM, Measures
 from synth.curate.selection.vectors import RowVectors, embed
-from synth.io.examples.example_reader import read_examples, readable_examples
+from synth.io.examples.example_reader import read_examples
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.held import Held, ReadOnce, Shelf
 from synth.io.runs.stage import Stage
 from synth.llm.model import ModelChoice
 from synth.llm.runner.budget import Budget
@@ -73,17 +73,22 @@ class Select(Stage):
 
     def write(self, run: RunWriter) -> None:
         run.manifest.hashes = self.input_hashes()
+        with ReadOnce(read_examples(self.source, self.columns), run.path) as rows:
+            self._select(rows, run)
+
+    def _select(self, rows: ReadOnce[Example], run: RunWriter) -> None:
+        meanings = cache(lambda: Meanings(rows.readable(), self.embedding_model))
         balance, seed = as_list(self.balance), self.seed % 2**63
         by, with_numbers = as_list(self.by), self.diverse and bool(self.vectors)
         measures = Measures(by, balance, with_numbers)
-        measures.read(self._examples())
+        measures.read(rows.readable())
         scores, finds_topics = _scores(measures), self._finds_topics(measures, balance)
         groups, names = np.array(measures.groups), list(measures.names)
         if self.diverse or finds_topics:
-            table = self._vectors(len(scores), run)
+            table = self._vectors(rows.readable(), len(scores), meanings, run)
         if finds_topics:
             groups = topic_model.clusters(table, self.topics or _USUAL_TOPICS, seed)
-            found = topic_model.describe(self._examples(), groups, seed)
+            found = topic_model.describe(rows.readable(), groups, seed)
             names = [topic.words for topic in found]
             if self.name_topics:
                 names = topic_model.named_by_model(found, run, self.model, self.budget)
@@ -93,26 +98,18 @@ class Select(Stage):
         repeats: dict[int, Match] = {}
         admit = None
         if self.diverse:
-            usual = threshold_without_model if self.vectors else self._meanings.threshold
+            usual = threshold_without_model if self.vectors else meanings().threshold
             run.manifest.stats["similarity"] = similarity = self.similarity or usual(table.sample())
-            own = measures.numbers if self.vectors else map(self._meanings.group, self._examples())
+            own = measures.numbers if self.vectors else map(meanings().group, rows.readable())
             kinds = np.fromiter(own, np.int64)
             admit = partial(_admit, VectorPool(similarity), table, kinds, repeats)
         chosen = choose(ranking, groups, self.n, admit)
         labels = (names[group] for group in groups) if finds_topics else None
-        with tempfile.TemporaryFile(dir=run.path) as scratch:
-            rows = read_examples(self.source, self.columns)
-            _write(rows, chosen, scores, repeats, labels, run, scratch)
+        with Shelf(run.path) as later:
+            _write(rows.held(run.reject), chosen, scores, repeats, labels, run, later)
         sets = {"all": shuffled, "chosen": chosen, "random": shuffled[: len(chosen)]}
         run.manifest.stats |= baseline.figures(sets, measures, groups, names if balance else [])
         run.manifest.notes += baseline.notes(run.manifest.stats, self.n)
-
-    def _examples(self) -> Iterator[Example]:
-        return readable_examples(self.source, self.columns)
-
-    @cached_property
-    def _meanings(self) -> Meanings:
-        return Meanings(self._examples(), self.embedding_model)
 
     def _finds_topics(self, measures: Measures, balance: list[str]) -> bool:
         """Whether topics are to be found by clustering. Refuses options that depend on that."""
@@ -126,11 +123,17 @@ class Select(Stage):
         measures.refuse_missing("--balance", () if finds else balance, "source", TOPIC)
         return finds
 
-    def _vectors(self, rows: int, run: RunWriter) -> RowVectors:
+    def _vectors(
+        self,
+        examples: Iterator[Example],
+        rows: int,
+        meanings: Callable[[], Meanings],
+        run: RunWriter,
+    ) -> RowVectors:
         require("faiss", "embed")
         made_from = [run.manifest.hashes["source"], self.columns, self.embedding_model]
         key = digest([*made_from, _VECTORS_VERSION])
-        file = self.vectors or embed(self._examples(), rows, lambda: self._meanings, run, key)
+        file = self.vectors or embed(examples, rows, meanings, run, key)
         return RowVectors(Path(file), rows)
 
 
@@ -164,36 +167,32 @@ def _admit(
 
 
 def _write(
-    rows: Iterator[Example | Rejection],
+    rows: Iterator[Held],
     chosen: Places,
     scores: NDArray[np.float64],
     repeats: dict[int, Match],
     topics: Iterator[str] | None,
     run: RunWriter,
-    later: IO[bytes],
+    later: Shelf,
 ) -> None:
     """Write the rows in order, but repeats last, when the ids of their originals are known."""
     kept, repeated = set(chosen.tolist()), {key for key, _ in repeats.values()}
     named: dict[Any, str] = {}
-    at = -1
-    for row in rows:
-        if isinstance(row, Rejection):
-            run.reject(row)
-            continue
-        at += 1
+    for at, row in enumerate(rows):
         if topics:
-            row.meta.extra[TOPIC] = next(topics)
+            labelled = row.record()
+            labelled.meta.extra[TOPIC] = next(topics)
+            row = Held.of(labelled)
         if at in repeated:
-            named[at] = f"{row.id}: {row.prompt[:80]}"
+            named[at] = f"{row.id}: {row.record().prompt[:80]}"
         if at in kept:
             run.keep(row)
         elif at in repeats:
-            later.write(row.model_dump_json().encode() + b"\n")
+            later.add(row)
         elif math.isnan(scores[at]):
-            run.reject(Reject("no_score").located("select", row))
+            run.reject(Reject("no_score").located("select", row.record()))
         else:
             run.leave_unused(row)
-    later.seek(0)
-    for (_, (key, cosine)), line in zip(sorted(repeats.items()), later, strict=True):
+    for number, (_, (key, cosine)) in enumerate(sorted(repeats.items())):
         drop = Reject("semantic_duplicate", f"cosine {cosine:.3f} with {named[key]}")
-        run.reject(drop.rejection("select", Example.model_validate_json(line)))
+        run.reject(drop.rejection("select", later[number].record()))

@@ -57,6 +57,7 @@ class _Entry:
     ancestor: str
     further: list[str]  # passages in documents that it does not name
     passage_keys: list[str]  # its groups by passage, where the rule is by question
+    is_unnamed: bool
 
 
 class Division:
@@ -88,9 +89,8 @@ class Division:
 
     def nearest_share(self) -> float | None:
         """The rule's share, or else the nearest one that leaves no side empty, if there is one."""
-        least, most = math.inf, 0.0
-        for span in self._spans.values():
-            least, most = min(least, math.nextafter(span.high, 1)), max(most, span.low)
+        least = math.nextafter(min((x.high for x in self._spans.values()), default=math.inf), 1)
+        most = max((x.low for x in self._spans.values()), default=0.0)
         return min(max(self._rule.share, least), most) if least <= most and least < 1 else None
 
     def sides(self, share: float) -> Sides:
@@ -98,6 +98,7 @@ class Division:
         spans = self._spans.items()
         test = {id for id, span in spans if span.high < share}
         sides = Sides(test, {id for id, span in spans if span.low < share <= span.high})
+        sides.unnamed = sum(one.is_unnamed for one in self._entries)
         self._part_prompts(sides)
         if share != self._rule.share:
             sides.remarks.append(
@@ -138,7 +139,7 @@ class Division:
             if by == "question":
                 opening, prompt, ancestor = prompt, keys[0], ""
                 by_passage = groups.named_groups(record, "passage") if passage else []
-            origin = record.meta.parent, ancestor, further, by_passage
+            origin = record.meta.parent, ancestor, further, by_passage, groups.lacks(record, by)
             yield _Entry(record.id, keys, prompt, opening, passage, shows, *origin)
 
     def _regroup(self) -> None:
@@ -178,8 +179,8 @@ class Division:
         spans, passages = dict[str, Span](), dict[str, Span]()
         for one in self._entries:
             keys = [*one.keys, one.prompt] if one.prompt in self._settled else one.keys
-            positions = list(map(self._position, keys))
-            own = spans[one.id] = Span(min(positions), max(positions))
+            positions = sorted(map(self._position, keys))
+            own = spans[one.id] = Span(positions[0], positions[-1])
             if self._rule.by == "document":
                 passages[one.parent] = own.joined(passages.get(one.parent, own))
         for one in self._entries:

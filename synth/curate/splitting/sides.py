@@ -18,15 +18,20 @@ class Sides:
     remarks: list[str] = field(default_factory=list)
     passages: HeldPassages | None = None
     cuts_documents: bool = False
+    unnamed: int = 0  # examples that lack what the rule groups by
     _exchanged: set[str] = field(default_factory=set)
     _cut: set[str] = field(default_factory=set)
 
+    def takes_whole(self, id: str) -> bool:
+        """Whether a side gets this record as it is, whatever it holds."""
+        return id not in self.neither and (id in self.test or not self.passages)
+
     def placed(self, record: Record) -> Record | None:
         """The record as its side gets it, or None if it is for neither."""
-        if record.id in self.neither:
-            return None
-        if record.id in self.test or not self.passages:
+        if self.takes_whole(record.id):
             return record
+        if record.id in self.neither or not self.passages:
+            return None
         trained: Record | None = record
         if not isinstance(record, Document):
             trained = self.passages.taken_from(record)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -10,13 +9,14 @@ from pydantic import Field
 from synth.core.command import as_function
 from synth.core.errors import SynthError
 from synth.core.options import Columns, Input, Location, Seed
-from synth.core.records import Rejection
+from synth.core.records import Record, Rejection
 from synth.curate.splitting.division import Division, Rule
 from synth.curate.splitting.sides import Records, Sides
 from synth.io.any_records import read_records
 from synth.io.documents.document_reader import Reading
-from synth.io.examples.groups import GroupBy, lacks
+from synth.io.examples.groups import GroupBy
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.held import ReadOnce
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.io.runs.run_records import read_run
@@ -56,12 +56,13 @@ class Split(Stage):
             raise SynthError("--like sets --test, --by, --seed and --never-empty. Leave them out.")
 
     def execute(self) -> Run:
-        read = partial(read_records, self.source, self.columns, self.reading)
-        rule, sides = self._like_earlier(self.like, read) if self.like else self._anew(read)
-        with self.open_run() as run:
-            train, held = (run.part(side, "example", expand(self.source)) for side in self.sides)
+        found = read_records(self.source, self.columns, self.reading)
+        with self.open_run() as run, ReadOnce(found, run.path) as records:
             run.manifest.hashes = self.input_hashes()
-            unnamed = _write(read(), rule.by, sides, run, train, held)
+            read = records.read
+            rule, sides = self._like_earlier(self.like, read) if self.like else self._anew(read)
+            train, held = (run.part(side, "example", expand(self.source)) for side in self.sides)
+            _write(records, sides, run, train, held)
             counts = {"train": train.manifest.counts.kept, "test": held.manifest.counts.kept}
             empty = [side for side in self.sides if not counts[side]]
             if empty and not self.like:
@@ -76,6 +77,7 @@ class Split(Stage):
                 *(f"The {side} side is empty." for side in empty),
                 *sides.notes,
             ]
+            unnamed = sides.unnamed
             if unnamed and (rule.by != "passage" or unnamed < run.manifest.counts.kept):
                 run.manifest.notes.append(f"Examples that name no {rule.by}: {unnamed:,}.")
         return Run(self.out)
@@ -124,18 +126,11 @@ def _refuse_if_unread(records: Records) -> None:
 
 
 def _write(
-    records: Records, by: GroupBy, sides: Sides, run: RunWriter, train: RunWriter, test: RunWriter
-) -> int:
-    """Write each record to its side. Returns how many examples lack what `by` names."""
-    unnamed = 0
-    for record in records:
-        if isinstance(record, Rejection):
-            run.reject(record)
-            continue
-        if placed := sides.placed(record):
-            (test if record.id in sides.test else train).keep(placed)
+    records: ReadOnce[Record], sides: Sides, run: RunWriter, train: RunWriter, test: RunWriter
+) -> None:
+    for held in records.held(run.reject):
+        if placed := held if sides.takes_whole(held.id) else sides.placed(held.record()):
+            (test if held.id in sides.test else train).keep(placed)
             run.manifest.counts.kept += 1
         else:
-            run.leave_unused(record)
-        unnamed += lacks(record, by)
-    return unnamed
+            run.leave_unused(held)

@@ -35,7 +35,8 @@ class Batches:
     def joined(self, rows: Iterable[Row | Rejection]) -> Iterator[Row | Rejection]:
         """The rows, with each request given its result. With no results, requests stay prompts."""
         for row in rows:
-            if isinstance(row, Rejection) or not isinstance(data := row.data, dict):
+            data = None if isinstance(row, Rejection) else row.data
+            if not (isinstance(row, Row) and isinstance(data, dict) and "custom_id" in data):
                 yield row
             elif _is_request(data) and self._index.results:
                 yield self._with_result(row, data)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from string import ascii_uppercase
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from pydantic_core import from_json
 
@@ -169,7 +170,7 @@ def with_choices(records: Iterable[T]) -> Iterator[T | Example | Rejection]:
 
 def unless_unreadable(record: Any) -> Any:
     """The record, or a rejection if its answer is a bare key and its choices cannot be read."""
-    if isinstance(record, Example) and record.meta.extra and _KEY.fullmatch(record.answer):
+    if _may_have_choices(record) and _KEY.fullmatch(record.answer):
         for name, value in record.meta.extra.items():
             if plain(name) in _LISTS and isinstance(value, str) and not choice_row(record):
                 problem = f"its '{name}' is neither a JSON list nor lines such as 'A. ...'"
@@ -178,9 +179,20 @@ def unless_unreadable(record: Any) -> Any:
 
 
 def _unfolded(record: object) -> ChoiceRow | None:
-    if isinstance(record, Example) and record.meta.extra and _FOLDED not in record.meta.extra:
-        return choice_row(record)
-    return None
+    return (
+        choice_row(record)
+        if _may_have_choices(record) and _FOLDED not in record.meta.extra
+        else None
+    )
+
+
+def _may_have_choices(record: object) -> TypeGuard[Example]:
+    return type(record) is Example and _names_choices(tuple(record.meta.extra))
+
+
+@lru_cache(maxsize=1024)
+def _names_choices(columns: tuple[str, ...]) -> bool:
+    return any(map(is_choice_column, columns))
 
 
 def _folded(example: Example, row: ChoiceRow, reading: str) -> Example | Rejection:

@@ -1,6 +1,7 @@
 """The groups that a split keeps whole. A group's key comes from one record alone."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -46,7 +47,9 @@ def own_key(record: Record) -> str:
     """The group of the records that are made from this one."""
     if isinstance(record, Document):
         return digest(record.text.strip())
-    return digest(record.said_by("user")) if preference_of(record) else _REPEAT.sub("", record.id)
+    if preference_of(record):
+        return digest(record.said_by("user"))
+    return _REPEAT.sub("", record.id) if "-" in record.id else record.id
 
 
 def prompt_keys(record: Record) -> tuple[str, str]:
@@ -75,7 +78,8 @@ def passage_of(record: Record) -> str:
 
 def paragraphs(example: Example) -> tuple[str, ...]:
     """The paragraphs of its passage, or of the context that comes with its question."""
-    text = _text(example, _TEXT_COLUMNS + _INPUT_COLUMNS)
+    if not (text := _text(example, _TEXT_COLUMNS + _INPUT_COLUMNS)):
+        return ()
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split("\n\n")))))
 
 
@@ -132,11 +136,17 @@ def _column(record: Record, names: tuple[str, ...]) -> str:
 
 
 def _text(record: Record, names: tuple[str, ...]) -> str:
-    if not record.meta.extra:
-        return ""
-    columns = {plain(name): value for name, value in record.meta.extra.items()}
-    texts = (cell_text(columns[name]).strip() for name in names if name in columns)
-    return next((text for text in texts if text and not says_nothing(text)), "")
+    extra = record.meta.extra
+    for column in _columns_named(tuple(extra), names):
+        if (text := cell_text(extra[column]).strip()) and not says_nothing(text):
+            return text
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def _columns_named(columns: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    found = {plain(column): column for column in columns}
+    return [found[name] for name in names if name in found]
 
 
 def _names_a_document(record: Record) -> bool:

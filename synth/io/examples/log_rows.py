@@ -3,7 +3,7 @@
 A call that gave no whole answer raises `Reject`, with one of the reasons in `LEFT_OUT`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from synth.core.records import Reject
-from synth.io.examples.columns import plain
+from synth.io.examples.columns import Renames, plain
 from synth.io.examples.logs import holds_turns, turns_in
 from synth.io.examples.turns import is_blank, role_of, speaker_of
 from synth.io.tables.table_reader import cell_text
@@ -22,6 +22,8 @@ LEFT_OUT = ("request_failed", "cut_off", "refused", "empty_reply", "not_a_call",
 _SURE_REQUESTS = ("request", "body")
 _REQUESTS = (*_SURE_REQUESTS, "messages", "inputmessages", "input", "inputitems", "inputs")
 _RESPONSES = ("response", "output", "outputs")
+_OF_A_PAIR = {*_RESPONSES, *_SURE_REQUESTS, "errorstr"}
+_OF_A_CALL = {*_OF_A_PAIR, "choices"}
 _LITELLM = {"responsecost", "spend", "errorstr", "proxyserverrequest"}  # beside `call_type`
 _LITELLM_KEPT = ("id", "requestid", "traceid", "sessionid", "model")  # others name keys and people
 _LITELLM_CHATS = ("completion", "responses", "messages", "generatecontent")
@@ -48,15 +50,15 @@ def is_batch_result(row: Json) -> bool:
     return False
 
 
-def logged_call(row: Json, wanted: Collection[str] = ()) -> Json:
+def logged_call(row: Json, renames: Renames = ()) -> Json:
     """A log's row with its call in columns that the reader knows. Other rows pass unchanged.
 
-    The columns in `wanted` are kept in any case.
+    The columns in `renames` are kept in any case.
     """
     if (read := _reader_of(row)) is None:
         return row
-    named = {key: row[key] for key in row if plain(key) in map(plain, wanted)}
-    return named | read(row)
+    wanted = {plain(name) for _, name in renames}
+    return {key: row[key] for key in row if plain(key) in wanted} | read(row)
 
 
 def failure_of(row: Json) -> str:
@@ -91,10 +93,12 @@ def _reader_of(row: Json) -> Callable[[Json], Json] | None:
         return _litellm
     if "input" in names and any(columns <= names for columns in _LANGFUSE):
         return _langfuse
+    if names.isdisjoint(_OF_A_CALL):
+        return None
     match row:
         case {"object": "response", "output": _} | {"choices": [{"message": {"role": _}}, *_]}:
             return _stored
-    if names.isdisjoint((*_RESPONSES, *_SURE_REQUESTS, "errorstr")):
+    if names.isdisjoint(_OF_A_PAIR):
         return None
     with suppress(ValueError):  # damaged turns, whose cause the reader gives
         turns = turns_in(_cell(row, *_REQUESTS))

@@ -16,6 +16,7 @@ from synth.io.examples.turns import (
     Turn,
     check_unread,
     is_blank,
+    role_and_text,
     role_of,
     speaker_of,
     turn_of,
@@ -48,8 +49,8 @@ class ChatBuilder:
 
     messages: list[Message] = field(default_factory=list)
     tools: list[Json] = field(default_factory=list)
-    media: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in MEDIA})
-    shown: set[str] = field(default_factory=set)  # media with a part, whose file a column may name
+    # The files of each kind that has a part. There may be none, if a column names them.
+    media: dict[str, list[str]] = field(default_factory=dict)
     is_padded: bool = False  # Arrow has given each object the keys of all others, as nulls
     _paddable: list[Json] = field(default_factory=list)  # calls whose arguments were objects
     _thoughts: list[str] = field(default_factory=list)  # for the assistant's next turn
@@ -112,6 +113,8 @@ class ChatBuilder:
         return not any(turn in other.messages for turn in self.messages[-1:])
 
     def _add(self, raw: Turn) -> None:
+        if not self._thoughts and (said := role_and_text(raw)):
+            return self.messages.append(Message(role=said[0], content=said[1]))
         turn, others = turn_of(raw)
         if "role" not in turn:
             return None if is_blank(raw) else self._add_exchange(turn, others)
@@ -237,10 +240,9 @@ class ChatBuilder:
             self._add_calls(message, part.get(kind) or value or part)
         elif name in _RESULTS:
             self._add_result(part[kind] if isinstance(part.get(kind), dict) else part)
-        elif (medium := kind.removeprefix("input_").removesuffix("_url")) in self.media:
+        elif (medium := kind.removeprefix("input_").removesuffix("_url")) in MEDIA:
             message.content += f"<{medium}>"
-            self.media[medium] += paths(value or part.get(f"{medium}_url"))
-            self.shown.add(medium)
+            self.media.setdefault(medium, []).extend(paths(value or part.get(f"{medium}_url")))
         else:
             raise ValueError(f"a message has a part of type '{kind}', which Synth cannot hold")
 

@@ -1,5 +1,6 @@
 """Rows with a better and a worse answer, or with several ranked ones."""
 
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -19,6 +20,11 @@ _SIDE_OF = {name: side for side, names in _SIDES.items() for name in names.split
 _LISTS = ("completions", "answers", "responses", "generations")
 _TEXTS = ("response", "answer", "text", "content")
 _SCORES = ("fine-grained_score", "score", "rating", "reward", "overall_score")
+
+
+@lru_cache(maxsize=1024)
+def may_have_sides(columns: tuple[str, ...]) -> bool:
+    return any(name in _LISTS or plain(name) in _SIDE_OF for name in columns)
 
 
 def with_sides(row: Fields) -> Fields:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -10,7 +12,7 @@ from pydantic import ValidationError
 from synth.core.assets import SEEDS
 from synth.core.extra import DESIRABLE, RANKED
 from synth.core.input_log import note_input
-from synth.core.records import Example, Message, Meta, Reject, Rejection, Role, digest
+from synth.core.records import MEDIA, Example, Message, Meta, Reject, Rejection, Role, digest
 from synth.io.examples.choices import choice_row, is_choice_column, is_choice_list
 from synth.io.examples.columns import Renames, fields_of, plain
 from synth.io.examples.log_rows import logged_call
@@ -38,6 +40,9 @@ _USED_AS_THEY_ARE = (  # by the verifiers, or as the row's name
     *("id", "tests", "testlist", "testcases", "entrypoint", "instructionidlist", "kwargs"),
     *("unanswerable", "isimpossible"),
 )
+_MEDIA_FIELDS = {f"{kind}s" for kind in MEDIA}
+_ROLE = attrgetter("role")
+_BUILT_IN = str(SEEDS)
 _META_KEYS = Meta.model_fields.keys()
 _LEFT_OUT = (
     "Columns left out of the turns: {}. To use one, add --columns input=NAME, or output=NAME."
@@ -55,15 +60,16 @@ def examples_of(
     if isinstance(row.data, str):
         return _examples({"instruction": row.data}, row, renames, is_test)
     try:
-        call = logged_call(row.data, [name for _, name in renames])
+        call = logged_call(row.data, renames)
     except Reject as left_out:
         return [row.rejected(left_out.reason, left_out.detail)]
     except ValueError as error:
         return [row.rejected("malformed_row", str(error))]
-    unnested = list(plain_rows(call, row.source))
+    if len(unnested := plain_rows(call, row.source)) == 1:
+        return _examples(unnested[0], row, renames, is_test)
     found = []
     for number, data in enumerate(unnested, 1):
-        part = Row(data, row.source, f"{row.place}, question {number}") if unnested[1:] else row
+        part = Row(data, row.source, f"{row.place}, question {number}")
         found += _examples(data, part, renames, is_test)
     return found
 
@@ -85,7 +91,9 @@ def _examples(
             problem = f"it is a document, and only examples are taken here: {problem}"
         return [row.rejected("unknown_columns", problem)]
     try:
-        instances = list(map(decoded, listed(whole.values.get("instances"))))
+        if not (instances := whole.values.get("instances")):
+            return [_example(whole, row, renames, is_test)]
+        instances = list(map(decoded, listed(instances)))
         if not all(isinstance(instance, dict) for instance in instances):
             raise ValueError("an instance is not an object with an input and an output")
         parts = [whole.overlaid(_Columns.of(instance)) for instance in instances] or [whole]
@@ -140,27 +148,31 @@ class _Columns:
 def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Example:
     value, chat, extra = columns.values, ChatBuilder(), dict(columns.others)
     left_out = [name for name in extra if name != RANKED]
-    is_nested = isinstance(value.get("output"), list | dict)
-    chat.is_padded = is_nested and row.source.endswith(".parquet")
+    chat.is_padded = row.source.endswith(".parquet") and isinstance(
+        value.get("output"), list | dict
+    )
     if "tools" in value:
         chat.add_tools(value["tools"])
     if value.get("messages"):
         prompt_length, beside = _add_messages(chat, columns, extra, is_test)
         # Not "instruction" and "input": there they would pass for the user turn's two halves.
-        extra |= {f"row_{name}": value[name] for name in beside}
-        left_out += [columns.names[name] for name in beside]
+        for name in beside:
+            extra[f"row_{name}"] = value[name]
+            left_out.append(columns.names[name])
     else:
-        chat.extend(value.get("history"))
+        if "history" in value:
+            chat.extend(value["history"])
         _add_question(chat, columns, extra)
         prompt_length = len(chat.messages)
         _add_answer(chat, columns, extra, is_test)
-    if not any(message.role == "user" for message in chat.messages):
+    if "user" not in map(_ROLE, chat.messages):
         raise ValueError("it has no instruction or user turn")
     rejected = []
-    if is_answer(value.get("rejected"), columns.names.get("output") == "chosen") and not is_test:
-        rejected = other_ending(chat, value["rejected"], prompt_length)
-    elif value.get("rejected") not in (None, [], {}):
-        extra[columns.names["rejected"]] = value["rejected"]
+    if "rejected" in value:
+        if is_answer(value["rejected"], columns.names.get("output") == "chosen") and not is_test:
+            rejected = other_ending(chat, value["rejected"], prompt_length)
+        elif value["rejected"] not in ([], {}):
+            extra[columns.names["rejected"]] = value["rejected"]
     if "system" in value and chat.messages[0].role != "system":
         turns, chat.messages = chat.messages, []
         chat.add_value("system", system_content(value["system"]), columns.names["system"])
@@ -169,24 +181,39 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
         extra["row_system"] = value["system"]
         left_out.append(columns.names["system"])
     chat.unpad()
-    extra |= {x: value[x] for x in ("short_answer", "passage", "reference") if x in value}
+    for name in ("short_answer", "passage", "reference"):
+        if name in value:
+            extra[name] = value[name]
     if "is_classification" in value:
         extra["is_classification"] = bool(truth(value["is_classification"]))
     if "label" in value and not _apply_label(chat, columns, extra, renames):
         left_out.append(columns.names["label"])
     own_id, meta = _origin(extra, row)
-    files = {kind: found + paths(value.get(f"{kind}s")) for kind, found in chat.media.items()}
-    if lacking := sorted(kind for kind in chat.shown if not files[kind]):
-        raise ValueError(f"a message has a part of type '{lacking[0]}', and no such file is named")
-    media = {f"{kind}s": found for kind, found in files.items()}
-    example = Example(messages=chat.messages, tools=chat.tools, meta=meta, **media)
+    files = {} if _MEDIA_FIELDS.isdisjoint(value) and not chat.media else _files(chat, value)
+    example = Example(messages=chat.messages, tools=chat.tools, meta=meta, **files)
     example.id = own_id or digest(example.content())
-    example.rejected = rejected  # a pair has the id of its chosen chat
-    if left_out and not (own_id or row.source.startswith(str(SEEDS))):
-        has_choices = any(map(is_choice_column, left_out)) and choice_row(example)
-        unused = (x for x in left_out if plain(x) not in _USED_AS_THEY_ARE)
-        note_input(_LEFT_OUT, (x for x in unused if not (has_choices and is_choice_column(x))))
+    if rejected:
+        example.rejected = rejected  # a pair has the id of its chosen chat
+    if left_out and not (own_id or row.source.startswith(_BUILT_IN)):
+        unused, beside_choices = _unused(tuple(left_out))
+        has_choices = unused != beside_choices and choice_row(example)
+        note_input(_LEFT_OUT, beside_choices if has_choices else unused)
     return example
+
+
+@lru_cache(maxsize=1024)
+def _unused(left_out: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The columns that serve for nothing: in any row, and in one of multiple choice."""
+    unused = [name for name in left_out if plain(name) not in _USED_AS_THEY_ARE]
+    return unused, [name for name in unused if not is_choice_column(name)]
+
+
+def _files(chat: ChatBuilder, value: dict[str, Any]) -> dict[str, Any]:
+    """The row's media, by the fields of `Example`."""
+    files = {f"{x}s": chat.media.get(x, []) + paths(value.get(f"{x}s")) for x in MEDIA}
+    if lacking := sorted(kind for kind in chat.media if not files[f"{kind}s"]):
+        raise ValueError(f"a message has a part of type '{lacking[0]}', and no such file is named")
+    return files
 
 
 def _add_messages(
@@ -195,6 +222,8 @@ def _add_messages(
     """Gives the number of turns in the prompt, and the fields beside the turns that go unused."""
     value = columns.values
     chat.extend(value["messages"])
+    if len(value) == 1:
+        return len(chat.messages) - 1, []
     beside = [name for name in ("instruction", *_GIVEN, "output") if name in value]
     beside += [name for name in ("history", "reasoning") if value.get(name)]
     worse = _as_turns("assistant", value.get("rejected")) if "output" in beside else []

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from synth.core.input_log import note_input
-from synth.io.examples.preferences import with_sides
+from synth.io.examples.preferences import may_have_sides, with_sides
 
 Fields = dict[str, Any]
 _NESTED = ("paragraphs", "qas")  # SQuAD, and sets in its form such as CMRC and DRCD
+_SHAPED = {*_NESTED, "question", "prompt", "data", "chosen"}  # each shape has one of these columns
 _CMRC = {"context_text": "context", "query_text": "question"}
 _TURN = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")  # hh-rlhf
 _TREES = "Only the best-ranked reply at each turn was read from the trees of replies in {}."
@@ -19,8 +20,13 @@ def is_known_shape(row: Fields) -> bool:
     return bool(_nested_key(row)) or _is_ultrachat(row) or "chosen" in with_sides(row)
 
 
-def plain_rows(row: Fields, source: str) -> Iterator[Fields]:
+def plain_rows(row: Fields, source: str) -> list[Fields]:
     """The row as rows that have columns for their question and answer, or for their messages."""
+    may_be_shaped = not _SHAPED.isdisjoint(row) or may_have_sides(tuple(row))
+    return list(_unshaped(row, source)) if may_be_shaped else [row]
+
+
+def _unshaped(row: Fields, source: str) -> Iterator[Fields]:
     if key := _nested_key(row):
         outer = {name: value for name, value in row.items() if name != key}
         for inner in row[key]:

@@ -5,6 +5,7 @@ A turn that holds something which Synth would lose raises ValueError, which name
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from synth.core.input_log import note_input
@@ -85,10 +86,23 @@ def is_blank(value: Any) -> bool:
     return value is None or value == "" or value != value
 
 
+def role_and_text(raw: Turn) -> tuple[Role, str] | None:
+    """Of a turn that has nothing else, as most have. None for any other."""
+    if len(raw) != 2:
+        return None
+    speaker, text = raw.get("role") or raw.get("from"), raw.get("content") or raw.get("value")
+    if not (isinstance(speaker, str) and isinstance(text, str)):
+        return None
+    return (role, text) if (role := _role_if_spoken(speaker)) else None
+
+
+@lru_cache(maxsize=1024)
+def _role_if_spoken(speaker: str) -> Role | None:
+    return None if plain(speaker) in (*THINKERS, *CALLERS) else role_of(speaker)
+
+
 def turn_of(raw: Turn) -> tuple[Turn, Turn]:
     """The turn's values by the fields of `KEYS`, and the others by their own keys."""
-    if len(raw) == 2 and isinstance(raw.get("content"), str) and raw.get("role"):
-        return raw, {}
     raw = _untyped(raw)
     turn: Turn = {}
     others: Turn = {}

@@ -32,7 +32,7 @@ from synth.io.text import read_text
 
 RowFormat = Literal["messages", "openai", "alpaca", "sharegpt", "dpo", "kto", "text"]
 _INFO = "dataset_info.json"
-_CHAT_COLUMNS = ("messages", "prompt", "completion", "chosen", "rejected")
+_CHAT_COLUMNS = {"messages", "prompt", "completion", "chosen", "rejected"}
 _FORMATS = FORMATS | PREFERENCE_FORMATS | {"openai": OPENAI}
 
 
@@ -79,10 +79,11 @@ class ExportRows(Command):
 
     def _read(self) -> Iterator[Record | Rejection]:
         if self.format == "text":
-            yield from read_records(self.source, self.columns)
-            return
-        for row in read_examples(self.source, self.columns):
-            yield from every_pair(row) if self.all_pairs and isinstance(row, Example) else [row]
+            return read_records(self.source, self.columns)
+        rows = read_examples(self.source, self.columns)
+        if not self.all_pairs:
+            return rows
+        return (x for row in rows for x in (every_pair(row) if isinstance(row, Example) else [row]))
 
     def execute(self) -> Export:
         path = Path(self.out)
@@ -96,7 +97,7 @@ class ExportRows(Command):
                     "No row has a rejected answer. Name it with --columns rejected=NAME."
                 )
             for_factory = main
-            if self.format in FOR_FACTORY or (self.format == "messages" and main.needs_sharegpt):
+            if self.format in FOR_FACTORY or main.needs_sharegpt:
                 other = FOR_FACTORY.get(self.format, FORMATS["sharegpt"])
                 for_factory = _File(_companion(main.path), other)
                 for_factory.write(self._read())
@@ -157,18 +158,23 @@ class _File:
     def write(self, records: Iterable[Record | Rejection]) -> None:
         """The rows wait on disk until it is known which columns they use."""
         is_jsonl, fields = self.path.suffix == ".jsonl", set[str]()
-        late: dict[int, ExportRow] = {}  # by number: the first rows to have some field
-        with tempfile.TemporaryFile(dir=self.path.parent) as held:
+        late: dict[int, bytes] = {}  # by number: the first rows to have some field
+        draft = self.path.with_name(f"{self.path.name}.draft")
+        with draft.open("wb", buffering=1 << 18) as held:
             for number, row in enumerate(self._rows(records)):
-                own = _fields(row)
-                if is_jsonl and not own <= fields and held.tell() > TYPES_FIXED_AFTER // 2:
-                    late[number] = row
-                fields |= own
+                if not (own := _fields(row)) <= fields:
+                    if is_jsonl and held.tell() > TYPES_FIXED_AFTER // 2:
+                        late[number] = json_line(row)
+                    fields |= own
                 held.write(json_line(row))
-            self.optional = {k: v for k, v in self.format.optional_columns.items() if k in fields}
-            held.seek(0)
-            others = (orjson.loads(line) for number, line in enumerate(held) if number not in late)
+        self.optional = {k: v for k, v in self.format.optional_columns.items() if k in fields}
+        if is_jsonl and not (late or self.optional):
+            draft.replace(self.path)
+            return
+        with draft.open("rb") as held:
+            others = (line for number, line in enumerate(held) if number not in late)
             _save(chain(late.values(), others), self.optional, self.path)
+        draft.unlink()
         if late:
             self.changes["Moved to the top, so that `datasets` sees every field early"] = len(late)
 
@@ -201,28 +207,35 @@ class _File:
             rows = as_list(self.format.convert(example, changed))
         except Reject as error:
             return error.located("export", example)
-        answers = (message for message in example.messages if message.role == "assistant")
-        if not all(answer.tool_calls or answer.content.strip() for answer in answers):
-            changed.add("Kept with a blank answer, which a trainer would learn")
+        for turn in example.messages:
+            if turn.role == "assistant" and not (turn.tool_calls or turn.content.strip()):
+                changed.add("Kept with a blank answer, which a trainer would learn")
         if sensor_files(example):
             changed.add("Written without its depth, thermal or IMU file, which has no place")
         if example.rejected and self.format not in PREFERENCE_FORMATS.values():
             changed.add("Only the chosen answer was written; see --format dpo")
-        self.changes.update(sorted(changed))
+        for change in sorted(changed):
+            self.changes[change] += 1
         self.card.add(example)
-        self.needs_sharegpt |= needs_sharegpt(example)
+        if self.format is FORMATS["messages"]:
+            self.needs_sharegpt = self.needs_sharegpt or needs_sharegpt(example)
         return rows
 
 
 def _fields(row: ExportRow) -> set[str]:
     """A row's columns, and the keys of the turns in them."""
-    chats = (name for name in _CHAT_COLUMNS if isinstance(row.get(name), list))
-    return {*row, *(f"{name}.{key}" for name in chats for turn in row[name] for key in turn)}
+    fields = set(row)
+    for name in _CHAT_COLUMNS.intersection(row):
+        if isinstance(row[name], list):
+            fields.update([f"{name}.{key}" for key in set().union(*row[name])])
+    return fields
 
 
-def _save(rows: Iterable[ExportRow], defaults: ExportRow, path: Path) -> None:
+def _save(lines: Iterable[bytes], defaults: ExportRow, path: Path) -> None:
     """Write JSON Lines or an array, by the suffix. A row gets the `defaults` that it lacks."""
-    lines = (json_line(row | {k: v for k, v in defaults.items() if k not in row}) for row in rows)
+    if defaults:
+        rows = map(orjson.loads, lines)
+        lines = (json_line(x | {k: v for k, v in defaults.items() if k not in x}) for x in rows)
     with path.open("wb") as file:
         if path.suffix == ".jsonl":
             file.writelines(lines)

@@ -4,7 +4,6 @@ A converter raises `Reject` for an example it cannot hold, and adds to `changes`
 """
 
 import json
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -52,10 +51,12 @@ def needs_sharegpt(example: Example) -> bool:
 
 
 def _missing_tags(example: Example) -> dict[str, int]:
-    return {
-        tag: count - sum(turn.content.count(tag) for turn in example.messages)
-        for tag, count in Counter(f"<{kind}>" for kind, _ in example.media).items()
-    }
+    missing: dict[str, int] = {}
+    for kind, _ in example.media:
+        if (tag := f"<{kind}>") not in missing:
+            missing[tag] = -sum(turn.content.count(tag) for turn in example.messages)
+        missing[tag] += 1
+    return missing
 
 
 def _sharegpt(example: Example, changes: set[str]) -> ExportRow:
@@ -63,7 +64,8 @@ def _sharegpt(example: Example, changes: set[str]) -> ExportRow:
     turns = []
     for message in _alternating(example, changes):
         speaker, text = speakers[message.role], message.content
-        if calls := [call["function"] for call in message.tool_calls]:
+        if message.tool_calls:
+            calls = [call["function"] for call in message.tool_calls]
             if text.strip():
                 raise Reject("cannot_hold", "ShareGPT has no place for text beside a tool call")
             speaker, text = "function_call", json_text(calls if calls[1:] else calls[0])
@@ -81,7 +83,8 @@ def _alpaca(example: Example, changes: set[str]) -> ExportRow:
         user_turn(*parts.values()) != prompt  # the turn was edited after it was joined
     ):
         parts = {"instruction": prompt, "input": ""}
-    return {**parts, "output": answer, **_other_columns(example, history=history)}
+    row = {**parts, "output": answer, **_other_columns(example)}
+    return row | {"history": history} if history else row
 
 
 def _alternating(example: Example, changes: set[str]) -> list[Message]:
@@ -89,7 +92,8 @@ def _alternating(example: Example, changes: set[str]) -> list[Message]:
     _refuse_marks(example)
     turns: list[Message] = []
     for i, message in enumerate(example.messages):
-        if message.name or message.tool_call_id or any("id" in c for c in message.tool_calls):
+        calls = message.tool_calls
+        if message.name or message.tool_call_id or (calls and any("id" in x for x in calls)):
             changes.add("Speakers' names and tool call ids were left out")
         if turns and message.role == turns[-1].role == "tool":
             changes.add("The results of parallel tool calls were joined, one a line")
@@ -120,14 +124,13 @@ def thinking(message: Message, changes: set[str]) -> str:
     return f"<think>\n{message.reasoning_content.strip()}\n</think>\n\n"
 
 
-def _other_columns(example: Example, **more: Any) -> ExportRow:
-    tools = [tool.get("function", tool) for tool in example.tools]
-    columns = {
-        "system": "".join(example.said_by("system")),
-        "tools": json_text(tools) if tools else "",
-        **{f"{kind}s": getattr(example, f"{kind}s") for kind in MEDIA},
-    }
-    return {name: value for name, value in (columns | more).items() if value}
+def _other_columns(example: Example) -> ExportRow:
+    columns: ExportRow = {}
+    if system := "".join(example.said_by("system")):
+        columns["system"] = system
+    if example.tools:
+        columns["tools"] = json_text([tool.get("function", tool) for tool in example.tools])
+    return columns | example.files
 
 
 def json_text(value: Any) -> str:

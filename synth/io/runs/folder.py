@@ -18,6 +18,7 @@ from synth.core.input_log import input_notes
 from synth.core.options import Location, Source, as_list
 from synth.core.records import Record, Rejection
 from synth.io.runs.drops import Repeats
+from synth.io.runs.held import Held
 from synth.io.runs.journal_file import JOURNAL
 from synth.io.runs.jsonl_writer import JsonlWriter
 from synth.io.runs.manifest import MANIFEST, LostManifest, Manifest, this_release
@@ -73,7 +74,7 @@ class RunWriter:
             self._writers[name] = JsonlWriter(self.stage(name, kind))
         return self._writers[name]
 
-    def keep(self, record: Record) -> None:
+    def keep(self, record: Record | Held) -> None:
         self._write_record(DATA, record)
         self.manifest.counts.kept += 1
 
@@ -83,17 +84,15 @@ class RunWriter:
         counts.rejected += 1
         counts.reasons[rejection.reason] = counts.reasons.get(rejection.reason, 0) + 1
 
-    def leave_unused(self, record: Record) -> None:
+    def leave_unused(self, record: Record | Held) -> None:
         """Save a good record that was not needed."""
         self._write_record(UNUSED, record)
         self.manifest.counts.unused += 1
 
-    def _write_record(self, name: str, record: Record) -> None:
+    def _write_record(self, name: str, record: Record | Held) -> None:
         """A file is of the kind of its records, whatever kind it was opened as."""
-        kind = type(record).__name__.lower()
-        if not hasattr(record, "to_row"):
-            raise SynthError(f"A {kind} was kept. Keep a synth.Example or a synth.Document.")
-        self.rows(name, kind).write(record.to_row())
+        _, kind, line = record if isinstance(record, Held) else Held.of(record)
+        self.rows(name, kind).write_line(line)
         if self._kinds.setdefault(name, kind) != kind:
             self._kinds[name] = MIXED
         self.manifest.outputs[name] = self._kinds[name]

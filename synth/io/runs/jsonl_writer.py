@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -17,22 +17,36 @@ def json_line(row: dict[str, Any]) -> bytes:
     return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
+class Line(NamedTuple):
+    """A row as it is written, and the fields that it uses."""
+
+    data: bytes
+    fields: frozenset[str]
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Line":
+        fields = frozenset(row).union(*row.get("messages", ()))
+        if "rejected" in row:
+            fields |= {f"rejected {key}" for turn in row["rejected"] for key in turn}
+        return cls(json_line(row), fields)
+
+
 class JsonlWriter:
     """When an optional field first appears late, the first row is given an empty one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.open("wb")
+        self._file = path.open("wb", buffering=1 << 18)
         self._size = 0
         self._early: set[str] = set()
         self._late: set[str] = set()
 
     def write(self, row: dict[str, Any]) -> None:
-        seen = self._early if self._size < TYPES_FIXED_AFTER else self._late
-        seen.update(row, *row.get("messages", ()))
-        if "rejected" in row:
-            seen.update(f"rejected {key}" for turn in row["rejected"] for key in turn)
-        self._size += self._file.write(json_line(row))
+        self.write_line(Line.of(row))
+
+    def write_line(self, line: Line) -> None:
+        (self._early if self._size < TYPES_FIXED_AFTER else self._late).update(line.fields)
+        self._size += self._file.write(line.data)
 
     def close(self) -> None:
         self._file.close()

@@ -60,7 +60,7 @@ def _lines(file: TextIO, path: Path) -> Iterator[tuple[int, str]]:
         if len(line) == MAX_VALUE_CHARS:
             raise _too_long(path, number)
         text = line.strip("\ufeff \t\n,")  # joined files have byte-order marks in the middle
-        if text and not FENCE.fullmatch(text):
+        if text and not (text[0] == "`" and FENCE.fullmatch(text)):
             yield number, text
 
 
