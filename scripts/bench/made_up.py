@@ -1,10 +1,14 @@
-"""Inputs of any size for the benchmarks: real sentences, dealt into rows that are all distinct."""
+"""Inputs of any size for the benchmarks: real sentences, dealt into rows that are all distinct.
+
+SYNTH_TEST_DATA=... python scripts/bench/made_up.py KIND en|zh COUNT FILE
+"""
 
 import gzip
 import json
 import os
 import random
 import re
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -48,6 +52,24 @@ def requests(lang, count):
     return ({"instruction": chat["messages"][0]["content"]} for chat in chats(lang, count))
 
 
+def questions(lang, count):
+    rng = random.Random(0)
+    return (row | {"output": prose(lang, rng, 1)[:60]} for row in requests(lang, count))
+
+
+def questions_as_chats(lang, count):
+    for row in questions(lang, count):
+        turns = {"user": row["instruction"], "assistant": row["output"]}
+        yield {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
+
+
+def stock(lang, count):
+    rng = random.Random(0)
+    for number in range(count):
+        name, price = prose(lang, rng, 1)[:30], rng.randrange(10_000) / 100
+        yield {"id": number, "name": name, "price": price, "left": rng.randrange(50)}
+
+
 def documents(lang, count):
     rng = random.Random(0)
     for _ in range(count):
@@ -58,3 +80,8 @@ def saved(rows, path):
     with path.open("w") as file:
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     return path
+
+
+if __name__ == "__main__":
+    kind, lang, count, file = sys.argv[1:]
+    saved(globals()[kind](lang, int(count)), Path(file))

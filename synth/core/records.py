@@ -47,7 +47,8 @@ class Meta(BaseModel):
     @property
     def where(self) -> str:
         """The source and the place in it, as in "a.csv, line 3"."""
-        return ", ".join(filter(None, (self.source, self.place)))
+        source, place = self.source, self.place
+        return f"{source}, {place}" if source and place else source or place
 
     def to_row(self) -> dict[str, Any]:
         return vars(self) | {"extra": _to_json(self.extra)}
@@ -105,7 +106,10 @@ class Example(BaseModel):
     @property
     def prompt(self) -> str:
         """The first user turn."""
-        return next(iter(self.said_by("user")), "")
+        for message in self.messages:
+            if message.role == "user":
+                return message.content
+        return ""
 
     @property
     def answer(self) -> str:

@@ -3,18 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 from pydantic import Field
 
-from synth.checks.rules.filter_rules import FilterRules
 from synth.core.command import as_function
 from synth.core.options import Columns, Input, Source
 from synth.core.records import Example, Reject, Rejection
-from synth.io.examples.example_reader import read_examples, readable_examples
+from synth.io.examples.example_reader import read_examples
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.held import Held, ReadOnce
 from synth.io.runs.stage import Stage
-from synth.text.repeats import Chat, RepeatPool
+from synth.text.repeats import Chat, RepeatPool, whole_setting
 from synth.text.rouge_pool import Match, RougePool
 from synth.text.shared_text import SharedText
 
@@ -37,9 +36,13 @@ class Dedup(Stage):
 
     def write(self, run: RunWriter) -> None:
         run.manifest.hashes = self.input_hashes()
-        examples = partial(readable_examples, self.source, self.columns)
-        repeats = _Repeats(self.threshold)
-        repeats.survey(examples())
+        with ReadOnce(read_examples(self.source, self.columns), run.path) as rows:
+            repeats = _Repeats(self.threshold)
+            repeats.survey(rows.readable())
+            self._add_references(repeats, run)
+            _write(rows, repeats, run)
+
+    def _add_references(self, repeats: "_Repeats", run: RunWriter) -> None:
         unread = []
         for record in read_examples(self.against or (), self.columns, must_have_columns=False):
             if isinstance(record, Rejection):
@@ -49,21 +52,25 @@ class Dedup(Stage):
         if unread:
             note = f"Unreadable rows in --against: {len(unread):,}. The first: {unread[0]}."
             run.manifest.notes.append(note)
-        # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
-        rules, answered = FilterRules(), examples() if repeats.has_answers else ()
-        at_stake = filter(repeats.may_repeat, answered)
-        sound = {row.id: repeats.admit(row) for row in at_stake if not rules.fault(row)}
-        for record in read_examples(self.source, self.columns):
-            if isinstance(record, Rejection):
-                run.reject(record)
-            elif match := sound[record.id] if record.id in sound else repeats.admit(record, False):
-                drop = Reject("near_duplicate", f"ROUGE-L {match.score:.3f} with {match.key}")
-                run.reject(drop.rejection("dedup", record))
-            else:
-                run.keep(record)
 
 
 dedup = as_function(Dedup, "dedup")
+
+
+def _write(rows: ReadOnce[Example], repeats: "_Repeats", run: RunWriter) -> None:
+    sound: dict[str, Match | None] = {}
+    if repeats.has_answers:
+        from synth.checks.rules.filter_rules import FilterRules  # its patterns are slow to load
+
+        # Sound rows go first, or a refusal would displace a good answer and then be filtered out.
+        rules, at_stake = FilterRules(), (x for x in rows.held() if repeats.may_repeat(x.id))
+        sound = {x.id: repeats.admit(x) for x in at_stake if not rules.fault(x.record())}
+    for row in rows.held(run.reject):
+        if match := sound[row.id] if row.id in sound else repeats.admit(row, False):
+            drop = Reject("near_duplicate", f"ROUGE-L {match.score:.3f} with {match.key}")
+            run.reject(drop.rejection("dedup", row.record()))
+        else:
+            run.keep(row)
 
 
 class _Repeats:
@@ -74,15 +81,16 @@ class _Repeats:
         self._rows = RepeatPool(threshold)
         self._instructions: dict[object, RougePool] = defaultdict(lambda: RougePool(threshold))
         self._shared = SharedText()
-        self._has_bare = False
+        self._bare: dict[str, tuple[str, object, str]] = {}  # by id: request, setting, name
         self._keys: dict[str, list[int]] = {}  # of each answered row, by its id
         self._rows_with = Counter[int]()
 
     def survey(self, examples: Iterable[Example]) -> None:
         for example in examples:
             if _is_one_request(example):
-                self._has_bare = True
-                self._shared.add(example.prompt)
+                prompt = example.prompt
+                self._bare[example.id] = prompt, whole_setting(example), _named(example)
+                self._shared.add(prompt)
                 continue
             chat = Chat.of(example)
             self._rows.expect(chat)
@@ -94,22 +102,23 @@ class _Repeats:
         chat = Chat.of(example)
         self._rows.add(chat, _named(example))
         self._rows_with.update(chat.keys)
-        if self._has_bare:
+        if self._bare:
             self._shared.add(example.prompt)
             self._instructions[chat.setting].add(example.prompt, _named(example))
 
-    def may_repeat(self, example: Example) -> bool:
+    def may_repeat(self, id: str) -> bool:
         """Whether a row shares a key with another. Most do not, and need no more checks."""
-        keys = self._keys.get(example.id)
+        keys = self._keys.get(id)
         return keys is None or any(self._rows_with[key] > 1 for key in keys)
 
-    def admit(self, example: Example, is_sound: bool = True) -> Match | None:
-        if not self.may_repeat(example):
+    def admit(self, row: Held, is_sound: bool = True) -> Match | None:
+        if (bare := self._bare.get(row.id)) and not self._shared.has_template(bare[0]):
+            prompt, setting, name = bare
+            return self._instructions[setting].admit(prompt, name)
+        if not self.may_repeat(row.id):
             return None
-        chat = replace(Chat.of(example), is_faulty=not is_sound)
-        if _is_one_request(example) and not self._shared.has_template(example.prompt):
-            return self._instructions[chat.setting].admit(example.prompt, _named(example))
-        return self._rows.admit(chat, _named(example))
+        example = row.record()
+        return self._rows.admit(replace(Chat.of(example), is_faulty=not is_sound), _named(example))
 
 
 def _is_one_request(example: Example) -> bool:

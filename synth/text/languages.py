@@ -127,7 +127,7 @@ def script_counts(text: str) -> dict[str, int]:
     sample = text[:_COUNTED_CHARS]
     scripts = [ASCII_LANGUAGE] if sample.isascii() else LANGUAGES
     return {
-        code: len(profile(code).script.findall(sample)) if code in scripts else 0
+        code: profile(code).script.subn("", sample)[1] if code in scripts else 0
         for code in LANGUAGES
     }
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from functools import cache
 from itertools import compress
+from string import digits
 from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -159,7 +160,9 @@ _NUMBER_START = re.compile(
 _DIGIT_RUN = re.compile(r"[0-9][0-9 ().-]{5,}[0-9]")
 _TABLE = re.compile(r"(?:^\|.*\n?){2,}", re.M)
 _ROW, _CELL = re.compile(r".+"), re.compile(r"(?<=\|)(?:\\\||[^|])*")
-_LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/.-]{20,}", re.A)
+# A text's shape has a "w" for each character that a key may have. A literal is quick to find in it.
+_SHAPES = bytes(b" w"[bool(re.match(rb"[\w+/.-]", bytes([code])))] for code in range(256))
+_LONG_WORD = re.compile(b"w" * 20 + b"w*")
 _COLON_RUN = re.compile(r":[0-9a-fA-F]{0,4}:[0-9a-fA-F:]*")
 
 
@@ -180,17 +183,19 @@ def _candidates(text: str) -> Iterator[Found]:
     if "@" in text:
         addresses = (x for x in _EMAIL.finditer(text) if not _NOT_A_DOMAIN.search(x[0]))
         yield from (Found("email", *address.span()) for address in addresses)
-    for check_digits in _IBAN_START.finditer(text):
+    shape = text.encode("ascii", "replace").translate(_SHAPES)
+    any_digit = any(map(text.__contains__, digits))
+    for check_digits in _IBAN_START.finditer(text) if any_digit else ():
         yield from _iban_at(text, check_digits.start() - 2)
     yield from (Found("api_key", *match.span()) for match in _PRIVATE_KEY.finditer(text))
-    for word in _LONG_WORD.finditer(text):
+    for word in _LONG_WORD.finditer(shape):
         for key in _KEY.finditer(text, max(word.start() - 20, 0), word.end() + 3):
             yield Found("api_key", *key.span("value" if key["value"] else 0))
     for run in _COLON_RUN.finditer(text):
         address = _IPV6.search(text, max(run.start() - 4, 0), run.end() + 1)
         if address and _is_public(address[0]):
             yield Found("ip_address", *address.span())
-    for run in _DIGIT_RUN.finditer(text):
+    for run in _DIGIT_RUN.finditer(text) if any_digit else ():
         for number in _NUMBER_START.finditer(text, max(run.start() - 2, 0), run.end()):
             yield from _number_at(text, number.start())
     if "|" in text:

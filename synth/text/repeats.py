@@ -61,11 +61,8 @@ class Chat:
                 exchanges.append(Exchange(request, "\n".join(map(_written, run))))
         if example.rejected:
             exchanges.append(Exchange("", "\n".join(map(_written, example.rejected))))
-        tools = frozenset(str(tool.get("function", tool).get("name")) for tool in example.tools)
-        untrained = tuple(at for at, turn in enumerate(example.messages) if not turn.weight)
-        setting = (*setting_of(example), tools, untrained)
         passage = "" if example.media else example.meta.extra.get("passage")  # captions omit much
-        return cls(tuple(exchanges), setting, str(passage or ""))
+        return cls(tuple(exchanges), whole_setting(example), str(passage or ""))
 
     def without_long_answers(self) -> Self:
         """A copy without its long answers, which a model words anew each time it is asked."""
@@ -176,6 +173,13 @@ def setting_of(example: Example) -> tuple[object, ...]:
     return (preference_of(example), *example.media, *sensor_files(example))
 
 
+def whole_setting(example: Example) -> tuple[object, ...]:
+    """That, with the names of its tools, and the turns that are not trained."""
+    tools = [str(tool.get("function", tool).get("name")) for tool in example.tools]
+    untrained = [at for at, turn in enumerate(example.messages) if not turn.weight]
+    return (*setting_of(example), tuple(sorted(set(tools))), tuple(untrained))
+
+
 def is_sentence(answer: str) -> bool:
     """Whether an answer could be put in other words, as a label, value, call or code could not."""
     is_one_name = answer.isascii() and " " not in answer  # such as lost_or_stolen_card
@@ -278,6 +282,8 @@ def _length(answer: str) -> float:
 
 def _written(turn: Message) -> str:
     """A turn as one text: its calls without ids and with sorted keys, reasoning and content."""
+    if not (turn.tool_calls or turn.reasoning_content):
+        return turn.content
     calls = [call.get("function", call) for call in turn.tool_calls]
     dumped = orjson.dumps(calls, default=str, option=orjson.OPT_SORT_KEYS) if calls else b""
     return "\n".join(filter(None, (dumped.decode(), turn.reasoning_content, turn.content)))

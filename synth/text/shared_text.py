@@ -93,6 +93,8 @@ def _ends(text: str) -> Iterator[str]:
     """Its first and its last words, in runs of several lengths."""
     head, tail = text.strip()[:_END_CHARS], text.strip()[-_END_CHARS:]
     first = [word.end() for word in _WORD.finditer(head)]
+    if len(first) <= _RUNS[0]:
+        return
     last = [word.end() for word in _WORD.finditer(tail[::-1])]
     for size in _RUNS:
         if size < min(len(first), len(last)):

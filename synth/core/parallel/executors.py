@@ -59,6 +59,9 @@ class Local(Executor):
         self._idle = queue.SimpleQueue[subprocess.Popen[bytes]]()
         self._started: list[subprocess.Popen[bytes]] = []
         self._lock = threading.Lock()
+        # A worker is idle until its thread here gets a turn, which takes 5 ms by default.
+        self._usual_turn = sys.getswitchinterval()
+        sys.setswitchinterval(min(self._usual_turn, 0.0005))
 
     def _take(self) -> subprocess.Popen[bytes]:
         with suppress(queue.Empty):
@@ -92,6 +95,7 @@ class Local(Executor):
 
     def close(self) -> None:
         super().close()
+        sys.setswitchinterval(self._usual_turn)
         with self._lock:  # a worker may be starting
             for worker in self._started:
                 worker.kill()

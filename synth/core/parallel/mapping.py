@@ -19,8 +19,9 @@ from synth.core.parallel.executors import Crashed, Executor, Local, Ray, cores
 B = TypeVar("B")
 R = TypeVar("R")
 MOST_WORKERS = 8  # by default: one process reads and writes for all, and can feed no more
-_SECONDS_ALONE = 0.5  # of work, after which starting processes is likely to pay
+_SECONDS_ALONE = 0.2  # of work, after which starting processes is likely to pay
 _AHEAD = 3  # batches for each worker
+_MOST_WAITING = 128  # batches that were done here, behind one that a starting worker has
 _loaded: dict[str, Callable[[Any], Any]] = {}  # in a worker: its job's function
 
 
@@ -58,9 +59,11 @@ class WorkerPool(Options):
             yield batch, result
         else:
             return
-        with closing(self.start(workers)) as executor:
+        # This process is one of the workers: what it does itself need not be sent anywhere.
+        with closing(self.start(workers) if is_ray else Local(workers - 1)) as executor:
             try:
-                yield from _spread(executor, function, chain([batch], batches), stays_here)
+                rest = chain([batch], batches)
+                yield from _spread(executor, function, rest, stays_here, helps=not is_ray)
             except Crashed:
                 raise SynthError(
                     "A worker process died, perhaps for lack of memory. Lower --workers."
@@ -72,15 +75,21 @@ def _spread(
     function: Callable[[B], R],
     batches: Iterable[B],
     stays_here: Callable[[B], bool],
+    helps: bool,
 ) -> Iterator[tuple[B, R]]:
     job, pickled = uuid.uuid4().hex, pickle.dumps(function)
     pending: deque[tuple[B, Future[Any]]] = deque()
+    room = _AHEAD * executor.workers
+
+    def send(batch: B, function: bytes) -> Future[Any]:
+        # Pickled now, so that a worker which falls idle need not wait for that.
+        return executor.submit(_apply, job, function, pickle.dumps(batch))
 
     def finished(ahead: int) -> Iterator[tuple[B, R]]:
-        while len(pending) > ahead:
+        while len(pending) > ahead or (pending and pending[0][1].done()):
             batch, future = pending.popleft()
             if (outcome := future.result()) is None:  # that worker is new to the job
-                outcome = executor.submit(_apply, job, pickled, batch).result()
+                outcome = send(batch, pickled).result()
             yield batch, outcome[0]
 
     for number, batch in enumerate(batches):
@@ -88,16 +97,19 @@ def _spread(
             yield from finished(0)
             yield batch, function(batch)
             continue
-        is_early = number < _AHEAD * executor.workers
-        pending.append((batch, executor.submit(_apply, job, pickled if is_early else b"", batch)))
-        yield from finished(_AHEAD * executor.workers)
+        if helps and sum(not future.done() for _, future in pending) >= room:
+            pending.append((batch, Future()))
+            pending[-1][1].set_result((function(batch),))
+        else:
+            pending.append((batch, send(batch, pickled if number < room else b"")))
+        yield from finished(_MOST_WAITING if helps else room)
     yield from finished(0)
 
 
-def _apply(job: str, pickled: bytes, batch: Any) -> tuple[Any] | None:
+def _apply(job: str, pickled: bytes, batch: bytes) -> tuple[Any] | None:
     if job not in _loaded:
         if not pickled:
             return None
         _loaded.clear()
         _loaded[job] = pickle.loads(pickled)
-    return (_loaded[job](batch),)
+    return (_loaded[job](pickle.loads(batch)),)

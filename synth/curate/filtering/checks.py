@@ -11,7 +11,7 @@ from synth.core.parallel.mapping import WorkerPool
 from synth.core.records import Example, Rejection
 from synth.io.batching import batches
 
-_BATCH_CHARS = 250_000
+_BATCH_CHARS = 500_000
 Row = Example | Rejection
 
 

@@ -164,7 +164,8 @@ def _example(columns: _Columns, row: Row, renames: Renames, is_test: bool) -> Ex
             chat.extend(value["history"])
         _add_question(chat, columns, extra)
         prompt_length = len(chat.messages)
-        _add_answer(chat, columns, extra, is_test)
+        if "output" in value or "reasoning" in value:
+            _add_answer(chat, columns, extra, is_test)
     if "user" not in map(_ROLE, chat.messages):
         raise ValueError("it has no instruction or user turn")
     rejected = []
@@ -253,11 +254,8 @@ def _as_turns(role: Role, value: Any) -> list[Message]:
 
 def _add_question(chat: ChatBuilder, columns: _Columns, extra: dict[str, Any]) -> None:
     value = columns.values
-    filled = [
-        field
-        for field in ("instruction", *_GIVEN)
-        if cell_text(value.get(field)).strip().lower() not in ("", "<noinput>")
-    ]
+    given = filter(value.__contains__, ("instruction", *_GIVEN))
+    filled = [x for x in given if cell_text(value[x]).strip().lower() not in ("", "<noinput>")]
     if len(filled) == 1 and "output" in value and _is_quoted_chat(value[filled[0]]):
         chat.messages.append(Message(role="user", content=value[filled[0]]))
     elif len(filled) == 1:

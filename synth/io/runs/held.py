@@ -87,13 +87,13 @@ class ReadOnce(Shelf, Generic[R]):
     def readable(self) -> Iterator[R]:
         return (record for record in self.read() if not isinstance(record, Rejection))
 
-    def held(self, reject: Callable[[Rejection], None]) -> Iterator[Held]:
+    def held(self, reject: Callable[[Rejection], None] | None = None) -> Iterator[Held]:
         """The records that have been read. Rows that could not be go to `reject`, in their turn."""
         for held in map(self.__getitem__, range(len(self))):
-            if held.kind == _REJECTION:
-                reject(_rejection(held))
-            else:
+            if held.kind != _REJECTION:
                 yield held
+            elif reject:
+                reject(_rejection(held))
 
 
 def _rejection(held: Held) -> Rejection:
