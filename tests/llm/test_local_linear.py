@@ -21,6 +21,13 @@ def layer(width, bias):
     return model
 
 
+@pytest.fixture(params=["this CPU's kernel", "the one without VNNI"])
+def any_kernel(request, monkeypatch):
+    if request.param.endswith("VNNI"):
+        monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+
+
+@pytest.mark.usefixtures("any_kernel")
 @pytest.mark.parametrize(("width", "bias"), [(256, False), (96, True), (33, True)])
 def test_an_8_bit_layer_is_near_the_plain_one_and_rows_do_not_affect_each_other(width, bias):
     plain = layer(width, bias)

@@ -55,8 +55,8 @@ def grown(cache: Any, filled: int, needed: int) -> Any:
 
 
 def attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options: Any) -> Any:
-    """For transformers' `AttentionInterface`. Its `options` have `sequences` and `groups`."""
-    fresh, layer, offset = torch.cat([key, value]), module.layer_idx, 0
+    """For transformers' `AttentionInterface`. `PackedForward` gives it the `options`."""
+    fresh, layer, offset = torch.cat([key, value]).to(options["cache_dtype"]), module.layer_idx, 0
     scale, window = options.get("scaling"), options.get("sliding_window")
     groups = () if window else options["groups"]
     grouped = {row for group in groups for row in group.rows}
@@ -74,8 +74,9 @@ def attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **options:
         if end - start > 1 or window:
             mask = query.new_ones(end - start, end, dtype=torch.bool).tril(start)
             mask = mask.triu(start - window + 1) if window else mask
+        seen = stored[:, :, :end].to(query.dtype).split(1)
         output[:, :, span] = scaled_dot_product_attention(
-            query[:, :, span], *stored[:, :, :end].split(1), mask, scale=scale, enable_gqa=True
+            query[:, :, span], *seen, mask, scale=scale, enable_gqa=True
         )
     for group in groups:
         at = [places[row] for row in group.rows]

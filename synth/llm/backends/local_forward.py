@@ -23,6 +23,7 @@ class PackedForward:
         self._known: list[Sequence] = []  # running, or kept for their prefix
         self._finished: list[Sequence] = []
         self._scratch = torch.empty(0, dtype=torch.float32)
+        self._cache_dtype = getattr(model, "cache_dtype", model.dtype)
 
     def start(self, tokens: list[int], wanted: int = 1) -> Sequence:
         """Begin from the longest prefix that another sequence has computed."""
@@ -78,6 +79,7 @@ class PackedForward:
                 sequences=batch,
                 groups=decoding_groups(batch) if device.type == "cpu" else (),
                 scratch=self._scratch,
+                cache_dtype=self._cache_dtype,
             )
         for row in batch:
             row.computed = len(row.tokens)

@@ -10,6 +10,8 @@ from synth.core.errors import SynthError
 
 _BLOCK = 64  # channels that are rotated together
 _WIDENED = 1 << 19  # weights that are made float32 at a time, so that they stay in the CPU's cache
+_ZERO = 128  # what stands for 0 in an 8-bit input
+_TO_FLOATS: tuple[Any, ...] = 1.0, 0, torch.float32, "none", [], ""  # a kernel's output options
 
 
 def lay_out_for_cpu(model: Any) -> None:
@@ -38,13 +40,13 @@ def can_quantize(device: Any) -> bool:
 
 
 def quantize(model: Any) -> None:
-    """Give every linear layer 8-bit weights and inputs. The rest of the model is float32."""
+    """Give every linear layer 8-bit weights and inputs. The rest computes in float32."""
     if not can_quantize(model.device):
         raise SynthError("quantization=int8 needs an x86 CPU with AVX2. Leave it out of --engine.")
     inputs = _Inputs()
     for linear in _linears(model):
         _quantize(linear, inputs)
-    model.float()
+    model.float().cache_dtype = torch.bfloat16  # half as much to read for each token
 
 
 def _linears(model: Any) -> list[Any]:
@@ -80,19 +82,37 @@ def _widen_on_use(linear: Any) -> None:
 
 def _quantize(linear: Any, inputs: "_Inputs") -> None:
     # Without VNNI, the CPU adds pairs of products in 16 bits, which full weights would overflow.
-    most, whole = 127 if torch.cpu._is_vnni_supported() else 63, _take_weight(linear)
-    parts = (_rounded(block, most) for block in _blocks(whole))
+    most, kernel = (127, _product) if torch.cpu._is_vnni_supported() else (63, _convolution)
+    parts = (_rounded(block, most) for block in _blocks(_take_weight(linear)))
     weight, scales = map(torch.cat, zip(*((x.to(torch.int8), y) for x, y in parts), strict=True))
-    packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
-    weights = packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
-    output: tuple[Any, ...] = None, 1.0, 0, torch.float32, "none", [], ""
+    multiply = kernel(weight, scales.flatten(), torch.zeros(len(scales), dtype=torch.long))
 
     def forward(x: Any) -> Any:
         rounded, sizes = inputs.rounded(x)
-        y = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, 128, *weights, *output).mul_(sizes)
+        y = multiply(rounded).mul_(sizes)
         return (y if linear.bias is None else y + linear.bias).view(*x.shape[:-1], -1)
 
     linear.forward = forward
+
+
+def _product(weight: Any, scales: Any, zeros: Any) -> Any:
+    """A function from 8-bit rows to their float32 product with `weight`."""
+    kernels = torch.ops.onednn
+    weights = kernels.qlinear_prepack(weight, [64, weight.shape[1]]), scales, zeros, None
+    return lambda x: kernels.qlinear_pointwise(x, 1.0, _ZERO, *weights, *_TO_FLOATS)
+
+
+def _convolution(weight: Any, scales: Any, zeros: Any) -> Any:
+    """The same, with each row as a pixel.
+
+    Without VNNI, oneDNN's product lays its weights out anew at every call, and its convolution
+    only once. That is 5 times as fast on 8 rows, and 2.6 times on 32.
+    """
+    kernels, pointwise = torch.ops.onednn, ([1, 1], [0, 0], [1, 1], 1)
+    shape = [1, weight.shape[1], 1, 64]
+    packed = kernels.qconv_prepack(weight[..., None, None], scales, 1.0, _ZERO, *pointwise, shape)
+    rest = 1.0, _ZERO, packed, scales, zeros, None, *pointwise, *_TO_FLOATS
+    return lambda x: kernels.qconv2d_pointwise(x[None, None].movedim(3, 1), *rest)[0, :, 0].T
 
 
 class _Inputs:
@@ -105,7 +125,7 @@ class _Inputs:
     def rounded(self, x: Any) -> tuple[Any, Any]:
         if x is not self._last:
             values, scales = _rounded(x, 127)
-            self._last, self._rounded = x, (values.add_(128).to(torch.uint8), scales)
+            self._last, self._rounded = x, (values.add_(_ZERO).to(torch.uint8), scales)
         return self._rounded
 
 
