@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from synth.app.recipes.decisions import hand_down
+from synth.app.recipes.decisions import hand_down, take_up
 from synth.app.recipes.gate import judge_teacher
 from synth.app.recipes.outputs import gather
 from synth.app.recipes.recipe_file import BUILT_IN, load_recipe
@@ -67,6 +67,7 @@ class RunRecipe(Command):
         settings = {
             "recipe": self.recipe,
             "input": self.input,
+            "out": self.out,
             "model": plan.model,
             "budget": plan.budget,
         }
@@ -77,6 +78,8 @@ class RunRecipe(Command):
                 writer.manifest.usage = writer.previous.usage.model_copy(update={"sent": 0})
             _resume_top_ups(steps)
             course = _Course(steps, reports, writer, self.update)
+            for step in course.with_records:
+                take_up(writer.path, step.data_folder, is_last=step is course.with_records[-1])
             for count, step in enumerate(steps, 1):
                 _reach_target(steps[:count], course)
                 made = step.manifest()
@@ -111,13 +114,16 @@ class _Course:
     update: bool
     ran: list[str] = field(default_factory=list)
 
+    @property
+    def with_records(self) -> list[Step]:
+        return [step for step in self.steps if step.output in ("rows", "new rows")]
+
     def run_step(self, step: Step) -> None:
         """Run it unless it is up to date, and hand it the decisions made on the recipe."""
         if self._must_run(step):
             self._run(step)
-        with_records = [x for x in self.steps if x.output in ("rows", "new rows")]
-        if step in with_records:
-            hand_down(self.writer.path, step.data_folder, is_last=step is with_records[-1])
+        if step in self.with_records:
+            hand_down(self.writer.path, step.data_folder, is_last=step is self.with_records[-1])
 
     def _must_run(self, step: Step) -> bool:
         if not ((made := step.manifest()) and is_unchanged(step)):

@@ -20,6 +20,7 @@ from synth.app.reviewing.server import review_app
 from synth.core.command import Command, as_function
 from synth.core.errors import SynthError
 from synth.core.options import Location, Positional, Rows
+from synth.io.runs.recipe_records import record_runs
 from synth.io.runs.run import Run
 from synth.io.runs.run_state import RECORD_KINDS, is_run, run_kind
 
@@ -43,8 +44,7 @@ class Review(Command):
     """the folder that relative media paths start from"""
 
     def execute(self) -> Run:
-        folder = run_folder(self.source)
-        _check_reviewable(folder)
+        folder = _reviewable(run_folder(self.source))
         roots = [Path(self.media_root).expanduser()] if self.media_root else []
         if roots and not roots[0].is_dir():
             raise SynthError(f"There is no folder {self.media_root}. Check --media-root.")
@@ -89,9 +89,14 @@ def _has_screen() -> bool:
     return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
-def _check_reviewable(folder: Path) -> None:
+def _reviewable(given: Path) -> Path:
+    """The run that holds the records which `given` stands for."""
+    folder, *others = record_runs(given)
+    if others:
+        names = ", ".join(map(str, [folder, *others]))
+        raise SynthError(f"The records of {given} came from several runs. Review one: {names}.")
     if run_kind(folder) in RECORD_KINDS:
-        return
+        return folder
     runs = filter(is_run, sorted(folder.glob("steps/*")))
     steps = [str(step) for step in runs if run_kind(step) in RECORD_KINDS]
     remedy = f"Review one of its steps: {', '.join(steps)}." if steps else "Try 'synth report'."

@@ -1,9 +1,10 @@
 """`synth export`: examples as a file for other trainers."""
 
 import json
+import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -24,6 +25,7 @@ from synth.io.exports.openai_rows import OPENAI
 from synth.io.exports.preference_formats import FOR_FACTORY, PREFERENCE_FORMATS, every_pair
 from synth.io.runs.jsonl_writer import TYPES_FIXED_AFTER, json_line
 from synth.io.runs.manifest import Counts
+from synth.io.runs.recipe_records import record_runs
 from synth.io.runs.review_notes import rerun_notes
 from synth.io.runs.run_state import refuse_own_file, run_folder
 from synth.io.runs.swap import Swap
@@ -78,9 +80,10 @@ class ExportRows(Command):
             raise SynthError("--all-pairs is for --format dpo.")
 
     def _read(self) -> Iterator[Record | Rejection]:
+        source = [found for item in as_list(self.source) for found in _with_records(item)]
         if self.format == "text":
-            return read_records(self.source, self.columns)
-        rows = read_examples(self.source, self.columns)
+            return read_records(source, self.columns)
+        rows = read_examples(source, self.columns)
         if not self.all_pairs:
             return rows
         return (x for row in rows for x in (every_pair(row) if isinstance(row, Example) else [row]))
@@ -220,6 +223,13 @@ class _File:
         if self.format is FORMATS["messages"]:
             self.needs_sharegpt = self.needs_sharegpt or needs_sharegpt(example)
         return rows
+
+
+def _with_records(item: Location) -> Sequence[Location]:
+    """An input as it is, or for a recipe that ends in tokens, the runs that were encoded."""
+    folder = Path(os.path.expanduser(item))  # noqa: PTH111
+    runs = record_runs(folder) if os.path.isdir(folder) else [folder]  # noqa: PTH112
+    return [item] if runs == [folder] else runs
 
 
 def _fields(row: ExportRow) -> set[str]:

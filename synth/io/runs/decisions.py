@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -77,22 +78,28 @@ def _rank_anew(pair: Example, rejected: list[Message]) -> None:
 
 def read_decisions(folder: Path) -> dict[str, Decision]:
     """The decisions in force, by id, the latest last."""
-    path, decisions = folder / REVIEW, dict[str, Decision]()
+    decisions: dict[str, Decision] = {}
+    for decision in read_log(folder):
+        decisions.pop(decision.id, None)
+        if decision.verdict != "clear":
+            decisions[decision.id] = decision
+    return decisions
+
+
+def read_log(folder: Path) -> Iterator[Decision]:
+    """Every line in the order written, with those that clear and those since replaced."""
+    path = folder / REVIEW
     lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n") if path.is_file() else []
     for number, line in enumerate(lines, 1):
         if not line.strip() or (number == len(lines) and _is_torn(line)):
             continue
         try:
-            decision = Decision.model_validate_json(line)
+            yield Decision.model_validate_json(line)
         except ValidationError:
             raise SynthError(
                 f"{path}, line {number}, is not a review decision in UTF-8 JSON, such as "
                 '{"id": "…", "verdict": "reject"}. Mend or delete that line.'
             ) from None
-        decisions.pop(decision.id, None)
-        if decision.verdict != "clear":
-            decisions[decision.id] = decision
-    return decisions
 
 
 def append_decision(folder: Path, decision: Decision) -> None:

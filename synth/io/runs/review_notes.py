@@ -7,7 +7,7 @@ from pathlib import Path
 from synth.core.records import digest
 from synth.io.runs.decisions import REVIEW, Decision, read_decisions
 from synth.io.runs.manifest import Manifest
-from synth.io.runs.run_records import Place, gone_note, locate
+from synth.io.runs.run_records import Place, gone_note, idle_decisions, locate
 from synth.io.runs.run_state import DATA, UNUSED, is_run
 
 
@@ -28,9 +28,12 @@ def review_notes(folder: Path) -> list[str]:
     """Lines for a run's summary. There are none if it has no decisions."""
     if not (decisions := read_decisions(folder)):
         return rerun_notes(folder)
-    counts = tally(decisions, locate(folder, decisions))
-    gone = counts.pop("gone", 0)
-    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
+    places = locate(folder, decisions)
+    gone = len(idle_decisions(folder, decisions, places))
+    here = {id: x for id, x in decisions.items() if id in places or not x.from_recipe}
+    counts = tally(here, places)
+    counts["applied by a step"] = counts.pop("gone", 0) - gone
+    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()) if count)
     notes = [f"In review: {done}."] if done else []
     if gone:
         notes.append(gone_note(folder, gone))

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +12,17 @@ import orjson
 
 from synth.core.errors import SynthError
 from synth.core.records import Document, Example, Meta, Record, digest
-from synth.io.runs.decisions import read_decisions
+from synth.io.runs.decisions import REVIEW, Decision, read_decisions
 from synth.io.runs.drops import content_id, drop_id
 from synth.io.runs.manifest import Manifest
+from synth.io.runs.recipe_records import record_runs
 from synth.io.runs.run_state import (
     DATA,
     MIXED,
     RECORD_FILES,
     RECORD_KINDS,
     REJECTED,
+    UNUSED,
     is_run,
     records_held,
     run_kind,
@@ -41,7 +44,8 @@ class Place(NamedTuple):
 def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
     """A run's kept records, with review decisions applied. Restored records come last.
 
-    Unless `whole`, the decisions that its recipe handed down are left out.
+    Unless `whole`, the decisions that its recipe handed down are left out, but for those on
+    unused records, which a recipe's folder does not hold.
     """
     manifest = Manifest.load(folder)
     if (held := records_held(folder, manifest)) < manifest.counts.kept:
@@ -55,8 +59,13 @@ def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
         usable = " or ".join(str(step) for step in steps if run_kind(step) in RECORD_KINDS)
         remedy = f" Give {usable}." if usable else ""
         raise SynthError(f"The run {folder} holds no examples or documents.{remedy}")
-    decisions = {k: v for k, v in read_decisions(folder).items() if whole or not v.from_recipe}
-    decided = {place: decisions[id] for id, place in locate(folder, decisions).items()}
+    decisions = read_decisions(folder)
+    places = locate(folder, decisions)
+    decided = {
+        place: decisions[id]
+        for id, place in places.items()
+        if whole or place.file == UNUSED or not decisions[id].from_recipe
+    }
     for offset, line in lines_of(folder, DATA):
         record = parse_record(folder, place := Place(DATA, offset), line, kind)
         if not (decision := decided.get(place)):
@@ -68,8 +77,8 @@ def read_run(folder: Path, whole: bool = True) -> Iterator[Record]:
             record = record_at(folder, place)
             record.id, record.meta.extra["restored"] = decision.id, True
             yield decision.applied_to(record)
-    if gone := len(decisions) - len(decided):
-        _warn_once(gone_note(folder, gone))
+    if gone := idle_decisions(folder, decisions, places):
+        _warn_once(gone_note(folder, len(gone)))
 
 
 def lines_of(folder: Path, name: str) -> Iterator[tuple[int, bytes]]:
@@ -146,6 +155,25 @@ def locate(folder: Path, ids: Collection[str]) -> dict[str, Place]:
             elif (other := of_drops.get(id) or content_id(id)) in wanted:
                 alike.setdefault(other, Place(name, offset))
     return alike | exact
+
+
+def idle_decisions(
+    folder: Path, decisions: Mapping[str, Decision], places: Mapping[str, Place]
+) -> list[Decision]:
+    """The run's own decisions that have no effect, given the `places` that `locate` found.
+
+    A recipe's decision whose record its folder lacks is not idle while a step applies it.
+    """
+    lost = {id for id, x in decisions.items() if id not in places and not x.from_recipe}
+    if lost:
+        for log in folder.glob(f"steps/**/{REVIEW}"):
+            handed = {id for id, x in read_decisions(log.parent).items() if x.from_recipe}
+            if is_run(log.parent):
+                lost -= locate(log.parent, lost & handed).keys()
+        with suppress(SynthError):  # these get theirs at the recipe's next run
+            for step in set(record_runs(folder)) - {folder}:
+                lost -= locate(step, lost).keys()
+    return [decision for id, decision in decisions.items() if id in lost]
 
 
 def gone_note(folder: Path, count: int) -> str:
