@@ -86,8 +86,28 @@ def incline(monkeypatch):
             return logits
 
         monkeypatch.setattr(local_forward.PackedForward, "__call__", inclined)
+        monkeypatch.setattr(local_forward.PackedForward, "free_tokens", 0)
 
     return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("together", [False, True])
+def test_guessed_tokens_save_passes_and_change_no_reply(save, tmp_path, monkeypatch, together):
+    save()
+    requests = [chat(temperature=0.0), chat(temperature=0.3), chat(schema=ANIMAL, temperature=1.0)]
+    requests = [replace(request, max_tokens=150) for request in requests]
+    passes, forward = [], local_forward.PackedForward.__call__
+
+    def counted(self, batch):
+        passes.append(self.free_tokens)
+        return forward(self, batch)
+
+    monkeypatch.setattr(local_forward.PackedForward, "__call__", counted)
+    guessing = ask(local(tmp_path), *requests, together=together)
+    monkeypatch.setattr(local_forward.PackedForward, "free_tokens", 0)
+    assert ask(local(tmp_path), *requests, together=together) == guessing
+    assert together or passes.count(0) > len(passes) / 2
 
 
 @pytest.mark.slow

@@ -4,11 +4,13 @@ import random
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from synth.core.errors import StoppedEarly, SynthError, require
 from synth.core.memory import gigabytes, keep_freed_memory
 from synth.llm.backends.chat_format import ChatFormat, EnginePrompt
+from synth.llm.backends.local_drafts import draft
 from synth.llm.request import LOWEST_LOGPROB, TOP_TOKENS, Reply, Request
 from synth.llm.weights import hub_options
 
@@ -84,21 +86,51 @@ class LocalEngine:
             self._start(row)
         if not self._batch:
             return {}
-        logits = self._logits([row.sequence for row in self._batch]).float().clone()
-        for row, own in zip(self._batch, logits, strict=True):
+        self._advance()
+        ended = {}
+        for row in filter(self._has_ended, self._batch):
+            ended[row.key] = self._reply(row), row.written
+            self._forward.finish(row.sequence)
+            self._is_full = False
+        self._batch = [row for row in self._batch if row.key not in ended]
+        return ended
+
+    def _advance(self) -> None:
+        """One pass, in which each row writes a token, and one more for each right guess.
+
+        A guess only saves time: every token is chosen from the model's own logits.
+        """
+        spare = (self._forward.free_tokens - len(self._batch)) // len(self._batch)
+        guesses = {x: draft(x.sequence.tokens, spare) if spare > 0 else [] for x in self._batch}
+        for row, guessed in guesses.items():
+            row.sequence.tokens += guessed
+            row.sequence.wanted = len(guessed) + 1
+        logits = self._logits([row.sequence for row in self._batch])
+        starts = accumulate((row.sequence.wanted for row in self._batch), initial=0)
+        places = dict(zip(self._batch, starts, strict=False))
+        for row in self._batch:
+            del row.sequence.tokens[len(row.prompt.tokens) + len(row.written) :]
+        while places:
+            self._write_each(list(places), logits[list(places.values())].float())
+            places = {
+                row: place + 1
+                for row, place in places.items()
+                if guesses[row] and guesses[row].pop(0) == row.written[-1]
+                if not self._has_ended(row)
+            }
+        for row in self._batch:
+            row.sequence.computed = len(row.sequence.tokens) - 1
+
+    def _write_each(self, rows: list[_Row], logits: Any) -> None:
+        for row, own in zip(rows, logits, strict=True):
             if row.constraint:  # before top-k, which might leave no allowed token
                 row.constraint.mask(own)
         top = logits.log_softmax(-1).topk(min(self._top_k, logits.shape[-1]))
-        ended = {}
-        for row, scores, ids in zip(
-            self._batch, top.values.cpu(), top.indices.tolist(), strict=True
-        ):
-            if self._write(row, scores, ids):
-                ended[row.key] = self._reply(row), row.written
-                self._forward.finish(row.sequence)
-                self._is_full = False
-        self._batch = [row for row in self._batch if row.key not in ended]
-        return ended
+        for row, scores, ids in zip(rows, top.values.cpu(), top.indices.tolist(), strict=True):
+            self._write(row, scores, ids)
+
+    def _has_ended(self, row: _Row) -> bool:
+        return row.written[-1] in self._stops or len(row.written) >= self._longest_reply(row)
 
     def _takes_another(self) -> bool:
         """Not beside a long prompt that is yet to be read, whose prefix the next might reuse."""
@@ -159,8 +191,8 @@ class LocalEngine:
         except ValueError:  # a kind of tokenizer that llguidance cannot read
             return None
 
-    def _write(self, row: _Row, scores: Any, ids: list[int]) -> bool:
-        """Add one token, chosen among the likeliest. Gives whether the reply has ended."""
+    def _write(self, row: _Row, scores: Any, ids: list[int]) -> None:
+        """Add one token, chosen among the likeliest."""
         if row.request.logprobs and not row.written:
             for token, score in zip(ids[:TOP_TOKENS], scores.exp().tolist(), strict=False):
                 row.first_token.setdefault(self.tokenizer.decode([token]), score)
@@ -171,7 +203,6 @@ class LocalEngine:
         row.sequence.tokens.append(token)
         if row.constraint:
             row.constraint.advance(token)
-        return token in self._stops or len(row.written) >= self._longest_reply(row)
 
     def _score(self, prompt: EnginePrompt) -> Reply:
         count = prompt.scored_tokens

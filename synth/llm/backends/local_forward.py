@@ -18,6 +18,8 @@ _COPY_TOKENS = 4  # to compute this many again is quicker than to copy a cache
 class PackedForward:
     """Lays every sequence's new tokens in one row; attention alone takes them apart again."""
 
+    free_tokens = 8  # a pass of so few takes about as long as reading the weights does
+
     def __init__(self, model: Any) -> None:
         self._model = model
         self._known: list[Sequence] = []  # running, or kept for their prefix
@@ -88,6 +90,8 @@ class PackedForward:
 
 class SingleForward:
     """For any other architecture: each sequence on its own, with the model's own cache."""
+
+    free_tokens = 0  # such a cache may be unable to take a wrong guess back
 
     def __init__(self, model: Any) -> None:
         self._model = model
