@@ -3,10 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from html import escape
 from typing import Any
 
 from synth.app.reporting.readable import is_unanswered, turns_of
-from synth.core.extra import RANKED
+from synth.app.reviewing.chat_view import marked_turns
+from synth.app.reviewing.json_layout import indented, is_json, tool_text
+from synth.app.reviewing.markdown_html import markdown_html
+from synth.core.extra import DESIRABLE, RANKED
 from synth.core.records import Document, Example, Record, digest
 from synth.io.runs.decisions import Decision
 from synth.io.runs.review_notes import status_of
@@ -18,7 +22,7 @@ from synth.training.evaluation.wording import mark_of, remarks
 
 Card = dict[str, Any]
 _CONTEXT = {"passage": "Source passage", "parent_prompt": "Parent", "brief_answer": "Brief answer"}
-_UNSHOWN = ("instruction", "input", "span", "edited")  # the page says these in other ways
+_UNSHOWN = ("instruction", "input", "span", "edited", DESIRABLE)  # the page says these otherwise
 
 
 def card_of(
@@ -41,12 +45,11 @@ def card_of(
         asked = "" if row.question in original.said_by("user") else row.question
         context = {"Asked as": asked, "Retrieved": "\n\n".join(row.passages)} | context
     if isinstance(record, Example):
-        context["Tools"] = "\n".join(
-            f"```\n{_indented(x.get('function', x))}\n```" for x in record.tools
-        )
+        tools = (json.dumps(x.get("function", x), ensure_ascii=False) for x in record.tools)
+        context["Tools"] = "\n".join(tools)
         context["All answers"] = _ranking(extra.pop(RANKED, None))
         media = [("img" if kind == "image" else kind, path) for kind, path in record.media]
-    if place and decision and decision.is_edit:
+    if place and decision and decision.is_edit and not decision.is_swap:
         context["Before the edit"] = "\n\n".join(turn["text"] for turn in turns_of(original))
     facts = {"source": record.meta.where, "strategy": meta.strategy, "model": meta.model}
     facts |= {"language": meta.lang, "parent": meta.parent, "id": record.id}
@@ -57,7 +60,7 @@ def card_of(
         "status": status_of(decision, place),
         "reason": rejection.get("reason", ""),
         "detail": rejection.get("detail", ""),
-        "turns": [turn | _laid_out(turn["text"]) for turn in turns_of(record)],
+        "turns": marked_turns(record),
         "edit": edit_hash(decision),
         "is_unanswered": is_unanswered(record),
         "media": media,
@@ -73,16 +76,24 @@ def edit_hash(decision: Decision | None) -> str:
     return digest(decision.model_dump_json(include=edit)) if decision and decision.is_edit else ""
 
 
-def _laid_out(text: str) -> Any:
-    """JSON on one line is shown on several. An edit starts from the text as it is."""
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return {"json": text if "\n" in text.strip() else _indented(json.loads(text))}
-    return {}
+def with_html(card: Card) -> Card:
+    """The card with its texts laid out. That is slow, so it is left until a card is to be shown."""
+    for part in card["turns"] + card["answers"]:
+        is_tools = part.get("role") in ("call", "tool")
+        part["html"] = _html(part.get("arguments", part["text"]), is_tools)
+    card["context_html"] = {x: _html(text, x == "Tools") for x, text in card["context"].items()}
+    return card
 
 
-def _indented(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+def _html(text: str, is_tools: bool) -> str:
+    """An answer's JSON keeps its escapes, and any lines that it has, as a model will learn them."""
+    if is_tools:
+        text = tool_text(text)
+    elif not is_json(text):
+        return markdown_html(text)
+    elif "\n" not in text.strip():
+        text = indented(text)
+    return f"<pre><code>{escape(text)}</code></pre>"
 
 
 def _answers(row: Scored, metric: str) -> list[Card]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import socket
 import sys
 import threading
@@ -15,6 +14,7 @@ from aiohttp import web
 from pydantic import Field
 
 from synth.app.reporting.run_info import run_folder
+from synth.app.reviewing.address import listen, token_of
 from synth.app.reviewing.reviewed_run import ReviewedRun
 from synth.app.reviewing.server import review_app
 from synth.core.command import Command, as_function
@@ -48,15 +48,9 @@ class Review(Command):
         roots = [Path(self.media_root).expanduser()] if self.media_root else []
         if roots and not roots[0].is_dir():
             raise SynthError(f"There is no folder {self.media_root}. Check --media-root.")
-        reviewed, token = ReviewedRun(folder), secrets.token_urlsafe(18)
+        reviewed, token = ReviewedRun(folder), token_of(folder)
         reviewed.refresh()
-        try:
-            listener = socket.create_server(("127.0.0.1", self.port))
-        except OSError as error:
-            why = os.strerror(error.errno or 0)
-            raise SynthError(
-                f"Cannot listen on port {self.port} ({why}). Use another --port."
-            ) from None
+        listener = listen(folder, self.port)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
         stop = threading.Event()
         # A thread of its own, so that this also works where a loop is running, as in a notebook.

@@ -1,6 +1,7 @@
 """A run under review: pages of its records, and decisions on them."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,20 +10,19 @@ from typing import Any, Literal
 
 import orjson
 
-from synth.app.reporting.readable import is_unanswered, opening_of, shortened, with_texts
+from synth.app.reporting.readable import is_unanswered, opening_of, shortened
 from synth.app.reporting.run_info import sentences_of, stage_of
-from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds
+from synth.app.reviewing.editing import decision_on, edited, new_marks, refuse_equal_sides
+from synth.app.reviewing.record_view import Card, card_of, edit_hash, gone_card, holds, with_html
 from synth.app.reviewing.search import candidates, terms_of
-from synth.checks.scorers.json_answers import json_value
 from synth.core.errors import SynthError
 from synth.core.records import Example, Record, swapped
-from synth.io.runs.decisions import REVIEW, Decision, Mark, Verdict, append_decision, read_decisions
+from synth.io.runs.decisions import REVIEW, Decision, Verdict, append_decision, read_decisions
 from synth.io.runs.drops import content_id
 from synth.io.runs.manifest import MANIFEST, Manifest
 from synth.io.runs.review_notes import tally
 from synth.io.runs.run_records import Place, is_whole, locate, parse_record
 from synth.io.runs.run_state import DATA, RECORD_FILES, REJECTED, UNUSED
-from synth.training.evaluation.results import Scored
 from synth.training.evaluation.reviewed import Rescorer
 from synth.training.evaluation.wording import UNDECIDED
 
@@ -34,17 +34,20 @@ _CHANGED = "The run has been rewritten since this page listed it. Reload the pag
 _REMEMBERED = 500
 
 
-class EditedElsewhere(SynthError):
+class ChangedElsewhere(SynthError):
+    """Another tab has changed the record, whose card is now `card`."""
+
     def __init__(self, card: Card) -> None:
-        super().__init__("This record has been edited in another tab.")
-        self.card = card
+        super().__init__("This record has been changed in another tab.")
+        self.card = with_html(card)
 
 
 class ReviewedRun:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._stamp: list[object] = []
-        self._history: list[Decision] = []  # what undoes each decision
+        # By tab: the decision before and after each change that it made.
+        self._history = defaultdict[str, list[tuple[Decision, Decision]]](list)
         self._order: dict[str, None] = {}  # ids only join it, so that a page's cursor holds
         self._shown: dict[str, Record] = {}  # the latest, in case a rerun takes one from an edit
 
@@ -63,9 +66,10 @@ class ReviewedRun:
 
     def state(self) -> dict[str, Any]:
         counts, done = self._manifest.counts, tally(self._decisions, self._places)
+        decided = sum(done[x] for x in ("accepted", "edited", "swapped", "rejected"))
         views = {
             "kept": counts.kept,
-            "undecided": counts.kept - done["accepted"] - done["edited"] - done["rejected"],
+            "undecided": counts.kept - decided,
             "dropped": counts.rejected,
             "unused": counts.unused,
             "decided": done.total() - done["gone"],
@@ -77,7 +81,7 @@ class ReviewedRun:
             scores = self._manifest.stats["result"]
         return {
             "scores": scores,
-            "name": self.folder.resolve().name,
+            "name": _name_of(self.folder.resolve()),
             "views": views,
             "reasons": counts.reasons,
             "result": counts.kept - done["rejected"] + done["restored"],
@@ -92,7 +96,7 @@ class ReviewedRun:
             if len(cards) == PAGE or (cursor > after and time.monotonic() > deadline):
                 return {"cards": cards, "next": cursor, "terms": terms}
             if card and _belongs(card, view, reason) and holds(card, terms):
-                cards.append(card)
+                cards.append(with_html(card))
         return {"cards": cards, "next": None, "terms": terms}
 
     def decide(
@@ -104,23 +108,26 @@ class ReviewedRun:
         swap: bool = False,
         seen_edit: str | None = None,
         marks: Mapping[str, bool] | None = None,
+        trained: Mapping[int, bool] | None = None,
+        tab: str = "",
     ) -> Card:
         """Save a decision and give the new card. Only clearing drops an earlier edit or mark.
 
-        In an evaluation, `marks` says whether a model's answer is right.
+        `trained` goes with `texts`, and says which of the assistant's messages to train on. In an
+        evaluation, `marks` says whether a model's answer is right. Only `tab` can undo it.
         """
         before = self._decisions.get(id) or Decision(id=id, verdict="clear")
         if place is None and verdict != "clear" and texts is None:
             raise SynthError("This record is gone, so its decision can only be cleared.")
         place = place and self._find(id, place)
         if place is None and verdict == "clear":
-            return self._save(Decision(id=id, verdict="clear"), before)
+            return self._change(before, Decision(id=id, verdict="clear"), tab)
         if place is None and not (texts and id in self._shown):  # typed text is saved in any case
             raise SynthError(_CHANGED)
         original, rejection = self._read(place) if place else (self._shown[id], {})
         replaces_edit = texts is not None or swap or verdict == "clear"
         if replaces_edit and seen_edit not in (None, edit_hash(before)):
-            raise EditedElsewhere(self._card(place) if place else gone_card(before))
+            raise ChangedElsewhere(self._card(place) if place else gone_card(before))
         is_left_out = place and place.file != DATA
         if is_left_out and self._places.get(id) != place and self._is_kept(content_id(id)):
             raise SynthError("The run has kept this very record too. Decide on it under Kept.")
@@ -129,11 +136,10 @@ class ReviewedRun:
         decision = Decision(id=id, verdict="clear") if verdict == "clear" else before.model_copy()
         decision.verdict, record = verdict, decision.applied_to(original)
         if texts is not None or swap:
-            record = swapped(record) if texts is None else with_texts(record, texts)
-            content = record.content() if record.content() != original.content() else {}
-            decision = Decision.model_validate({"id": id, "verdict": verdict, **content})
+            record = swapped(record) if texts is None else edited(record, texts, trained or {})
+            decision = decision_on(original, record, id, verdict)
         if isinstance(record, Example) and isinstance(original, Example) and verdict != "clear":
-            decision.marks = before.marks | _new_marks(original, record, marks or {})
+            decision.marks = before.marks | new_marks(original, record, marks or {})
         if verdict == "accept" and is_left_out:
             is_written = texts is not None or before.is_edit
             self._check_restorable(record, rejection, is_written)
@@ -141,36 +147,48 @@ class ReviewedRun:
         decision.from_recipe = False
         if place:
             self._places[id], self._ids[place] = place, id
-        return self._save(decision, before)
+        return self._change(before, decision, tab)
 
-    def undo(self) -> Card:
-        if not self._history:
-            raise SynthError("There is nothing to undo since the review was started.")
-        id = self._history[-1].id
+    def undo(self, tab: str = "") -> Card:
+        """Take back the tab's last change. One that has been replaced since is only forgotten."""
+        if not (history := self._history[tab]):
+            raise SynthError("This tab has nothing to undo since the review was started.")
+        before, after = history[-1]
+        id = before.id
         self._places |= {} if id in self._places else locate(self.folder, {id})
         self._ids |= {self._places[id]: id} if id in self._places else {}
-        card = self._save(self._history[-1], None)
-        self._history.pop()
-        return card
+        if self._decisions.get(id) != (None if after.verdict == "clear" else after):
+            history.pop()
+            raise ChangedElsewhere(self._current_card(after))
+        self._save(before)
+        history.pop()
+        return with_html(self._current_card(after))
 
     def record_at(self, place: Place) -> Record:
         return self._read(place)[0]
 
-    def _save(self, decision: Decision, before: Decision | None) -> Card:
-        decision.time = datetime.now(UTC).isoformat(timespec="seconds")
+    def _change(self, before: Decision, after: Decision, tab: str) -> Card:
+        after.time = datetime.now(UTC).isoformat(timespec="microseconds")
+        self._save(after)
+        self._history[tab].append((before, after))
+        return with_html(self._current_card(before))
+
+    def _save(self, decision: Decision) -> None:
         append_decision(self.folder, decision)
         is_current = self._read_stamp()[:2] == self._stamp[:2]
-        self._history += [before] if before else []
         self._decisions.pop(decision.id, None)
         if decision.verdict != "clear":
             self._decisions[decision.id], self._order[decision.id] = decision, None
         if self._rescorer and is_current:  # else a rerun has written the folder, and applies it
             self._rescorer.save(self.folder, self._decisions)
         self._stamp = self._read_stamp() if is_current else []
-        if place := self._places.get(decision.id):
+
+    def _current_card(self, former: Decision) -> Card:
+        """The card of the record that `former` was about, whether or not it is still there."""
+        if place := self._places.get(former.id):
             return self._card(place)
-        is_cleared = bool(before and decision.verdict == "clear")
-        return gone_card(before if before and is_cleared else decision, is_cleared)
+        decision = self._decisions.get(former.id)
+        return gone_card(decision or former, is_cleared=not decision)
 
     def _find(self, id: str, place: Place) -> Place | None:
         """Where the record is, which a rerun may have changed since the page listed it."""
@@ -190,6 +208,7 @@ class ReviewedRun:
             raise SynthError("This record has no text. Press E to write some.")
         if is_unanswered(record) and stage_of(self._manifest).output == "new rows":
             raise SynthError("This example has no answer. Edit it to write one.")
+        refuse_equal_sides(record)
 
     def _cards(self, view: View, terms: list[str], after: int) -> Iterator[tuple[int, Card | None]]:
         """The cards that may hold `terms`, each with its cursor. None marks a place to pause."""
@@ -242,26 +261,10 @@ class ReviewedRun:
         return [p.is_file() and (p.stat().st_mtime_ns, p.stat().st_size) for p in paths]
 
 
-def _new_marks(original: Example, edited: Example, marks: Mapping[str, bool]) -> dict[str, Mark]:
-    """Refuses an edit of what an evaluation's models were asked."""
-    if not (row := Scored.of(original)):
-        return {}
-    if any(original.said_by(role) != edited.said_by(role) for role in ("system", "user")):
-        raise SynthError(
-            "The models answered the question as it stands. Correct only its reference here, or "
-            "reject it."
-        )
-    if (
-        edited.messages != original.messages
-        and "fields" in row.metrics
-        and json_value(edited.messages[-1].content) is None
-    ):
-        raise SynthError("The reference was JSON, and this is not. Check its brackets and quotes.")
-    if not marks.keys() <= row.answers.keys():
-        raise SynthError(_CHANGED)
-    return {
-        x: Mark(is_right=is_right, answer=row.answers[x].digest) for x, is_right in marks.items()
-    }
+def _name_of(folder: Path) -> str:
+    """A step is named with its recipe."""
+    is_step = folder.parent.name == "steps"
+    return f"{_name_of(folder.parents[1])}/{folder.name}" if is_step else folder.name
 
 
 def _belongs(card: Card, view: View, reason: str) -> bool:

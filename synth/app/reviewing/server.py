@@ -1,4 +1,4 @@
-"""The review page's HTTP interface. Every address starts with a token made at launch."""
+"""The review page's HTTP interface. Every address starts with a secret token."""
 
 import secrets
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from synth.app.reporting.run_info import PAGES
-from synth.app.reviewing.reviewed_run import EditedElsewhere, ReviewedRun, View
+from synth.app.reviewing.reviewed_run import ChangedElsewhere, ReviewedRun, View
 from synth.core.errors import SynthError
 from synth.core.records import Example
 from synth.io.media.media_types import find_media
@@ -24,7 +24,7 @@ _FILES = {
     "theme.css": (PAGES / "theme.css", "text/css"),
     "review.css": (_OWN / "review.css", "text/css"),
     "review.js": (_OWN / "review.js", "text/javascript"),
-    "layout.js": (_OWN / "layout.js", "text/javascript"),
+    "editor.js": (_OWN / "editor.js", "text/javascript"),
     "draw.js": (_OWN / "draw.js", "text/javascript"),
 }
 _HEADERS = {
@@ -34,6 +34,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",  # of the links in a record
     "Cache-Control": "no-store",
 }
 Offset = Annotated[int, Field(ge=0, lt=1 << 40)]
@@ -55,7 +56,11 @@ class _Medium(_Place):
     number: Offset
 
 
-class _Deciding(BaseModel):
+class _FromTab(BaseModel):
+    tab: str = ""
+
+
+class _Deciding(_FromTab):
     id: str
     place: _Place | None = None
     verdict: Verdict
@@ -63,6 +68,7 @@ class _Deciding(BaseModel):
     swap: bool = False
     seen_edit: str | None = None  # the card's `edit`
     marks: dict[str, bool] | None = None
+    trained: dict[int, bool] | None = None
 
 
 class _ExactFile(web.FileResponse):
@@ -99,7 +105,7 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
             return await handler(request)
         except ValidationError as error:
             raise web.HTTPBadRequest(text=f"Bad request: {error.errors()[0]['msg']}.") from None
-        except EditedElsewhere as conflict:
+        except ChangedElsewhere as conflict:
             return answer(card=conflict.card, conflict=True)
         except (SynthError, OSError) as error:
             raise web.HTTPConflict(text=str(error)) from None
@@ -116,14 +122,12 @@ def review_app(reviewed: ReviewedRun, token: str, media_roots: Sequence[Path]) -
         asked = _Deciding.model_validate_json(await request.read())
         reviewed.refresh()
         place = Place(**dict(asked.place)) if asked.place else None
-        card = reviewed.decide(
-            asked.id, place, asked.verdict, asked.texts, asked.swap, asked.seen_edit, asked.marks
-        )
-        return answer(card=card)
+        return answer(card=reviewed.decide(place=place, **asked.model_dump(exclude={"place"})))
 
-    async def undo(_: web.Request) -> web.Response:
+    async def undo(request: web.Request) -> web.Response:
+        asked = _FromTab.model_validate_json(await request.read())
         reviewed.refresh()
-        return answer(card=reviewed.undo())
+        return answer(card=reviewed.undo(asked.tab))
 
     async def media(request: web.Request) -> web.StreamResponse:
         """A record's media file. The request names the record, so no other file is served."""

@@ -10,8 +10,10 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from synth.core.errors import SynthError
-from synth.core.extra import RANKED
+from synth.core.extra import DESIRABLE, RANKED
 from synth.core.records import Document, Example, Message, R, split_at_answer
+from synth.io.examples.columns import fields_of
+from synth.io.examples.values import truth
 from synth.io.runs.jsonl_writer import json_line
 from synth.text.pages import move_pages
 
@@ -34,6 +36,7 @@ class Decision(BaseModel):
     messages: list[Message] | None = None  # an example, as edited
     rejected: list[Message] | None = None  # and its worse answer, if it is a pair
     text: str | None = None  # a document, as edited
+    is_swap: bool = False  # the edit only exchanges a pair's answers
     marks: dict[str, Mark] = Field(default_factory=dict)  # by model
     excerpt: str = ""  # tells what this was about once the record is gone
     time: str = ""
@@ -60,6 +63,8 @@ class Decision(BaseModel):
                 record.meta.extra.pop("short_answer", None)  # it was the old answer's
             if record.rejected:
                 _rank_anew(record, self.rejected or record.rejected)
+            elif DESIRABLE in record.meta.extra:
+                _label_anew(record)
         record.meta.extra["edited"] = True
         return record  # type: ignore[return-value]
 
@@ -74,6 +79,16 @@ def _rank_anew(pair: Example, rejected: list[Message]) -> None:
             for name, value in pair.meta.extra.items()
         }
     pair.rejected = rejected
+
+
+def _label_anew(example: Example) -> None:
+    """KTO's label follows the answer's weight. The column that gave the old label goes."""
+    extra, is_good = example.meta.extra, bool(example.messages[-1].weight)
+    if extra[DESIRABLE] is (not is_good):
+        column = fields_of(tuple(extra)).get("label")
+        if column and truth(extra[column]) is extra[DESIRABLE]:
+            del extra[column]
+        extra[DESIRABLE] = is_good
 
 
 def read_decisions(folder: Path) -> dict[str, Decision]:

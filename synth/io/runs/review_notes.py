@@ -17,7 +17,9 @@ def status_of(decision: Decision | None, place: Place | None) -> str:
         return "gone" if decision else ""
     if decision.verdict == "reject":
         return {DATA: "rejected", UNUSED: "ruled out"}.get(place.file, "")
-    return "restored" if place.file != DATA else "edited" if decision.is_edit else "accepted"
+    if place.file != DATA:
+        return "restored"
+    return "swapped" if decision.is_swap else "edited" if decision.is_edit else "accepted"
 
 
 def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Counter[str]:
@@ -44,7 +46,7 @@ def decisions_hash(recipe: Path) -> str:
     """A hash of the decisions in force on a recipe and its steps. Empty if there are none."""
     files = [recipe / REVIEW, *sorted(recipe.glob(f"steps/**/{REVIEW}"))]
     made = (x for file in files for x in read_decisions(file.parent).values())
-    found = sorted(decision.model_dump_json(exclude={"time"}) for decision in made)
+    found = sorted(decision.model_dump_json(exclude={"time", "is_swap"}) for decision in made)
     return digest(found) if found else ""
 
 

@@ -47,8 +47,9 @@ def decide():
 
 
 @pytest.fixture
-def launch():
+def launch(tmp_path, monkeypatch):
     """Starts `synth review`. Gives the process, with the `address` that it printed."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     started = []
 
     def start(*words):

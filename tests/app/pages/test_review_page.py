@@ -75,6 +75,77 @@ def test_the_reason_menu_gives_the_keys_back_and_undo_finds_its_list(page, revie
     expect(page.locator("#record")).to_contain_text("Fine")
 
 
+def test_the_reason_menu_follows_a_rerun(page, review, make_run):
+    review()
+    page.keyboard.press("3")
+    page.locator("#reason").select_option("loop")
+    drops = [Rejection(stage="s", reason="pii", record=Example.of(x, "A")) for x in "ab"]
+    make_run(Example.of("Q", "A"), *drops)
+    page.keyboard.type("13")
+    menu = page.locator("#reason option")
+    expect(menu).to_have_text(["Every reason", "pii (2)", "loop (0)"])
+    page.locator("#reason").select_option("pii")
+    expect(page.locator("#found")).to_have_text("1 of 2")
+    expect(menu).to_have_text(["Every reason", "pii (2)"])
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_double_click_on_edit_only_opens_the_editor(page, review, width, is_slow):
+    answers = review()
+    page.set_viewport_size({"width": width, "height": 800})
+    page.keyboard.press("3")
+    expect(page.locator("#record")).to_contain_text("Dropped")
+    for button, is_editing in (("#edit", True), ("#cancel", False)):
+        box = page.locator(button).bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        for count in (1, 1 if is_slow else 2):
+            page.mouse.down(click_count=count), page.mouse.up(click_count=count)
+            page.wait_for_timeout(200)
+        expect(page.locator("#save")).to_be_visible(visible=is_editing)
+        assert "Fine" not in answers()
+    page.keyboard.press("e")
+    expect(page.locator("#save")).to_have_text("Save and restore")
+
+
+def test_undo_takes_back_only_this_tabs_decisions_also_after_a_reload(page, review, browser):
+    answers, other = review(), browser.new_page()
+    other.goto(page.url)
+    expect(other.locator("#found")).to_contain_text("1 of")
+    page.keyboard.type("r")
+    expect(page.locator("#found")).to_have_text("2 of 80")
+    other.keyboard.type("jjr")
+    expect(other.locator("#found")).to_have_text("4 of 80")
+    page.reload()
+    page.keyboard.press("u")
+    expect(page.locator("#message")).to_have_text("Undone")
+    assert answers()[:3] == ["Answer 0", "Answer 1", "Answer 3"]
+    page.keyboard.press("u")
+    expect(page.locator("#message")).to_contain_text("nothing to undo")
+
+    page.keyboard.type("jja")
+    expect(page.locator("#found")).to_have_text("4 of 80")
+    other.keyboard.press("u")
+    expect(other.locator("#message")).to_contain_text("Not undone")
+    expect(other.locator("#status")).to_have_text("accepted")
+    other.close()
+
+
+def test_an_open_edit_is_saved_after_the_server_restarts(page, make_run, launch):
+    run = make_run(Example.of("Q", "A"))
+    server = launch(run)
+    page.goto(server.address)
+    page.locator("#edit").click()
+    page.locator("textarea:focus").fill("Typed")
+    server.kill(), server.communicate()
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#message")).to_contain_text("has stopped")
+    launch(run)
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#status")).to_have_text("edited")
+    assert [record.answer for record in Run(run).records()] == ["Typed"]
+
+
 def test_a_search_shows_its_match_and_a_reload_its_place(page, review):
     review(Example.of("Long", "A line.\n" * 300 + "The needle."))
     page.keyboard.type("/needle\n")
@@ -91,7 +162,9 @@ def test_code_tables_and_tools_are_laid_out_as_inert_text(page, review):
     row = Example.of(f"See:\n{code}\n{table}\nThe end.", '{"big":12345678901234567890}')
     row.tools = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
     review(row)
-    expect(page.locator("#record pre")).to_have_text([code, '{ "big": 12345678901234567890 }'])
+    expect(page.locator("#record pre")).to_have_text(
+        ["<b>bold</b>", '{ "big": 12345678901234567890 }']
+    )
     expect(page.locator("#record td")).to_have_text(["<i>1</i>", "2"])
     assert '\n  "name": "f",\n' in page.locator("#beside pre").inner_text()
     assert page.locator("#record b, #record i").count() == 0

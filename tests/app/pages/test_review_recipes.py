@@ -27,6 +27,7 @@ TRAIN = {"command": "train", "model": "tokenizer"}
 def run(tmp_path, monkeypatch, rows_file):
     """Runs a recipe of these steps into the folder `run`. Its trainings do nothing."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(Train, "check", lambda self: None)
     monkeypatch.setattr(Train, "execute", _no_training)
     byte_tokenizer().save_pretrained("tokenizer")

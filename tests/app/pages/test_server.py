@@ -61,6 +61,17 @@ def test_only_real_media_that_a_record_names_is_served(make_run, launch, tmp_pat
     assert fetch(server, "media?file=../unnamed.png&offset=0&number=0")[0] == 409
 
 
+@pytest.mark.slow
+def test_an_address_is_one_runs_and_one_users(make_run, launch, tmp_path, monkeypatch):
+    run, other = make_run(), make_run(name="other")
+    first, second, third = (urlsplit(launch(x).address) for x in (run, run, other))
+    assert first.port != second.port and first.path == second.path != third.path
+    (key,) = (tmp_path / "cache").rglob("*.key")
+    assert key.stat().st_mode & 0o077 == 0
+    monkeypatch.setenv("XDG_CACHE_HOME", str(key))  # a file, so no key can be kept there
+    assert urlsplit(launch(run).address).path != first.path
+
+
 @pytest.mark.parametrize("command", ["report", "review"])
 def test_what_is_no_run_is_explained(cli, tmp_path, command):
     assert cli(command, tmp_path / "nothing")[0] == 2

@@ -1,6 +1,4 @@
-// Turns cards into elements. A record's text only ever becomes text nodes.
-
-import { blocks } from "./layout.js";
+// Turns cards into elements. A card's `html` comes escaped from the server, and all else is text.
 
 export function el(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -10,19 +8,37 @@ export function el(tag, properties = {}, ...children) {
 
 export const count = (number) => number.toLocaleString("en-US");
 
-function marked(text, terms) {
-  if (!terms.length) return text;
-  const escaped = terms.map((term) => term.replace(/[.*+?^${}()|[\]\\]/g, "\\$&"));
-  return text
-    .split(new RegExp(`(${escaped.join("|")})`, "i"))
-    .map((piece, i) => (i % 2 ? el("mark", {}, piece) : piece));
+// Marks the search terms in an element, also where one spans several of its parts.
+function marked(node, terms) {
+  if (!terms.length) return node;
+  const pattern = terms.map((term) => term.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")).join("|");
+  const matches = [...node.textContent.matchAll(new RegExp(pattern, "gi"))];
+  const walker = document.createTreeWalker(node, NodeFilter.SHOW_TEXT);
+  const texts = [];
+  while (walker.nextNode()) texts.push(walker.currentNode);
+  let end = node.textContent.length;
+  for (const text of texts.reverse()) {
+    const start = end - text.length;
+    while (matches.length) {
+      const { index, 0: found } = matches.at(-1);
+      if (index + found.length <= start) break;
+      const piece = text.splitText(Math.max(index - start, 0));
+      piece.splitText(Math.min(index + found.length - Math.max(index, start), piece.length));
+      const mark = el("mark", {}, piece.data);
+      piece.replaceWith(mark);
+      if (index < start) break; // the rest of it is in an earlier part
+      matches.pop();
+    }
+    end = start;
+  }
+  return node;
 }
 
 // One line of a text, starting near the first match.
 function snippet(text, terms) {
   const at = Math.max(0, text.toLowerCase().indexOf(terms[0] ?? ""));
   const start = at > 20 ? at - 12 : 0;
-  return marked((start ? "…" : "") + text.slice(start, start + 160), terms);
+  return (start ? "…" : "") + text.slice(start, start + 160);
 }
 
 export function badge(card) {
@@ -37,29 +53,30 @@ export function listItem(card, terms) {
   return el(
     "div",
     { className: `item ${card.status}`, role: "option" },
-    el("p", {}, snippet(first, terms)),
-    el("p", { className: "soft" }, snippet(second, terms)),
+    marked(el("p", {}, snippet(first, terms)), terms),
+    marked(el("p", { className: "soft" }, snippet(second, terms)), terms),
     badge(card),
   );
 }
 
-const box = (label, className, ...content) =>
-  el("section", { className: "card" }, el("p", { className: `label ${className}` }, label), content);
-const code = (text, terms) => el("pre", {}, marked(text, terms));
+const box = (label, ...content) => el("section", { className: "card" }, el("p", { className: "label" }, label), content);
 
-function table([head, ...rows], terms) {
-  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, marked(cell, terms))));
-  return el("div", { className: "table" }, el("table", {}, row("th", head), rows.map((cells) => row("td", cells))));
+export const prose = (html, terms = []) => marked(el("div", { className: "text prose", dir: "auto", innerHTML: html }), terms);
+
+// A turn's frame. `aside` stands across from its label.
+export function turnBox(turn, aside, content, terms = []) {
+  const label = marked(el("p", { className: `label ${turn.role}` }, turn.title ?? turn.role), terms);
+  const head = el("div", { className: "head" }, label, aside);
+  return el("section", { className: `card ${turn.role}${turn.weight === 0 ? " untrained" : ""}` }, head, content);
 }
 
-function prose(text, terms) {
-  const draw = (block) =>
-    block.rows ? table(block.rows, terms) : block.kind === "code" ? code(block.text, terms) : el("p", {}, marked(block.text, terms));
-  return el("div", { className: "text", dir: "auto" }, blocks(text).map(draw));
+function weightBadge({ weight, is_label }) {
+  const text = is_label ? (weight ? "good answer" : "bad answer") : weight === 0 && "not trained";
+  return text && el("span", { className: `badge ${weight ? "accepted" : "rejected"}` }, text);
 }
 
 // A pair's two endings stand side by side.
-function laidOut(turns, draw) {
+export function laidOut(turns, draw) {
   const of = (side) => turns.filter((turn) => turn.side === side).map(draw);
   const column = (side) => el("div", { className: `side ${side}` }, el("h2", {}, side), of(side));
   const isPair = turns.some((turn) => turn.side);
@@ -69,13 +86,14 @@ function laidOut(turns, draw) {
 export function record(card, terms) {
   const rule = card.sentence && el("p", { className: "sentence soft text" }, `${card.reason}: ${card.sentence}`);
   const why = card.detail && el("p", { className: "warning text" }, card.detail);
-  const label = (turn) => (card.answers.length && turn === card.turns.at(-1) && turn.role === "assistant" ? "reference" : turn.role);
-  const turns = laidOut(card.turns, (turn) => box(label(turn), turn.role, turn.json ? code(turn.json, terms) : prose(turn.text, terms)));
+  const isReference = (turn) => card.answers.length && turn === card.turns.at(-1) && turn.role === "assistant";
+  const titled = (turn) => (isReference(turn) ? { ...turn, title: "reference" } : turn);
+  const turns = laidOut(card.turns, (turn) => turnBox(titled(turn), weightBadge(turn), prose(turn.html, terms), terms));
   return [rule, why, ...turns, ...card.answers.map((one) => answer(one, terms))].filter(Boolean);
 }
 
 // A model's answer in an evaluation, with the buttons that overrule its verdict.
-function answer({ model, text, mark, score, remarks, choices }, terms) {
+function answer({ model, html, mark, score, remarks, choices }, terms) {
   const buttons = choices.map((name, i) => {
     const button = el("button", { ariaLabel: `${name}: ${model}`, ariaPressed: score === 1 - i }, name);
     Object.assign(button.dataset, { model, isRight: !i });
@@ -83,20 +101,7 @@ function answer({ model, text, mark, score, remarks, choices }, terms) {
   });
   const verdict = el("span", { className: `badge ${{ 0: "rejected", 1: "accepted" }[score] ?? ""}` }, mark);
   const head = el("div", { className: "marking" }, el("b", {}, model), verdict, buttons);
-  return el("section", { className: "card answer" }, head, prose(text, terms), el("p", { className: "soft text" }, marked(remarks, terms)));
-}
-
-export function editor(card) {
-  const turns = card.is_unanswered ? [...card.turns, { role: "assistant", text: "" }] : card.turns;
-  return laidOut(turns, ({ role, text }) => {
-    const field = el("textarea", { value: text, readOnly: role === "call", ariaLabel: role });
-    // A text area turns \r\n into \n, which must not count as an edit.
-    const shown = field.value;
-    field.result = () => (field.value === shown ? text : field.value);
-    field.isChanged = () => field.value !== shown;
-    field.classList.toggle("code", blocks(text).some(({ kind }) => kind !== "prose") || /^\s*[[{]/.test(text));
-    return box(role, role, field);
-  });
+  return el("section", { className: "card answer" }, head, prose(html, terms), marked(el("p", { className: "soft text" }, remarks), terms));
 }
 
 function medium(card, [tag, path], number) {
@@ -105,20 +110,20 @@ function medium(card, [tag, path], number) {
   const node = el(tag, { src, alt: path, controls: true });
   const why = "Not shown: this is no file on this disk that a browser can play. See --media-root.";
   node.onerror = () => node.replaceWith(el("p", { className: "warning" }, why));
-  return box(tag === "img" ? "image" : tag, "", node, caption);
+  return box(tag === "img" ? "image" : tag, node, caption);
 }
 
 export const otherVersion = (card) =>
-  box("Saved in another tab", "", prose(card.turns.map((turn) => turn.text).join("\n\n"), []));
+  box("Saved in another tab", ...card.turns.flatMap((turn) => [weightBadge(turn), prose(turn.html)]));
 
 export function beside(card, terms) {
   const facts = Object.entries(card.facts).flatMap(([name, value]) => [
     el("dt", {}, name.replaceAll("_", " ")),
-    el("dd", {}, marked(value, terms)),
+    marked(el("dd", {}, value), terms),
   ]);
   return [
     ...card.media.map((entry, number) => medium(card, entry, number)),
-    ...Object.entries(card.context).map(([title, text]) => box(title, "", prose(text, terms))),
-    box("About", "", el("dl", { className: "facts" }, facts)),
+    ...Object.entries(card.context_html).map(([title, html]) => box(title, prose(html, terms))),
+    box("About", el("dl", { className: "facts" }, facts)),
   ];
 }

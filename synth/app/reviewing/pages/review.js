@@ -1,4 +1,5 @@
-import { badge, beside, count, editor, el, listItem, otherVersion, record } from "./draw.js";
+import { badge, beside, count, el, listItem, otherVersion, record } from "./draw.js";
+import { editor } from "./editor.js";
 
 const VIEWS = ["kept", "undecided", "dropped", "decided", "unused", "gone"];
 const RARE_VIEWS = ["unused", "gone"];
@@ -7,10 +8,14 @@ const LOOK_AHEAD = 15;
 const $ = (id) => document.getElementById(id);
 
 let list = { cards: [] }; // the current search: { view, query, reason, terms, cards, at, next, loading }
-let isEditing = false;
+let editing = null; // the open editor
 let queue = Promise.resolve();
 let typedAhead = null; // keys that wait to learn whether they are text or commands
 let hideMessage, typing;
+
+// The server undoes by tab. A duplicated tab inherits the storage, so only a reload keeps the name.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const tab = (sessionStorage.tab = (isReload && sessionStorage.tab) || crypto.randomUUID());
 
 // Keys act in the order they were pressed, each on the record that the one before led to.
 function inTurn(action) {
@@ -29,23 +34,24 @@ function changeMode(action) {
 
 function typeLate(key) {
   const field = document.activeElement;
-  if (!field.matches("textarea, input")) return;
+  if (!field.matches("textarea, #query")) return;
   if (key === "Backspace") field.selectionStart = Math.max(0, field.selectionStart - 1);
   const text = key === "Enter" ? "\n" : [...key].length === 1 ? key : "";
   field.setRangeText(text, field.selectionStart, field.selectionEnd, "end");
 }
 
-function say(text, isError = false) {
-  Object.assign($("message"), { textContent: text, hidden: false, className: isError ? "error" : "" });
+// A `kind` of "error" or "caution" stays long enough to be read.
+function say(text, kind = "") {
+  Object.assign($("message"), { textContent: text, hidden: false, className: kind });
   clearTimeout(hideMessage);
-  hideMessage = setTimeout(() => ($("message").hidden = true), isError ? 8000 : 1500);
+  hideMessage = setTimeout(() => ($("message").hidden = true), kind ? 8000 : 1500);
 }
 
-const complain = (error) => say(error.message, true);
+const complain = (error) => say(error.message, "error");
 
 async function ask(address, body) {
-  const response = await fetch(address, body && { method: "POST", body: JSON.stringify(body) }).catch(() => {
-    throw new Error("'synth review' has stopped, so nothing more can be read or saved.");
+  const response = await fetch(address, body && { method: "POST", body: JSON.stringify({ ...body, tab }) }).catch(() => {
+    throw new Error("'synth review' has stopped. Keep this page open, start it again, and repeat this.");
   });
   if (!response.ok) throw new Error(await response.text());
   const answer = await response.json();
@@ -64,17 +70,24 @@ function showState({ name, views, reasons, result, scores }) {
     button.hidden = !views[view] && RARE_VIEWS.includes(view) && view !== list.view;
     button.ariaCurrent = view === list.view;
   }
-  if (!$("reason").length) {
-    const ranked = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
-    const options = ranked.map(([reason, n]) => new Option(`${reason} (${count(n)})`, reason));
-    $("reason").append(new Option("Every reason", ""), ...options);
-  }
+  showReasons(reasons);
   list.total = list.query ? null : list.reason ? reasons[list.reason] : (list.total ?? views[list.view]);
+}
+
+// A rerun changes the reasons. The chosen one stays in the menu, as the list is still held to it.
+function showReasons(reasons) {
+  const menu = $("reason");
+  const chosen = menu.value;
+  const ranked = Object.entries({ ...(chosen && { [chosen]: 0 }), ...reasons }).sort((a, b) => b[1] - a[1]);
+  const options = [new Option("Every reason", ""), ...ranked.map(([reason, n]) => new Option(`${reason} (${count(n)})`, reason))];
+  if (options.length === menu.length && options.every((option, at) => option.isEqualNode(menu[at]))) return;
+  menu.replaceChildren(...options);
+  menu.value = chosen;
 }
 
 function search(view = list.view) {
   clearTimeout(typing);
-  if (isEditing) return say("Save or cancel the edit first.", true);
+  if (editing) return say("Save or cancel the edit first.", "error");
   $("reason").hidden = view !== "dropped";
   const reason = view === "dropped" ? $("reason").value : "";
   list = { view, query: $("query").value.trim(), reason, terms: [], cards: [], at: 0, next: 0 };
@@ -115,7 +128,7 @@ function show(card = list.cards[list.at]) {
   item?.scrollIntoView({ block: "nearest" });
   const isKept = card?.place?.file === "data.jsonl";
   const empty = list.next === null ? [el("p", { className: "empty" }, "No record to show.")] : [];
-  $("record").replaceChildren(...(!card ? empty : isEditing ? editor(card) : record(card, list.terms)));
+  $("record").replaceChildren(...(!card ? empty : (editing?.nodes ?? record(card, list.terms))));
   $("beside").replaceChildren(...(card ? beside(card, list.terms) : []));
   for (const id of ["panes", "record", "beside"]) $(id).scrollTop = 0;
   $("status").replaceChildren(card ? badge(card) || el("span", { className: "badge" }, "undecided") : "");
@@ -123,10 +136,12 @@ function show(card = list.cards[list.at]) {
   $("accept").disabled = $("edit").disabled = !card?.place;
   $("reject").disabled = !card?.place || (HOMES[card.place.file] === "dropped" && card.status !== "restored");
   $("clear").disabled = !card?.status;
-  for (const button of $("actions").querySelectorAll("button")) button.hidden = isEditing === !!button.dataset.key;
+  $("save").textContent = isKept ? "Save and accept" : "Save and restore";
+  $("editing").hidden = !editing;
   const isPair = !!card?.turns.some((turn) => turn.side);
-  $("swap").disabled = !(isPair && card.place);
-  $("swap").hidden ||= !isPair;
+  $("swap").disabled = !(isPair && (isKept || card.status === "restored")); // it would restore a drop
+  $("swap").hidden = !isPair;
+  if (editing) for (const button of $("actions").querySelectorAll("button")) button.disabled = true;
   $("panes").classList.toggle("wide", isPair || !!$("record").querySelector("pre, table, .code"));
   for (const id of ["beside", "record"]) $(id).querySelector("mark")?.scrollIntoView({ block: "center" });
   const { view, query, reason, at } = list;
@@ -134,7 +149,7 @@ function show(card = list.cards[list.at]) {
 }
 
 async function go(at) {
-  if (isEditing) return say("Save or cancel the edit first.", true);
+  if (editing) return say("Save or cancel the edit first.", "error");
   if (at >= list.cards.length) await load();
   list.at = Math.max(0, Math.min(at, list.cards.length - 1));
   show();
@@ -150,30 +165,34 @@ function replace(card) {
   return list.cards.findIndex(isSame);
 }
 
-async function decide(verdict, texts, swap, marks) {
+// A `change` is an editor's result, { swap } or { marks }.
+async function decide(verdict, change) {
   const own = list;
-  const { id, place, edit } = own.cards[own.at];
-  const { card, conflict } = await ask("decide", { id, place, verdict, texts, swap, marks, seen_edit: edit });
+  const { id, place, edit, turns } = own.cards[own.at];
+  const { card, conflict } = await ask("decide", { id, place, verdict, ...change, seen_edit: edit });
   own.cards[own.at].place = card.place; // a rerun may have moved it
   replace(card);
   if (conflict) {
-    isEditing ? $("beside").prepend(otherVersion(card)) : show();
-    return say("Not saved: another tab has edited this record. Read that version, and repeat this to replace it.", true);
+    editing ? $("beside").prepend(otherVersion(card)) : show();
+    return say("Not saved: another tab has edited this record. Read that version, and repeat this to replace it.", "error");
   }
-  isEditing = false;
-  say(`Saved: ${card.status || "cleared"}`);
-  if (own === list) await go(list.at + (verdict === "clear" || texts || swap || marks ? 0 : 1));
+  editing = null;
+  const saved = `Saved: ${card.status || "cleared"}`;
+  const unused = change?.texts && card.turns.find((turn, at) => turn.weight === 0 && turns[at]?.weight === 0 && turn.text !== turns[at].text);
+  if (!unused) say(saved);
+  else say(`${saved}. The answer is still marked as ${unused.is_label ? "bad" : "not trained"}. Edit it to change that.`, "caution");
+  if (own === list) await go(list.at + (verdict === "clear" || change ? 0 : 1));
 }
 
 async function undo() {
-  const { card } = await ask("undo", {});
+  const { card, conflict } = await ask("undo", {});
   if (replace(card) < 0) {
     $("query").value = card.id;
     $("reason").value = "";
     search(HOMES[card.place?.file] ?? "gone");
     await list.loading;
   }
-  say("Undone");
+  conflict ? say("Not undone: this record has been decided on elsewhere since.", "error") : say("Undone");
   await go(replace(card));
 }
 
@@ -182,21 +201,21 @@ function fit(field) {
 }
 
 function edit(isOn) {
-  isEditing = isOn;
+  editing = isOn ? editor(list.cards[list.at]) : null;
   show();
-  const fields = [...$("record").querySelectorAll("textarea:not([readonly])")];
+  const fields = [...$("record").querySelectorAll("textarea")];
   fields.forEach(fit);
   (fields.find((field) => !field.value) ?? fields.at(-1) ?? $("list")).focus();
 }
 
 function save() {
-  if (isEditing) return decide("accept", [...$("record").querySelectorAll("textarea")].map((f) => f.result()));
+  if (editing) return decide("accept", editing.result());
 }
 
 // Esc is also an input method's cancel key, so it must never cost what was typed.
 function leaveEdit() {
-  if (![...$("record").querySelectorAll("textarea")].some((field) => field.isChanged())) return edit(false);
-  say("The edit is not saved. Ctrl+Enter saves it, and Cancel discards it.", true);
+  if (!editing.isChanged()) return edit(false);
+  say("The edit is not saved. Ctrl+Enter saves it, and Cancel discards it.", "error");
 }
 
 // Goes back to the place that the address holds.
@@ -226,7 +245,7 @@ function scroll(direction) {
   for (const id of ["panes", "record", "beside"]) $(id).scrollBy(0, direction * 0.8 * $(id).clientHeight);
 }
 
-const unlessDisabled = (id, action) => () => !$(id).disabled && !isEditing && action();
+const unlessDisabled = (id, action) => () => !$(id).disabled && !editing && action();
 const KEYS = {
   j: () => go(list.at + 1),
   k: () => go(list.at - 1),
@@ -235,9 +254,9 @@ const KEYS = {
   a: unlessDisabled("accept", () => decide("accept")),
   r: unlessDisabled("reject", () => decide("reject")),
   c: unlessDisabled("clear", () => decide("clear")),
-  s: unlessDisabled("swap", () => decide("accept", undefined, true)),
+  s: unlessDisabled("swap", () => decide("accept", { swap: true })),
   e: unlessDisabled("edit", () => edit(true)),
-  u: () => !isEditing && undo(),
+  u: () => !editing && undo(),
   p: searchParent,
   ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => (search(view), list.loading)])),
 };
@@ -251,7 +270,7 @@ function onKey(event) {
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
   const target = document.activeElement;
   if (typedAhead && (!hasModifier || key === "enter")) typedAhead.push(event);
-  else if (isEditing) {
+  else if (editing) {
     if (key === "escape") leaveEdit();
     else if (key === "enter" && hasModifier) changeMode(save);
     else return false;
@@ -288,11 +307,11 @@ document.addEventListener("click", ({ target, detail: clicks }) => {
   if (item) inTurn(() => go([...$("list").children].indexOf(item)));
   const { model, isRight } = target.closest("[data-model]")?.dataset ?? {};
   if (key) $("list").focus(), press(key);
-  if (model) $("list").focus(), inTurn(() => decide("accept", undefined, false, { [model]: isRight === "true" }));
+  if (model) $("list").focus(), inTurn(() => decide("accept", { marks: { [model]: isRight === "true" } }));
 });
 $("save").onclick = () => typedAhead || changeMode(save);
 $("cancel").onclick = () => edit(false);
-$("record").oninput = ({ target }) => fit(target);
+$("record").oninput = ({ target }) => target.matches("textarea") && fit(target);
 $("reason").onchange = () => inTurn(() => (search(), list.loading));
 $("query").oninput = () => {
   clearTimeout(typing);
@@ -301,5 +320,5 @@ $("query").oninput = () => {
 $("list").onscroll = ({ target }) => {
   if (target.scrollHeight - target.scrollTop < 2 * target.clientHeight) load();
 };
-window.onbeforeunload = (event) => void (isEditing && event.preventDefault());
+window.onbeforeunload = (event) => void (editing && event.preventDefault());
 inTurn(resume);
