@@ -18,6 +18,7 @@ from synth.llm.runner.calls import JUDGE
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
 from synth.methods.shared.multi_turn import continue_chat
+from synth.methods.shared.passages import CorpusStrategy
 from synth.methods.strategy import Strategy, split_system
 from synth.text.language_detection import evident_language
 
@@ -39,11 +40,17 @@ def generation_job(
     hashes = {spelled(option): fingerprint(source) for option, source in inputs.items()}
     hashes |= {spelled(option): digest(value) for option, value in tied.items()}
     code = [*source_files(kind), *method.linked_files()]
+    coverage = method._coverage if isinstance(method, CorpusStrategy) else None
 
     async def process(item: Any, work: Work) -> None:
         examples = await _make(method, item, job.kind, work)
         if method.turns > 1:
             await work.each(partial(continue_chat, method), examples)
+
+    def commit(record: Record, run: RunWriter) -> None:
+        run.keep(ids.stamp(record))
+        if coverage:
+            coverage.add_row(record)
 
     @contextmanager
     def around(run: RunWriter) -> Iterator[None]:
@@ -51,6 +58,8 @@ def generation_job(
             yield
         finally:
             method.add_to_manifest(run.manifest)
+            if coverage:
+                coverage.write(run, "restate" if job.kind == "document" else "ask about")
             run.manifest.notes += method.support_check.notes()
 
     job = Job(
@@ -60,7 +69,7 @@ def generation_job(
         items=method.items(),
         process=process,
         accept=method.accept,
-        commit=lambda record, run: run.keep(ids.stamp(record)),
+        commit=commit,
         n=n or kind.default_n,
         lang=lang,
         seed=method.seed,

@@ -10,14 +10,11 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from synth.checks.rules.grounding import word_support
 from synth.checks.rules.loops import loop
 from synth.core.options import Free
 from synth.core.records import Document, Meta, document_of
-from synth.io.runs.manifest import Manifest
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.coverage import statements
 from synth.methods.shared.grounded import check_statement
 from synth.methods.shared.passages import topic_of
 from synth.methods.shared.visits import VisitingStrategy, Visits
@@ -112,15 +109,6 @@ class Restate(VisitingStrategy):
                     self.check("duplicate", score > MOST_ALIKE and f"ROUGE-L {score:.2f}")
                     earlier.append(result.text)
                 work.keep(result)
-
-    def accept(self, example: Document) -> None:
-        lang = example.meta.lang
-        passage = Document(text=example.meta.extra["passage"], meta=example.meta)
-        covered = [x for x in statements(passage) if word_support(x, example.text, lang) >= 0.6]
-        self.coverage.add_row(example, covered)
-
-    def add_to_manifest(self, manifest: Manifest) -> None:
-        self.coverage.add_to(manifest, "restate")
 
     @model_validator(mode="after")
     def _writes_no_chats(self) -> Self:

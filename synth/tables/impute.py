@@ -16,6 +16,7 @@ from synth.core.errors import SynthError
 from synth.core.options import Location
 from synth.core.records import Reject
 from synth.io.runs.folder import RunWriter
+from synth.io.runs.manifest import Manifest
 from synth.io.runs.run_state import DATA, is_run, run_kind
 from synth.io.runs.stage import RowWords
 from synth.io.tables.sheet import Names, Sheet, SheetName, TableFile, phrase, plain, read_sheet
@@ -33,6 +34,7 @@ from synth.tables.wrong_cells import SUSPECTS, Errors
 from synth.text.replies import bare, says_nothing, short_value
 
 SURE = 0.8  # see "Table repair" in docs/measurements.md
+LEFT_EMPTY = "left_empty"  # in `stats`: the cells that still have no value
 _REPLY_LIMIT, _FURTHER_ANSWERS = 96, 4
 
 
@@ -44,7 +46,7 @@ class FillCells(task.TaskStage):
 
     name = "table impute"
     example = "stock.csv --column city --out runs/filled"
-    row_words = RowWords("Cells tried", "Filled", "Left empty")
+    row_words = RowWords("Cells tried", "Filled", "Too doubtful")
 
     source: TableFile
     column: Names = None
@@ -194,12 +196,23 @@ class Impute(task.Task):
         scores = {"accuracy": hits / max(len(keys), 1), "labelled": len(keys)}
         return scores | {"precision": hits / max(len(written), 1), "written": len(written)}
 
+    def rest(self, manifest: Manifest) -> str:
+        return f"left empty {manifest.stats[LEFT_EMPTY]:,}"
+
+    def _empty_cells(self) -> int:
+        """In the columns that --column names, or else in all, whether or not they are tried."""
+        header = self.table.header
+        every = [n for n, name in enumerate(header) if name != SUSPECTS]
+        columns = self.columns if self.options.column else every
+        return sum(not row[n] for row in self.known.rows.values() for n in columns)
+
     def save(self, run: RunWriter, found: Mapping[Key, Finding]) -> None:
         edits: dict[int, dict[int, str]] = {}
         for (line, index), finding in found.items():
             edits.setdefault(line, {})[index] = finding["value"]
         save_edited(run, self.table, edits)
         notes, values = run.manifest.notes, self.known.values
+        run.manifest.stats[LEFT_EMPTY] = self._empty_cells() - len(found)
         if doubtful := run.manifest.counts.reasons.get("below_threshold"):
             notes.append(
                 f"Guesses too doubtful to write: {doubtful:,}. Each is in rejected.jsonl, and a "

@@ -136,6 +136,10 @@ class Task(ABC):
         """The detail of a finding that is below the threshold."""
         return f"confidence {finding['confidence']:.4f}"
 
+    def rest(self, manifest: Manifest) -> str:
+        """What the summary sets beside the count of findings, if not the count of noes."""
+        return ""
+
     def score(self, found: Mapping[Key, Finding], truth: Truth, asked: set[Key]) -> Finding:
         """Labels without any "no" list every true finding, so all others count as wrong."""
         true = {key for key in truth if truth[key]}
@@ -262,7 +266,8 @@ class _TaskRun:
         tally, words, notes = self.tally, self.options.row_words, manifest.notes
         manifest.stats["questions"] = dict(tally)
         noes = f"{words.no.lower()} {manifest.counts.reasons.get('below_threshold', 0):,}"
-        notes.insert(0, f"That is: {words.kept.lower()} {manifest.counts.kept:,}, {noes}.")
+        rest = self.task.rest(manifest) or noes
+        notes.insert(0, f"That is: {words.kept.lower()} {manifest.counts.kept:,}, {rest}.")
         if tally["settled"]:
             notes.append(
                 f"The table itself settled {tally['settled']:,} questions, and the model was asked "

@@ -126,16 +126,8 @@ def test_a_poor_pair_is_dropped(generate, tmp_path, question, answer, reason):
     run = generate("self-qa", *corpus(tmp_path, FERRY), *FACTS, "--pairs", 1, model=model)
     assert run.kept == []
     assert [row["reason"] for row in on_price(run)] == [reason] * 2  # it got a second try
-    assert Run(tmp_path / "run").manifest.stats["coverage"] == [
-        {
-            "document": "Brindle ferry",
-            "section": "",
-            "passages": 1,
-            "facts": 3,
-            "asked": 0,
-            "rows": 0,
-        }
-    ]
+    counts = {"passages": 1, "facts": 3, "asked": 0, "rows": 0, "pages": 1, "uncovered": 1}
+    assert Run(tmp_path / "run").manifest.stats["coverage_total"] == counts
 
 
 def test_a_reworded_question_needs_an_answer_in_its_fact(generate, tmp_path):

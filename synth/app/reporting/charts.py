@@ -105,7 +105,7 @@ def histogram(
     for name, value in (limits or {}).items():
         if edges[0] <= value <= edges[-1]:
             x = float(np.interp(value, edges, range(len(edges)))) * width
-            chart.limits.append((x, f"{name} {short(value)}"))
+            chart.limits.append((x, f"{name} {value:,g}"))
     return chart
 
 

@@ -1,40 +1,87 @@
-"""How much of each document a generation run asked about, from its manifest's `stats`."""
+"""The pages of a generation run's corpus, with how much of each its rows are about."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
-_COUNTS = ("passages", "facts", "asked", "rows")
+import orjson
+
+from synth.app.reporting.survey import parsed_lines
+from synth.io.runs.manifest import Manifest
+from synth.methods.shared.coverage import COVERAGE, Counts, sum_of
+
+MOST_PAGES, MOST_SECTIONS = 2000, 1500  # in one run's report
+
+
+class Part(NamedTuple):
+    """A page with its sections, or a section."""
+
+    name: str
+    counts: Counts
+    sections: Sequence["Part"] = ()  # the least covered first
 
 
 @dataclass(frozen=True)
-class Covered:
-    """A section, a document with its sections, or the whole run with its documents."""
+class Coverage:
+    """The totals are of the whole corpus, and the lists of its least covered pages."""
 
-    name: str
-    passages: int
-    facts: int
-    asked: int
-    rows: int
-    parts: Sequence["Covered"] = ()  # the least covered first
+    pages: int
+    uncovered: int
+    sentences: Counts | None  # unknown if the run did not cut every page into passages
+    gaps: list[Part]  # pages without a row
+    covered: list[Part]
+    sections_left_out: int
+    is_by_title: bool  # the run stored no paths, and only the sections that had a passage
 
-    @classmethod
-    def of_parts(cls, name: str, parts: Sequence["Covered"]) -> "Covered":
-        totals = {count: sum(getattr(part, count) for part in parts) for count in _COUNTS}
-        return cls(name, **totals, parts=sorted(parts, key=_rank))
-
-
-def coverage(stats: Mapping[str, Any]) -> Covered | None:
-    """The totals are of the listed sections, which may be fewer than `coverage_total` counts."""
-    sections = defaultdict(list)
-    for row in stats.get("coverage", ()):
-        counts = {count: row[count] for count in _COUNTS}
-        sections[row["document"]].append(Covered(row["section"], **counts))
-    documents = [Covered.of_parts(name, parts) for name, parts in sections.items()]
-    return Covered.of_parts("", documents) if documents else None
+    @property
+    def pages_left_out(self) -> int:
+        return self.pages - len(self.gaps) - len(self.covered)
 
 
-def _rank(part: Covered) -> tuple[float, int]:
-    """A part with nothing to ask about is no gap, so it comes last."""
-    return (part.asked / part.facts if part.facts else 2, part.asked - part.facts)
+def coverage(folder: Path, manifest: Manifest) -> Coverage | None:
+    total = manifest.stats.get("coverage_total", {})
+    if COVERAGE in manifest.outputs:
+        rows = islice(parsed_lines(folder, COVERAGE, orjson.loads), MOST_PAGES)
+        pages = [_page(row["document"], row["sections"]) for _, row in rows]
+    else:
+        pages = sorted(_by_title(manifest.stats.get("coverage", ())), key=_rank)
+    if not pages:
+        return None
+    gaps = [page for page in pages if not page.counts.rows]
+    covered, room = [], MOST_SECTIONS
+    for page in pages[len(gaps) :]:
+        covered.append(page._replace(sections=page.sections[: max(room, 0)]))
+        room -= len(page.sections)
+    return Coverage(
+        pages=total.get("pages", len(pages)),
+        uncovered=total.get("uncovered", len(gaps)),
+        sentences=_counts(total) if total.get("facts") else None,
+        gaps=gaps,
+        covered=covered,
+        sections_left_out=max(-room, 0),
+        is_by_title=COVERAGE not in manifest.outputs,
+    )
+
+
+def _by_title(sections: Iterable[Mapping[str, Any]]) -> Iterator[Part]:
+    """From a manifest that lists the sections itself."""
+    documents = defaultdict(list)
+    for row in sections:
+        documents[row["document"]].append(row)
+    return map(_page, documents, documents.values())
+
+
+def _page(name: str, sections: Iterable[Mapping[str, Any]]) -> Part:
+    parts = sorted((Part(row["section"], _counts(row)) for row in sections), key=_rank)
+    return Part(name, sum_of(part.counts for part in parts), parts)
+
+
+def _counts(row: Mapping[str, Any]) -> Counts:
+    return Counts(*(row[field.name] for field in fields(Counts)))
+
+
+def _rank(part: Part) -> tuple[bool, float, int]:
+    return part.counts.rank()

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
-from os.path import commonprefix
+from os.path import commonprefix, dirname
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth.app.reporting import charts, diversity
+from synth.app.reporting import charts, diversity, findings
 from synth.app.reporting.charts import Chart
 from synth.app.reporting.contrast import Contrast, Embeddings
 from synth.app.reporting.coverage import coverage
 from synth.app.reporting.outcomes import outcomes
+from synth.app.reporting.recipe_notes import recipe_notes
 from synth.app.reporting.run_info import is_recipe, sentences_of, stage_of
 from synth.app.reporting.sides import Sides
 from synth.app.reporting.status import RunStatus, spending
@@ -24,10 +25,13 @@ from synth.io.runs.manifest import Counts, Manifest
 from synth.io.runs.review_notes import status_of, tally
 from synth.io.runs.run_records import locate
 from synth.io.runs.run_state import REJECTED, UNUSED, is_run
+from synth.text.local_paths import is_rooted
+from synth.training.encoding.summary import percentiles_text
 from synth.training.evaluation.results import GENERAL
 from synth.training.evaluation.reviewed import Rescorer, stored_rows
 
 _YIELD_WINDOWS = 30
+_ROUNDING = 0.001  # by which the survey may lower a score
 _MOST_EMPTY_BINS = 25
 _EXCERPT_CHARS = 140  # that cleaning stores, from the first change on
 
@@ -79,13 +83,14 @@ class Figures:
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]
         self.unused = counts.unused - sum(place.file == UNUSED for place in places.values())
         self.rejected = self.candidates - self.kept - self.unused
-        noes = (x.seen for (_, why), x in self.survey.drops.items() if why == "below_threshold")
-        self.noes = sum(noes) if self.words.no else 0
+        drops = {key: found.seen for key, found in self.survey.drops.items()}
+        self.questions = findings.questions(self.manifest, drops) if self.words.no else None
+        self.matches = findings.matches(folder, self.manifest, dict(self.survey.findings.items))
         self.cleaning = self.stats.get("steps", []) if self.section == "cleaning" else []
         self.is_chats = "Prompts" in self.survey.lengths
         compared = [name for name in ("Prompts", "Documents") if name in self.survey.lengths]
         self.compared = " and ".join(compared).capitalize()  # what diversity is measured on
-        self.coverage = coverage(self.stats)
+        self.coverage = coverage(folder, self.manifest)
         self.is_scored = self.section == "scores" and "scores" in self.stats
         if self.is_scored and (rescorer := Rescorer.of(folder, self.manifest)):
             rescorer.put_scores(decisions, general := stored_rows(folder, GENERAL))
@@ -93,13 +98,38 @@ class Figures:
             self.general = general and outcomes(general, self.stats["general"], seed)
         # An evaluation's other notes are its scores, which have sections.
         self.notes = self.stats["cautions"] if self.is_scored else self.manifest.notes
+        if self.is_recipe:
+            steps = (step for step in folder.glob("steps/*") if is_run(step))
+            self.notes = list(
+                recipe_notes(self.manifest, {x.name: Manifest.load(x) for x in steps})
+            )
+
+    @property
+    def paths(self) -> list[Any]:
+        """JSON values that hold the paths of the run's inputs and models."""
+        pages = (*self.coverage.gaps, *self.coverage.covered) if self.coverage else ()
+        shared = commonprefix([page.name for page in pages if is_rooted(page.name)])  # noqa: RUF071
+        return [self.manifest.settings, self.stats.get("tokenizer"), dirname(shared)]  # noqa: PTH120
+
+    def model_name(self, identity: str) -> str:
+        """What to call a model of the journal. Two with one name keep the start of their hashes."""
+        for role, name in self.stats["models"].items() if self.is_scored else ():
+            if self.manifest.hashes.get(role if role == "model" else f"{role} model") == identity:
+                return str(name)
+        name, _, version = identity.partition("@")
+        namesakes = {x.spent.model for x in self.bills if x.spent.model.partition("@")[0] == name}
+        name = "(a model folder)" if name == "folder" and version else name
+        return f"{name} {version[:8]}".strip() if len(namesakes) > 1 else name
 
     def funnel(self) -> Iterator[FunnelRow]:
         """Reasons in the order of a cleaning recipe, or else the commonest first."""
         order = {step["name"]: number for number, step in enumerate(self.cleaning)}
         drops = list(self.survey.drops.items())
         drops.sort(key=lambda drop: (order.get(drop[0][0], -1), -drop[1].seen))
-        yield FunnelRow("all", self.words.candidates, 0, left := self.candidates)
+        whole = self.words.candidates
+        if self.questions and self.questions.rows_set_aside:
+            whole += ", and rows set aside"
+        yield FunnelRow("all", whole, 0, left := self.candidates)
         for (stage, reason), found in drops:
             is_a_no = reason == "below_threshold" and self.words.no
             kind, name = ("unused", self.words.no) if is_a_no else ("rejected", reason)
@@ -121,13 +151,7 @@ class Figures:
             charts.distribution(f"{name}, in characters", counts)
             for name, counts in self.survey.lengths.items()
         ]
-        if bins := self.stats.get("length_histogram"):
-            figures = self.stats["length_percentiles"].items()
-            caption = " · ".join(f"{name} {value:,}" for name, value in figures)
-            edges, counts = [0, *(end for _, end, _ in bins)], [count for *_, count in bins]
-            limit = {"limit": self.stats["max_length"]} if self.stats["max_length"] else {}
-            found.append(charts.histogram("Rows, in tokens", caption, edges, counts, limits=limit))
-        return found
+        return [*found, _token_lengths(self.stats)] if self.stats.get("length_histogram") else found
 
     @cached_property
     def scores(self) -> list[Chart]:
@@ -137,8 +161,12 @@ class Figures:
         for name, (kept, rejected) in self.survey.scores.items():
             values = [*kept, *rejected]
             high = math.ceil(max(values))
-            span = (min(math.floor(min(values)), high - 1), high)
-            least = {"min": limit} if (limit := limits.get(name)) else {}
+            is_share = min(values) >= 0 and high <= 1
+            span = (0, 1) if is_share else (min(math.floor(min(values)), high - 1), high)
+            least = {}
+            if limit := limits.get(name):  # it was not applied if kept rows lie under it
+                under = sum(count for value, count in kept.items() if value < limit - _ROUNDING)
+                least = {"min": limit} if under <= self.review["restored"] else {}
             title = name.replace("_", " ").capitalize()
             if self.words.colour == "rejected":  # what is kept is what is wrong
                 kept, rejected = rejected, kept
@@ -162,7 +190,10 @@ class Figures:
         firsts, answers = zip(*self.survey.texts.items, strict=True)
         nearest = diversity.nearest_rouge(firsts)
         limit = self.manifest.settings.get("threshold")
-        limits = {"limit": limit} if isinstance(limit, float) else {}
+        # Most commands keep alike prompts whose answers differ, so the threshold is no limit.
+        limits = (
+            {"limit": limit} if isinstance(limit, float) and max(nearest.scores) <= limit else {}
+        )
         texts = {self.compared: firsts, "Answers": answers}
         return {
             "nearest": nearest,
@@ -194,10 +225,29 @@ class Figures:
 
     @cached_property
     def loss(self) -> Chart | None:
-        if len(curve := self.stats.get("training_loss", [])) < 2:
+        curve = self.stats.get("training_loss", [])
+        drawn = [(step, loss) for step, loss in curve if loss is not None]  # JSON has no NaN
+        if len(curve) < 2 or not drawn:
             return None
-        steps, losses = zip(*curve, strict=True)
-        return charts.lines("Training loss", "By optimizer step", steps, {"kept": losses})
+        steps, losses = zip(*drawn, strict=True)
+        caption = f"By optimizer step, from {losses[0]:.3g} to {losses[-1]:.3g}"
+        return charts.lines("Training loss", caption, steps, {"kept": losses})
+
+
+def _token_lengths(stats: dict[str, Any]) -> Chart:
+    """The lengths of an encoding's rows, with those that were too long coloured as rejected."""
+    bins, kept, too_long = (
+        stats["length_histogram"],
+        stats["length_percentiles"],
+        stats.get("too_long"),
+    )
+    edges, counts = [0, *(end for _, end, _ in bins)], [count for *_, count in bins]
+    figures = too_long["percentiles_of_all"] if too_long else kept
+    limit = stats["max_length"]
+    limits = {"limit": limit} if limit and kept["max"] <= limit else {}  # a document is not cut
+    caption, dropped = percentiles_text(figures, " · "), too_long["histogram"] if too_long else ()
+    is_open = figures["max"] >= edges[-1]
+    return charts.histogram("Rows, in tokens", caption, edges, counts, dropped, limits, is_open)
 
 
 def _own_part(recipe: Manifest, status: str) -> Manifest:

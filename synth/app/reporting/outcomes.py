@@ -1,5 +1,6 @@
 """The questions of an evaluation, sorted by how they came out."""
 
+import random
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from synth.app.reporting.survey import Reservoir
 from synth.training.evaluation.questions import LIKELIHOOD, WIN_RATE
 from synth.training.evaluation.results import Scored
 
-_SHOWN = 30
+_SHOWN, _SHOWN_CHARS = 30, 40_000  # of each outcome
 _ORDER = (
     *("Undecided", "Won", "Lost", "Both wrong", "Both right", "Tied"),
     *("Wrong", "Partly right", "Right", "All", "Not answered"),
@@ -24,7 +25,20 @@ def outcomes(rows: Iterable[Scored], stats: dict[str, Any], seed: int) -> Outcom
     for row in rows:
         if metric in row.metrics:
             found[_outcome(row, names, metric)].offer(lambda kept: kept, row)
+    for sample in found.values():
+        sample.items = _within_room(sample.items, seed)
     return {name: sample for name, sample in found.items() if sample.seen}
+
+
+def _within_room(rows: list[Scored], seed: int) -> list[Scored]:
+    """Answers are shown whole, so long ones make the sample smaller. It keeps one row at least."""
+    kept, room = set(), _SHOWN_CHARS
+    for at in random.Random(seed).sample(range(len(rows)), len(rows)):
+        if room > 0:
+            kept.add(at)
+        texts = [*rows[at].references, *(x.text or "" for x in rows[at].answers.values())]
+        room -= sum(map(len, texts))
+    return [row for at, row in enumerate(rows) if at in kept]
 
 
 def _outcome(row: Scored, names: Sequence[str], metric: str) -> str:

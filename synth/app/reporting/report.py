@@ -9,9 +9,9 @@ from typing import Any
 
 import jinja2
 import orjson
-from markupsafe import escape
 
 from synth.app.reporting import contrast, diversity, figures, survey
+from synth.app.reporting.folders import without_folders
 from synth.app.reporting.readable import shortened
 from synth.app.reporting.run_info import PAGES, run_folder
 from synth.app.reporting.status import with_steps
@@ -22,7 +22,6 @@ from synth.io.runs.progress import duration, money
 from synth.io.runs.review_notes import review_notes
 from synth.io.runs.run_state import is_run
 from synth.text.embeddings import DEFAULT_EMBEDDER
-from synth.text.local_paths import folder_hider, is_rooted, map_texts
 from synth.training.evaluation import wording
 
 
@@ -73,28 +72,14 @@ class WriteReport(Command):
             title=root.name, runs=runs, seed=self.seed, style=style, style_hash=style_hash
         )
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(_without_folders(html, root, runs), encoding="utf-8", errors="replace")
+        html = without_folders(html, root, (run.paths for run in runs))
+        path.write_text(html, encoding="utf-8", errors="replace")
         made = (run.folder for run in with_steps(folder) if is_run(run.folder))
         notes = [*(note for run in made for note in review_notes(run)), embeddings.problem]
         return Report(path, list(dict.fromkeys(filter(None, notes))))
 
 
 report = as_function(WriteReport, "report")
-
-
-def _without_folders(html: str, root: Path, runs: list[figures.Figures]) -> str:
-    """A report is passed around, so its paths lose the folders above the run and its inputs."""
-    folders = {root.parent, Path.cwd(), Path.home()}
-
-    def note_folder(text: str) -> str:
-        if is_rooted(text) and "\n" not in text:
-            folders.add(Path(text).parent)
-        return text
-
-    for run in runs:
-        map_texts(note_folder, [run.manifest.settings, run.manifest.stats.get("tokenizer")])
-    escaped = (str(escape(str(folder))) for folder in folders)
-    return folder_hider([*folders, *escaped])(html)
 
 
 def _templates() -> jinja2.Environment:
@@ -106,7 +91,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"n": _shown, "share": _share, "money": money, "duration": duration}
-    templates.filters |= {"visible": _visible, "tail": _tail, "both_ends": _both_ends}
+    templates.filters |= {"visible": _visible, "both_ends": _both_ends}
     templates.filters |= {"percent": wording.percent, "chance": wording.chance}
     templates.filters |= {"masked": survey.masked}
     templates.globals |= {
@@ -129,12 +114,7 @@ def _shown(value: object) -> str:
 
 def _share(part: float, whole: float = 1) -> str:
     share = part / whole if whole else 0
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def _tail(name: str) -> str:
-    """Models' names and paths differ at the end."""
-    return name if len(name) <= 26 else f"…{name[-22:]}"
+    return wording.percent(share) if 0 < min(share, 1 - share) <= 0.0005 else f"{share:.1%}"
 
 
 def _both_ends(text: str) -> str:

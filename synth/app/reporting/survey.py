@@ -72,7 +72,7 @@ class Survey:
         self.texts = Reservoir[tuple[str, str]](SAMPLE, seed)  # prompt or document, and answer
         self._unstated = Reservoir[str](_DETECTED, seed)
         self.kept = Reservoir[Excerpt](_SHOWN, seed)
-        self.findings = Reservoir[tuple[Place, dict[str, Any]]](_SHOWN_ROWS, seed)
+        self.findings = Reservoir[tuple[int, dict[str, Any]]](_SHOWN_ROWS, seed)  # with its index
         self.drops: dict[tuple[str, str], Reservoir[Excerpt]]  # by stage and reason
         self.drops = defaultdict(lambda: Reservoir(_SHOWN, seed))
         if outputs.get(DATA) in RECORD_KINDS:
@@ -82,11 +82,11 @@ class Survey:
                     watch(record)
             self._detect_languages()
         elif outputs.get(DATA, "tokens") != "tokens":
-            for place, finding in _parsed(folder, DATA, orjson.loads):
-                self.findings.offer(tuple, (place, finding))
+            for index, (_, finding) in enumerate(parsed_lines(folder, DATA, orjson.loads)):
+                self.findings.offer(tuple, (index, finding))
                 self._note(finding, is_kept=True)
         if REJECTED in outputs:
-            for place, rejection in _parsed(folder, REJECTED, Rejection.model_validate_json):
+            for place, rejection in parsed_lines(folder, REJECTED, Rejection.model_validate_json):
                 self._drop(rejection, is_restored=place in accepted)
 
     def _keep(self, record: Record) -> None:
@@ -159,7 +159,8 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _parsed(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tuple[Place, T]]:
+def parsed_lines(folder: Path, name: str, parse: Callable[[bytes], T]) -> Iterator[tuple[Place, T]]:
+    """Each line of one of a run's files, with its place."""
     for offset, line in lines_of(folder, name):
         place = Place(name, offset)
         try:

@@ -42,7 +42,8 @@ class StepStats:
         return found
 
     def measured(self, measure: Measure, lang: str, is_dropped: bool) -> None:
-        above = bisect_right(_EDGES, measure.value, 1, len(_EDGES) - 1)
+        # A share may be 1, so the bin that ends there takes in its upper edge.
+        above = bisect_right(_EDGES, measure.value, 1, len(_EDGES) - 1) - (measure.value == 1)
         self.bins[measure.name, lang, measure.min, measure.max][above - 1, is_dropped] += 1
 
     def edited(self, source: str, before: str, after: str) -> None:

@@ -101,7 +101,6 @@ class AssistantRows(SelfQAVisits):
             self._verdicts[short] += 1
         self._asked |= asked
         self._kinds[kind] += 1
-        self.coverage.add_row(example, [extra["evidence"]] if "evidence" in extra else [])
         if short and kind in ("fact", "table"):
             self._conflicts.flag(example)
 
@@ -118,7 +117,6 @@ class AssistantRows(SelfQAVisits):
             manifest.stats["kinds"] = kinds
             counts = [f"{kind} {count:,}" for kind, count in kinds.items()]
             manifest.notes.append(f"Kept by kind: {listed(counts, len(counts))}.")
-        self.coverage.add_to(manifest, "ask about")
         self._conflicts.add_to(manifest)
         self._scorers.close()
 

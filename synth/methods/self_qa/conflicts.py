@@ -5,9 +5,10 @@ from typing import NamedTuple
 from synth.checks.rules.grounding import content_words, has_number, identifiers
 from synth.core.records import Example, digest, document_of
 from synth.io.runs.manifest import Manifest
-from synth.methods.shared.coverage import MOST_LISTED
 from synth.text.phrases import contains
 from synth.text.words import tokens
+
+_MOST_LISTED = 2000  # in the manifest
 
 
 class _Claim(NamedTuple):
@@ -51,7 +52,7 @@ class Conflicts:
         if not self._found:
             return
         listed = []
-        for claims in list(self._found.values())[:MOST_LISTED]:
+        for claims in list(self._found.values())[:_MOST_LISTED]:
             sides = [{"answer": c.answer, "document": c.document, "place": c.place} for c in claims]
             listed.append({"question": claims[1].question, "answers": sides})
         manifest.stats["conflicts"] = listed

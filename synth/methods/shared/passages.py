@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from synth.core.errors import SynthError
 from synth.core.options import Free, Source
 from synth.core.records import Document, Example, Meta, R, Reject, Rejection, digest
 from synth.io.documents.document_reader import Reading, read_unnumbered
 from synth.io.text import format_of
+from synth.methods.shared.coverage import Coverage
 from synth.methods.shared.shuffling import shuffled
 from synth.methods.strategy import Strategy
 from synth.text.blobs import is_style_sheet, without_blobs
@@ -44,6 +45,8 @@ class CorpusStrategy(Strategy):
     max_chars: int = Field(1500, ge=100)
     """the longest passage"""
 
+    _coverage: Coverage = PrivateAttr(default_factory=Coverage)
+
     def cut(self, text: str, lang: str) -> Iterator[Chunk]:
         """A document's candidate passages. These end at headings and sentence ends."""
         least, most = self.limits(lang)
@@ -68,14 +71,14 @@ class CorpusStrategy(Strategy):
         return round(self.min_chars * scale), round(self.max_chars * scale)
 
     def items(self) -> Iterator[Document | Rejection]:
-        documents = read_unnumbered(self.corpus, self.reading)
+        documents = self._coverage.noting_pages(read_unnumbered(self.corpus, self.reading))
         return usable(self._distinct(documents), "passage in --corpus")
 
     def _distinct(
         self, documents: Iterable[Document | Rejection]
     ) -> Iterator[Document | Rejection]:
         seen: set[str] = set()
-        for passage in shuffled(documents, self.seed, self._passages, _draws):
+        for passage in shuffled(documents, self.seed, self._split, _draws):
             if isinstance(passage, Rejection):
                 yield passage
                 continue
@@ -88,11 +91,19 @@ class CorpusStrategy(Strategy):
                 seen.add(self.identity(passage))
                 yield passage
 
-    def _passages(self, document: Document) -> Iterator[Document | Rejection]:
+    def _split(self, document: Document) -> Sequence[Document | Rejection]:
+        passages = list(self._passages(document))
+        self._coverage.add_passages(document, passages)
+        if passages:
+            return passages
+        detail = f"{document.meta.source} has no text under its headings"
+        return [Rejection(stage=self.name, reason="no_passage", detail=detail, record=document)]
+
+    def _passages(self, document: Document) -> Iterator[Document]:
         lang = language_of(document)
         title = _title(document, lang)
         title = _heading_without(title, PLACEHOLDER.findall(title))
-        names, chunk = placeholders_in(document), None
+        names = placeholders_in(document)
         whole = next(headings(document.text), None) is None  # it is one section, however long
         for chunk in self.cut(document.text, lang):
             # What the model never sees, no row can teach.
@@ -105,9 +116,6 @@ class CorpusStrategy(Strategy):
             place = place_of(document, chunk.start, chunk.end)
             meta = Meta(source=document.meta.source, place=place, lang=lang, extra=extra)
             yield Document(id=digest(text), text=text, meta=meta)
-        if chunk is None:
-            detail = f"{document.meta.source} has no text under its headings"
-            yield Rejection(stage=self.name, reason="no_passage", detail=detail, record=document)
 
 
 def usable(items: Iterable[R | Rejection], what: str) -> Iterator[R | Rejection]:

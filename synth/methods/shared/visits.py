@@ -12,9 +12,8 @@ from pydantic import PrivateAttr
 from synth.core.records import Document, Rejection
 from synth.llm.runner.job import Job
 from synth.llm.runner.work import Work
-from synth.methods.shared.coverage import Coverage
 from synth.methods.shared.passage_store import PassageStore
-from synth.methods.shared.passages import CorpusStrategy, topic_of
+from synth.methods.shared.passages import CorpusStrategy
 
 MOST_VISITS = 100
 
@@ -45,7 +44,6 @@ class VisitingStrategy(CorpusStrategy):
                 yield item
             else:
                 self.passages.add(item)
-                self.coverage.add_passage(item, topic_of(item))
         yield from self.passages
 
     def _further_visits(self) -> Iterator[Document]:
@@ -77,7 +75,3 @@ class VisitingStrategy(CorpusStrategy):
     @cached_property
     def passages(self) -> PassageStore:
         return PassageStore()
-
-    @cached_property
-    def coverage(self) -> Coverage:
-        return Coverage()

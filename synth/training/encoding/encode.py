@@ -195,6 +195,7 @@ class Encode(WorkerPool, Stage):
                     if outcome.reason not in run.manifest.counts.reasons:
                         run.manifest.notes.append(f"First {outcome.reason}: {outcome.detail[:300]}")
                     run.reject(outcome)
+                    tally.add_rejection(outcome)
                     continue
                 record, sample = outcome
                 writer = by_side[record.id in held_out]

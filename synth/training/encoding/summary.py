@@ -1,6 +1,7 @@
 """The figures of an encode run, and how they and the loss mask are shown."""
 
 import os
+import re
 import sys
 from collections import Counter
 from itertools import groupby
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from synth.core.records import Example, Record
+from synth.core.records import Example, Record, Rejection
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run import Run
 from synth.text.terminal import escaped
@@ -17,6 +18,8 @@ from synth.training.encoding.samples import IGNORED, NO_REASONING, THINKING_SWIT
 STORED_SAMPLES = 5
 _SAMPLE_TOKENS = 4096
 _BINS = 20
+_RANKS = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+_OVER_THE_LIMIT = re.compile(r"([\d,]+) tokens, and the limit is")  # as `fit` words it
 _REMARKS = {
     "unknown_tokens": "Text that the tokenizer cannot spell became its unknown token: {}. "
     "See 'synth tokenizer extend'.",
@@ -48,11 +51,12 @@ _REMARKS = {
 
 
 class Tally:
-    """Counts the samples that are kept, before any padding or packing."""
+    """Counts the samples that are kept, before any padding or packing, and those too long."""
 
     def __init__(self, tokenizer: Any, samples: int) -> None:
         self.remarks: Counter[str] = Counter()
         self._lengths: Counter[int] = Counter()
+        self._too_long: Counter[int] = Counter()
         self._trained = 0
         self._decode = tokenizer.backend_tokenizer.decode
         self._samples: list[list[tuple[str, bool]]] = []
@@ -78,6 +82,10 @@ class Tally:
         if len(self._samples) < self._wanted:
             self._samples.append(self._pieces(sample))
 
+    def add_rejection(self, rejection: Rejection) -> None:
+        if found := _OVER_THE_LIMIT.search(rejection.detail):
+            self._too_long[int(found[1].replace(",", ""))] += 1
+
     def _pieces(self, sample: Sample) -> list[tuple[str, bool]]:
         pieces, end, text = [], 0, ""
         for trained, run in groupby(label != IGNORED for label in sample.labels[:_SAMPLE_TOKENS]):
@@ -91,32 +99,60 @@ class Tally:
         return pieces
 
     def stats(self) -> dict[str, Any]:
-        lengths = np.repeat(list(self._lengths) or [0], list(self._lengths.values()) or [1])
-        tokens, width = int(lengths.sum()), int(lengths.max()) // _BINS + 1
-        ranks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-        values = np.percentile(lengths, list(ranks.values()), method="inverted_cdf")
-        counts = np.bincount(lengths // width).tolist() if tokens else []
+        tokens = sum(length * count for length, count in self._lengths.items())
         return {
             "tokens": tokens,
             "trained_tokens": self._trained,
             "trained_share": self._trained / max(tokens, 1),
-            "length_percentiles": dict(zip(ranks, map(int, values), strict=True)),
-            "length_histogram": [[i * width, (i + 1) * width, n] for i, n in enumerate(counts)],
+            **self._length_stats(),
             "remarks": dict(self.remarks),
             "samples": self._samples,
             "shared_system": min(self._systems) if len(self._systems) == 1 else "",
             "single_turns": self._user_turns == {1},
         }
 
+    def _length_stats(self) -> dict[str, Any]:
+        """Both histograms have the same bins. The last one takes all that is longer still."""
+        both, longest = self._lengths + self._too_long, max(self._lengths, default=0)
+        end = max(longest, min(max(both, default=0), 2 * min(self._too_long, default=0)))
+        width = end // _BINS + 1
+
+        def binned(lengths: Counter[int]) -> list[int]:
+            counts = [0] * (end // width + 1 if both else 0)
+            for length, count in lengths.items():
+                counts[min(length, end) // width] += count
+            return counts
+
+        bins = [[i * width, (i + 1) * width, n] for i, n in enumerate(binned(self._lengths))]
+        stats = {"length_percentiles": _percentiles(self._lengths), "length_histogram": bins}
+        too_long = {
+            "rows": self._too_long.total(),
+            "histogram": binned(self._too_long),
+            "percentiles_of_all": _percentiles(both),
+        }
+        return stats | ({"too_long": too_long} if self._too_long else {})
+
+
+def _percentiles(counts: Counter[int]) -> dict[str, int]:
+    lengths = np.repeat(list(counts) or [0], list(counts.values()) or [1])
+    values = np.percentile(lengths, list(_RANKS.values()), method="inverted_cdf")
+    return dict(zip(_RANKS, map(int, values), strict=True))
+
+
+def percentiles_text(percentiles: dict[str, int], separator: str = ", ") -> str:
+    return separator.join(f"{name} {value:,}" for name, value in percentiles.items())
+
 
 def notes(stats: dict[str, Any]) -> list[str]:
-    lengths = ", ".join(f"{name} {value:,}" for name, value in stats["length_percentiles"].items())
     rows = ", ".join(f"{count:,} in {name}" for name, count in stats["rows"].items())
     lines = [
         f"Rows: {rows}" + (f"; {stats['fill']:.1%} full." if stats["packed"] else "."),
         f"Tokens: {stats['tokens']:,}, of which {stats['trained_share']:.1%} are trained.",
-        f"Lengths: {lengths}.",
+        f"Lengths: {percentiles_text(stats['length_percentiles'])}.",
     ]
+    if too_long := stats.get("too_long"):
+        whole = percentiles_text(too_long["percentiles_of_all"])
+        lines.append(f"Lengths with the {too_long['rows']:,} that were too long: {whole}.")
     if stats["default_system"]:
         lines.append(
             f'To a chat without a system prompt, the template adds: "{stats["default_system"]}"'

@@ -3,13 +3,14 @@
 A score is the mean over the decided answers, to the questions that every model answered.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from synth.checks.scorers.kinds import word_count
-from synth.core.records import document_of
+from synth.core.records import Example, document_of
 from synth.core.statistics import interval, paired_test, units
 from synth.training.evaluation import task_figures as task
 from synth.training.evaluation.questions import LIKELIHOOD, MACRO_F1, WIN_RATE
@@ -18,6 +19,7 @@ from synth.training.evaluation.results import RANKING, Answer, Scored
 RETRIEVAL = " + retrieval"  # ends the role and the name of a model that is shown passages
 MOST_MISSING = 0.1  # of the questions; with more, no winner is named
 _MOST_DOCUMENTS = 2000
+_SPAN = re.compile(r"(?:, pages? [\d-]+)?, chars \d+-\d+$")  # ends the place of a passage
 Rows = Sequence[Scored]
 
 
@@ -193,11 +195,22 @@ def _lengths_and_failures(answers: Sequence[Answer]) -> dict[str, Any]:
     }
 
 
+def _page_of(example: Example) -> str:
+    """The path of the page that a question was made from. Empty for a user's own question."""
+    page, is_passage = _SPAN.subn("", example.meta.where)
+    return page if is_passage else ""
+
+
 def _by_document(rows: Rows, names: Sequence[str], metrics: Sequence[str]) -> list[dict[str, Any]]:
     """The model's worst documents first."""
-    documents = defaultdict(list)
+    pages = defaultdict(list)
     for row in rows:
-        documents[document_of(row.example)].append(row)
+        pages[document_of(row.example), _page_of(row.example)].append(row)
+    titles = Counter(title for title, _ in pages)
+    documents = {
+        f"{title} ({page})" if page and titles[title] > 1 else title: some
+        for (title, page), some in pages.items()
+    }
 
     def means(some: Rows, name: str) -> dict[str, float]:
         scores = {

@@ -56,7 +56,7 @@ def test_an_eval_step_shows_scores_documents_and_questions(evaluate, tmp_path):
     assert "new 60% 23.1% to 88.2%" in results
     assert section(recipe, "documents").endswith(f"{SCRIPT} 2 0% 50% 渡轮 3 100% 33.3%")
     questions = section(recipe, "questions")
-    assert f"Lost 1 20.0% question Part 3 reference p3 model {SCRIPT} (wrong; it " in questions
+    assert f"Lost 1 20.0% question Part 3 reference p3 new {SCRIPT} (wrong; it " in questions
     assert "Won 2 40.0% question Part 0" in questions
 
 
@@ -64,9 +64,8 @@ def test_one_model_and_likelihood_alone(evaluate, tmp_path):
     assert "Wrong 2 40.0%" in section(evaluate(), "questions")
     assert "All 5 100.0%" in section(evaluate(metric="likelihood"), "questions")
     both = evaluate(tmp_path / "both", metric="likelihood", against="old")
-    assert (
-        "Lost 5 100.0% question Part 0 reference p0 model (likelihood 0.05; loss 3.00)"
-        in section(both, "questions")
+    assert "Lost 5 100.0% question Part 0 reference p0 new (likelihood 0.05; loss 3.00)" in section(
+        both, "questions"
     )
 
 
@@ -87,7 +86,7 @@ def test_review_shows_and_searches_each_models_answer(evaluate):
     assert shown == [("new", "p0", "right"), ("old", SCRIPT, "wrong")]
 
 
-def test_coverage_lists_the_least_covered_first_and_conflicts_give_places(make_run):
+def test_coverage_by_title_lists_the_least_covered_first_and_conflicts_give_places(make_run):
     keys = ("document", "section", "passages", "facts", "asked", "rows")
     rows = [
         ("Ferry", "Fares", 1, 4, 4, 8),
@@ -108,17 +107,16 @@ def test_coverage_lists_the_least_covered_first_and_conflicts_give_places(make_r
     step = make_run(Example.of("When?", "7:15"), name="run/steps/qa", stats=stats)
     text = section(recipe, "coverage")
     order = [
+        "1 of 3 pages has no row",
+        "Index",
         "水壶 10.0% 1 of 10",
         "Ferry 75.0% 6 of 8",
         f"{SCRIPT} 50.0%",
         "Fares 100.0%",
-        "Index –",
     ]
-    assert sorted(order, key=text.index) == order and "lists only" not in text
+    assert sorted(order, key=text.index) == order and "stored its pages by title" in text
     assert f"7:15 (Ferry, page 1) answer {SCRIPT} (Index)" in section(recipe, "conflicts")
-    assert "38.9% 7 of 18 facts" in section(step, "run")
-    stats["coverage_total"]["passages"] = 9000
-    assert "lists only" in section(make_run(name="cut", stats=stats), "coverage")
+    assert "38.9% 7 of 18 sentences" in section(step, "run")
 
 
 def test_generated_documents_open_in_both(make_run):
