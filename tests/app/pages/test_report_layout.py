@@ -66,3 +66,13 @@ def test_a_recipes_summary_is_not_repeated_as_bullets(recipe):
         "split: An older version of the stage made it.",
         "Try it: synth chat",
     ]
+
+
+def test_a_review_after_the_recipe_shows_beside_its_result(recipe, decide):
+    step = recipe.path / "steps" / "eval"
+    count = synth.Run(step).kept
+    assert "as reviewed" not in words(recipe)
+    decide(step, next(synth.Run(step).records()).id, "reject")
+    assert re.search(
+        f"eval , as reviewed: new scores [^;]* on {count - 1} questions", words(recipe)
+    )
