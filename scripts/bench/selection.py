@@ -1,6 +1,6 @@
-"""`select` and semantic deduplication on ready-made vectors, beside an exact scan.
+"""`select` and semantic deduplication on ready-made vectors, beside SemHash and an exact scan.
 
-python scripts/bench/selection.py [ROWS...]
+pip install semhash; python scripts/bench/selection.py [ROWS...]
 
 The vectors have 384 numbers. They lie in 20 topics of uneven size, each with many smaller clusters,
 and a tenth are planted repeats of an earlier one, at cosines from 0.9 to 1.
@@ -59,6 +59,16 @@ def deduplicate(folder, rows):
     np.save(folder / "dropped.npy", dropped)
 
 
+def by_semhash(folder, rows):
+    from semhash import SemHash
+
+    vectors = unit(np.load(folder / "vectors.npy").astype(np.float32))
+    index = SemHash.from_embeddings(vectors, list(map(str, range(rows))), model=None)
+    dropped = np.ones(rows, bool)
+    dropped[list(map(int, index.self_deduplicate(THRESHOLD).selected))] = False
+    np.save(folder / "dropped.npy", dropped)
+
+
 def nearest(vectors, asked, among, counts):
     """For each asked row, the highest cosine with a row of `among` that `counts` for it."""
     queries, best = unit(vectors[asked].astype(np.float32)), np.full(len(asked), -1.0)
@@ -76,7 +86,7 @@ def measure(*command):
     return time.perf_counter() - started, usage.ru_maxrss / 1e3
 
 
-def check(folder, rows):
+def check_repeats(folder, rows):
     rng, vectors = np.random.default_rng(1), np.load(folder / "vectors.npy", mmap_mode="r")
     dropped = np.load(folder / "dropped.npy")
     asked, started = np.sort(rng.choice(rows, SAMPLE, replace=False)), time.perf_counter()
@@ -85,6 +95,10 @@ def check(folder, rows):
     found, wrong = (dropped[asked] & due).sum(), (dropped[asked] & ~due).sum()
     print(f"  found {found} of {due.sum()} repeats in {SAMPLE:,} rows, and {wrong} that are none")
     print(f"  an exact scan, projected from that sample: {scan:,.0f} s")
+
+
+def check_selection(folder, rows):
+    rng, vectors = np.random.default_rng(1), np.load(folder / "vectors.npy", mmap_mode="r")
     with (folder / "run/data.jsonl").open() as lines:
         kept = np.array([int(json.loads(x)["messages"][1]["content"][6:-1]) for x in lines])
     with (folder / "run/rejected.jsonl").open() as lines:
@@ -99,15 +113,17 @@ def main(sizes):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             measure(__file__, "make", folder, rows)  # a child's peak starts at its parent's
-            took, peak = measure(__file__, "deduplicate", folder, rows)
-            print(f"{rows:,} rows\n  deduplication: {took:.0f} s, {peak:,.0f} MB", flush=True)
+            for way in ("deduplicate", "by_semhash"):
+                took, peak = measure(__file__, way, folder, rows)
+                print(f"{rows:,} rows, {way}: {took:.0f} s, {peak:,.0f} MB", flush=True)
+                measure(__file__, "check_repeats", folder, rows)
             took, peak = measure(
                 *("-m", "synth", "select", folder / "rows.jsonl", "--out", folder / "run"),
                 *("--n", rows // 10, "--vectors", folder / "vectors.npy"),
                 *("--diverse", "--balance", "topic"),
             )
             print(f"  select a tenth, diverse, by topic: {took:.0f} s, {peak:,.0f} MB", flush=True)
-            subprocess.run([sys.executable, __file__, "check", folder, str(rows)], check=True)
+            measure(__file__, "check_selection", folder, rows)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
-from math import isqrt
+from math import gcd, isqrt
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ BLOCK = 1024  # the most vectors to admit at once
 EXACT_UP_TO = 16_384
 Match = tuple[Any, float]  # the key of a kept vector, and the cosine with it
 _GROWTH = 4  # an index's cells are laid out anew each time it has grown this much
-_PROBES = 8
+_PROBES, _SHORT_LIST = 8, 16  # cells that are searched, and their vectors that are compared in full
 
 
 class VectorPool:
@@ -86,18 +86,21 @@ class _Kept:
             self._lay_out(vectors.shape[1])
 
     def _lay_out(self, width: int) -> None:
-        """An inverted file, which unlike a graph gives the same answers on any number of cores."""
+        """An inverted file, which unlike a graph gives the same answers on any number of cores.
+
+        Its cells hold short codes, which are far quicker to scan than the vectors themselves.
+        """
         faiss, count = require("faiss", "embed"), len(self.keys)
         old, cells = self._index, min(4 * isqrt(count), count // 40)
-        if old:
-            old.make_direct_map()
 
         def stored(places: NDArray[np.int64]) -> Any:
             return old.reconstruct_batch(places) if old else self._vectors[places]
 
-        index = faiss.index_factory(width, f"IVF{cells},SQfp16", faiss.METRIC_INNER_PRODUCT)
-        index.by_residual, index.nprobe = False, _PROBES
-        index.cp.spherical, index.cp.niter, index.cp.min_points_per_centroid = True, 6, 1
+        kind = f"IVF{cells},PQ{width // gcd(width, 4)}x4fs,Refine(SQfp16)"
+        index = faiss.index_factory(width, kind, faiss.METRIC_INNER_PRODUCT)
+        index.k_factor, rough = _SHORT_LIST, faiss.downcast_index(index.base_index)
+        rough.nprobe, rough.cp.spherical, rough.cp.min_points_per_centroid = _PROBES, True, 1
+        rough.cp.niter = rough.pq.cp.niter = 6
         index.train(stored(np.linspace(0, count - 1, 24 * cells).astype(np.int64)))
         for start in range(0, count, EXACT_UP_TO):
             index.add(stored(np.arange(start, min(start + EXACT_UP_TO, count))))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,9 +22,10 @@ def test_blocks_give_what_a_plain_loop_gives(seed, block):
     assert [match and match[0] for match in found] == expected
 
 
-def test_an_indexed_pool_finds_what_came_before_and_after_its_layouts(monkeypatch):
+@pytest.mark.parametrize("width", [64, 50, 33])
+def test_an_indexed_pool_finds_what_came_before_and_after_its_layouts(monkeypatch, width):
     monkeypatch.setattr("synth.text.vector_pool.EXACT_UP_TO", 400)
-    vectors = np.random.default_rng(0).standard_normal((3000, 64), np.float32)
+    vectors = np.random.default_rng(0).standard_normal((3000, width), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     pool, group = VectorPool(1), np.zeros(100, np.int64)
     for start in range(0, 3000, 100):
