@@ -31,7 +31,7 @@ _WITH_HAN = ("ja", "ko")
 
 def evident_language(text: str) -> str | None:
     """The language of `text`, or None for names, code and fragments, which do not show one."""
-    text = QUOTATION.sub(" ", text) if len(text) < _SHORT_TEXT else text
+    text = _own_words(text)
     if sum(not word.isdigit() for word in tokens(text[:200])) < _FEWEST_TOKENS:
         return None
     code, score = identify_language(text)
@@ -39,11 +39,20 @@ def evident_language(text: str) -> str | None:
         return None
     if code in LANGUAGES:
         return code if code == guess_language(text) else None
-    return None if _is_doubtful(text[:_SHORT_TEXT], code) else code
+    return None if _is_doubtful(text, code) else code
 
 
-def _is_doubtful(text: str, code: str) -> bool:
-    """One foreign name, or a rare character, can sway fastText."""
+def _own_words(text: str) -> str:
+    return QUOTATION.sub(" ", text) if len(text) < _SHORT_TEXT else text
+
+
+def _is_doubtful(text: str, code: str = _WITH_HAN[0]) -> bool:
+    """Whether it is not to be believed that `text` is in `code`, which has no profile.
+
+    One foreign name, or a rare character, can sway fastText. A doubt of the default `code` holds
+    for every other too.
+    """
+    text = text[:_SHORT_TEXT]
     if (guess := guess_language(text)) != ASCII_LANGUAGE:
         return not (code in _WITH_HAN and words_by_language(text)[OTHER])  # kana or Hangul
     words = profile(guess).script.findall(text)
@@ -55,7 +64,7 @@ def _is_doubtful(text: str, code: str) -> bool:
 
 def detect_language(text: str) -> str:
     """A language without a profile, if `text` is evidently in one. Else the profile that suits."""
-    code = evident_language(text)
+    code = None if _is_doubtful(_own_words(text)) else evident_language(text)
     return code if code and code not in LANGUAGES else guess_language(text)
 
 

@@ -1,5 +1,6 @@
 """Seed examples: the user's, or the built-in ones."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,15 +22,25 @@ class SeededStrategy(Strategy):
     columns: Columns = None
 
     def read_seeds(self) -> Iterator[Example]:
+        """Each with its language."""
+        for seed, lang in zip(self._as_written(), self._language_of_each, strict=False):
+            seed.meta.lang = lang
+            yield seed
+
+    def _as_written(self) -> Iterator[Example]:
         source = self.seeds or SEEDS / f"{profile_code(self.language())}.jsonl"
         return strictly(read_examples(source, self.columns))
 
     @cached_property
-    def seed_languages(self) -> Counter[str]:
+    def _language_of_each(self) -> list[str]:
         """Reads every seed, so a bad one shows before anything is spent."""
-        if not (counted := Counter(map(language_of, self.read_seeds()))):
+        if not (found := [sys.intern(language_of(seed)) for seed in self._as_written()]):
             raise SynthError("There is no example in --seeds. Check the file.")
-        return counted
+        return found
+
+    @cached_property
+    def seed_languages(self) -> Counter[str]:
+        return Counter(self._language_of_each)
 
     def language(self) -> str:
         if not self.seeds:
