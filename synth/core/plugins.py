@@ -96,10 +96,11 @@ def _import_file(path: Path) -> Any:
     name = f"synth_plugin_{digest([str(path.resolve()), path.read_bytes().hex()])}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
+        assert spec
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(module)
+            # Python's cached bytecode would miss an edit of the same size in the same second.
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise

@@ -22,7 +22,7 @@ from synth.app.reporting.status import RunStatus, spending
 from synth.app.reporting.survey import Excerpt, Survey
 from synth.io.runs.decisions import read_decisions
 from synth.io.runs.manifest import Counts, Manifest
-from synth.io.runs.review_notes import status_of, tally
+from synth.io.runs.review_notes import effects, status_of
 from synth.io.runs.run_records import locate
 from synth.io.runs.run_state import REJECTED, UNUSED, is_run
 from synth.text.local_paths import is_rooted
@@ -76,8 +76,7 @@ class Figures:
         self.contrast = None
         if sides and sides.made.sample.seen > 1:
             self.contrast = Contrast(sides, embeddings, seed)
-        self.review = tally(decisions, places)
-        self.gone = [decision for id, decision in decisions.items() if id not in places]
+        self.review, self.gone = effects(folder, decisions, places)
         counts = self.manifest.counts
         self.candidates = counts.kept + counts.rejected + counts.unused
         self.kept = counts.kept - self.review["rejected"] + self.review["restored"]

@@ -26,16 +26,25 @@ def tally(decisions: Mapping[str, Decision], places: Mapping[str, Place]) -> Cou
     return Counter(filter(None, (status_of(d, places.get(id)) for id, d in decisions.items())))
 
 
+def effects(
+    folder: Path, decisions: Mapping[str, Decision], places: Mapping[str, Place]
+) -> tuple[Counter[str], list[Decision]]:
+    """The `tally` of a run and the steps inside it, and the decisions that have no effect."""
+    idle = idle_decisions(folder, decisions, places)
+    counts = tally(
+        {id: x for id, x in decisions.items() if id in places or not x.from_recipe}, places
+    )
+    counts["applied by a step"], counts["gone"] = counts["gone"] - len(idle), len(idle)
+    return +counts, idle
+
+
 def review_notes(folder: Path) -> list[str]:
     """Lines for a run's summary. There are none if it has no decisions."""
     if not (decisions := read_decisions(folder)):
         return rerun_notes(folder)
-    places = locate(folder, decisions)
-    gone = len(idle_decisions(folder, decisions, places))
-    here = {id: x for id, x in decisions.items() if id in places or not x.from_recipe}
-    counts = tally(here, places)
-    counts["applied by a step"] = counts.pop("gone", 0) - gone
-    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()) if count)
+    counts, _ = effects(folder, decisions, locate(folder, decisions))
+    gone = counts.pop("gone", 0)
+    done = ", ".join(f"{status} {count:,}" for status, count in sorted(counts.items()))
     notes = [f"In review: {done}."] if done else []
     if gone:
         notes.append(gone_note(folder, gone))

@@ -148,6 +148,9 @@ def test_decisions_that_a_step_applies_are_not_said_to_have_no_effect(run, added
     assert (made.kept, exported("run")) == (1, ["A pike."])
     assert "no effect" not in str(made) + caplog.text
     assert "In review: applied by a step 1." in str(made)
+    synth.report(made.path, embedding_model="none")
+    page = (made.path / "report.html").read_text("utf-8")
+    assert "1 applied by a step" in page and "no effect" not in page
 
 
 def test_a_decision_on_no_record_of_any_step_is_still_said_to_be_gone(run, decide):

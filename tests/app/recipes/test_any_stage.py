@@ -47,7 +47,8 @@ def test_a_stage_of_ones_own_runs_from_everywhere(cli):
     assert "the longest answer to keep" in cli("short.py:Short", "--help")[1]
 
 
-def test_its_step_is_redone_when_its_file_or_option_changes(cli):
+def test_its_step_is_redone_when_its_file_or_option_changes(cli, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
     words = recipe({"command": "short.py:Short"})
     assert "(unchanged)" not in cli(*words)[1]
     assert "(unchanged)" in cli(*words)[1]
