@@ -82,10 +82,15 @@ def aiohttp_client(path, out, address):
 
 
 def trl_train(path, out, model):
-    """One epoch of every weight, in batches of 8, at TRL's defaults otherwise."""
+    """One epoch of every weight, in batches of 8.
+
+    Two of TRL's defaults are for a GPU: bfloat16, where the CPU lacks it, and recomputing.
+    """
+    import torch
     from trl import SFTConfig, SFTTrainer
 
     given = {"num_train_epochs": 1, "use_cpu": True, "report_to": "none", "save_strategy": "no"}
+    given |= {"bf16": torch.cpu._is_avx512_bf16_supported(), "gradient_checkpointing": False}
     trainer = SFTTrainer(model, SFTConfig(out, **given), train_dataset=_dataset(path, out))
     trainer.train()
     trainer.save_model()

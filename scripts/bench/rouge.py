@@ -6,6 +6,7 @@ SYNTH_TEST_DATA=... python scripts/bench/rouge.py [en] [zh] [--rows N] [--no-sca
 import argparse
 import os
 import random
+import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -15,6 +16,7 @@ import psutil
 from rapidfuzz.distance import Indel, LCSseq
 from rapidfuzz.process import extractOne
 from rouge_score.rouge_scorer import RougeScorer
+from simulated import measure
 
 from synth.io.examples.example_reader import read_examples
 from synth.text.rouge_pool import RougePool
@@ -53,6 +55,11 @@ def rouge_score_seconds(texts, kept, sample=20_000):
     pairs = [[tokens(text) for text in draw.sample(texts, 2)] for _ in range(sample)]
     _, seconds = timed(lambda: [scorer.score(*pair) for pair in pairs])
     return seconds / sample * sum(len(texts) - 1 - at for at, keep in enumerate(kept) if keep)
+
+
+def by_command(path):
+    with tempfile.TemporaryDirectory() as folder:
+        return measure("dedup", path, "--out", folder)[0]
 
 
 def imitations(texts, count):
@@ -109,6 +116,8 @@ def main():
             print(f"  RapidFuzz scan: same decisions, {scan:.0f} s, {scan / seconds:.1f} times")
         slow = rouge_score_seconds(texts, kept)
         print(f"  rouge-score: {slow / 3600:.1f} h extrapolated, {slow / seconds:,.0f} times")
+        whole = by_command(path)
+        print(f"  synth dedup on the whole file: {whole:.1f} s, {slow / whole:,.0f} times")
         milliseconds, megabytes = at_ten_times(texts)
         print(f"  {10 * len(texts):,} entries: {milliseconds:.3f} ms a text, {megabytes:.0f} MB")
     templated(options.rows or 100_000)
