@@ -1,15 +1,7 @@
-"""Writes the parts of the docs that come from the source.
-
-python scripts/write_reference.py > docs/commands.md     from the commands' options
-python scripts/write_reference.py --rules                the rule tables in docs/, in place
-
-A rule table follows a line such as `<!-- rules: self-qa -->`, which names a method, `filter`, or
-the reasons themselves.
-"""
+"""Writes docs/commands.md from the commands' options, and docs/rules.md from their rules."""
 
 import inspect
 import re
-import sys
 from pathlib import Path
 
 from synth.app.cli.help import meaning, spelling
@@ -22,12 +14,16 @@ from synth.methods.strategy import Strategy
 from synth.training.evaluation.tested_models import Models
 
 DOCS = Path(__file__).parents[1] / "docs"
-RULE_TABLE = re.compile(r"^(<!-- rules: (.+) -->)\n(?:\n?\|.*\n)*", re.M)
 INTRODUCTION = """# Command reference
 
 `synth COMMAND --help-all` gives the same. In [Python](python.md) and in [recipes](recipes.md), an
-option's name has underscores. `python scripts/write_reference.py > docs/commands.md` writes this
-page.
+option's name has underscores. `scripts/write_reference.py` writes this page.
+"""
+ABOUT_RULES = """# Rules
+
+`--skip NAME` turns one off, in `filter` or a strategy. A cut-off, empty or malformed reply is
+always dropped. The [report](report.md) explains every other reason. `scripts/write_reference.py`
+writes this page.
 """
 
 
@@ -47,6 +43,7 @@ def reference():
         options = [flag for flag in flags(target) if flag.name not in inherited]
         grouped = (x for x in reversed(options) if x.group and x.group is not Models)
         shared = {flag.group: flag.parameter for flag in grouped}
+        shared |= {flag.group: "model" for flag in options if flag.parameter == "model"}
         for group, parameter in shared.items():
             groups.setdefault(group, [flag for flag in options if flag.parameter == parameter])
         names = sorted(group.__name__.lower() for group in shared)
@@ -68,24 +65,21 @@ def reference():
     return "\n".join(parts)
 
 
-def rule_table(found):
-    groups = {name: method.rules for name, method in BUILT_IN.items()} | {"filter": RULES}
-    names = [name for word in found[2].split() for name in groups.get(word, [word])]
-    sentences = {name: re.sub(r"(<\w+>|--[a-z-]+)", r"`\1`", SENTENCES[name]) for name in names}
-    rows = "".join(f"| `{name}` | {sentence} |\n" for name, sentence in sentences.items())
-    return f"{found[1]}\n\n| Reason | Meaning |\n|---|---|\n{rows}"
+def rules():
+    users = {}
+    named = {"filter": RULES} | {name: method.rules for name, method in BUILT_IN.items()}
+    for user, names in named.items():
+        for name in names:
+            users.setdefault(name, []).append(user)
+    rows = ["| Rule | Why a row is dropped | In |", "|---|---|---|"]
+    for name in sorted(users):
+        sentence = re.sub(r"(<\w+>|--[a-z-]+)", r"`\1`", SENTENCES[name])
+        rows.append(f"| `{name}` | {sentence} | {', '.join(users[name])} |")
+    return "\n".join([ABOUT_RULES, *rows, ""])
 
 
-def outdated_pages():
-    """The new text of each page whose rule tables differ from the catalog."""
-    pages = {page: page.read_text("utf-8") for page in sorted(DOCS.glob("*.md"))}
-    written = {page: RULE_TABLE.sub(rule_table, text) for page, text in pages.items()}
-    return {page: text for page, text in written.items() if text != pages[page]}
-
+PAGES = {"commands.md": reference, "rules.md": rules}
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--rules"]:
-        for page, text in outdated_pages().items():
-            page.write_text(text, "utf-8")
-    else:
-        print(reference(), end="")
+    for name, written in PAGES.items():
+        (DOCS / name).write_text(written(), "utf-8")

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -78,14 +77,6 @@ def test_each_reason_is_defined_once_in_one_sentence():
     assert sum(len(table) for table in tables if table is not SENTENCES) == len(SENTENCES)
     for name, sentence in SENTENCES.items():
         assert sentence[0].isupper() and sentence.endswith(".") and ". " not in sentence, name
-
-
-def test_the_rule_tables_in_the_docs_are_current():
-    outdated = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["outdated_pages"]()
-    assert not list(outdated), "Run: python scripts/write_reference.py --rules"
-    docs = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-    for name in ("filter", *(name for name, method in BUILT_IN.items() if method.rules)):
-        assert f"<!-- rules: {name} " in docs
 
 
 @given(st.sets(st.sampled_from(RULES)), st.sampled_from([",", ", ", " "]), st.booleans())

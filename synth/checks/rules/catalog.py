@@ -1,6 +1,6 @@
 """Every reason for which a record is dropped, with one sentence that explains it to a user.
 
-Help, `--skip`, the docs' tables, the report and the review page all read `SENTENCES`.
+Help, `--skip`, docs/rules.md, the report and the review page all read `SENTENCES`.
 A rule with a test function of its own is defined there: the function's name is the reason, and
 its docstring's first line is the sentence. The tables below define the other reasons.
 """

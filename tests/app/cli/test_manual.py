@@ -1,10 +1,9 @@
 """The manual's own text is what runs here."""
 
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -62,9 +61,16 @@ def test_every_public_name_is_documented_and_exists():
 
 
 @pytest.mark.slow
-def test_the_command_reference_is_current():
-    written = subprocess.check_output([sys.executable, ROOT / "scripts/write_reference.py"])
-    assert written == (ROOT / "docs/commands.md").read_bytes()
+def test_the_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["PAGES"]
+    for name, written in pages.items():
+        assert written() == (ROOT / "docs" / name).read_text("utf-8"), "Run write_reference.py"
+    assert "| `--base-url " in pages["commands.md"]()
+
+
+def test_the_manual_stays_short():
+    pages = (page for page in ROOT.glob("docs/**/*.md") if page.name != "commands.md")
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) < 22_000
 
 
 def prose(page):
