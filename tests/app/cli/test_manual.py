@@ -21,13 +21,14 @@ def blocks(page, language):
 @pytest.mark.model
 @pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
 def test_the_quick_start(cli, tmp_path, monkeypatch, page):
-    """test_tutorials.py trains with the same command."""
+    """test_tutorials.py trains with the same recipes."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    (command,) = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
-    status, out, err = cli(*shlex.split(command), "--dry-run")
-    assert status == 0, err
-    assert "Fernhollow" in out
+    commands = re.findall(r"^synth (.*)", "".join(blocks(page, "sh")), re.M)
+    for command, shown in zip(commands, ["garden shop", "Fernhollow"], strict=True):
+        status, out, err = cli(*shlex.split(command), "--dry-run")
+        assert status == 0, err
+        assert shown in out
 
 
 def test_both_readmes_have_the_same_sections_and_list_every_page():
