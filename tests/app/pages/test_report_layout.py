@@ -50,6 +50,25 @@ def test_no_table_is_cut_without_a_sign(recipe, page, width):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
+def test_no_figure_of_the_result_is_broken_over_two_lines(recipe, page):
+    manifest = Manifest.load(recipe.path)
+    cost = "66,470 teacher tokens, and 36 s of training " * 4
+    manifest.stats["table_rows"] = [
+        ["", "f1", "tokens", "cost"],
+        ["tuned", "79.2%", "41 + 3", cost],
+    ]
+    manifest.save(recipe.path)
+    page.set_viewport_size({"width": 1000, "height": 800})
+    page.goto(synth.report(recipe).path.as_uri())
+    lines = """cell => {
+      const text = new Range();
+      text.selectNodeContents(cell);
+      return text.getClientRects().length;
+    }"""
+    assert page.get_by_role("cell", name="79.2%").evaluate(lines) == 1
+
+
 def test_a_recipes_summary_is_not_repeated_as_bullets(recipe):
     def bullets():
         return re.findall("<li>(.*?)</li>", source(recipe).partition("</article>")[0])

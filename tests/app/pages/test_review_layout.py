@@ -55,6 +55,13 @@ def test_results_and_arguments_wrap_and_show_their_line_breaks(page, show):
         assert overflow(page) == 0
 
 
+def test_every_view_can_be_seen_on_a_phone(page, show):
+    show(*(Example.of(f"Question {n}?", "Yes.") for n in range(1000)))
+    page.set_viewport_size({"width": 320, "height": 800})
+    ends = "all => all.map(x => x.getBoundingClientRect().right)"
+    assert max(page.locator("#views button").evaluate_all(ends)) <= 320
+
+
 def test_each_result_names_its_call(show):
     by_id = [call("weather", "a"), call("weather", "b")], *({"tool_call_id": x} for x in "ba")
     by_name = [call("sun"), call("moon")], {"name": "moon"}, {}
