@@ -33,7 +33,7 @@ getattr(synth, name)(*given, **options)
 """
 FUNCTIONS = {"eval": "evaluate", "tokenizer train": "train_tokenizer"}
 FUNCTIONS["tokenizer extend"] = "extend_tokenizer"
-SERVED = {"model": {"base_url": "{server}/v1", "model": "sim", "concurrency": 256}}
+SERVED = {"model": {"base_url": "{server}/v1", "name": "sim", "concurrency": 256}}
 
 
 class Case(NamedTuple):
@@ -127,7 +127,7 @@ def flags(options):
         if isinstance(value, dict) and name != "set":
             yield from flags(value)
             continue
-        yield f"--{name.replace('_', '-')}"
+        yield "--model" if name == "name" else f"--{name.replace('_', '-')}"
         if isinstance(value, dict):
             yield from (f"{key}={inner}" for key, inner in value.items())
         elif value is not True:

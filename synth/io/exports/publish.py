@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,11 +13,12 @@ from synth.core.command import Command, as_function
 from synth.core.errors import SynthError, unknown
 from synth.core.input_log import input_notes
 from synth.core.options import Columns, Input, Source, as_list
+from synth.core.records import Record
 from synth.io.any_records import read_records
 from synth.io.exports.dataset_card import DatasetCard
-from synth.io.exports.hub_rows import SOURCE_TEXT, SUBSETS, choose, hub_row, other_columns
+from synth.io.exports.hub_rows import SOURCE_TEXT, choose, hub_table, other_columns
 from synth.io.exports.hub_update import plan_update
-from synth.io.runs.flat_rows import arrow_table
+from synth.io.runs.held import ReadOnce
 from synth.io.runs.manifest import Manifest
 from synth.io.runs.run_state import DATA, is_run, run_folder
 from synth.io.sources.paths import expand
@@ -105,11 +106,15 @@ class Publish(Command):
             raise SynthError(f"--repo takes ORG/NAME, and '{self.repo}' is not that.")
 
     def execute(self) -> Published:
-        parts = _splits(self.source, self.test)
-        splits = {
-            name: list(strictly(read_records(part, self.columns))) for name, part in parts.items()
-        }
+        parts, splits = _splits(self.source, self.test), dict[str, ReadOnce[Any]]()
         of_recipe = any(_made_by(x) == "run" for part in parts.values() for x in expand(part))
+        with ExitStack() as stack:
+            for name, part in parts.items():
+                records = strictly(read_records(part, self.columns))
+                splits[name] = stack.enter_context(ReadOnce(records, Path(tempfile.gettempdir())))
+            return self._publish(splits, of_recipe)
+
+    def _publish(self, splits: dict[str, ReadOnce[Any]], of_recipe: bool) -> Published:
         chosen, left_out = choose(splits, self.source_text, of_recipe)
         notes = [f"Not published: {what} ({count:,})." for what, count in left_out.items()]
         if left_out.keys() & SOURCE_TEXT:
@@ -121,13 +126,16 @@ class Publish(Command):
                 raise SynthError(f"The {name} split has no rows to publish. {remedy}")
         card, named = DatasetCard(names_sources=True), list(dict.fromkeys(as_list(self.labels)))
         subsets, seen = list[_Subset](), set[str]()
-        for kind, sides in chosen.items():
-            rows = []
-            for record in chain(*sides.values()):
+
+        def noted(sides: dict[str, list[int]]) -> Iterator[Record]:
+            for record in (splits[x][at].record() for x, places in sides.items() for at in places):
                 card.add(record)
                 seen.update(other_columns(record))
-                rows.append(hub_row(record, named))
-            table, sizes = arrow_table(rows, SUBSETS[kind]), {k: len(v) for k, v in sides.items()}
+                yield record
+
+        for kind, sides in chosen.items():
+            table = hub_table(noted(sides), kind, named)
+            sizes = {split: len(places) for split, places in sides.items()}
             subsets.append(_Subset(kind if subsets else "default", table, sizes))
         for label in set(named) - seen - {name for x in subsets for name in x.table.column_names}:
             raise unknown("column in --labels:", label, seen)

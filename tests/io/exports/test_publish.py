@@ -248,3 +248,22 @@ def test_no_card_or_row_names_a_folder_of_this_machine(hub, loaded, folder):
     (row,) = loaded()["train"]
     assert "ada" not in str(row) + hub.files["README.md"].decode()
     assert (row["source"], row["model"], row["route"]) == ("mill.md", "tuned", "/api/v1/users")
+
+
+def test_fields_that_first_appear_in_a_late_batch_arrive_whole(hub, loaded, monkeypatch):
+    def call(**more):
+        return {"type": "function", "function": {"name": "f", "arguments": {"a": 1}}, **more}
+
+    asked, done = {"role": "user", "content": "Go."}, {"role": "assistant", "content": "Done."}
+    rows = [
+        {"messages": [asked, done], "grade": 1},
+        {"messages": [asked, done | {"tool_calls": [call()]}], "grade": "high"},
+        {"messages": [asked, done | {"reasoning_content": "Hm.", "tool_calls": [call(id="x")]}]},
+        {"messages": [asked, done], "tools": [{"name": "f", "parameters": {"type": "object"}}]},
+    ]
+    synth.publish(rows, repo="org/set", labels="grade")
+    at_once = loaded()
+    monkeypatch.setattr("synth.io.exports.hub_rows._ROWS_AT_ONCE", 1)
+    synth.publish(rows, repo="org/set", labels="grade", update=True)
+    assert loaded() == at_once
+    assert [row["grade"] for row in at_once["train"]] == ["1", "high", None, None]
