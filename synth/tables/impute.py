@@ -197,7 +197,8 @@ class Impute(task.Task):
         return scores | {"precision": hits / max(len(written), 1), "written": len(written)}
 
     def rest(self, manifest: Manifest) -> str:
-        return f"left empty {manifest.stats[LEFT_EMPTY]:,}"
+        left = "left empty or flagged" if self.options.errors else "left empty"
+        return f"{left} {manifest.stats[LEFT_EMPTY]:,}"
 
     def _empty_cells(self) -> int:
         """In the columns that --column names, or else in all, whether or not they are tried."""
@@ -220,7 +221,7 @@ class Impute(task.Task):
             )
         empty = [name for name, some in zip(self.table.columns, values, strict=True) if not some]
         if empty and not self.options.column:
-            notes.append(f"Left empty, unless named with --column: {', '.join(empty)}.")
+            notes.append(f"Left as they are, unless named with --column: {', '.join(empty)}.")
         marks = sorted({text for n in self.columns for text in values[n] if says_nothing(text)})
         if marks:
             notes.append(f"Taken as values, unless named with --missing: {', '.join(marks[:5])}.")

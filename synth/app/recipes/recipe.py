@@ -146,7 +146,8 @@ class _Course:
         try:
             step.built(**({"update": False} if guarded else {})).run()
         except SynthError as error:
-            raise type(error)(f"Step '{step.name}': {error}") from error
+            where = f" Its {REJECTED} is in {step.folder}." if REJECTED in str(error) else ""
+            raise type(error)(f"Step '{step.name}': {error}{where}") from error
         self.ran.append(step.name)
         if made := step.manifest():
             is_left = earlier and made.is_of_another_release
@@ -176,6 +177,7 @@ def _preview(steps: list[Step], out: Location) -> Preview:
     uncleaned = {
         str(step.folder): step.built().inputs() for step in cleanings if not step.folder.exists()
     }
+    _resume_top_ups([step for step in steps if step.enabled])
     for step in steps:
         if not step.enabled:
             preview.manifest.notes.append(f"{step.name}: switched off")
@@ -184,6 +186,11 @@ def _preview(steps: list[Step], out: Location) -> Preview:
         place = step.options["out"] if step.output == "page" else step.folder
         command = " ".join([step.command, step.options.get("strategy", "")]).strip()
         preview.manifest.notes.append(f"{step.name}: synth {command}{model} -> {place}")
+        if step.target:
+            preview.manifest.notes.append(
+                f"Rows are generated until it keeps {step.target:,}, which may cost far more than "
+                f"is shown above. --set {step.name}.target=N changes that."
+            )
         if (raw := uncleaned.get(str(step.options.get("corpus")))) is not None:
             step.options["corpus"] = raw
             preview.manifest.notes.append("Its prompts show the documents before cleaning.")

@@ -76,13 +76,14 @@ class Run:
         if counts.reasons:
             lines.append(f"Rejected for: {counts.commonest()}")
         if usage:
-            lines += _usage_lines(usage, counts.kept)
+            is_made = self.manifest.command == "generate"  # so unused rows were paid for too
+            lines += _usage_lines(usage, counts.kept, counts.unused if is_made else 0)
         notes = [*self.manifest.notes, *review_notes(self.path)]
         notes.sort(key=lambda note: note == self.manifest.stats.get("result"))  # it comes last
         return "\n".join([*lines, *notes])
 
 
-def _usage_lines(usage: Usage, kept: int) -> Iterator[str]:
+def _usage_lines(usage: Usage, kept: int, spare: int) -> Iterator[str]:
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
     left_out = f", with {usage.unpriced_names} unpriced" if usage.unpriced else ""
     cost = "" if usage.cost is None else f" Cost: {money(usage.cost)}{left_out}."
@@ -97,7 +98,8 @@ def _usage_lines(usage: Usage, kept: int) -> Iterator[str]:
             "that left no reply."
         )
     if kept:
-        scale = 1000 / kept
+        scale = 1000 / (kept + spare)
         tokens, time = usage.tokens * scale, duration(usage.seconds * scale)
         cost = "" if usage.cost is None or left_out else f", cost {money(usage.cost * scale)}"
-        yield f"Per 1,000 kept: {tokens:,.0f} tokens, {time}{cost}."
+        rows = "kept or unused" if spare else "kept"
+        yield f"Per 1,000 {rows}: {tokens:,.0f} tokens, {time}{cost}."

@@ -77,8 +77,8 @@ def execute(
         if run.previous and run.previous.counts.kept > run.manifest.counts.kept == job.n:
             run.manifest.notes.append(
                 f"The folder held {run.previous.counts.kept:,} records, and the figures above "
-                "cover them all. They are still in the journal: a larger --n brings them back at "
-                "no cost."
+                "cover them all. They are still in the journal: the command that made them "
+                "brings them back at no cost, with --update if you have changed more than --n."
             )
     return Run(out)
 

@@ -126,3 +126,16 @@ def test_chats_to_a_training_file(data, tmp_path):
     assert (run.path / "data.parquet").stat().st_size > 100_000
     again = synth.run("chats-to-training", set=changes | {"encode.pack": True}, **options)
     assert str(again).count("(unchanged)") == 2
+
+
+def test_a_dry_run_names_the_target_that_sets_the_cost(serve, tmp_path):
+    model, small = synth.Model(base_url=serve(self_instruct).url), {"grow.n": 10}
+    shown = synth.run("seeds-to-dataset", out=tmp_path / "r", model=model, set=small, dry_run=True)
+    assert "until it keeps 1,000" in str(shown) and "--set filter.target=N" in str(shown)
+
+
+def test_a_failed_step_says_where_its_rejections_are(serve, tmp_path):
+    model, budget = synth.Model(base_url=serve(lambda _: "").url), synth.Budget(stall_after=5)
+    with pytest.raises(synth.StoppedEarly, match=r"rejected.jsonl is in .*steps.grow\."):
+        synth.run("seeds-to-dataset", out=tmp_path, model=model, budget=budget)
+    assert (tmp_path / "steps/grow/rejected.jsonl").read_text()

@@ -54,7 +54,10 @@ def test_prices_given_later_price_the_whole_run(serve, tmp_path):
     priced = synth.Model(base_url=server.url, input_price=1000, output_price=2000)
     run = synth.generate("self-instruct", out=tmp_path, n=10, model=priced)
     assert run.manifest.usage.cost == pytest.approx(0.02 * len(server.requests))
-    assert f"cost {2 * len(server.requests):,.2f}" in str(run).partition("Per 1,000 kept")[2]
+    paid_for = run.kept + run.manifest.counts.unused
+    assert paid_for > run.kept
+    rate = str(run).partition("Per 1,000 kept or unused")[2]
+    assert f"cost {20 * len(server.requests) / paid_for:,.2f}" in rate
 
 
 def test_a_stall_names_its_reasons_and_counts_only_fresh_replies(serve, cli, tmp_path):
