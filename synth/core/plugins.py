@@ -93,14 +93,15 @@ def _is_kind(value: Any, base: type) -> bool:
 def _import_file(path: Path) -> Any:
     if not path.is_file():
         raise SynthError(f"The file {path} does not exist.")
-    name = f"synth_plugin_{digest([str(path.resolve()), path.read_bytes().hex()])}"
+    source = path.read_bytes()
+    name = f"synth_plugin_{digest([str(path.resolve()), source.hex()])}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             # Python's cached bytecode would miss an edit of the same size in the same second.
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
